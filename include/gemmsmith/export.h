@@ -1,0 +1,3 @@
+#pragma once
+
+#define GEMMSMITH_EXPORT __attribute__((visibility("default")))

@@ -1,0 +1,84 @@
+// A compiled problem, and what a launch of it takes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "gemmsmith/export.h"
+
+namespace gemmsmith {
+
+/// A `cudaStream_t` or `CUstream`. A CPU has none: its launches return when they are done.
+using Stream = void*;
+
+/// One product of `Form::groups`. A stride of 0 means no gap, and scales have no gaps.
+/// A group with a size past the problem's bound, a stride too small, or a null or misaligned
+/// operand is skipped.
+struct Group {
+  std::int64_t m = 0, n = 0, k = 0;
+  const void *a = nullptr, *b = nullptr, *c = nullptr;
+  void* d = nullptr;
+  const float *scale_a = nullptr, *scale_b = nullptr;
+  const void* bias = nullptr;
+  std::int64_t a_stride = 0, b_stride = 0, c_stride = 0, d_stride = 0;
+};
+
+/// Row i of the problem is row `index[i]` of a matrix that has `rows` rows.
+/// An index outside it reads zeros, or writes nothing.
+struct RowMap {
+  const std::int32_t* index = nullptr;
+  std::int64_t rows = 0;
+};
+
+/// Every pointer is to the device's memory, and needs only its element's alignment.
+struct Args {
+  /// May be left out where the problem gives an exact size.
+  std::optional<std::int64_t> m{};
+  const void *a = nullptr, *b = nullptr, *c = nullptr;
+  void* d = nullptr;
+  const void *scale_a = nullptr, *scale_b = nullptr;
+  const void* bias = nullptr;
+
+  /// May be left out where the problem gives an exact count.
+  std::optional<std::int64_t> batch{};
+  /// `Form::groups`: one for each product, in place of m and the operands above.
+  const Group* groups = nullptr;
+  /// `Form::experts`: the row after each expert's last. Each is clamped between the one before
+  /// it and m. Rows past the last end are not written.
+  const std::int32_t* ends = nullptr;
+  /// `Form::masked`: the rows in use in each product, clamped between 0 and m.
+  const std::int32_t* counts = nullptr;
+  /// `Form::masked` and `Form::groups`: the mean rows a product, if known. It only picks a kernel.
+  std::int64_t expected_m = 0;
+  /// `gather` addresses A and scale_a, `scatter` addresses C and D.
+  RowMap gather{}, scatter{};
+
+  /// `Gemm::workspace_bytes()` bytes, which no other launch in flight uses. Any content will do.
+  void* workspace = nullptr;
+};
+
+/// Cheap to copy, safe to use from many threads at once, and free to outlive its `Context`.
+/// Keep a copy for as long as its launches, or a graph that captured them, may run.
+class GEMMSMITH_EXPORT Gemm {
+ public:
+  /// On a GPU this never compiles, allocates, locks or synchronises, and may be captured in a
+  /// graph. Wrong arguments throw `Error` before anything is launched.
+  void launch(const Args& args, Stream stream = nullptr) const;
+
+  /// The checking mode: waits for `stream`, and throws `Error` for anything in device memory that
+  /// `launch` would clamp or skip, such as ends that decrease. Computes nothing.
+  void check(const Args& args, Stream stream = nullptr) const;
+
+  /// 0 unless the kernels build tensor maps.
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
+ private:
+  friend class Context;
+  struct State;
+  explicit Gemm(std::shared_ptr<const State> state);
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,8 @@
+// The whole C++ API. The C ABI is in gemmsmith.h.
+#pragma once
+
+#include "gemmsmith/context.h"
+#include "gemmsmith/error.h"
+#include "gemmsmith/gemm.h"
+#include "gemmsmith/problem.h"
+#include "gemmsmith/schedule.h"

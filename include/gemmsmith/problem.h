@@ -1,0 +1,106 @@
+// What to compute:  D[m,n] = alpha * (A[m,k] * B[n,k]^T) + beta * C[m,n] + bias[n].
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "gemmsmith/export.h"
+
+namespace gemmsmith {
+
+/// `tf32` is stored as `f32` and allows products with 10 bits of mantissa.
+enum class Type { f32, tf32, bf16, f16, e4m3, e5m2, e4m3fnuz, int8, int32 };
+using enum Type;
+
+/// How many elements of an 8-bit operand share one FP32 scale, which multiplies them.
+/// `blocks(x)` is ceil(x / 128).
+enum class Scaling {
+  none,
+  tensor,       ///< scale_a [1],            scale_b [1]
+  row,          ///< scale_a [m],            scale_b [n]
+  block,        ///< scale_a [m, blocks(k)], scale_b [blocks(n), blocks(k)]
+  row_tensor,   ///< scale_a [m],            scale_b [1]
+  tensor_row,   ///< scale_a [1],            scale_b [n]
+  block_1x128,  ///< scale_a [m, blocks(k)], scale_b [n, blocks(k)]
+};
+
+/// How many products one launch computes, and where their operands are.
+enum class Form {
+  dense,     ///< One product.
+  strided,   ///< `batch` x `inner_batch` products, at the strides of each `Layout`.
+  pointers,  ///< `batch` products. Each operand in `Args` is a device array of their addresses.
+  groups,    ///< `batch` products, each a `Group` in device memory. m, n and k bound their sizes.
+  experts,   ///< The m rows of A, C, D and scale_a are cut into `batch` runs at `Args::ends`.
+             ///< Each run has its own B, scale_b and bias.
+  masked,    ///< As `strided`, but only the first `Args::counts[i]` rows of product i exist.
+};
+
+/// The values that a size may take at launch. An integer converts to exactly that size.
+struct Range {
+  constexpr Range(std::int64_t exact = 0) : min(exact), max(exact) {}
+  constexpr Range(std::int64_t min, std::int64_t max) : min(min), max(max) {}
+  bool operator==(const Range&) const = default;
+
+  std::int64_t min, max;
+};
+
+constexpr Range up_to(std::int64_t max) { return {0, max}; }
+
+/// Where the elements of one operand lie. Strides count elements.
+struct Layout {
+  /// Stored column by column: A as [k,m], B as [k,n], a block scale as [blocks(k), rows].
+  bool transposed = false;
+  /// From one stored row to the next; 0 for no gap.
+  std::int64_t stride = 0;
+  /// From one product to the next along `batch` and `inner_batch`. Unset for no gap, 0 to share.
+  std::optional<std::int64_t> batch_stride{}, inner_stride{};
+
+  bool operator==(const Layout&) const = default;
+};
+
+struct Problem {
+  Range m{};
+  std::int64_t n = 0, k = 0;
+
+  Type a = bf16;
+  /// A's type if unset. Only e4m3 and e5m2 may differ from A's.
+  std::optional<Type> b{};
+  /// If unset: bf16 for FP8 and scaled int8, int32 for unscaled int8, else A's type.
+  std::optional<Type> d{};
+
+  Scaling scaling = Scaling::none;
+  /// Leaves FP8 sums in the tensor core, instead of promoting them to FP32 every 128 of K.
+  bool fast_accum = false;
+
+  /// C has D's type, may be D itself, and is read only if beta is not 0.
+  float alpha = 1, beta = 0;
+  /// The type of the bias, if there is one: f32, bf16 or f16.
+  std::optional<Type> bias{};
+
+  Form form = Form::dense;
+  /// The number of products, groups or experts.
+  Range batch = 1;
+  /// A second batch dimension, for `Form::strided`.
+  std::int64_t inner_batch = 1;
+  /// For `Form::experts`: rows are read through `Args::gather`, or written through `Args::scatter`.
+  bool gather = false, scatter = false;
+
+  Layout a_layout{}, b_layout{}, c_layout{}, d_layout{};
+  Layout scale_a_layout{}, scale_b_layout{}, bias_layout{};
+
+  bool operator==(const Problem&) const = default;
+};
+
+/// The enumerator's own spelling.
+GEMMSMITH_EXPORT std::string_view name(Type type);
+GEMMSMITH_EXPORT std::string_view name(Scaling scaling);
+GEMMSMITH_EXPORT std::string_view name(Form form);
+
+/// Bytes in one element.
+GEMMSMITH_EXPORT int size_of(Type type);
+
+/// Returns `problem` with B's and D's types filled in. Throws `Error` if it is wrong.
+GEMMSMITH_EXPORT Problem validate(Problem problem);
+
+}  // namespace gemmsmith

@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cuda/*.cpp)
+add_library(gemmsmith_runtime OBJECT ${sources})
+target_include_directories(gemmsmith_runtime PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(gemmsmith_runtime PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gemmsmith_runtime PUBLIC gemmsmith_compiler)
+
+add_library(gemmsmith SHARED)
+add_library(gemmsmith::gemmsmith ALIAS gemmsmith)
+target_link_libraries(gemmsmith PRIVATE gemmsmith_runtime gemmsmith_compiler)
+target_include_directories(gemmsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(gemmsmith PUBLIC cxx_std_20)
+set_target_properties(gemmsmith PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

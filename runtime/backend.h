@@ -1,0 +1,39 @@
+// The one interface behind which the targets differ.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/call.h"
+#include "gemmsmith/context.h"
+
+namespace gemmsmith {
+
+/// The loaded kernels of one problem. It keeps alive all that they need.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+
+  /// `call` is not empty.
+  virtual void launch(const Call& call, Stream stream) const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
+  /// Waits for `stream`, and copies from the device's memory.
+  virtual void read(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
+};
+
+/// `Context`'s functions, for a problem and options that have been validated.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual std::string target() const = 0;
+  virtual std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) = 0;
+  virtual void precompile(const Problem& problem, const Options& options) = 0;
+  virtual std::vector<Kernel> plan(const Problem& problem, const Options& options) = 0;
+  virtual std::vector<Kernel> candidates(const Problem& problem, const Options& options) = 0;
+  virtual std::string emit(const Problem& problem, const Options& options) = 0;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,62 @@
+#include "gemmsmith/context.h"
+
+#include "compile/builder.h"
+#include "core/validate.h"
+#include "gemm_state.h"
+#include "targets.h"
+
+namespace gemmsmith {
+
+struct Context::State {
+  explicit State(const ContextOptions& options)
+      : builder(options), backend(make_backend(options.target, builder)) {}
+
+  /// Calls one of the back end's functions, which see only valid requests.
+  template <class Function>
+  auto ask(Function function, const Problem& problem, const Options& options) {
+    validate(options);
+    return (*backend.*function)(validate(problem), options);
+  }
+
+  Builder builder;
+  std::unique_ptr<Backend> backend;
+};
+
+Context::Context() : Context(ContextOptions{}) {}
+
+Context::Context(const ContextOptions& options) : state_(std::make_shared<State>(options)) {}
+
+Gemm Context::compile(const Problem& problem, const Options& options) const {
+  auto launcher = state_->ask(&Backend::compile, problem, options);
+  return Gemm(std::make_shared<Gemm::State>(Gemm::State{validate(problem), std::move(launcher)}));
+}
+
+void Context::precompile(const Problem& problem, const Options& options) const {
+  state_->ask(&Backend::precompile, problem, options);
+}
+
+std::vector<Kernel> Context::plan(const Problem& problem, const Options& options) const {
+  return state_->ask(&Backend::plan, problem, options);
+}
+
+std::vector<Kernel> Context::candidates(const Problem& problem, const Options& options) const {
+  return state_->ask(&Backend::candidates, problem, options);
+}
+
+std::string Context::emit(const Problem& problem, const Options& options) const {
+  return state_->ask(&Backend::emit, problem, options);
+}
+
+std::string Context::target() const { return state_->backend->target(); }
+
+Counters Context::counters() const { return state_->builder.counters(); }
+
+std::vector<Component> Context::components() const {
+  std::vector<Component> components = target_components();
+  components.push_back(state_->builder.cache_component());
+  return components;
+}
+
+std::string_view version() { return GEMMSMITH_VERSION; }
+
+}  // namespace gemmsmith

@@ -1,0 +1,11 @@
+# The compiler: everything that works with no device.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(gemmsmith_compiler OBJECT ${sources})
+target_include_directories(gemmsmith_compiler
+  PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(gemmsmith_compiler
+  PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.h
+     ${PROJECT_SOURCE_DIR}/kernels/*.cuh)
+gemmsmith_embed(gemmsmith_compiler ${PROJECT_SOURCE_DIR}/kernels ${kernels})

@@ -1,0 +1,33 @@
+// What goes into a compiler, and what comes out.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace gemmsmith {
+
+/// All that decides a binary, the compiler's version aside. The cache's key is a hash of it.
+struct Source {
+  /// The entry point.
+  std::string name;
+  /// Includes nothing: headers are pasted in.
+  std::string text;
+  /// Such as "sm_90a", or a CPU's name and features.
+  std::string architecture;
+  std::vector<std::string> options;
+};
+
+struct Binary {
+  /// A CUBIN or an object file.
+  std::string bytes;
+  /// Such as "NVRTC 13.0".
+  std::string compiler;
+  std::string log;
+};
+
+/// Called from many threads at once. Throws `Status::compile_failed` with the log, or
+/// `Status::unavailable`.
+using Compiler = std::function<Binary(const Source&)>;
+
+}  // namespace gemmsmith

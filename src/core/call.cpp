@@ -1,0 +1,106 @@
+#include "core/call.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/math.h"
+#include "core/validate.h"
+
+namespace gemmsmith {
+namespace {
+
+std::int64_t size_within(std::string_view field, Range range, std::optional<std::int64_t> given) {
+  if (!given && range.min != range.max) {
+    reject(
+        "{} is not given, and the problem leaves it open from {} to {}. Set it in the arguments.",
+        field, range.min, range.max);
+  }
+  const std::int64_t value = given.value_or(range.max);
+  if (value < range.min || value > range.max) {
+    reject("{} is {}, but the problem was compiled for {} to {}. Compile it with a wider range.",
+           field, value, range.min, range.max);
+  }
+  return value;
+}
+
+// A pointer that the problem does not use is refused too: its owner expects it to take effect.
+void check_pointer(std::string_view field, const void* pointer, bool needed, int alignment,
+                   std::string_view switch_on) {
+  if (!needed && pointer != nullptr) {
+    reject("{} is given, but the problem does not use it. Leave it null, or set {}.", field,
+           switch_on);
+  }
+  if (!is_aligned(pointer, alignment)) {
+    reject("{} is at {}, which is not aligned to its {}-byte elements.", field, pointer, alignment);
+  }
+}
+
+template <class T>
+const T* table(std::string_view field, const T* pointer, bool needed, std::string_view switch_on) {
+  if (needed && pointer == nullptr) {
+    reject("{} is null, but the problem sets {}. Pass its device array.", field, switch_on);
+  }
+  check_pointer(field, pointer, needed, alignof(T), switch_on);
+  return pointer;
+}
+
+View view(const Problem& p, Role role, const Sizes& sizes, const void* data,
+          std::string_view switch_on = "another form than groups") {
+  const Operand x = operand(p, role, sizes);
+  const bool needed = x.present && p.form != Form::groups;
+  const bool indirect = p.form == Form::pointers;
+  if (needed && data == nullptr && (indirect || !x.empty())) {
+    reject("{} is null. Pass {}{}{}.", x.name, indirect ? "an array of pointers to " : "",
+           x.shape(), x.per_product && !indirect ? " for each product" : "");
+  }
+  check_pointer(x.name, data, needed, indirect ? int{alignof(void*)} : size_of(x.type), switch_on);
+  return needed ? View{data, x.strides(p.inner_batch)} : View{};
+}
+
+std::int64_t mapped_rows(std::string_view field, bool mapped, const RowMap& map, std::int64_t m) {
+  if (!mapped) return m;
+  if (map.rows < 1 || map.rows > kMaxSize) {
+    reject("{}.rows is {}. Give the rows of the matrix that it indexes, from 1 to {}.", field,
+           map.rows, kMaxSize);
+  }
+  return map.rows;
+}
+
+}  // namespace
+
+Call resolve(const Problem& p, const Args& args) {
+  Call call;
+  call.m = p.form == Form::groups ? p.m.max : size_within("m", p.m, args.m);
+  call.batch = size_within("batch", p.batch, args.batch);
+  call.empty = call.m == 0 || p.n == 0 || call.batch == 0 || p.inner_batch == 0;
+  if (call.empty) return call;
+
+  validate_size("expected_m", args.expected_m);
+  const bool hinted = args.expected_m > 0 && (p.form == Form::masked || p.form == Form::groups);
+  call.expected_m = hinted ? std::min(args.expected_m, call.m) : call.m;
+
+  call.sizes = {mapped_rows("gather", p.gather, args.gather, call.m),
+                mapped_rows("scatter", p.scatter, args.scatter, call.m), p.n, p.k};
+  if (std::max(call.sizes.a_rows, call.sizes.d_rows) > p.m.max) {
+    for (const Role role : kRoles) validate_layout(p, role, call.sizes);
+  }
+  call.a = view(p, Role::a, call.sizes, args.a);
+  call.b = view(p, Role::b, call.sizes, args.b);
+  // As in BLAS, C is ignored when beta is 0.
+  call.c = view(p, Role::c, call.sizes, p.beta != 0 ? args.c : nullptr);
+  call.d = view(p, Role::d, call.sizes, args.d);
+  call.scale_a = view(p, Role::scale_a, call.sizes, args.scale_a, "scaling");
+  call.scale_b = view(p, Role::scale_b, call.sizes, args.scale_b, "scaling");
+  call.bias = view(p, Role::bias, call.sizes, args.bias, "the bias's type");
+
+  call.groups = table("groups", args.groups, p.form == Form::groups, "form groups");
+  const auto* ends = table("ends", args.ends, p.form == Form::experts, "form experts");
+  const auto* counts = table("counts", args.counts, p.form == Form::masked, "form masked");
+  call.rows = ends != nullptr ? ends : counts;
+  call.gather = table("gather.index", args.gather.index, p.gather, "gather");
+  call.scatter = table("scatter.index", args.scatter.index, p.scatter, "scatter");
+  call.workspace = args.workspace;
+  return call;
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,15 @@
+// Which groups of `Form::groups` get computed. Device schedulers apply the same rule.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "gemmsmith/gemm.h"
+#include "gemmsmith/problem.h"
+
+namespace gemmsmith {
+
+/// Why `group` is skipped, if it is. An empty group has no fault, whatever its pointers.
+std::optional<std::string> find_fault(const Problem& problem, const Group& group);
+
+}  // namespace gemmsmith

@@ -1,0 +1,31 @@
+#include "core/shared_library.h"
+
+#include <dlfcn.h>
+
+#include "core/fail.h"
+
+namespace gemmsmith {
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& names, const std::string& remedy) {
+  std::string first_error;
+  for (const std::string& name : names) {
+    handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) {
+      name_ = name;
+      return;
+    }
+    const char* error = dlerror();
+    if (first_error.empty() && error != nullptr) first_error = error;
+  }
+  fail(Status::unavailable, "{}. {}", first_error, remedy);
+}
+
+void* SharedLibrary::symbol(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (address == nullptr) {
+    fail(Status::unavailable, "{} has no {}. Install a newer version of it.", name_, name);
+  }
+  return address;
+}
+
+}  // namespace gemmsmith

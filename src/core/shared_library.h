@@ -1,0 +1,32 @@
+// A library opened at run time, so that gemmsmith loads where it is missing.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gemmsmith {
+
+/// Never closed: drivers and compilers leave threads and exit handlers behind.
+class SharedLibrary {
+ public:
+  /// Opens the first of `names` that loads. Otherwise throws `Status::unavailable`, with what the
+  /// loader said and then `remedy`.
+  SharedLibrary(const std::vector<std::string>& names, const std::string& remedy);
+
+  /// Throws `Status::unavailable` if the library lacks `name`.
+  template <class Function>
+  void bind(Function*& function, const char* name) const {
+    function = reinterpret_cast<Function*>(symbol(name));
+  }
+
+  /// The one of `names` that loaded.
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+ private:
+  [[nodiscard]] void* symbol(const char* name) const;
+
+  void* handle_ = nullptr;
+  std::string name_;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,24 @@
+// Facts about element types and scaling modes.
+#pragma once
+
+#include "gemmsmith/problem.h"
+
+namespace gemmsmith {
+
+/// Elements of K, and rows of B, under one block scale.
+constexpr int kScaleBlock = 128;
+
+constexpr bool is_fp8(Type type) { return type == e4m3 || type == e5m2 || type == e4m3fnuz; }
+
+/// The part of one operand that a scale covers.
+enum class Granularity { none, tensor, row, block_1x128, block_128x128 };
+
+Granularity granularity_a(Scaling scaling);
+Granularity granularity_b(Scaling scaling);
+
+/// Block scales change along K, so they are applied to partial sums and not in the epilogue.
+constexpr bool is_block(Scaling scaling) {
+  return scaling == Scaling::block || scaling == Scaling::block_1x128;
+}
+
+}  // namespace gemmsmith

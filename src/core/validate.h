@@ -1,0 +1,26 @@
+// Checks of a request that hold on every target. `validate(Problem)` is public.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/operand.h"
+#include "gemmsmith/problem.h"
+#include "gemmsmith/schedule.h"
+
+namespace gemmsmith {
+
+/// The limit on m, n, k and the batch. It lets kernels round sizes up to tiles in 32 bits.
+constexpr std::int64_t kMaxSize = std::int64_t{1} << 30;
+/// The limit on the elements that one operand spans, over all its products.
+constexpr std::int64_t kMaxSpan = std::int64_t{1} << 46;
+
+void validate(const Options& options);
+
+/// Rejects a size that is negative or past `kMaxSize`.
+void validate_size(std::string_view field, std::int64_t value);
+
+/// Rejects a layout that does not suit the operand at `sizes`.
+void validate_layout(const Problem& problem, Role role, const Sizes& sizes);
+
+}  // namespace gemmsmith
