@@ -1,1 +1,8 @@
-
+add_subdirectory(harness)
+if(GEMMSMITH_TOOLS)
+  foreach(tool bench cli)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${tool}/CMakeLists.txt)
+      add_subdirectory(${tool})
+    endif()
+  endforeach()
+endif()

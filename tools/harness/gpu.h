@@ -1,0 +1,42 @@
+// An NVIDIA GPU, through the driver alone.
+#pragma once
+
+#include <vector>
+
+#include "harness/device.h"
+
+namespace gemmsmith::harness {
+
+/// The first GPU. Its functions act on the calling thread's CUDA context.
+class Gpu final : public Device {
+ public:
+  /// Makes the primary context current. Throws `Status::unavailable` with no driver or no GPU.
+  Gpu();
+
+  [[nodiscard]] bool is_gpu() const override { return true; }
+  [[nodiscard]] std::string name() const override;
+  Buffer allocate(std::size_t bytes) override;
+  void upload(void* device, std::span<const std::byte> host) override;
+  void download(std::span<std::byte> host, const void* device) override;
+  void fill(void* device, std::uint16_t pattern, std::size_t bytes) override;
+  OwnedStream create_stream() override;
+  void synchronize() override;
+  Work capture(const Work& work) override;
+  double time(const Work& work, Stream stream) override;
+
+  /// Makes the primary context current on the calling thread.
+  void bind_thread();
+  /// Creates another context, which is current until the result is dropped.
+  [[nodiscard]] std::shared_ptr<void> enter_new_context();
+
+  /// Loads `ptx`, and returns what launches its kernel `entry` as one block of `threads`.
+  /// Each of the kernel's parameters is 64 bits wide.
+  Work load_kernel(const std::string& ptx, const std::string& entry, int threads,
+                   std::vector<std::uint64_t> parameters);
+
+ private:
+  int device_ = 0;
+  void* primary_ = nullptr;
+};
+
+}  // namespace gemmsmith::harness
