@@ -6,6 +6,10 @@ target_include_directories(gemmsmith_compiler
 target_link_libraries(gemmsmith_compiler
   PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
 
+# xxHash is used as a header too.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(gemmsmith_compiler SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.h
      ${PROJECT_SOURCE_DIR}/kernels/*.cuh)
 gemmsmith_embed(gemmsmith_compiler ${PROJECT_SOURCE_DIR}/kernels ${kernels})

@@ -1,0 +1,28 @@
+// The cache's key and stored format, which docs/cache.md specifies. Both are frozen.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "compile/source.h"
+
+namespace gemmsmith {
+
+/// A 128-bit hash of a `Source`.
+struct Key {
+  explicit Key(const Source& source);
+  auto operator<=>(const Key&) const = default;
+  [[nodiscard]] std::string hex() const;
+
+  std::array<char, 16> bytes;
+};
+
+std::string encode_entry(const Key& key, const Source& source, const Binary& binary);
+
+/// Nothing if `entry` is damaged, of another version, or another key's.
+std::optional<Binary> decode_entry(const Key& key, std::string_view entry);
+
+}  // namespace gemmsmith
