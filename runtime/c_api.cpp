@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <string>
+
+#include "c_structs.h"
+#include "core/fail.h"
+
+namespace gs = gemmsmith;
+
+struct gs_context {
+  gs::Context context;
+  std::string target = context.target();
+};
+
+struct gs_gemm {
+  gs::Gemm gemm;
+};
+
+namespace {
+
+static_assert(GS_RUNTIME_FAILED == int(gs::Status::runtime_failed));
+
+thread_local std::string last_error;
+
+gs_status remember(gs_status status, const char* message) noexcept {
+  try {
+    last_error = message;
+  } catch (const std::bad_alloc&) {
+    last_error = "Out of memory.";  // Short enough to need none.
+  }
+  return status;
+}
+
+template <class Action>
+gs_status guarded(const Action& action) noexcept {
+  try {
+    action();
+    return GS_OK;
+  } catch (const gs::Error& error) {
+    return remember(static_cast<gs_status>(error.status()), error.what());
+  } catch (const std::exception& error) {
+    return remember(GS_RUNTIME_FAILED, error.what());
+  } catch (...) {
+    return remember(GS_RUNTIME_FAILED, "An exception of an unknown type was thrown.");
+  }
+}
+
+template <class T>
+T& required(std::string_view name, T* pointer) {
+  if (pointer == nullptr) gs::reject("{} is null. Pass a valid pointer.", name);
+  return *pointer;
+}
+
+/// The caller's struct, of `size` bytes, may be of an older or a newer version than ours.
+template <class Struct>
+void copy_out(Struct* out, std::size_t size, const Struct& value) {
+  std::memset(out, 0, size);
+  std::memcpy(out, &value, std::min(size, sizeof(value)));
+}
+
+template <class Struct>
+void initialise(Struct* out, std::size_t size) {
+  Struct value = gs::kDefault<Struct>;
+  value.size = size;
+  if (out != nullptr) copy_out(out, size, value);
+}
+
+}  // namespace
+
+const char* gs_version() { return GEMMSMITH_VERSION; }
+
+const char* gs_last_error() { return last_error.c_str(); }
+
+void gs_context_options_init(gs_context_options* options, size_t size) {
+  initialise(options, size);
+}
+void gs_problem_init(gs_problem* problem, size_t size) { initialise(problem, size); }
+void gs_options_init(gs_options* options, size_t size) { initialise(options, size); }
+void gs_args_init(gs_args* args, size_t size) { initialise(args, size); }
+
+gs_status gs_context_create(const gs_context_options* options, gs_context** context) {
+  return guarded([&] {
+    required("context", context) = nullptr;
+    *context = new gs_context{gs::Context(gs::from_c(options))};
+  });
+}
+
+void gs_context_destroy(gs_context* context) { delete context; }
+
+const char* gs_context_target(const gs_context* context) {
+  return context != nullptr ? context->target.c_str() : "";
+}
+
+gs_status gs_context_counters(const gs_context* context, gs_counters* counters, size_t size) {
+  return guarded([&] {
+    const gs::Counters now = required("context", context).context.counters();
+    copy_out(&required("counters", counters), size,
+             {now.compiled, now.cached, now.compile_seconds, now.load_seconds});
+  });
+}
+
+gs_status gs_compile(const gs_context* context, const gs_problem* problem,
+                     const gs_options* options, gs_gemm** gemm) {
+  return guarded([&] {
+    required("gemm", gemm) = nullptr;
+    *gemm = new gs_gemm{
+        required("context", context).context.compile(gs::from_c(problem), gs::from_c(options))};
+  });
+}
+
+gs_status gs_precompile(const gs_context* context, const gs_problem* problem,
+                        const gs_options* options) {
+  return guarded([&] {
+    required("context", context).context.precompile(gs::from_c(problem), gs::from_c(options));
+  });
+}
+
+void gs_gemm_destroy(gs_gemm* gemm) { delete gemm; }
+
+size_t gs_gemm_workspace_bytes(const gs_gemm* gemm) {
+  return gemm != nullptr ? gemm->gemm.workspace_bytes() : 0;
+}
+
+gs_status gs_launch(const gs_gemm* gemm, const gs_args* args, void* stream) {
+  return guarded([&] { required("gemm", gemm).gemm.launch(gs::from_c(args), stream); });
+}
+
+gs_status gs_check(const gs_gemm* gemm, const gs_args* args, void* stream) {
+  return guarded([&] { required("gemm", gemm).gemm.check(gs::from_c(args), stream); });
+}

@@ -1,0 +1,174 @@
+#include "c_structs.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "core/fail.h"
+
+namespace gemmsmith {
+namespace {
+
+// Enumerators convert by their value.
+static_assert(GS_TYPE_F32 - 1 == int(f32) && GS_TYPE_INT32 - 1 == int(int32));
+static_assert(GS_SCALING_BLOCK_1X128 == int(Scaling::block_1x128));
+static_assert(GS_FORM_MASKED == int(Form::masked));
+static_assert(GS_AXIS_N - 1 == int(Axis::n));
+
+// A table of groups is passed on as it lies.
+#define SAME_PLACE(field) (offsetof(gs_group, field) == offsetof(Group, field))
+static_assert(sizeof(gs_group) == sizeof(Group) && SAME_PLACE(m) && SAME_PLACE(n) &&
+              SAME_PLACE(k) && SAME_PLACE(a) && SAME_PLACE(b) && SAME_PLACE(c) && SAME_PLACE(d) &&
+              SAME_PLACE(scale_a) && SAME_PLACE(scale_b) && SAME_PLACE(bias) &&
+              SAME_PLACE(a_stride) && SAME_PLACE(b_stride) && SAME_PLACE(c_stride) &&
+              SAME_PLACE(d_stride));
+#undef SAME_PLACE
+
+// These are the first release's sizes, so no program has shorter structs. Whoever adds a field
+// makes `checked` complete a shorter struct from `kDefault`.
+static_assert(sizeof(gs_context_options) == 40 && sizeof(gs_problem) == 336 &&
+              sizeof(gs_options) == 72 && sizeof(gs_args) == 152);
+
+// A larger size is taken for the garbage of a struct that was never initialised.
+constexpr std::size_t kMaxStructBytes = 4096;
+
+void check_other_size(std::string_view name, const void* data, std::size_t size,
+                      std::size_t known) {
+  if (size < known || size > kMaxStructBytes) {
+    reject("gs_{0}.size is {1}, not {2}. Call gs_{0}_init first.", name, size, known);
+  }
+  const auto newer = std::span(static_cast<const char*>(data), size).subspan(known);
+  if (std::ranges::any_of(newer, [](char byte) { return byte != 0; })) {
+    fail(Status::unsupported,
+         "gs_{} sets a field past its first {} bytes, which gemmsmith {} does not know. Use a "
+         "newer library.",
+         name, known, version());
+  }
+}
+
+template <class Struct>
+const Struct& checked(std::string_view name, const Struct* given) {
+  if (given == nullptr) reject("{0} is null. Pass a gs_{0}.", name);
+  if (given->size != sizeof(Struct)) check_other_size(name, given, given->size, sizeof(Struct));
+  return *given;
+}
+
+template <class T>
+std::optional<T> unless(std::type_identity_t<T> unset, T value) {
+  return value == unset ? std::nullopt : std::optional(value);
+}
+
+std::int32_t enumerator(std::string_view field, std::int32_t value, std::int32_t first,
+                        std::int32_t last, std::string_view prefix) {
+  if (value < first || value > last) {
+    reject("{} is {}. Use one of the {}_ constants.", field, value, prefix);
+  }
+  return value;
+}
+
+std::optional<Type> type(std::string_view field, gs_type value) {
+  if (value == GS_TYPE_UNSET) return std::nullopt;
+  return Type{enumerator(field, value, GS_TYPE_F32, GS_TYPE_INT32, "GS_TYPE") - GS_TYPE_F32};
+}
+
+std::optional<Axis> axis(std::string_view field, gs_axis value) {
+  if (value == GS_AXIS_UNSET) return std::nullopt;
+  return Axis{enumerator(field, value, GS_AXIS_M, GS_AXIS_N, "GS_AXIS") - GS_AXIS_M};
+}
+
+std::optional<bool> choice(std::string_view field, gs_switch value) {
+  if (value == GS_SWITCH_UNSET) return std::nullopt;
+  return enumerator(field, value, GS_SWITCH_OFF, GS_SWITCH_ON, "GS_SWITCH") == GS_SWITCH_ON;
+}
+
+Layout layout(const gs_layout& x) {
+  return {.transposed = x.transposed != 0,
+          .stride = x.stride,
+          .batch_stride = unless(GS_UNSET, x.batch_stride),
+          .inner_stride = unless(GS_UNSET, x.inner_stride)};
+}
+
+}  // namespace
+
+ContextOptions from_c(const gs_context_options* given) {
+  ContextOptions options;
+  if (given == nullptr) return options;
+  const gs_context_options& x = checked("context_options", given);
+  if (x.target != nullptr) options.target = x.target;
+  if (x.cache_dir != nullptr) options.cache_dir = x.cache_dir;
+  if (x.warn != nullptr) {
+    options.warn = [warn = x.warn, data = x.warn_data](std::string_view message) {
+      warn(std::string(message).c_str(), data);
+    };
+  }
+  return options;
+}
+
+Problem from_c(const gs_problem* given) {
+  const gs_problem& x = checked("problem", given);
+  return {
+      .m = {x.m.min, x.m.max},
+      .n = x.n,
+      .k = x.k,
+      .a = type("a", x.a).value_or(Problem{}.a),
+      .b = type("b", x.b),
+      .d = type("d", x.d),
+      .scaling = Scaling{enumerator("scaling", x.scaling, 0, GS_SCALING_BLOCK_1X128, "GS_SCALING")},
+      .fast_accum = x.fast_accum != 0,
+      .alpha = x.alpha,
+      .beta = x.beta,
+      .bias = type("bias", x.bias),
+      .form = Form{enumerator("form", x.form, 0, GS_FORM_MASKED, "GS_FORM")},
+      .batch = {x.batch.min, x.batch.max},
+      .inner_batch = x.inner_batch,
+      .gather = x.gather != 0,
+      .scatter = x.scatter != 0,
+      .a_layout = layout(x.a_layout),
+      .b_layout = layout(x.b_layout),
+      .c_layout = layout(x.c_layout),
+      .d_layout = layout(x.d_layout),
+      .scale_a_layout = layout(x.scale_a_layout),
+      .scale_b_layout = layout(x.scale_b_layout),
+      .bias_layout = layout(x.bias_layout)};
+}
+
+Options from_c(const gs_options* given) {
+  if (given == nullptr) return {};
+  const gs_options& x = checked("options", given);
+  return {.schedule = {.tile = unless({}, Tile{x.tile.m, x.tile.n, x.tile.k}),
+                       .stages = unless(0, x.stages),
+                       .cluster = unless(0, x.cluster),
+                       .cluster_axis = axis("cluster_axis", x.cluster_axis),
+                       .split_k = unless(0, x.split_k),
+                       .tma = choice("tma", x.tma),
+                       .persistent = choice("persistent", x.persistent),
+                       .swap = choice("swap", x.swap),
+                       .device_maps = choice("device_maps", x.device_maps)},
+          .static_weights = x.static_weights != 0,
+          .dependent_launch = x.dependent_launch != 0,
+          .batch_invariant = x.batch_invariant != 0,
+          .max_sms = x.max_sms,
+          .max_threads = x.max_threads};
+}
+
+Args from_c(const gs_args* given) {
+  const gs_args& x = checked("args", given);
+  return {.m = unless(GS_UNSET, x.m),
+          .a = x.a,
+          .b = x.b,
+          .c = x.c,
+          .d = x.d,
+          .scale_a = x.scale_a,
+          .scale_b = x.scale_b,
+          .bias = x.bias,
+          .batch = unless(GS_UNSET, x.batch),
+          .groups = reinterpret_cast<const Group*>(x.groups),
+          .ends = x.ends,
+          .counts = x.counts,
+          .expected_m = x.expected_m,
+          .gather = {x.gather.index, x.gather.rows},
+          .scatter = {x.scatter.index, x.scatter.rows},
+          .workspace = x.workspace};
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,49 @@
+// The structs of the C ABI: their defaults, their versions, and their C++ counterparts.
+#pragma once
+
+#include "gemmsmith/gemmsmith.h"
+#include "gemmsmith/gemmsmith.hpp"
+
+namespace gemmsmith {
+
+template <class Struct>
+inline constexpr Struct kDefault{};
+
+inline constexpr gs_layout kDefaultLayout{
+    .stride = 0, .batch_stride = GS_UNSET, .inner_stride = GS_UNSET, .transposed = 0};
+
+template <>
+inline constexpr gs_problem kDefault<gs_problem> = [] {
+  gs_problem p{};
+  p.a = GS_TYPE_BF16;
+  p.alpha = 1;
+  p.batch = {1, 1};
+  p.inner_batch = 1;
+  p.a_layout = p.b_layout = p.c_layout = p.d_layout = kDefaultLayout;
+  p.scale_a_layout = p.scale_b_layout = p.bias_layout = kDefaultLayout;
+  return p;
+}();
+
+template <>
+inline constexpr gs_options kDefault<gs_options> = [] {
+  gs_options options{};
+  options.dependent_launch = 1;
+  options.tma = options.persistent = options.swap = options.device_maps = GS_SWITCH_UNSET;
+  return options;
+}();
+
+template <>
+inline constexpr gs_args kDefault<gs_args> = [] {
+  gs_args args{};
+  args.m = args.batch = GS_UNSET;
+  return args;
+}();
+
+/// Each throws `Error` for a struct whose `size` or contents no version of the ABI allows.
+/// Null options are the defaults.
+ContextOptions from_c(const gs_context_options* given);
+Problem from_c(const gs_problem* given);
+Options from_c(const gs_options* given);
+Args from_c(const gs_args* given);
+
+}  // namespace gemmsmith

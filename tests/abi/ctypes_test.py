@@ -1,0 +1,115 @@
+"""The ctypes binding against the header, and the library against both."""
+
+import ctypes
+import itertools
+import os
+import random
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import gemmsmith_ctypes as gs
+
+INCLUDE = Path(__file__).resolve().parents[2] / "include"
+HEADER = (INCLUDE / "gemmsmith/gemmsmith.h").read_text()
+
+
+class Exports(unittest.TestCase):
+    def setUp(self):
+        command = [os.environ["NM"], "-DC", "--defined-only", os.environ["GEMMSMITH_LIBRARY"]]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        self.symbols = {line.split(maxsplit=2)[2] for line in lines}
+
+    def test_the_header_the_library_and_the_binding_have_the_same_functions(self):
+        declared = set(re.findall(r"GEMMSMITH_EXPORT [^(]*?(gs_\w+)\(", HEADER))
+        self.assertEqual({name for name in self.symbols if name.startswith("gs_")}, declared)
+        self.assertEqual(set(gs.PROTOTYPES), declared)
+
+    def test_nothing_but_the_api_is_exported(self):
+        api = re.compile(
+            r"gs_\w+|(typeinfo|typeinfo name|vtable) for gemmsmith::Error"
+            r"|gemmsmith::((Context|Gemm|Error)::~?\w+|name|size_of|validate|version)[(\[].*"
+        )
+        self.assertEqual([name for name in self.symbols if not api.fullmatch(name)], [])
+
+
+class Layouts(unittest.TestCase):
+    def assert_in_c(self, conditions):
+        lines = ['#include "gemmsmith/gemmsmith.h"']
+        lines += [f'_Static_assert({condition}, "{condition}");' for condition in conditions]
+        command = [os.environ["CC"], "-fsyntax-only", f"-I{INCLUDE}", "-xc", "-"]
+        result = subprocess.run(command, input="\n".join(lines), text=True, capture_output=True)
+        self.assertEqual(result.returncode, 0, result.stderr)
+
+    def test_structs(self):
+        names = re.findall(r"typedef struct (gs_\w+) \{", HEADER)
+        self.assertIn("gs_problem", names)
+        conditions = []
+        for name in names:
+            struct = getattr(gs, name.removeprefix("gs_").title().replace("_", ""))
+            conditions.append(f"sizeof({name}) == {ctypes.sizeof(struct)}")
+            for field, ctype in struct._fields_:
+                member = f"(({name}*)0)->{field}"
+                is_real = int(ctype in (ctypes.c_float, ctypes.c_double))
+                conditions += [
+                    f"offsetof({name}, {field}) == {getattr(struct, field).offset}",
+                    f"sizeof({member}) == {ctypes.sizeof(ctype)}",
+                    f"_Generic({member}, float: 1, double: 1, default: 0) == {is_real}",
+                ]
+        self.assert_in_c(conditions)
+
+    def test_constants(self):
+        constants = {f"GS_{status.name}": status.value for status in gs.Status}
+        for enum in (gs.Type, gs.Scaling, gs.Form, gs.Axis, gs.Switch):
+            constants |= {f"GS_{enum.__name__.upper()}_{x.name}": x.value for x in enum}
+        self.assertEqual({*constants, "GS_UNSET"}, set(re.findall(r"\bGS_\w+", HEADER)))
+        conditions = [f"{name} == {value}" for name, value in constants.items()]
+        self.assert_in_c([*conditions, f"GS_UNSET + 1 == {gs.UNSET + 1}"])
+
+    def test_a_misspelt_field_is_refused(self):
+        with self.assertRaisesRegex(AttributeError, "no field stage"):
+            gs.Options(stage=4)
+
+
+class Products(unittest.TestCase):
+    def compile(self, problem):
+        with tempfile.TemporaryDirectory() as cache:
+            try:
+                return gs.Context("cpu", cache).compile(problem)
+            except gs.Error as error:
+                if error.status == gs.Status.UNAVAILABLE:
+                    self.skipTest(str(error))
+                raise
+
+    def test_each_a_with_each_b(self):
+        side, m, n, k = 3, 4, 5, 19
+        rng = random.Random(1)
+        a, b = (
+            (ctypes.c_int8 * (side * rows * k))(*rng.choices(range(-128, 128), k=side * rows * k))
+            for rows in (m, n)
+        )
+        size = side * side * m * n
+        d = (ctypes.c_int32 * (size + 1))(*[2**30] * (size + 1))
+        problem = gs.Problem(m=gs.up_to(8), n=n, k=k, a=gs.Type.INT8, form=gs.Form.STRIDED)
+        problem.batch, problem.inner_batch = gs.exactly(side), side
+        problem.a_layout, problem.b_layout = gs.Layout(inner_stride=0), gs.Layout(batch_stride=0)
+
+        address = ctypes.addressof
+        self.compile(problem).launch(gs.Args(m=m, a=address(a), b=address(b), d=address(d)))
+
+        expected = [
+            sum(a[(i * m + row) * k + x] * b[(j * n + column) * k + x] for x in range(k))
+            for i, j, row, column in itertools.product(*map(range, (side, side, m, n)))
+        ]
+        self.assertEqual(list(d), [*expected, 2**30])
+
+    def test_an_error_carries_its_status_and_message(self):
+        with self.assertRaisesRegex(gs.Error, "n is -1") as raised:
+            self.compile(gs.Problem(n=-1))
+        self.assertEqual(raised.exception.status, gs.Status.INVALID_ARGUMENT)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,218 @@
+#include <array>
+#include <cstring>
+#include <thread>
+
+#include "c_structs.h"
+#include "support/catch.h"
+
+namespace gemmsmith {
+namespace {
+
+template <class Struct>
+Struct initialised(void (*init)(Struct*, std::size_t)) {
+  Struct value;
+  std::memset(&value, 0xab, sizeof(value));
+  init(&value, sizeof(value));
+  return value;
+}
+
+TEST_CASE("The C structs start with the defaults of C++") {
+  const gs_problem problem = initialised(gs_problem_init);
+  const gs_options options = initialised(gs_options_init);
+  const gs_args args = initialised(gs_args_init);
+  const gs_context_options context = initialised(gs_context_options_init);
+  CHECK(from_c(&problem) == Problem{});
+  CHECK(from_c(&options) == Options{});
+  CHECK(from_c(static_cast<const gs_options*>(nullptr)) == Options{});
+  CHECK((!from_c(&args).m && !from_c(&args).batch && from_c(&args).workspace == nullptr));
+  CHECK((from_c(&context).target.empty() && !from_c(&context).warn));
+  CHECK(gs_version() == std::string(version()));
+}
+
+TEST_CASE("Every field of gs_problem arrives") {
+  gs_problem c = initialised(gs_problem_init);
+  Problem p;
+  const auto arrives = [&](auto& c_field, auto c_value, auto& field, auto value) {
+    c_field = c_value;
+    field = value;
+    return from_c(&c) == p;
+  };
+  CHECK(arrives(c.m, gs_range{1, 2}, p.m, Range{1, 2}));
+  CHECK(arrives(c.n, 3, p.n, 3));
+  CHECK(arrives(c.k, 4, p.k, 4));
+  CHECK(arrives(c.a, GS_TYPE_E4M3, p.a, e4m3));
+  CHECK(arrives(c.b, GS_TYPE_E5M2, p.b, e5m2));
+  CHECK(arrives(c.d, GS_TYPE_F16, p.d, f16));
+  CHECK(arrives(c.bias, GS_TYPE_F32, p.bias, f32));
+  CHECK(arrives(c.scaling, GS_SCALING_ROW_TENSOR, p.scaling, Scaling::row_tensor));
+  CHECK(arrives(c.fast_accum, 2, p.fast_accum, true));
+  CHECK(arrives(c.alpha, 0.F, p.alpha, 0.F));
+  CHECK(arrives(c.beta, 5.F, p.beta, 5.F));
+  CHECK(arrives(c.form, GS_FORM_EXPERTS, p.form, Form::experts));
+  CHECK(arrives(c.batch, gs_range{0, 6}, p.batch, up_to(6)));
+  CHECK(arrives(c.inner_batch, 7, p.inner_batch, 7));
+  CHECK(arrives(c.gather, 1, p.gather, true));
+  CHECK(arrives(c.scatter, 1, p.scatter, true));
+  CHECK(arrives(c.a_layout, gs_layout{8, 0, GS_UNSET, 1}, p.a_layout, Layout{true, 8, 0, {}}));
+  CHECK(arrives(c.b_layout, gs_layout{0, GS_UNSET, 9, 0}, p.b_layout, Layout{false, 0, {}, 9}));
+  CHECK(arrives(c.c_layout.stride, 10, p.c_layout.stride, 10));
+  CHECK(arrives(c.d_layout.stride, 11, p.d_layout.stride, 11));
+  CHECK(arrives(c.scale_a_layout.stride, 12, p.scale_a_layout.stride, 12));
+  CHECK(arrives(c.scale_b_layout.stride, 13, p.scale_b_layout.stride, 13));
+  CHECK(arrives(c.bias_layout.batch_stride, -1, p.bias_layout.batch_stride, -1));
+}
+
+TEST_CASE("Every field of gs_options arrives") {
+  gs_options c = initialised(gs_options_init);
+  Options o;
+  const auto arrives = [&](auto& c_field, auto c_value, auto& field, auto value) {
+    c_field = c_value;
+    field = value;
+    return from_c(&c) == o;
+  };
+  CHECK(arrives(c.static_weights, 1, o.static_weights, true));
+  CHECK(arrives(c.dependent_launch, 0, o.dependent_launch, false));
+  CHECK(arrives(c.batch_invariant, 1, o.batch_invariant, true));
+  CHECK(arrives(c.max_sms, 2, o.max_sms, 2));
+  CHECK(arrives(c.max_threads, 3, o.max_threads, 3));
+  CHECK(arrives(c.tile, gs_tile{4, 5, 0}, o.schedule.tile, Tile{4, 5, 0}));
+  CHECK(arrives(c.stages, 6, o.schedule.stages, 6));
+  CHECK(arrives(c.cluster, 7, o.schedule.cluster, 7));
+  CHECK(arrives(c.split_k, 8, o.schedule.split_k, 8));
+  CHECK(arrives(c.cluster_axis, GS_AXIS_M, o.schedule.cluster_axis, Axis::m));
+  CHECK(arrives(c.tma, GS_SWITCH_OFF, o.schedule.tma, false));
+  CHECK(arrives(c.persistent, GS_SWITCH_ON, o.schedule.persistent, true));
+  CHECK(arrives(c.swap, GS_SWITCH_OFF, o.schedule.swap, false));
+  CHECK(arrives(c.device_maps, GS_SWITCH_ON, o.schedule.device_maps, true));
+}
+
+TEST_CASE("Every field of gs_args arrives") {
+  std::array<std::int32_t, 12> x{};
+  const gs_group group{};
+  const gs_args c{.size = sizeof(c),
+                  .m = 0,
+                  .batch = 2,
+                  .a = &x[0],
+                  .b = &x[1],
+                  .c = &x[2],
+                  .d = &x[3],
+                  .scale_a = &x[4],
+                  .scale_b = &x[5],
+                  .bias = &x[6],
+                  .groups = &group,
+                  .ends = &x[7],
+                  .counts = &x[8],
+                  .expected_m = 3,
+                  .gather = {&x[9], 4},
+                  .scatter = {&x[10], 5},
+                  .workspace = &x[11]};
+  const Args a = from_c(&c);
+  const std::array<const void*, 12> pointers{a.a,
+                                             a.b,
+                                             a.c,
+                                             a.d,
+                                             a.scale_a,
+                                             a.scale_b,
+                                             a.bias,
+                                             a.ends,
+                                             a.counts,
+                                             a.gather.index,
+                                             a.scatter.index,
+                                             a.workspace};
+  for (std::size_t i = 0; i < x.size(); ++i) CHECK(pointers[i] == &x[i]);
+  CHECK(static_cast<const void*>(a.groups) == &group);
+  CHECK((a.m == 0 && a.batch == 2 && a.expected_m == 3));
+  CHECK((a.gather.rows == 4 && a.scatter.rows == 5));
+}
+
+TEST_CASE("Every field of gs_context_options arrives") {
+  std::string heard;
+  const gs_context_options c{
+      sizeof(c), "cpu", "/cache",
+      [](const char* message, void* data) { *static_cast<std::string*>(data) = message; }, &heard};
+  const ContextOptions options = from_c(&c);
+  options.warn(std::string_view("a warning, and more").substr(0, 9));
+  CHECK(options.target == "cpu");
+  CHECK(options.cache_dir == "/cache");
+  CHECK(heard == "a warning");
+}
+
+TEST_CASE("An integer that is no constant of the C ABI is refused") {
+  const int value = GENERATE(-2, 99, INT32_MIN);
+  for (const auto field : {&gs_problem::a, &gs_problem::b, &gs_problem::d, &gs_problem::bias,
+                           &gs_problem::scaling, &gs_problem::form}) {
+    gs_problem problem = initialised(gs_problem_init);
+    problem.*field = value;
+    CHECK_ERROR(from_c(&problem), Status::invalid_argument, std::to_string(value), "GS_");
+  }
+  for (const auto field : {&gs_options::cluster_axis, &gs_options::tma}) {
+    gs_options options = initialised(gs_options_init);
+    options.*field = value;
+    CHECK_ERROR(from_c(&options), Status::invalid_argument, std::to_string(value), "GS_");
+  }
+}
+
+TEST_CASE("A C struct that was not initialised is refused") {
+  gs_problem problem = initialised(gs_problem_init);
+  problem.size = GENERATE(0, sizeof(gs_problem) - 8, SIZE_MAX);
+  CHECK_ERROR(from_c(&problem), Status::invalid_argument, "gs_problem.size", "gs_problem_init");
+}
+
+TEST_CASE("A newer program's struct is taken unless it sets a field that we lack") {
+  struct {
+    gs_problem known;
+    std::int64_t newer = -1;
+  } problem;
+  gs_problem_init(&problem.known, sizeof(problem));
+  CHECK(from_c(&problem.known) == Problem{});
+  problem.newer = 1;
+  CHECK_ERROR(from_c(&problem.known), Status::unsupported, "newer library");
+}
+
+TEST_CASE("The C ABI writes no more of a struct than the caller has") {
+  gs_args args{};
+  args.batch = 7;
+  gs_args_init(&args, offsetof(gs_args, batch));
+  CHECK((args.m == GS_UNSET && args.batch == 7));
+}
+
+TEST_CASE("The C ABI reports null pointers") {
+  const auto refused = [](gs_status status, std::string_view start) {
+    return status == GS_INVALID_ARGUMENT && std::string_view(gs_last_error()).starts_with(start);
+  };
+  const gs_problem problem = initialised(gs_problem_init);
+  gs_counters counters;
+  auto* gemm = reinterpret_cast<gs_gemm*>(&counters);
+  CHECK(refused(gs_context_create(nullptr, nullptr), "context is null"));
+  CHECK(refused(gs_compile(nullptr, &problem, nullptr, nullptr), "gemm is null"));
+  CHECK(refused(gs_compile(nullptr, &problem, nullptr, &gemm), "context is null"));
+  CHECK(gemm == nullptr);
+  CHECK(refused(gs_precompile(nullptr, &problem, nullptr), "context is null"));
+  CHECK(refused(gs_launch(nullptr, nullptr, nullptr), "gemm is null"));
+  CHECK(refused(gs_context_counters(nullptr, &counters, sizeof(counters)), "context is null"));
+  CHECK(refused(gs_check(nullptr, nullptr, nullptr), "gemm is null"));
+  CHECK_ERROR(from_c(static_cast<gs_args*>(nullptr)), Status::invalid_argument, "args is null");
+  gs_args_init(nullptr, sizeof(gs_args));
+  gs_gemm_destroy(nullptr);
+  gs_context_destroy(nullptr);
+  CHECK(gs_gemm_workspace_bytes(nullptr) == 0);
+  CHECK(*gs_context_target(nullptr) == '\0');
+}
+
+TEST_CASE("Each thread has its own last error") {
+  gs_context_options options = initialised(gs_context_options_init);
+  options.target = "abacus";
+  gs_context* context = nullptr;
+  CHECK(gs_context_create(&options, &context) != GS_OK);
+
+  std::string at_start = "unread";
+  std::thread([&] {
+    at_start = gs_last_error();
+    gs_launch(nullptr, nullptr, nullptr);
+  }).join();
+  CHECK(at_start.empty());
+  CHECK(std::strstr(gs_last_error(), "abacus") != nullptr);
+}
+
+}  // namespace
+}  // namespace gemmsmith
