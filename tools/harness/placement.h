@@ -10,6 +10,8 @@ namespace gemmsmith::harness {
 
 /// Elements of K, and rows of B, under one block scale.
 constexpr std::int64_t kScaleBlock = 128;
+/// The least that a guard band holds.
+constexpr std::int64_t kGuardBytes = 4096;
 
 /// One operand of one product, before any transposition. All counts are in elements.
 struct Matrix {
@@ -38,9 +40,10 @@ struct Placement {
   std::int64_t batch_step = 0, inner_step = 0, inner_batch = 1;
 
   /// Products are numbered with `inner_batch` varying fastest.
-  [[nodiscard]] const Matrix& of(std::int64_t product) const {
-    return matrices[product / inner_batch * batch_step + product % inner_batch * inner_step];
+  [[nodiscard]] std::int64_t index(std::int64_t product) const {
+    return product / inner_batch * batch_step + product % inner_batch * inner_step;
   }
+  [[nodiscard]] const Matrix& of(std::int64_t product) const { return matrices[index(product)]; }
 };
 
 /// Whether `problem` has the operand.

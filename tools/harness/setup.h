@@ -15,8 +15,8 @@
 namespace gemmsmith::harness {
 
 enum class Role { a, b, c, d, scale_a, scale_b, bias };
-constexpr std::array kRoles{Role::a,       Role::b,       Role::c,   Role::d,
-                            Role::scale_a, Role::scale_b, Role::bias};
+inline constexpr std::array kRoles{Role::a,       Role::b,       Role::c,   Role::d,
+                                   Role::scale_a, Role::scale_b, Role::bias};
 std::string_view name(Role role);
 
 /// The arrays of `Args`. They may be malformed: the reference clamps as `Args` says.

@@ -53,16 +53,20 @@ class Workload {
   /// Complete.
   [[nodiscard]] const Setup& setup() const { return setup_; }
   [[nodiscard]] Device& device() const { return *device_; }
-  [[nodiscard]] std::int64_t products() const { return *setup_.batch * problem_.inner_batch; }
+  [[nodiscard]] std::int64_t products() const {
+    return setup_.batch.value() * problem_.inner_batch;
+  }
   /// Every row that a launch writes, product after product.
   [[nodiscard]] std::vector<Row> rows() const;
   /// The useful multiply-adds of one launch.
   [[nodiscard]] double multiply_adds() const;
 
-  /// These four take a role that the problem `uses`.
+  /// These five take a role that the problem `uses`.
   [[nodiscard]] const Placement& placement(Role role) const { return operands_.at(role).placement; }
   /// The device's address of a product's first element.
   [[nodiscard]] std::byte* address(Role role, std::int64_t product = 0) const;
+  /// The whole buffer, in the device's memory.
+  [[nodiscard]] std::span<std::byte> memory(Role role) const;
   /// The whole buffer of an input, as it was uploaded.
   [[nodiscard]] const Bytes& image(Role role) const { return operands_.at(role).image; }
   /// The whole buffer, as the device now holds it.
@@ -72,6 +76,8 @@ class Workload {
   [[nodiscard]] bool workspaces_intact() const;
 
  private:
+  static constexpr std::byte kWorkspacePoison{0xa5};
+
   struct Operand {
     Placement placement{};
     Bytes image{};
@@ -79,7 +85,8 @@ class Workload {
   };
 
   void load(Role role);
-  void upload_tables();
+  [[nodiscard]] bool may_have_unused_rows(Role role) const;
+  void poison_unused_rows(Role role, std::uint16_t pattern);
   void make_args();
   const void* pointer_argument(Role role);
   template <class T>

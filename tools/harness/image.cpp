@@ -1,0 +1,97 @@
+#include "harness/image.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/fail.h"
+#include "core/math.h"
+#include "harness/parallel.h"
+#include "harness/random.h"
+
+namespace gemmsmith::harness {
+namespace {
+
+// Enough work to be worth a thread.
+constexpr std::int64_t kGrainBytes = 1 << 22;
+
+template <class Image>
+auto stored_row(Image& image, const Placement& placement, const Matrix& matrix, std::int64_t row) {
+  const std::int64_t size = size_of(placement.type);
+  const std::int64_t length = matrix.stored_length();
+  const std::int64_t first = length > 0 ? matrix.offset + row * matrix.stride : 0;
+  return std::span(image).subspan(first * size, length * size);
+}
+
+template <class Image, class Visit>
+void each_stored_row(Image& image, const Placement& placement, Visit visit) {
+  for (const Matrix& matrix : placement.matrices) {
+    for (std::int64_t row = 0; row < matrix.stored_rows(); ++row) {
+      visit(stored_row(image, placement, matrix, row));
+    }
+  }
+}
+
+std::size_t packed_bytes(const Placement& placement) {
+  std::size_t elements = 0;
+  for (const Matrix& matrix : placement.matrices) elements += matrix.rows * matrix.columns;
+  return elements * size_of(placement.type);
+}
+
+}  // namespace
+
+std::uint16_t input_poison(Type type) { return type == int8 || type == e4m3fnuz ? 0x8080 : 0xffff; }
+
+void poison(std::span<std::byte> bytes, std::uint16_t pattern) {
+  const std::size_t even = bytes.size() & ~std::size_t{1};
+  for (std::size_t i = 0; i < even; i += 2) std::memcpy(&bytes[i], &pattern, 2);
+  if (even < bytes.size()) bytes.back() = static_cast<std::byte>(pattern);
+}
+
+void poison_row(Bytes& image, const Placement& placement, const Matrix& matrix, std::int64_t row,
+                std::uint16_t pattern) {
+  if (!matrix.transposed) return poison(stored_row(image, placement, matrix, row), pattern);
+  const std::int64_t size = size_of(placement.type);
+  for (std::int64_t column = 0; column < matrix.columns; ++column) {
+    poison(std::span(image).subspan(matrix.at(row, column) * size, size), pattern);
+  }
+}
+
+void randomise(Bytes& image, const Placement& placement, Role role, Type a, std::uint64_t seed) {
+  std::int64_t most_rows = 0;
+  for (const Matrix& x : placement.matrices) most_rows = std::max(most_rows, x.stored_rows());
+  const auto fill_row = [&](std::int64_t task) {
+    const std::int64_t index = task / most_rows, row = task % most_rows;
+    const Matrix& matrix = placement.matrices[index];
+    if (row >= matrix.stored_rows()) return;
+    const auto elements = stored_row(image, placement, matrix, row);
+    const Random random{seed, static_cast<std::uint64_t>(role), static_cast<std::uint64_t>(index),
+                        static_cast<std::uint64_t>(row)};
+    if (role == Role::scale_a || role == Role::scale_b) return fill_scales(a, elements, random);
+    fill_normal(placement.type, elements, random);
+  };
+  const std::int64_t tasks = most_rows * std::ssize(placement.matrices);
+  parallel_for(tasks, fill_row, ceil_div(tasks, std::ssize(image) / kGrainBytes + 1));
+}
+
+void unpack(Bytes& image, const Placement& placement, Role role,
+            std::span<const std::byte> values) {
+  if (const std::size_t bytes = packed_bytes(placement); values.size() != bytes) {
+    const int size = size_of(placement.type);
+    reject("{} has {} elements of {}, but the problem takes {}.", name(role), values.size() / size,
+           name(placement.type), bytes / size);
+  }
+  each_stored_row(image, placement, [&](std::span<std::byte> row) {
+    std::ranges::copy(values.first(row.size()), row.begin());
+    values = values.subspan(row.size());
+  });
+}
+
+Bytes pack(const Bytes& image, const Placement& placement) {
+  Bytes values(packed_bytes(placement));
+  auto next = values.begin();
+  each_stored_row(image, placement,
+                  [&](std::span<const std::byte> row) { next = std::ranges::copy(row, next).out; });
+  return values;
+}
+
+}  // namespace gemmsmith::harness

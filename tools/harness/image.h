@@ -1,0 +1,26 @@
+// The host's copy of an operand's whole buffer, gaps and guard bands included.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "harness/placement.h"
+
+namespace gemmsmith::harness {
+
+/// The two bytes that fill an input's gaps: NaN, or for int8 the largest magnitude.
+std::uint16_t input_poison(Type type);
+
+/// Repeats `pattern`. For 8-bit types its two bytes are equal.
+void poison(std::span<std::byte> bytes, std::uint16_t pattern);
+void poison_row(Bytes& image, const Placement& placement, const Matrix& matrix, std::int64_t row,
+                std::uint16_t pattern);
+
+/// Gives every element of `role` its random value.
+void randomise(Bytes& image, const Placement& placement, Role role, Type a, std::uint64_t seed);
+
+/// These convert from and to the order of `Setup::values`. Too few or too many throw `Error`.
+void unpack(Bytes& image, const Placement& placement, Role role, std::span<const std::byte> values);
+Bytes pack(const Bytes& image, const Placement& placement);
+
+}  // namespace gemmsmith::harness
