@@ -45,7 +45,8 @@ const T* table(std::string_view field, const T* pointer, bool needed, std::strin
 }
 
 View view(const Problem& p, Role role, const Sizes& sizes, const void* data,
-          std::string_view switch_on = "another form than groups") {
+          std::string_view switch_on = {}) {
+  if (p.form == Form::groups) switch_on = "another form than groups";
   const Operand x = operand(p, role, sizes);
   const bool needed = x.present && p.form != Form::groups;
   const bool indirect = p.form == Form::pointers;
@@ -55,6 +56,17 @@ View view(const Problem& p, Role role, const Sizes& sizes, const void* data,
   }
   check_pointer(x.name, data, needed, indirect ? int{alignof(void*)} : size_of(x.type), switch_on);
   return needed ? View{data, x.strides(p.inner_batch)} : View{};
+}
+
+// Otherwise one thread would overwrite what another has yet to read.
+void check_in_place(const Problem& p, const Call& call) {
+  if (call.c.data == nullptr || call.c.data != call.d.data) return;
+  const Strides &c = call.c.strides, &d = call.d.strides;
+  const bool strided = p.form != Form::pointers && call.batch > 1;
+  if ((call.sizes.d_rows > 1 && c.row != d.row) || (strided && c.batch != d.batch) ||
+      c.inner != d.inner) {
+    reject("c is d itself, but c_layout and d_layout differ. Give both the same strides.");
+  }
 }
 
 std::int64_t mapped_rows(std::string_view field, bool mapped, const RowMap& map, std::int64_t m) {
@@ -89,6 +101,7 @@ Call resolve(const Problem& p, const Args& args) {
   // As in BLAS, C is ignored when beta is 0.
   call.c = view(p, Role::c, call.sizes, p.beta != 0 ? args.c : nullptr);
   call.d = view(p, Role::d, call.sizes, args.d);
+  check_in_place(p, call);
   call.scale_a = view(p, Role::scale_a, call.sizes, args.scale_a, "scaling");
   call.scale_b = view(p, Role::scale_b, call.sizes, args.scale_b, "scaling");
   call.bias = view(p, Role::bias, call.sizes, args.bias, "the bias's type");

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/math.h"
 #include "core/types.h"
 
@@ -30,15 +32,14 @@ bool Operand::admits(std::int64_t stride) const {
 }
 
 Strides Operand::strides(std::int64_t inner_batch) const {
-  const std::int64_t leading =
-      layout->stride != 0 && stored_rows() > 1 ? layout->stride : stored_length();
+  const std::int64_t leading = std::max(layout->stride, stored_length());
   Strides strides{.row = layout->transposed ? 1 : leading,
                   .column = layout->transposed ? leading : 1};
   if (per_product) {
-    const std::int64_t matrix = stored_rows() * (layout->stride != 0 ? layout->stride : leading);
+    const std::int64_t matrix = stored_rows() * leading;
     strides.inner = inner_batch > 1 ? layout->inner_stride.value_or(matrix) : 0;
-    strides.batch =
-        layout->batch_stride.value_or(strides.inner != 0 ? inner_batch * strides.inner : matrix);
+    // Inner products may follow one another, or lie side by side within the rows of one matrix.
+    strides.batch = layout->batch_stride.value_or(std::max(inner_batch * strides.inner, matrix));
   }
   return strides;
 }

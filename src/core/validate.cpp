@@ -80,7 +80,7 @@ void validate_form(const Problem& p) {
   validate_size("batch * inner_batch", p.batch.max * p.inner_batch);
   if (p.form == Form::dense && p.batch != Range(1)) {
     reject("batch is {}, but form is dense. Set form to strided, or another form of many products.",
-           p.batch.max);
+           p.batch.max != 1 ? p.batch.max : p.batch.min);
   }
   if (p.form != Form::strided && p.inner_batch != 1) {
     reject("inner_batch is {}, but form is {}. Only form strided has two batch dimensions.",
