@@ -1,0 +1,18 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(gemmsmith_device_tests ${sources})
+target_link_libraries(gemmsmith_device_tests PRIVATE gemmsmith_harness gemmsmith_test_support)
+target_compile_options(gemmsmith_device_tests PRIVATE -O0)
+
+function(gemmsmith_add_device_test name target filter)
+  add_test(NAME ${name} COMMAND gemmsmith_device_tests ${filter})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT GEMMSMITH_TEST_TARGET=${target} SKIP_RETURN_CODE 4 TIMEOUT 1800)
+endfunction()
+
+gemmsmith_add_device_test(device.harness cpu "[harness]")
+if(GEMMSMITH_CPU)
+  gemmsmith_add_device_test(device.cpu.sweep cpu "[sweep]")
+  gemmsmith_add_device_test(device.cpu.cases cpu "~[sweep]~[harness]~[gpu]")
+endif()
+gemmsmith_add_device_test(device.sm_90a.sweep sm_90a "[sweep]")
+gemmsmith_add_device_test(device.sm_90a.cases sm_90a "~[sweep]~[harness]")

@@ -1,0 +1,50 @@
+// Running cases on the target under test.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/case.h"
+#include "device/settings.h"
+#include "harness/check.h"
+#include "harness/gpu.h"
+
+namespace gemmsmith::test {
+
+using harness::Bytes;
+using harness::Workload;
+
+/// These skip the test if the target's device is missing, unless it is only to be precompiled.
+const Context& context();
+harness::Device& device();
+/// For tests tagged [gpu].
+harness::Gpu& gpu();
+
+/// Builds the kernels of all cases in parallel. Returns each one's error, if it has one.
+std::vector<std::optional<std::string>> try_precompile(const std::vector<Case>& cases);
+/// The same, but errors fail the test. In the mode that only precompiles, the test ends here.
+void precompile(const std::vector<Case>& cases);
+Gemm compile(const Case& c);
+
+Workload make_workload(const Case& c);
+/// Runs `work` on a stream of its own and waits for it. A hang or a crash ends the process.
+void run_watched(const std::string& what, const harness::Work& work);
+/// Checks as many rows as the target has time for.
+harness::Report check_result(const Workload& workload);
+
+/// Launches twice, and says what is wrong, if anything. `label` starts every line printed.
+std::optional<std::string> find_failure(const std::string& label, const Gemm& gemm, const Case& c);
+/// `describe`, with what the planner adds to the schedule.
+std::string describe_planned(const Case& c);
+
+/// These fail the test, which goes on.
+void expect_right(const Workload& workload);
+void expect_right(const Gemm& gemm, Workload& workload);
+void expect_right(const Gemm& gemm, const Case& c);
+void expect_right(const std::vector<Case>& cases);
+
+/// A CPU does not split K, so there this asks for nothing.
+Options split_k(int parts);
+
+}  // namespace gemmsmith::test

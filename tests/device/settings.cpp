@@ -1,0 +1,44 @@
+#include "device/settings.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+
+#include "core/fail.h"
+
+namespace gemmsmith::test {
+namespace {
+
+std::int64_t number(const char* variable, std::int64_t otherwise) {
+  const char* found = std::getenv(variable);
+  if (found == nullptr) return otherwise;
+  const std::string_view text = found;
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc{} || end != text.end() || value < 0) {
+    reject("{} is \"{}\". Give a whole number from 0.", variable, text);
+  }
+  return value;
+}
+
+Settings read_settings() {
+  Settings s;
+  if (const char* target = std::getenv("GEMMSMITH_TEST_TARGET")) s.target = target;
+  s.seed = number("GEMMSMITH_TEST_SEED", s.seed);
+  s.first = number("GEMMSMITH_TEST_FIRST", s.first);
+  s.count = number("GEMMSMITH_TEST_COUNT", s.count);
+  s.patience = number("GEMMSMITH_TEST_PATIENCE", s.patience);
+  s.precompile = number("GEMMSMITH_TEST_PRECOMPILE", 0) != 0;
+  s.sanitize = number("GEMMSMITH_TEST_SANITIZE", 0) != 0;
+  s.verbose = number("GEMMSMITH_TEST_VERBOSE", 0) != 0;
+  return s;
+}
+
+}  // namespace
+
+const Settings& settings() {
+  static const Settings read = read_settings();
+  return read;
+}
+
+}  // namespace gemmsmith::test

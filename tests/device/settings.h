@@ -1,0 +1,27 @@
+// What the environment asks of the device tests. Each field is a variable GEMMSMITH_TEST_<FIELD>.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gemmsmith::test {
+
+struct Settings {
+  std::string target = "cpu";
+  /// The sweep runs `count` cases of the sequence `seed`, from index `first`.
+  std::int64_t seed = 1, first = 0, count = 400;
+  /// Seconds after which a launch counts as hung.
+  std::int64_t patience = 60;
+  /// Compiles each test's kernels, which needs no device, and then skips it.
+  bool precompile = false;
+  /// Gives every buffer its exact size, and repeats less, for a sanitizer.
+  bool sanitize = false;
+  /// Prints the cases that pass as well.
+  bool verbose = false;
+};
+
+const Settings& settings();
+
+inline bool on_gpu() { return settings().target != "cpu"; }
+
+}  // namespace gemmsmith::test
