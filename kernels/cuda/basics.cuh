@@ -1,0 +1,101 @@
+// Types and instructions that every NVIDIA kernel shares.
+#pragma once
+
+#define DEVICE __device__ __forceinline__
+#define PTX(text) asm volatile(text ::: "memory")
+
+namespace gemmsmith {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i64 = long long;
+
+enum class Form { dense, strided, pointers, groups, experts, masked };
+
+struct Bf16 {
+  u16 bits;
+};
+struct F16 {
+  u16 bits;
+};
+
+DEVICE float widen(float x) { return x; }
+DEVICE float widen(Bf16 x) { return __uint_as_float(u32{x.bits} << 16); }
+DEVICE float widen(F16 x) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+
+/// Two neighbouring elements, which one instruction stores.
+template <class T>
+struct alignas(2 * sizeof(T)) Pair {
+  T low, high;
+};
+
+/// Rounds two values to a 16-bit type, in one register.
+template <class T>
+DEVICE u32 pack(float low, float high);
+template <>
+DEVICE u32 pack<Bf16>(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+template <>
+DEVICE u32 pack<F16>(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
+DEVICE u32 to_bits(int x) { return x; }
+
+__host__ __device__ constexpr int ceil_div(int value, int divisor) {
+  return (value + divisor - 1) / divisor;
+}
+DEVICE int clamp(int value, int low, int high) { return min(max(value, low), high); }
+DEVICE bool is_aligned(const void* data, i64 stride_bytes, int bytes) {
+  return ((reinterpret_cast<u64>(data) | stride_bytes) & (bytes - 1)) == 0;
+}
+
+constexpr u32 kAllLanes = ~0u;
+DEVICE int lane() { return threadIdx.x % 32; }
+/// The shuffle tells the compiler that the result is uniform across the warp.
+DEVICE int warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+
+DEVICE void sync_threads(int barrier, int count) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(count) : "memory");
+}
+
+extern __shared__ __align__(1024) char shared[];
+
+template <class T>
+DEVICE T* shared_at(int offset) {
+  return reinterpret_cast<T*>(shared + offset);
+}
+/// Instructions name shared memory by a 32-bit address.
+DEVICE u32 shared_address(int offset) { return u32(__cvta_generic_to_shared(shared)) + offset; }
+
+/// Starts to copy `bytes` bytes to shared memory, and to fill the rest of `kSize` with zeros.
+template <int kSize>
+DEVICE void copy_async(int to, const void* from, int bytes) {
+  if constexpr (kSize == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)),
+                 "l"(from), "n"(kSize), "r"(bytes)
+                 : "memory");
+  }
+}
+
+/// The offset of a 16-byte unit among rows of 128 bytes, under the swizzle that spreads each
+/// column of units over all banks.
+DEVICE int swizzled(int row, int unit) { return row * 128 + (unit ^ row % 8) * 16; }
+
+}  // namespace gemmsmith

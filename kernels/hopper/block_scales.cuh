@@ -1,0 +1,43 @@
+// Block scales travel with the stages, in whatever layout the caller holds them.
+//
+// A slot has the scales of one chunk: one for each `kScaleSpan` rows of A, and then of B. Slots are
+// filled four at a time, so that row-major scales are read in runs. There are four more slots than
+// the stages have chunks, so a slot can still be read just after its stage has been released.
+#pragma once
+
+#include "hopper/ring.cuh"
+
+namespace gemmsmith::hopper {
+
+constexpr int kScaleRun = 4;
+
+template <class Side>
+DEVICE int scale_at(int slot, int entry) {
+  return kScalesAt + (slot * kScaleSlotSize + Side::kFirstScale + entry) * 4;
+}
+
+/// Called by all producers at the start of a run. `chunks_left` counts to the end of the tile.
+template <class Side>
+DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int chunks_left,
+                        const Ring& ring) {
+  constexpr TensorId kId = Side::kId == kA ? kScaleA : kScaleB;
+  constexpr int kEntries = Side::kRows / Side::kScaleSpan,
+                kPerPass = 32 * kProducerWarps / kScaleRun;
+  const u32 thread = producer_thread();
+  const int ahead = thread % kScaleRun, chunk = first_chunk + ahead;
+  if (ahead >= chunks_left) return;
+  const auto scales = locate<kId, const float>(p, work);
+  const float* column = scales.data + chunk * scales.column;
+  const int unwrapped = ring.scale_slot() + ahead;
+  const int slot = unwrapped < kScaleSlots ? unwrapped : unwrapped - kScaleSlots;
+#pragma unroll 4
+  for (int pass = 0; pass < ceil_div(kEntries, kPerPass); ++pass) {
+    const int entry = pass * kPerPass + thread / kScaleRun;
+    if (entry >= kEntries) break;
+    const int row = row_of<kId>(p, work, entry * Side::kScaleSpan);
+    copy_async<4>(scale_at<Side>(slot, entry), column + u32(row) / Side::kScaleRows * scales.row,
+                  row >= 0 && chunk * 128 < work.k ? 4 : 0);
+  }
+}
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,29 @@
+// Which sums of a tile a consumer thread holds.
+#pragma once
+
+#include "hopper/ring.cuh"
+
+namespace gemmsmith::hopper {
+
+/// A quad is a thread's two by two sums from one slab and 8 rows of Right: `[2 * half + next]`.
+constexpr int kQuads = Right::kRows / 8;
+
+using Sums = Sum[kSlabs][4 * kQuads];
+
+struct Consumer {
+  int warp = gemmsmith::warp();
+
+  DEVICE int group() const { return kConsumers > 1 ? warp / 4 : 0; }
+  DEVICE int thread() const { return threadIdx.x % 128; }
+  DEVICE void sync_group() const { sync_threads(1 + group(), 128); }
+
+  /// The first row of Left in one of the warpgroup's slabs.
+  DEVICE int slab_row(int slab) const { return (group() * kSlabs + slab) * 64; }
+  /// The rows of Left and Right that meet in a sum.
+  DEVICE int left(int slab, int half) const {
+    return slab_row(slab) + warp % 4 * 16 + half * 8 + lane() / 4;
+  }
+  DEVICE int right(int quad, int next) const { return quad * 8 + lane() % 4 * 2 + next; }
+};
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,87 @@
+// The kernel: producers fill a ring of stages, and consumer warpgroups multiply and store.
+// The emitter chooses its Scheduler, multiply, main_loop and Store.
+#pragma once
+
+#include "hopper/epilogue.cuh"
+#include "hopper/main_loop.cuh"
+#include "hopper/split_k.cuh"
+
+namespace gemmsmith::hopper {
+
+template <class Epilogue>
+DEVICE void consume(const Params& p) {
+  wait_for_previous_kernel();
+  // Only now, so that whatever the next kernel reads early is at least two kernels old.
+  if (p.release_dependents) PTX("griddepcontrol.launch_dependents;");
+
+  const Consumer self;
+  Ring ring;
+  Scheduler scheduler;
+  SplitK split;
+  Store store;
+  while (true) {
+    Work work;
+    Sums sums;
+    Epilogue epilogue;
+    const bool more = scheduler.next(p, work);
+    // A warpgroup whose rows lie past the end leaves the tensor cores to the other one.
+    const bool busy = more && (!kSkipsIdleSlabs || self.slab_row(0) < work.rows<Left>());
+    if (busy) {
+      split.start_tile(self);
+      epilogue.start_tile(p, work, self);
+      main_loop(sums, self, ring, work.steps(), [&] { store.advance(p, self); });
+    }
+    store.flush(p, self);
+    if (!more) break;
+    if (busy) {
+      split.reduce(sums, self);
+      epilogue.end_tile(self);
+      store.take(
+          p, work, self, [&](Place place) { return epilogue.result(p, work, self, sums, place); },
+          [&](int quad) { return split.owns(self, quad); });
+    } else {
+#pragma unroll 1
+      for (int step = work.steps(); step > 0; --step, ring.advance()) {
+        ring.wait_until_full();
+        __syncwarp();
+        ring.release();
+      }
+    }
+  }
+  store.finish(self);
+}
+
+template <class Epilogue>
+DEVICE void gemm(const Params& p) {
+  if (warp() == kConsumerWarps) {
+    if (elect()) {
+      if (B::kLoad == Load::host_map) prefetch(&p.maps[kB]);
+      if (A::kLoad == Load::host_map) prefetch(&p.maps[kA]);
+      if (kTmaStore && p.d_mapped) prefetch(&p.maps[2]);
+    }
+    Ring::init();
+    SplitK::init();
+    if constexpr (kCluster > 1) PTX("fence.mbarrier_init.release.cluster;");
+    fence_async_proxy();
+  }
+  __syncthreads();
+  // No block may touch a peer before that peer has set up its barriers.
+  if constexpr (kCluster > 1) PTX("barrier.cluster.arrive.relaxed.aligned;");
+
+  if (warp() < kConsumerWarps) {
+    if constexpr (kConsumerRegisters > 0) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
+    }
+    if constexpr (kCluster > 1) PTX("barrier.cluster.wait.aligned;");
+    consume<Epilogue>(p);
+  } else {
+    if constexpr (kConsumerRegisters > 0) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
+    }
+    if constexpr (kMulticast > 1) PTX("barrier.cluster.wait.aligned;");
+    if (warp() < kConsumerWarps + kProducerWarps) produce(p);
+    if constexpr (kMulticast == 1 && kSplit > 1) PTX("barrier.cluster.wait.aligned;");
+  }
+}
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,36 @@
+// Loads one operand's share of a stage with the Tensor Memory Accelerator.
+#pragma once
+
+#include "hopper/ring.cuh"
+
+namespace gemmsmith::hopper {
+
+/// Called by one thread. The blocks that share a tile take turns to load it for all of them.
+template <class Side>
+DEVICE void load_by_tma(const Params& p, const TensorMap* map, const Work& work, int step,
+                        const Ring& ring) {
+  constexpr int kRank = Side::kLoad == Load::host_map ? kHostMapRank : 2;
+  const u16 team = ((1 << kMulticast) - 1) << split_rank() * kMulticast;
+  const u64 policy = Side::kId == kB && p.stream_b ? kEvictFirst : kEvictNormal;
+  const auto load_box = [&](int to, int x, int y) {
+    tma_load<kRank, (Side::kSharers > 1)>(shared_address(to), map,
+                                          host_map_corner(p, Side::kId, work, x, y), ring.full(),
+                                          team, policy);
+  };
+#pragma unroll
+  for (int i = 0; i < kChunks; ++i) {
+    const u32 chunk = step * kChunks + i;
+    if (Side::kSharers > 1 && chunk % kMulticast != team_rank()) continue;
+    const int to = ring.tile_at<Side>(i), row = work.origin[Side::kId];
+    if constexpr (kMnMajor<Side>) {
+#pragma unroll
+      for (int box = 0; box < Side::kRows / 64; ++box) {
+        load_box(to + box * kBoxBytes, row + box * 64, chunk * kChunkElements);
+      }
+    } else {
+      load_box(to, chunk * kChunkElements, row);
+    }
+  }
+}
+
+}  // namespace gemmsmith::hopper

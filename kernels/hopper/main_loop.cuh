@@ -1,0 +1,31 @@
+// What the two main loops share. Each defines
+//     main_loop(sums, consumer, ring, steps, meanwhile)
+// and calls `meanwhile()` once a step, while the tensor cores are busy.
+#pragma once
+
+#include "hopper/fragment.cuh"
+#include "hopper/producer.cuh"
+
+namespace gemmsmith::hopper {
+
+/// Keeps the compiler from moving uses of the sums across an asynchronous multiply.
+DEVICE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+DEVICE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
+template <class T, int kCount>
+DEVICE void pin(T (&sums)[kCount]) {
+#pragma unroll
+  for (T& sum : sums) pin(sum);
+}
+
+DEVICE void acquire_stage(const Ring& ring) {
+  ring.wait_until_full();
+  if constexpr (kThreadsMayLoad<A> || kThreadsMayLoad<B>) fence_async_proxy();
+}
+
+DEVICE void multiply_slab(Partial (&sums)[4 * kQuads], const Consumer& self, const Ring& ring,
+                          int chunk, int slab, bool add) {
+  multiply(sums, ring.tile_at<Left>(chunk) + self.slab_row(slab) * 128, ring.tile_at<Right>(chunk),
+           add);
+}
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,56 @@
+// The kernel's one argument. The host fills it in, so this file is plain C++.
+#pragma once
+
+namespace gemmsmith::hopper {
+
+/// The driver's opaque description of a tensor, for the Tensor Memory Accelerator.
+struct alignas(64) TensorMap {
+  unsigned char bytes[128];
+};
+
+/// For n below 2^31, n / value is (n + the high half of n * multiplier) >> shift.
+struct Divisor {
+  int value;
+  unsigned multiplier, shift;
+};
+
+/// Strides count elements. For an array of pointers, `data` is that array.
+struct Tensor {
+  const void* data;
+  long long row, column, batch, inner;
+};
+
+/// The layout of the public `Group`.
+struct GroupRecord {
+  long long m, n, k;
+  const void* data[7];
+  long long stride[4];
+};
+
+struct Params {
+  /// A, B and D.
+  TensorMap maps[3];
+
+  int m, n, k, products;
+  /// Tiles are counted in clusters, and are visited in bands of `band` rows of tiles.
+  int tiles, tiles_m, tiles_n;
+  Divisor product_tiles, band_tiles, band, last_band, inner_batch;
+  /// The steps whose B may be loaded before the previous kernel has ended.
+  int early_steps;
+  /// Each tile of B is read once, so it need not stay in L2.
+  bool stream_b;
+  bool release_dependents, d_mapped;
+
+  float alpha, beta;
+  /// A, B, C, D, scale_a, scale_b and the bias.
+  Tensor tensors[7];
+
+  const GroupRecord* groups;
+  /// The experts' ends, or the masked products' counts.
+  const int* rows;
+  const int *gather, *scatter;
+  int gather_rows, scatter_rows;
+  TensorMap* workspace;
+};
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,112 @@
+// The warps that fill the ring.
+#pragma once
+
+#include "hopper/block_scales.cuh"
+#include "hopper/device_map.cuh"
+#include "hopper/load_threads.cuh"
+#include "hopper/load_tma.cuh"
+
+namespace gemmsmith::hopper {
+
+template <class Side>
+constexpr bool kThreadsMayLoad = Side::kLoad != Load::host_map&& Side::kLoad != Load::device_map;
+
+/// Brings one operand in, by TMA or by threads.
+template <class Side>
+class Loader {
+ public:
+  DEVICE void start_tile(const Params& p, const Work& work, bool leads) {
+    if constexpr (Side::kLoad != Load::host_map) {
+      if (work.product == product_) return;
+      product_ = work.product;
+      matrix_ = locate<Side::kId, const Element>(p, work);
+      if constexpr (kBuildsMaps) {
+        const i64 stride = Side::kTransposed ? matrix_.column : matrix_.row;
+        addressable_ = work.k > 0 && is_aligned(matrix_.data, stride * kElementBytes, 16);
+        // A map is overwritten only after the ring has gone round, so no load still uses it.
+        if (mapped() && ++slot_ == kMapSlots) slot_ = 0;
+        if (mapped() && leads) build_map<Side>(device_map(p), matrix_, work);
+      }
+    }
+  }
+
+  /// The bytes that TMA announces for one stage.
+  DEVICE int announced_bytes() const { return mapped() ? kChunks * Side::kRows * 128 : 0; }
+
+  DEVICE void load(const Params& p, const Work& work, int step, const Ring& ring,
+                   bool leads) const {
+    if (mapped()) {
+      const TensorMap* map = kBuildsMaps ? device_map(p) : &p.maps[Side::kId];
+      if (leads && elect()) load_by_tma<Side>(p, map, work, step, ring);
+    } else if constexpr (kThreadsMayLoad<Side>) {
+      load_by_threads<Side>(p, matrix_, work, step, ring);
+    }
+  }
+
+ private:
+  static constexpr bool kBuildsMaps =
+      Side::kLoad == Load::device_map || Side::kLoad == Load::device_map_if_aligned;
+
+  DEVICE bool mapped() const { return !kThreadsMayLoad<Side> || (kBuildsMaps && addressable_); }
+  DEVICE TensorMap* device_map(const Params& p) const {
+    return p.workspace + (blockIdx.x * kMapSlots + slot_) * 2 + Side::kId;
+  }
+
+  Matrix<const Element> matrix_;
+  int product_ = -1, slot_ = 0;
+  bool addressable_ = false;
+};
+
+/// Starts on static weights while the previous kernel drains, and returns the steps so loaded.
+DEVICE int load_weights_early(const Params& p, bool leads) {
+  if constexpr (B::kLoad != Load::host_map || Scheduler::kReadsMemory) return 0;
+  Work work;
+  if (!Scheduler().next(p, work)) return 0;
+  const int steps = min(p.early_steps, work.steps());
+  Ring ring;
+#pragma unroll 1
+  for (int i = 0; i < steps; ++i, ring.advance()) {
+    Loader<B>().load(p, work, work.first_step() + i, ring, leads);
+  }
+  return steps;
+}
+
+DEVICE void produce(const Params& p) {
+  const bool leads = warp() == kConsumerWarps;
+  int early_steps = load_weights_early(p, leads);
+  wait_for_previous_kernel();
+
+  Ring ring;
+  Loader<A> a;
+  Loader<B> b;
+  Scheduler scheduler;
+  for (Work work; scheduler.next(p, work);) {
+    a.start_tile(p, work, leads);
+    b.start_tile(p, work, leads);
+    const int steps = work.steps();
+#pragma unroll 1
+    for (int i = 0; i < steps; ++i, ring.advance()) {
+      const int step = work.first_step() + i;
+      ring.wait_until_empty();
+      if (i >= early_steps) b.load(p, work, step, ring, leads);
+      a.load(p, work, step, ring, leads);
+      const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
+      if (scales_due) {
+        load_scales<A>(p, work, step * kChunks, (steps - i) * kChunks, ring);
+        load_scales<B>(p, work, step * kChunks, (steps - i) * kChunks, ring);
+      }
+      if (scales_due || kThreadsMayLoad<A> || kThreadsMayLoad<B>) ring.full().track_copies();
+      __syncwarp();
+      if (elect())
+        ring.full().arrive_and_expect(leads ? a.announced_bytes() + b.announced_bytes() : 0);
+    }
+    early_steps = 0;
+  }
+  // The block must stay until its team has stopped signalling it.
+  if constexpr (kMulticast > 1) {
+#pragma unroll 1
+    for (int stage = 0; stage < kStages; ++stage, ring.advance()) ring.wait_until_empty();
+  }
+}
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,110 @@
+// Adds up the sums of the blocks that share a tile's K, with no workspace and in a fixed order.
+//
+// Each quad has an owner among those blocks. A warp pushes its other quads into their owners'
+// shared memory, where the warp of the same number waits for them.
+#pragma once
+
+#include "hopper/fragment.cuh"
+
+namespace gemmsmith::hopper {
+
+class SplitK {
+ public:
+  static DEVICE void init() {
+    if (kSplit > 1 && lane() < kConsumerWarps) {
+      delivered(lane()).init(1);
+      vacated(lane()).init(kSplit - 1);
+    }
+  }
+
+  /// `quad` counts through all slabs.
+  DEVICE bool owns(const Consumer& self, int quad) const {
+    return owner(self, quad) == split_rank();
+  }
+
+  /// Tells the peers that the last tile's sums have been read. Saying it only now, when they are
+  /// sure to wait for it, means that no block is signalled after it has left.
+  DEVICE void start_tile(const Consumer& self) const {
+    if constexpr (kSplit > 1 && kPersistent) {
+      __syncwarp();
+      if (rounds_ > 0 && lane() < kSplit && lane() != split_rank()) {
+        vacated(self.warp).arrive_in(block_of(lane()));
+      }
+    }
+  }
+
+  /// Afterwards the quads that this block owns hold whole sums.
+  DEVICE void reduce(Sums& sums, const Consumer& self) {
+    if constexpr (kSplit > 1) {
+      if (kPersistent && rounds_ > 0) vacated(self.warp).wait((rounds_ - 1) % 2);
+      int owned = 0;
+#pragma unroll
+      for (int quad = 0; quad < kSlabs * kQuads; ++quad) {
+        if (owns(self, quad)) {
+          ++owned;
+        } else {
+          push(self, quad, &sums[quad / kQuads][quad % kQuads * 4]);
+        }
+      }
+      if (lane() == 0) delivered(self.warp).arrive_and_expect(owned * (kSplit - 1) * kQuadBytes);
+      delivered(self.warp).wait(rounds_++ % 2);
+#pragma unroll
+      for (int quad = 0; quad < kSlabs * kQuads; ++quad) {
+        if (owns(self, quad)) add(self, quad, &sums[quad / kQuads][quad % kQuads * 4]);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kQuadBytes = 32 * 16;
+  static constexpr int kOwnedQuads = ceil_div(kSlabs * kQuads, kSplit);
+
+  struct alignas(16) Quad {
+    Sum sums[4];
+  };
+
+  static DEVICE Barrier delivered(int warp) {
+    return {shared_address(kSplitBarriersAt + 16 * warp)};
+  }
+  static DEVICE Barrier vacated(int warp) { return {delivered(warp).address + 8}; }
+  static DEVICE int block_of(int rank) { return rank * kMulticast + team_rank(); }
+  static DEVICE int owner(const Consumer& self, int quad) {
+    return u32(quad % kSplit + self.warp) % kSplit;
+  }
+
+  /// An owner has a slot for each of its peers, in their order.
+  static DEVICE int slot_at(const Consumer& self, int quad, int from, int to) {
+    const int peer = from - (from > to);
+    const int slot = (self.warp * kOwnedQuads + quad / kSplit) * (kSplit - 1) + peer;
+    return kPartialsAt + slot * kQuadBytes + lane() * 16;
+  }
+
+  static DEVICE void push(const Consumer& self, int quad, const Sum* sums) {
+    const int to = owner(self, quad), block = block_of(to);
+    const u32 slot = shared_address(slot_at(self, quad, split_rank(), to));
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, "
+        "[%1];" ::"r"(in_block(slot, block)),
+        "r"(in_block(delivered(self.warp).address, block)), "r"(to_bits(sums[0])),
+        "r"(to_bits(sums[1])), "r"(to_bits(sums[2])), "r"(to_bits(sums[3]))
+        : "memory");
+  }
+
+  /// In the order of K, whichever block the owner is.
+  static DEVICE void add(const Consumer& self, int quad, Sum* sums) {
+    Quad total{};
+#pragma unroll
+    for (int rank = 0; rank < kSplit; ++rank) {
+      Quad term{sums[0], sums[1], sums[2], sums[3]};
+      if (rank != split_rank()) term = *shared_at<Quad>(slot_at(self, quad, rank, split_rank()));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) total.sums[i] += term.sums[i];
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] = total.sums[i];
+  }
+
+  u32 rounds_ = 0;
+};
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,56 @@
+// Stores results straight from registers. It takes any type and any share of the quads, and has
+// the least latency, which suits small tiles.
+#pragma once
+
+#include "hopper/epilogue.cuh"
+
+namespace gemmsmith::hopper {
+
+template <class T, class Result>
+DEVICE Pair<T> narrow(Result low, Result high) {
+  if constexpr (sizeof(T) == 2) {
+    const u32 bits = pack<T>(low, high);
+    return {{u16(bits)}, {u16(bits >> 16)}};
+  } else {
+    return {low, high};
+  }
+}
+
+class Store {
+ public:
+  /// `result(place)` gives a value, and `owns(quad)` whether this block stores it.
+  template <class Result, class Owns>
+  DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result,
+                   Owns owns) {
+    const auto d = locate<kD, Out>(p, work);
+    const bool pairs_aligned = is_aligned(d.data, d.row * sizeof(Out), sizeof(Pair<Out>));
+    const int rows = work.rows<A>(), columns = work.rows<B>();
+#pragma unroll
+    for (int quad = 0; quad < kSlabs * kQuads; ++quad) {
+      if (!owns(quad)) continue;
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        // Two results in one row of D: neighbours, or 8 apart when swapped.
+        const Place first{quad / kQuads, quad % kQuads, kSwap ? 0 : i, kSwap ? i : 0};
+        const Place second{first.slab, first.quad, kSwap ? 1 : i, kSwap ? i : 1};
+        const Pair<Out> pair = narrow<Out>(result(first), result(second));
+        const int row = first.m(self) < rows ? row_of<kD>(p, work, first.m(self)) : -1;
+        Out* to = d.data + row * d.row + work.origin[kB] + first.n(self);
+        const int room = row >= 0 ? columns - first.n(self) : 0;
+        constexpr int kApart = kSwap ? 8 : 1;
+        if (!kSwap && pairs_aligned && room > 1) {
+          *reinterpret_cast<Pair<Out>*>(to) = pair;
+        } else {
+          if (room > 0) to[0] = pair.low;
+          if (room > kApart) to[kApart] = pair.high;
+        }
+      }
+    }
+  }
+
+  DEVICE void advance(const Params&, const Consumer&) {}
+  DEVICE void flush(const Params&, const Consumer&) {}
+  DEVICE void finish(const Consumer&) {}
+};
+
+}  // namespace gemmsmith::hopper

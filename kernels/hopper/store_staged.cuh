@@ -1,0 +1,123 @@
+// Stores 16-bit results through shared memory, in patches of 64 by 64, so that memory sees whole
+// lines. The last `kHeldPatches` of a tile wait in registers, and leave one at a time during the
+// next tile's first steps.
+#pragma once
+
+#include "hopper/epilogue.cuh"
+
+namespace gemmsmith::hopper {
+
+class Store {
+ public:
+  /// `result(place)` gives a value. This block owns them all.
+  template <class Result, class Owns>
+  DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
+#pragma unroll
+    for (int i = 0; i < kSlabs * kQuads * 2; ++i) {
+      const int slab = i / (2 * kQuads), quad = i / 2 % kQuads, half = i % 2;
+      patches_[slab * kAcross + quad / 8][quad % 8 * 2 + half] =
+          pack<Out>(result({slab, quad, half, 0}), result({slab, quad, half, 1}));
+    }
+    work_ = work;
+#pragma unroll 1
+    for (next_ = 0; next_ < kFirstHeld;) send<0, kFirstHeld>(p, self);
+  }
+
+  DEVICE void advance(const Params& p, const Consumer& self) {
+    if (kHeldPatches > 0 && next_ < kPatches) send<kFirstHeld, kPatches>(p, self);
+  }
+
+  DEVICE void flush(const Params& p, const Consumer& self) {
+#pragma unroll 1
+    while (kHeldPatches > 0 && next_ < kPatches) advance(p, self);
+  }
+
+  /// Shared memory must outlive the stores that read it.
+  DEVICE void finish(const Consumer& self) {
+    if (kTmaStore && self.thread() == 0) wait_for_stores<0>();
+  }
+
+ private:
+  static constexpr int kAcross = ceil_div(kQuads, 8), kPatches = kSlabs * kAcross;
+  static constexpr int kFirstHeld = kPatches - kHeldPatches;
+
+  /// Sends the next patch. Naming its range tells the compiler which registers are still needed.
+  template <int kFrom, int kTo>
+  DEVICE void send(const Params& p, const Consumer& self) {
+    const int buffer = kStagingAt + (self.group() * kStagingBuffers + buffer_) * kBoxBytes;
+    if (++buffer_ == kStagingBuffers) buffer_ = 0;
+    if (kTmaStore && self.thread() == 0) wait_for_stores<kStagingBuffers - 1>();
+    self.sync_group();
+#pragma unroll
+    for (int patch = kFrom; patch < kTo; ++patch) {
+      if (kTo - kFrom == 1 || patch == next_) stage(buffer, self, patch);
+    }
+    if (kTmaStore) fence_async_proxy();
+    self.sync_group();
+
+    const int left = self.slab_row(kSlabs > 1 ? next_ / kAcross : 0), right = next_ % kAcross * 64;
+    const int m = kSwap ? right : left, n = kSwap ? left : right;
+    ++next_;
+    // TMA clips at the tensor's edge, but knows nothing of a tile's or an expert's.
+    const int rows = Scheduler::kReadsMemory ? work_.rows<A>() : A::kRows;
+    if (kTmaStore && p.d_mapped && m + 64 <= rows && (B::kRows % 64 == 0 || n + 64 <= B::kRows)) {
+      const Corner at = host_map_corner(p, kD, work_, work_.origin[kB] + n, work_.origin[kA] + m);
+      if (self.thread() == 0) tma_store<kHostMapRank>(shared_address(buffer), &p.maps[2], at);
+    } else {
+      copy_out(p, self, buffer, m, n);
+    }
+    if (kTmaStore && self.thread() == 0) PTX("cp.async.bulk.commit_group;");
+  }
+
+  /// Writes a patch with D's rows as its lines, transposing it if the kernel is swapped.
+  DEVICE void stage(int buffer, const Consumer& self, int patch) const {
+    const int quads = min(8, kQuads - patch % kAcross * 8);
+    const int left = self.warp % 4 * 2 + lane() / 8 % 2;
+#pragma unroll
+    for (int quad = 0; quad < quads; quad += 2) {
+      const int right = quad + lane() / 16;
+      const u32 to = shared_address(buffer + (kSwap ? right : left) * 1024 +
+                                    swizzled(lane() % 8, kSwap ? left : right));
+      const u32* first = patches_[patch] + 2 * quad;
+      const u32* second = quad + 1 < quads ? first + 2 : first;
+      if constexpr (kSwap) {
+        asm volatile(
+            "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
+            "r"(first[0]), "r"(first[1]), "r"(second[0]), "r"(second[1])
+            : "memory");
+      } else {
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
+                     "r"(first[0]), "r"(first[1]), "r"(second[0]), "r"(second[1])
+                     : "memory");
+      }
+    }
+  }
+
+  /// Copies the patch at (m, n) of the tile to D, with threads.
+  DEVICE void copy_out(const Params& p, const Consumer& self, int buffer, int m, int n) const {
+    const auto d = locate<kD, Out>(p, work_);
+    const int unit = self.thread() % 8, column = n + unit * 8;
+    const int count = min(8, work_.rows<B>() - column), lines = min(64, work_.rows<A>() - m);
+    const bool whole = count == 8 && is_aligned(d.data, d.row * sizeof(Out), 16);
+#pragma unroll 1
+    for (int line = self.thread() / 8; line < lines; line += 16) {
+      const int row = row_of<kD>(p, work_, m + line);
+      if (row < 0) continue;
+      const Out* from = shared_at<Out>(buffer + swizzled(line, unit));
+      Out* to = d.data + row * d.row + work_.origin[kB] + column;
+      if (whole) {
+        *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(from);
+      } else {
+#pragma unroll 1
+        for (int i = 0; i < count; ++i) to[i] = from[i];
+      }
+    }
+    __syncwarp();
+  }
+
+  u32 patches_[kPatches][16];
+  Work work_;
+  u32 next_ = kPatches, buffer_ = 0;
+};
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,175 @@
+#include "cuda/hopper_launcher.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/math.h"
+#include "plan/hopper/grid.h"
+
+namespace gemmsmith::cuda {
+namespace {
+
+using hopper::KernelSpec;
+using hopper::Params;
+
+static_assert(sizeof(Group) == sizeof(hopper::GroupRecord) &&
+              offsetof(Group, a) == offsetof(hopper::GroupRecord, data) &&
+              offsetof(Group, a_stride) == offsetof(hopper::GroupRecord, stride));
+
+/// The device writes a map only to an address that is a multiple of its size.
+constexpr std::size_t kMapBytes = sizeof(hopper::TensorMap);
+
+hopper::Divisor divisor(std::int64_t value) {
+  const auto d = static_cast<std::uint64_t>(value);
+  const auto shift = static_cast<unsigned>(std::bit_width(d - 1));
+  const std::uint64_t excess = (std::uint64_t{1} << shift) - d;
+  return {static_cast<int>(value), static_cast<unsigned>((excess << 32) / d + 1), shift};
+}
+
+hopper::Tensor tensor(const View& view) {
+  const Strides& s = view.strides;
+  return {view.data, s.row, s.column, s.batch, s.inner};
+}
+
+void set_operands(Params& params, const Problem& p, const Call& call) {
+  params.m = static_cast<int>(call.m);
+  params.n = static_cast<int>(p.n);
+  params.k = static_cast<int>(p.k);
+  params.products = static_cast<int>(call.batch * p.inner_batch);
+  params.alpha = p.alpha;
+  params.beta = p.beta;
+  std::ranges::transform(
+      std::array{&call.a, &call.b, &call.c, &call.d, &call.scale_a, &call.scale_b, &call.bias},
+      params.tensors, [](const View* view) { return tensor(*view); });
+  params.groups = reinterpret_cast<const hopper::GroupRecord*>(call.groups);
+  params.rows = call.rows;
+  params.gather = call.gather;
+  params.scatter = call.scatter;
+  params.gather_rows = static_cast<int>(call.sizes.a_rows);
+  params.scatter_rows = static_cast<int>(call.sizes.d_rows);
+  auto* workspace = static_cast<std::byte*>(call.workspace);
+  params.workspace = reinterpret_cast<hopper::TensorMap*>(
+      workspace + -reinterpret_cast<std::uintptr_t>(workspace) % kMapBytes);
+}
+
+}  // namespace
+
+LaunchConfig launch_shape(const KernelSpec& spec) {
+  return {.grid = {static_cast<unsigned>(spec.cluster_blocks()), 1, 1},
+          .block = {static_cast<unsigned>(spec.threads), 1, 1},
+          .shared_bytes = static_cast<unsigned>(spec.shared_bytes),
+          .stream = nullptr,
+          .attributes = nullptr,
+          .attribute_count = 0};
+}
+
+HopperLauncher::HopperLauncher(const Problem& problem, const Options& options, hopper::Plan plan,
+                               std::vector<std::shared_ptr<const Module>> modules)
+    : problem_(problem), options_(options), plan_(std::move(plan)), modules_(std::move(modules)) {
+  for (int i = 0; i < std::ssize(plan_.kernels); ++i) {
+    const KernelSpec& spec = plan_.kernels[i];
+    const std::size_t maps = most_clusters(i) * spec.cluster_blocks() * spec.map_slots * 2;
+    if (maps > 0) workspace_bytes_ = std::max(workspace_bytes_, (maps + 1) * kMapBytes);
+  }
+}
+
+std::int64_t HopperLauncher::most_clusters(int kernel) const {
+  const KernelSpec& spec = plan_.kernels[kernel];
+  if (!spec.choice.persistent)
+    return most_tiles(problem_, spec, problem_.m.max, problem_.batch.max);
+  const int resident = modules_[kernel]->resident_clusters();
+  return options_.max_sms > 0 ? std::min(resident, options_.max_sms / spec.cluster_blocks())
+                              : resident;
+}
+
+void HopperLauncher::set_tiles(Params& params, const Call& call, const KernelSpec& spec) const {
+  const std::int64_t down = ceil_div(call.m, spec.span_m()),
+                     across = ceil_div(problem_.n, spec.span_n());
+  // Bands of even height, so that the last is no sliver.
+  const std::int64_t band = ceil_div(down, ceil_div(down, spec.band));
+  params.tiles = static_cast<int>(most_tiles(problem_, spec, call.m, call.batch));
+  params.tiles_m = static_cast<int>(down);
+  params.tiles_n = static_cast<int>(across);
+  params.product_tiles = divisor(down * across);
+  params.band_tiles = divisor(band * across);
+  params.band = divisor(band);
+  params.last_band = divisor((down - 1) % band + 1);
+  params.inner_batch = divisor(problem_.inner_batch);
+
+  const std::int64_t rows =
+      problem_.form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
+  const bool shared =
+      params.products > 1 && problem_.form == Form::strided &&
+      (call.b.strides.batch == 0 || (problem_.inner_batch > 1 && call.b.strides.inner == 0));
+  params.stream_b = rows <= spec.span_m() && !shared;
+  if (hopper::knob("STREAM")) params.stream_b = hopper::knob("STREAM") > 1;
+}
+
+void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec& spec,
+                              const Stored& a, const Stored& b) const {
+  const int rank = problem_.form == Form::dense ? 2 : 4;
+  const auto box_lines = [](const hopper::Side& side) { return side.transposed ? 64 : side.rows; };
+  if (spec.a.load == hopper::Load::host_map) encode(params.maps[0], a, rank, box_lines(spec.a));
+  if (spec.b.load == hopper::Load::host_map) encode(params.maps[1], b, rank, box_lines(spec.b));
+  if (spec.tma_store) {
+    const Stored d = stored(call.d, problem_.d.value_or(problem_.a), false, call.m, problem_.n,
+                            problem_.inner_batch, call.batch);
+    // A row that ends inside 16 bytes is left to threads, which cannot touch its padding.
+    params.d_mapped = d.addressable() && problem_.n % 8 == 0;
+    if (params.d_mapped) encode(params.maps[2], d, rank, 64);
+  }
+}
+
+void HopperLauncher::launch(const Call& call, Stream stream) const {
+  const Problem& p = problem_;
+  if (workspace_bytes_ > 0 && call.workspace == nullptr) {
+    reject(
+        "workspace is null, but the kernels build tensor maps in it. Pass {} bytes of device "
+        "memory.",
+        workspace_bytes_);
+  }
+  const Stored a =
+      stored(call.a, p.a, p.a_layout.transposed, call.sizes.a_rows, p.k, p.inner_batch, call.batch);
+  const Stored b = stored(call.b, p.a, p.b_layout.transposed, p.n, p.k, p.inner_batch, call.batch);
+  int kernel = plan_.kernel_for(call.expected_m);
+  if (const KernelSpec& first = plan_.kernels[kernel];
+      (first.a.assumes_alignment() && !a.addressable()) ||
+      (first.b.assumes_alignment() && !b.addressable())) {
+    kernel = plan_.generic.value_or(kernel);
+  }
+  const KernelSpec& spec = plan_.kernels[kernel];
+
+  Params params{};
+  set_operands(params, p, call);
+  set_tiles(params, call, spec);
+  set_maps(params, call, spec, a, b);
+  params.early_steps =
+      options_.static_weights && options_.dependent_launch ? spec.choice.stages : 0;
+  if (hopper::knob("EARLY"))
+    params.early_steps =
+        std::min(params.early_steps,
+                 std::max(1, hopper::knob("EARLY") * 1024 / (spec.b.rows * 128 * spec.chunks)));
+  // The next kernel would settle on the multiprocessors that max_sms is meant to leave free.
+  params.release_dependents = options_.dependent_launch && options_.max_sms == 0;
+
+  static constexpr LaunchAttribute kDependent{kProgrammaticStreamSerialization, {1}};
+  LaunchConfig config = launch_shape(spec);
+  config.grid[0] *=
+      static_cast<unsigned>(std::min<std::int64_t>(params.tiles, most_clusters(kernel)));
+  config.stream = stream;
+  config.attributes = &kDependent;
+  config.attribute_count = options_.dependent_launch ? 1 : 0;
+  modules_[kernel]->launch(config, &params);
+}
+
+void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Stream stream) const {
+  ContextHandle current = current_context();
+  const ScopedContext scope(current != nullptr ? current : modules_.front()->home());
+  check(driver().copy_to_host(host, device, bytes, stream), "read device memory");
+  check(driver().synchronize(stream), "wait for the stream");
+}
+
+}  // namespace gemmsmith::cuda

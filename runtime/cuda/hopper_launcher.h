@@ -1,0 +1,41 @@
+// Picks a call's kernel, fills in its argument and launches it.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend.h"
+#include "cuda/device.h"
+#include "cuda/tensor_map.h"
+#include "plan/hopper/plan.h"
+
+namespace gemmsmith::cuda {
+
+class HopperLauncher final : public Launcher {
+ public:
+  /// `modules` has one entry for each kernel of the plan.
+  HopperLauncher(const Problem& problem, const Options& options, hopper::Plan plan,
+                 std::vector<std::shared_ptr<const Module>> modules);
+
+  void launch(const Call& call, Stream stream) const override;
+  [[nodiscard]] std::size_t workspace_bytes() const override { return workspace_bytes_; }
+  void read(void* host, const void* device, std::size_t bytes, Stream stream) const override;
+
+ private:
+  /// The most clusters that a launch of the kernel has.
+  [[nodiscard]] std::int64_t most_clusters(int kernel) const;
+  void set_tiles(hopper::Params& params, const Call& call, const hopper::KernelSpec& spec) const;
+  void set_maps(hopper::Params& params, const Call& call, const hopper::KernelSpec& spec,
+                const Stored& a, const Stored& b) const;
+
+  Problem problem_;
+  Options options_;
+  hopper::Plan plan_;
+  std::vector<std::shared_ptr<const Module>> modules_;
+  std::size_t workspace_bytes_ = 0;
+};
+
+/// The block and shared memory of a kernel, with one cluster as its grid.
+LaunchConfig launch_shape(const hopper::KernelSpec& spec);
+
+}  // namespace gemmsmith::cuda

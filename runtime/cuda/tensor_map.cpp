@@ -1,0 +1,55 @@
+#include "cuda/tensor_map.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/math.h"
+#include "cuda/driver.h"
+
+namespace gemmsmith::cuda {
+
+bool Stored::addressable() const {
+  const std::uint64_t strides = line_stride | inner_stride | batch_stride;
+  return is_aligned(data, 16) && strides % 16 == 0 && strides >> 40 == 0;
+}
+
+Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, std::int64_t columns,
+              std::int64_t inner_batch, std::int64_t batch) {
+  const int size = size_of(type);
+  const Strides& strides = view.strides;
+  const auto count = [](std::int64_t n, std::int64_t stride) -> std::uint64_t {
+    return stride != 0 ? n : 1;
+  };
+  const auto bytes = [&](std::int64_t n, std::int64_t stride) -> std::uint64_t {
+    return n > 1 ? stride * size : 0;
+  };
+  const std::int64_t lines = transposed ? columns : rows;
+  return {view.data,
+          size,
+          static_cast<std::uint64_t>(transposed ? rows : columns),
+          static_cast<std::uint64_t>(lines),
+          count(inner_batch, strides.inner),
+          count(batch, strides.batch),
+          bytes(lines, transposed ? strides.column : strides.row),
+          bytes(inner_batch, strides.inner),
+          bytes(batch, strides.batch)};
+}
+
+void encode(hopper::TensorMap& map, const Stored& t, int rank, int box_lines) {
+  constexpr int kSwizzle128 = 3, kPromoteTo256 = 3;
+  // The stride of a lone line is never used, but the driver wants one.
+  const std::uint64_t spare = round_up(t.length * t.element_bytes, 16);
+  const auto stride = [&](std::uint64_t bytes) { return bytes != 0 ? bytes : spare; };
+  const std::array sizes{t.length, t.lines, t.inner_count, t.batch_count};
+  const std::array strides{stride(t.line_stride), stride(t.inner_stride), stride(t.batch_stride)};
+  const std::array<std::uint32_t, 4> box{128U / t.element_bytes,
+                                         static_cast<std::uint32_t>(box_lines), 1, 1};
+  static constexpr std::array<std::uint32_t, 4> kEveryElement{1, 1, 1, 1};
+  // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
+  check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
+                                   strides.data(), box.data(), kEveryElement.data(), 0, kSwizzle128,
+                                   kPromoteTo256, 0),
+        "encode a tensor map");
+}
+
+}  // namespace gemmsmith::cuda

@@ -1,0 +1,29 @@
+// Tensor maps encoded on the host.
+#pragma once
+
+#include <cstdint>
+
+#include "core/call.h"
+#include "hopper/params.h"
+
+namespace gemmsmith::cuda {
+
+/// An operand as it lies in memory: a batch of `lines` runs of `length` elements each.
+struct Stored {
+  const void* data;
+  int element_bytes;
+  std::uint64_t length, lines, inner_count, batch_count;
+  /// In bytes. A dimension that has one element has a stride of 0.
+  std::uint64_t line_stride, inner_stride, batch_stride;
+
+  /// TMA needs the first element and every stride on 16 bytes.
+  [[nodiscard]] bool addressable() const;
+};
+
+Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, std::int64_t columns,
+              std::int64_t inner_batch, std::int64_t batch);
+
+/// Describes boxes of `box_lines` lines of 128 swizzled bytes. `rank` is 2, or 4 with the batch.
+void encode(hopper::TensorMap& map, const Stored& tensor, int rank, int box_lines);
+
+}  // namespace gemmsmith::cuda

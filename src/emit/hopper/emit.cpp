@@ -1,0 +1,166 @@
+#include "emit/hopper/emit.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "core/types.h"
+#include "emit/hopper/wgmma.h"
+#include "emit/kernel_files.h"
+
+namespace gemmsmith::hopper {
+namespace {
+
+// Each is in the order of its enumeration.
+constexpr std::array kIdNames{"kA", "kB", "kC", "kD", "kScaleA", "kScaleB", "kBias"};
+constexpr std::array kValueNames{"a", "b", "c", "d", "scale_a", "scale_b", "bias"};
+constexpr std::array kExtentNames{"m", "n", "scalar", "matrix"};
+constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned", "aligned",
+                                "unaligned"};
+
+std::string_view device_type(Type type) {
+  return type == bf16 ? "Bf16" : type == f16 ? "F16" : type == int32 ? "int" : "float";
+}
+
+std::string side(std::string_view name, const Side& s) {
+  return fmt::format(R"(struct {0} {{
+  static constexpr TensorId kId = k{0};
+  static constexpr Load kLoad = Load::{1};
+  static constexpr int kRows = {2}, kAt = {3}, kSharers = {4};
+  static constexpr int kScaleRows = {5}, kScaleSpan = {6}, kFirstScale = {7};
+  static constexpr bool kTransposed = {8}, kScaleTransposed = {9};
+}};
+)",
+                     name, kLoadNames.at(static_cast<std::size_t>(s.load)), s.rows, s.at, s.sharers,
+                     s.scale_rows, s.scale_span, s.first_scale, s.transposed, s.scale_transposed);
+}
+
+std::string problem_constants(const Problem& p, const KernelSpec& s) {
+  const bool integers = p.a == int8;
+  return fmt::format(R"(// The problem. A size of 0 is given at launch.
+constexpr Form kForm = Form::{};
+constexpr int kFixedM = {}, kFixedN = {}, kFixedK = {};
+constexpr bool kScaled = {}, kBlockScaled = {}, kGather = {}, kScatter = {};
+constexpr int kElementBytes = {}, kBiasBytes = {};
+using Element = u{};
+using Partial = {};
+using Sum = {};
+using Out = {};
+
+)",
+                     name(p.form), s.fixed.m, s.fixed.n, s.fixed.k, p.scaling != Scaling::none,
+                     is_block(p.scaling), p.gather, p.scatter, size_of(p.a),
+                     p.bias ? size_of(*p.bias) : 0, 8 * size_of(p.a), integers ? "int" : "float",
+                     integers && s.scratch == 0 ? "int" : "float", device_type(p.d.value_or(p.a)));
+}
+
+std::string schedule_constants(const KernelSpec& s) {
+  const Choice& c = s.choice;
+  return fmt::format(R"(// The schedule.
+{}{}using Left = {};
+using Right = {};
+constexpr bool kSwap = {}, kPersistent = {}, kTmaStore = {};
+constexpr int kStages = {}, kChunks = {}, kSplit = {}, kBand = {};
+constexpr int kConsumers = {}, kSlabs = {}, kProducerWarps = {};
+constexpr bool kStepsOverlap = {}, kSkipsIdleSlabs = {};
+
+)",
+                     side("A", s.a), side("B", s.b), c.swap ? "B" : "A", c.swap ? "A" : "B", c.swap,
+                     c.persistent, s.tma_store, c.stages, s.chunks, c.split_k, s.band, s.consumers,
+                     s.slabs, s.producer_warps, s.steps_overlap, s.skips_idle_slabs);
+}
+
+std::string resource_constants(const KernelSpec& s) {
+  return fmt::format(R"(// Registers. With budgets of 0, all threads keep what they start with.
+constexpr int kConsumerRegisters = {}, kProducerRegisters = {};
+constexpr int kScratch = {}, kHeldPatches = {};
+
+// Shared memory: {} bytes, with the stages first.
+constexpr int kChunkBytes = {};
+constexpr int kStagingAt = {}, kStagingBuffers = {}, kPartialsAt = {};
+constexpr int kMapDraftAt = {}, kMapSlots = {};
+constexpr int kScalesAt = {}, kScaleSlots = {}, kScaleSlotSize = {};
+constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
+
+)",
+                     s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch,
+                     s.held_patches, s.shared_bytes, s.chunk_bytes, s.staging_at, s.staging_buffers,
+                     s.partials_at, s.map_draft_at, s.map_slots, s.scales_at, s.scale_slots,
+                     s.scale_slot_size, s.ring_barriers_at, s.split_barriers_at);
+}
+
+// Each rounding is spelt out, so that every kernel of a problem gives the same bits.
+std::string formula(const Problem& p, const KernelSpec& s) {
+  const auto times = [](const std::string& x, std::string_view y) {
+    return x.empty() ? std::string(y) : fmt::format("__fmul_rn({}, {})", x, y);
+  };
+  std::string parameters;
+  // Factors that are the same for all sums are multiplied first, and so only once.
+  std::string common = p.alpha != 1 ? "p.alpha" : "";
+  std::string value = "sum";
+  for (const EpilogueInput& input : s.inputs) {
+    parameters += fmt::format(", float {}", kValueNames.at(input.id));
+    if (input.id != kScaleA && input.id != kScaleB) continue;
+    std::string& product = input.extent == Extent::scalar ? common : value;
+    product = times(product, kValueNames.at(input.id));
+  }
+  if (!common.empty()) value = times(value, common);
+  if (p.beta != 0) value = fmt::format("__fmaf_rn(p.beta, c, {})", value);
+  if (p.bias) value = fmt::format("__fadd_rn({}, bias)", value);
+  return fmt::format("DEVICE {} formula(const Params& p, Sum sum{}) {{\n  return {};\n}}\n",
+                     p.d == int32 ? "int" : "float", parameters, value);
+}
+
+std::string entry_point(const std::string& name, const KernelSpec& s) {
+  std::vector<std::string> inputs;
+  for (const EpilogueInput& input : s.inputs) {
+    inputs.push_back(
+        fmt::format("Input<{}, {}, Extent::{}, {}>", kIdNames.at(input.id), device_type(input.type),
+                    kExtentNames.at(static_cast<std::size_t>(input.extent)), input.table_at));
+  }
+  const int cluster = s.cluster_blocks();
+  return fmt::format(R"(
+// ---- The entry point ----
+extern "C" __global__ void __launch_bounds__({}, {}){}
+{}(const __grid_constant__ gemmsmith::hopper::Params p) {{
+  using namespace gemmsmith;
+  using namespace gemmsmith::hopper;
+  gemm<EpilogueOf<{}>>(p);
+}}
+)",
+                     s.threads, s.blocks_per_sm,
+                     cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", cluster) : "", name,
+                     fmt::join(inputs, ", "));
+}
+
+}  // namespace
+
+Source emit(const Problem& problem, const KernelSpec& spec) {
+  const Tile& tile = spec.choice.tile;
+  const std::string entry = fmt::format("gemmsmith_{}_{}_{}x{}x{}", name(problem.form),
+                                        name(problem.a), tile.m, tile.n, tile.k);
+  const bool uniform = problem.form == Form::dense || problem.form == Form::strided ||
+                       problem.form == Form::pointers;
+  SourceText text;
+  text.append(fmt::format(
+      "// {}\n// nvcc -std=c++20 -cubin -gencode=arch=compute_90a,code=sm_90a\n", entry));
+  text.include("hopper/ptx.cuh");
+  text.include("hopper/vocabulary.h");
+  text.append("\n// ---- This kernel ----\nnamespace gemmsmith::hopper {\n\n");
+  text.append(problem_constants(problem, spec));
+  text.append(schedule_constants(spec));
+  text.append(resource_constants(spec));
+  if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
+  text.append(formula(problem, spec));
+  text.append("\n}  // namespace gemmsmith::hopper\n");
+  text.include(uniform ? "hopper/scheduler_uniform.cuh" : "hopper/scheduler_ragged.cuh");
+  text.include(problem.a == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
+  text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
+  text.include(spec.staging_buffers > 0 ? "hopper/store_staged.cuh" : "hopper/store_direct.cuh");
+  text.include("hopper/gemm.cuh");
+  text.append(entry_point(entry, spec));
+  // Warnings 39, 177, 179, 186 and 550 only say that a constant has made some code dead.
+  return {entry, text.take(), "sm_90a", {"-std=c++20", "--diag-suppress=39,177,179,186,550"}};
+}
+
+}  // namespace gemmsmith::hopper

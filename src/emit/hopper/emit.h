@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compile/source.h"
+#include "plan/hopper/spec.h"
+
+namespace gemmsmith::hopper {
+
+/// The kernel's CUDA source: its constants, its one matrix instruction, its epilogue and its entry
+/// point, around the hand-written parts that it needs. Sizes appear only if the spec fixes them,
+/// so that problems share kernels.
+Source emit(const Problem& problem, const KernelSpec& spec);
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,52 @@
+#include "emit/hopper/wgmma.h"
+
+#include <fmt/format.h>
+
+namespace gemmsmith::hopper {
+namespace {
+
+std::string_view ptx_type(Type type) { return type == int8 ? "s8" : name(type); }
+
+// Joins `item(0)` to `item(count - 1)` with commas, `per_line` to a line.
+template <class Item>
+std::string list(int count, int per_line, std::string_view line_break, Item item) {
+  std::string text = item(0);
+  for (int i = 1; i < count; ++i) {
+    text += fmt::format(",{}{}", i % per_line == 0 ? line_break : " ", item(i));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
+  const int width = spec.right().rows, sums = width / 2;
+  const bool integers = problem.a == int8, swap = spec.choice.swap;
+  const Type a = problem.a, b = problem.b.value_or(a);
+  // Floats take a sign for each operand, and 16-bit ones also whether it is MN-major.
+  std::string flags = integers ? "" : ", 1, 1";
+  if (size_of(a) == 2) {
+    flags += fmt::format(", {:d}, {:d}", spec.left().transposed, spec.right().transposed);
+  }
+  const auto placeholder = [](int i) { return fmt::format("%{}", i); };
+  const auto binding = [&](int i) {
+    return fmt::format("\"+{}\"(d[{}])", integers ? 'r' : 'f', i);
+  };
+  return fmt::format(R"(DEVICE void wgmma(Partial (&d)[{}], u64 left, u64 right, int add) {{
+  asm volatile(
+      "{{.reg .pred add; setp.ne.b32 add, %{}, 0;"
+      " wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{"
+      "{}"
+      "}}, %{}, %{}, add{};}}"
+      : {}
+      : "l"(left), "l"(right), "r"(add));
+}}
+
+)",
+                     sums, sums + 2, width, 32 / size_of(a), integers ? "s32" : "f32",
+                     ptx_type(swap ? b : a), ptx_type(swap ? a : b),
+                     list(sums, 16, "\"\n      \"", placeholder), sums, sums + 1, flags,
+                     list(sums, 6, "\n        ", binding));
+}
+
+}  // namespace gemmsmith::hopper

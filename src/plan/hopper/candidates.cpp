@@ -1,0 +1,166 @@
+#include "plan/hopper/candidates.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/math.h"
+
+namespace gemmsmith::hopper {
+namespace {
+
+// The user's value, or else those worth trying.
+template <class T>
+std::vector<T> values(const std::optional<T>& set, std::initializer_list<T> defaults) {
+  return set ? std::vector<T>{*set} : std::vector<T>(defaults);
+}
+
+struct Shape {
+  int m, n;
+  bool swap;
+};
+
+// Wide tiles come in every width, to fit M and the number of multiprocessors. Narrow ones may leave
+// part of a slab unused: they stream weights, and the tensor cores have time to spare.
+std::vector<Shape> default_shapes() {
+  std::vector<Shape> shapes;
+  for (int right = 8; right <= 256; right += 8) {
+    for (const int left : {64, 128, 256}) {
+      shapes.push_back({right, left, true});
+      if (right >= 16) shapes.push_back({left, right, false});
+    }
+  }
+  for (const int m : {8, 16, 32, 48, 64, 96, 128}) {
+    for (const int n : {16, 24, 32, 40, 48, 56, 80, 96, 112, 160, 192, 224})
+      shapes.push_back({m, n, true});
+  }
+  for (const int side : {16, 32}) shapes.push_back({side, side, false});
+  return shapes;
+}
+
+std::vector<Shape> shapes_for(const Problem& p, const Schedule& schedule) {
+  if (const auto& tile = schedule.tile) {
+    std::vector<Shape> shapes;
+    for (const bool swap : values(schedule.swap, {false, true}))
+      shapes.push_back({tile->m, tile->n, swap});
+    return shapes;
+  }
+  // A tile of twice the problem's size is of no use, but a transposed operand needs one of 64.
+  const auto oversized = [](int side, std::int64_t size) { return side > 64 && side >= 2 * size; };
+  std::vector<Shape> shapes = default_shapes();
+  std::erase_if(shapes, [&](const Shape& shape) {
+    return shape.swap != schedule.swap.value_or(shape.swap) || oversized(shape.m, p.m.max) ||
+           oversized(shape.n, p.n);
+  });
+  return shapes;
+}
+
+class Lister {
+ public:
+  Lister(const Problem& problem, const Options& options)
+      : problem_(problem), options_(options), set_(options.schedule) {}
+
+  std::vector<KernelSpec> list() && {
+    for (const Shape& shape : shapes_for(problem_, set_)) add_modes(shape);
+    if (specs_.empty()) fail(Status::unsupported, "{}", closest_.reason);
+    return std::move(specs_);
+  }
+
+ private:
+  void add_modes(const Shape& shape) {
+    const bool on_device = problem_.form == Form::pointers || problem_.form == Form::groups;
+    // Maps built on the device cost time for each product, which small ones may not repay.
+    const bool either = on_device && !set_.device_maps.value_or(false);
+    for (const bool tma : either ? values(set_.tma, {true, false}) : values(set_.tma, {true})) {
+      for (const int k : depths(shape)) {
+        add_clusters({.tile = {shape.m, shape.n, k},
+                      .stages = set_.stages.value_or(0),
+                      .tma = tma,
+                      .swap = shape.swap,
+                      .device_maps = set_.device_maps.value_or(tma && on_device)});
+      }
+    }
+  }
+
+  // Deeper stages make fewer trips through the barriers, which only small tiles notice.
+  [[nodiscard]] std::vector<int> depths(const Shape& shape) const {
+    if (set_.tile) return {set_.tile->k};
+    const int chunk = kChunkBytes / size_of(problem_.a);
+    std::vector<int> depths{chunk};
+    if (shape.m + shape.n <= 256 && problem_.k > chunk) depths.push_back(2 * chunk);
+    if (shape.m + shape.n <= 128 && problem_.k > 2 * chunk) depths.push_back(4 * chunk);
+    return depths;
+  }
+
+  void add_clusters(Choice choice) {
+    const bool shares_little = std::max(choice.tile.m, choice.tile.n) < 64;
+    for (const int cluster :
+         shares_little ? values(set_.cluster, {1}) : values(set_.cluster, {1, 2})) {
+      for (const Axis axis : cluster > 1 ? values(set_.cluster_axis, {Axis::m, Axis::n})
+                                         : values(set_.cluster_axis, {Axis::m})) {
+        choice.cluster = cluster;
+        choice.cluster_axis = axis;
+        const bool alone = axis == Axis::m ? choice.tile.m >= problem_.m.max || choice.tile.m < 64
+                                           : choice.tile.n >= problem_.n || choice.tile.m < 32;
+        if (cluster == 1 || set_.cluster || !alone) add_splits(choice);
+      }
+    }
+  }
+
+  void add_splits(Choice choice) {
+    constexpr std::int64_t kEnoughBlocks = 160;
+    const std::int64_t least_tiles = ceil_div(problem_.n, choice.tile.n) * problem_.batch.max *
+                                     std::max<std::int64_t>(problem_.m.min / choice.tile.m, 1);
+    for (const int split : values(set_.split_k, {1, 2, 3, 4, 6, 8})) {
+      if (split > 1 && !set_.split_k && least_tiles * split > kEnoughBlocks) break;
+      choice.split_k = split;
+      // K is split only when all blocks run at once, so they have no second tile.
+      const bool once = split > 1 && options_.max_sms == 0;
+      for (const bool persistent :
+           once ? values(set_.persistent, {false}) : values(set_.persistent, {true, false})) {
+        choice.persistent = persistent;
+        add_occupancies(choice);
+      }
+    }
+  }
+
+  void add_occupancies(Choice choice) {
+    int previous_stages = 0;
+    for (const int blocks : {1, 2, 4}) {
+      choice.blocks_wanted = blocks;
+      auto spec = make_spec(problem_, options_, choice, closest_);
+      if (!spec || spec->blocks_per_sm < blocks || (blocks > 1 && spec->choice.stages < 2)) return;
+      if (std::exchange(previous_stages, spec->choice.stages) != spec->choice.stages) {
+        specs_.push_back(std::move(*spec));
+      }
+      if (set_.stages) return;
+    }
+  }
+
+  const Problem& problem_;
+  const Options& options_;
+  const Schedule& set_;
+  std::vector<KernelSpec> specs_;
+  Refusal closest_;
+};
+
+}  // namespace
+
+std::vector<KernelSpec> list_candidates(const Problem& problem, const Options& options) {
+  if (problem.a == e4m3fnuz) {
+    fail(Status::unsupported, "a is e4m3fnuz, which sm_90a cannot multiply. Use e4m3.");
+  }
+  return Lister(problem, options).list();
+}
+
+KernelSpec generic_kernel(const Problem& problem) {
+  Refusal closest;
+  for (const int n : {128, 64}) {
+    const Choice choice{
+        .tile = {128, n, kChunkBytes / size_of(problem.a)}, .tma = false, .generic = true};
+    if (auto spec = make_spec(problem, {}, choice, closest)) return std::move(*spec);
+  }
+  fail(Status::unsupported, "{}", closest.reason);
+}
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,17 @@
+// The kernels worth considering for a problem.
+#pragma once
+
+#include <vector>
+
+#include "plan/hopper/spec.h"
+
+namespace gemmsmith::hopper {
+
+/// Legal kernels that have every field that the user set. Throws `Status::unsupported`, with the
+/// reason, if there is none.
+std::vector<KernelSpec> list_candidates(const Problem& problem, const Options& options);
+
+/// The kernel for operands of any alignment. It is the same for all sizes.
+KernelSpec generic_kernel(const Problem& problem);
+
+}  // namespace gemmsmith::hopper

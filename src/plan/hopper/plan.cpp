@@ -1,0 +1,175 @@
+#include "plan/hopper/plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/fail.h"
+#include "core/math.h"
+#include "plan/hopper/candidates.h"
+#include "plan/hopper/cost.h"
+#include "plan/hopper/grid.h"
+
+namespace gemmsmith::hopper {
+namespace {
+
+// The values of M that can pick a kernel. With a hint, that includes those below the range.
+Range picking_range(const Problem& p) {
+  const bool hinted = p.form == Form::masked || p.form == Form::groups;
+  return {hinted ? 1 : std::max<std::int64_t>(p.m.min, 1), std::max<std::int64_t>(p.m.max, 1)};
+}
+
+// Multiples of 8, thinned out to `per_octave`, and the range's end.
+std::vector<std::int64_t> sample(Range range, std::int64_t per_octave) {
+  std::vector<std::int64_t> ms;
+  for (std::int64_t m = range.min; m <= range.max; ++m) {
+    const auto octave = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)));
+    m = std::min(round_up(m, std::max<std::int64_t>(octave / per_octave, 8)), range.max);
+    ms.push_back(m);
+  }
+  return ms;
+}
+
+// Each M counts in proportion to the stretch before it, on a logarithmic scale. Powers of two count
+// more, as servers round their batches to them.
+double weight(const std::vector<std::int64_t>& ms, std::size_t i) {
+  const double ratio = i > 0 ? static_cast<double>(ms[i]) / static_cast<double>(ms[i - 1]) : 2;
+  return std::log(ratio) + (std::has_single_bit(static_cast<std::uint64_t>(ms[i])) ? 0.3 : 0);
+}
+
+// Greedily adds the kernel that saves the most time over the range, until little is left to save.
+std::vector<KernelSpec> choose(const Problem& p, const Options& options, int sms) {
+  const std::vector<KernelSpec> candidates = list_candidates(p, options);
+  const std::vector<std::int64_t> ms = sample(picking_range(p), 16);
+  std::vector<std::vector<double>> costs(candidates.size());
+  for (std::size_t c = 0; c < candidates.size(); ++c) {
+    for (std::size_t i = 0; i < ms.size(); ++i) {
+      const double time = estimate(p, options, candidates[c], ms[i], sms).microseconds;
+      costs[c].push_back(weight(ms, i) * std::log(time));
+    }
+  }
+
+  constexpr double kWorthAKernel = 0.002;
+  const auto lesser = [](double x, double y) { return std::min(x, y); };
+  std::vector<double> best(ms.size(), std::numeric_limits<double>::infinity());
+  std::vector<KernelSpec> chosen;
+  for (double total = best[0]; std::ssize(chosen) < kMaxKernels;) {
+    std::vector<double> totals;
+    totals.reserve(costs.size());
+    for (const auto& cost : costs) {
+      totals.push_back(
+          std::inner_product(cost.begin(), cost.end(), best.begin(), 0.0, std::plus(), lesser));
+    }
+    const auto pick = std::ranges::min_element(totals) - totals.begin();
+    if (total - totals[pick] < kWorthAKernel) break;
+    total = totals[pick];
+    std::ranges::transform(best, costs[pick], best.begin(), lesser);
+    chosen.push_back(candidates[pick]);
+  }
+  return chosen;
+}
+
+void check_tile_count(const Problem& p, const KernelSpec& spec) {
+  const std::int64_t blocks = most_tiles(p, spec, p.m.max, p.batch.max) * spec.cluster_blocks();
+  if (blocks > kMaxBlocks) {
+    fail(Status::unsupported,
+         "The problem has {} tiles of {}x{}; one launch takes {}. Lower m or batch.", blocks,
+         spec.choice.tile.m, spec.choice.tile.n, kMaxBlocks);
+  }
+}
+
+std::string loads(const Side& side) {
+  switch (side.load) {
+    case Load::host_map:
+      return "TMA";
+    case Load::device_map:
+    case Load::device_map_if_aligned:
+      return "TMA with maps built on the device";
+    default:
+      return "threads";
+  }
+}
+
+Kernel describe(const Problem& p, const Options& options, const KernelSpec& s, std::int64_t m,
+                int sms) {
+  const Estimate e = estimate(p, options, s, std::max<std::int64_t>(m, 1), sms);
+  return {
+      .schedule = s.schedule(),
+      .threads = s.threads,
+      .registers = s.registers,
+      .shared_bytes = static_cast<int>(s.shared_bytes),
+      .estimated_us = e.microseconds,
+      .reason = fmt::format("{}At M = {}, {:.0f} tiles run on {:.0f} multiprocessors, bound by {}. "
+                            "A comes by {} and B by {}.",
+                            s.choice.generic ? "Takes operands that turn out unaligned. " : "", m,
+                            e.tiles, e.blocks, e.bound, loads(s.a), loads(s.b))};
+}
+
+}  // namespace
+
+int Plan::kernel_for(std::int64_t m) const {
+  return std::ranges::lower_bound(stretches, m, {}, &Stretch::last_m)->kernel;
+}
+
+Plan make_plan(const Problem& problem, const Options& options, int sms) {
+  const std::vector<KernelSpec> chosen = choose(problem, options, sms);
+  Plan plan;
+  // Kernels are numbered as they first serve, which drops any that later picks have displaced.
+  std::vector<int> numbers(chosen.size(), -1);
+  for (const std::int64_t m : sample(picking_range(problem), 256)) {
+    std::vector<double> times;
+    times.reserve(chosen.size());
+    for (const auto& spec : chosen)
+      times.push_back(estimate(problem, options, spec, m, sms).microseconds);
+    const auto fastest = std::ranges::min_element(times) - times.begin();
+    int& number = numbers[fastest];
+    if (number < 0) {
+      number = static_cast<int>(plan.kernels.size());
+      plan.kernels.push_back(chosen[fastest]);
+    }
+    if (!plan.stretches.empty() && plan.stretches.back().kernel == number)
+      plan.stretches.pop_back();
+    plan.stretches.push_back({m, number});
+  }
+  if (std::ranges::any_of(plan.kernels, [](const KernelSpec& s) {
+        return s.a.assumes_alignment() || s.b.assumes_alignment();
+      })) {
+    plan.generic = static_cast<int>(plan.kernels.size());
+    plan.kernels.push_back(generic_kernel(problem));
+  }
+  for (const KernelSpec& spec : plan.kernels) check_tile_count(problem, spec);
+  return plan;
+}
+
+std::vector<Kernel> describe(const Problem& problem, const Options& options, const Plan& plan,
+                             int sms) {
+  std::vector<std::vector<Range>> served(plan.kernels.size());
+  std::int64_t first = std::min(picking_range(problem).min, problem.m.min);
+  for (const auto& [last, kernel] : plan.stretches) {
+    served[kernel].emplace_back(first, std::min(last, problem.m.max));
+    first = last + 1;
+  }
+  std::vector<Kernel> kernels;
+  for (std::size_t i = 0; i < served.size(); ++i) {
+    const std::int64_t m = served[i].empty() ? problem.m.max : served[i].back().max;
+    kernels.push_back(describe(problem, options, plan.kernels[i], m, sms));
+    kernels.back().serves = served[i];
+  }
+  return kernels;
+}
+
+std::vector<Kernel> rank_candidates(const Problem& problem, const Options& options, int sms) {
+  Problem largest = problem;
+  largest.m = problem.m.max;
+  std::vector<Kernel> kernels;
+  for (const KernelSpec& spec : list_candidates(largest, options)) {
+    kernels.push_back(describe(problem, options, spec, problem.m.max, sms));
+    kernels.back().serves = {problem.m};
+  }
+  std::ranges::stable_sort(kernels, {}, &Kernel::estimated_us);
+  return kernels;
+}
+
+}  // namespace gemmsmith::hopper

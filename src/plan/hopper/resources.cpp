@@ -1,0 +1,156 @@
+#include "plan/hopper/resources.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/math.h"
+#include "core/types.h"
+
+namespace gemmsmith::hopper {
+namespace {
+
+constexpr int kSharedPerSm = 233472, kSharedReservedPerBlock = 1024;
+constexpr int kPatchBytes = 64 * 128, kPatchRegisters = 16;
+/// What three warpgroups may hold between them. ptxas does not check it.
+constexpr int kRegistersOfThree = 504;
+
+int shared_limit(int blocks) { return kSharedPerSm / blocks - kSharedReservedPerBlock; }
+
+bool is_ragged(const Problem& p) {
+  return p.form == Form::groups || p.form == Form::experts || p.form == Form::masked;
+}
+
+bool along_right(const KernelSpec& s, const EpilogueInput& input) {
+  return input.extent == (s.choice.swap ? Extent::m : Extent::n);
+}
+
+// Each of a multiprocessor's four partitions has 512 registers a lane, given out in eights.
+int register_limit(int threads, int blocks) {
+  return std::min(512 / ceil_div(blocks * threads / 32, 4) / 8 * 8, 248);
+}
+
+// This and `consumer_overhead` are what ptxas was seen to need; the tests fail on any spill.
+int producer_registers(const Problem& p, const KernelSpec& s) {
+  const auto either = [&](Load load) { return s.a.load == load || s.b.load == load; };
+  if (either(Load::device_map_if_aligned)) return 88;
+  if (either(Load::unaligned)) return 88;
+  if (either(Load::aligned)) return 72;
+  if (either(Load::device_map) || (is_ragged(p) && is_block(p.scaling))) return 56;
+  return 40;
+}
+
+int consumer_overhead(const Problem& p, const KernelSpec& s) {
+  int registers = 26;
+  for (const EpilogueInput& input : s.inputs) {
+    registers += input.extent == Extent::matrix   ? 24
+                 : input.extent == Extent::scalar ? 1
+                 : along_right(s, input)          ? 2
+                                                  : 2 * s.slabs;
+  }
+  if (is_block(p.scaling)) registers += 8;
+  if (is_ragged(p)) registers += 6;
+  if (p.form == Form::groups) registers += 12;
+  if (s.choice.split_k > 1) registers += 8;
+  if (p.a == f32) registers += 40;
+  return registers;
+}
+
+}  // namespace
+
+int assign_registers(const Problem& p, KernelSpec& s) {
+  const int slab = s.right().rows / 2, producer = producer_registers(p, s);
+  s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
+  int needed = s.slabs * slab + consumer_overhead(p, s);
+
+  if (is_block(p.scaling) || (is_fp8(p.a) && !p.fast_accum)) {
+    s.scratch = std::clamp((s.registers - needed) / slab, 1, std::min(s.chunks * s.slabs, 4));
+    if (knob("SCRATCH")) s.scratch = std::min(s.scratch, knob("SCRATCH"));
+    needed += s.scratch * slab;
+  }
+  if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
+    constexpr int kStoreRegisters = 12;
+    s.held_patches =
+        std::clamp((s.registers - needed - kStoreRegisters) / kPatchRegisters, 0, s.patches());
+    if (knob("HELD")) s.held_patches = std::min(s.held_patches, knob("HELD") - 1);
+    if (s.held_patches > 0) needed += kStoreRegisters + s.held_patches * kPatchRegisters;
+  }
+
+  // Registers are traded between whole warpgroups.
+  const bool trades = s.consumers > 1 && needed > register_limit(3 * 128, 1) - 16;
+  s.producer_registers = trades ? producer : 0;
+  s.threads = 128 * s.consumers + (trades ? 128 : 32 * s.producer_warps);
+  return std::max(needed, producer);
+}
+
+void lay_out_shared(const Problem& p, KernelSpec& s) {
+  const int stages = std::min(s.choice.stages, kMaxStages), warps = 4 * s.consumers;
+  s.chunk_bytes = (s.a.rows + s.b.rows) * kChunkBytes;
+  s.a.at = s.choice.swap ? s.b.rows * kChunkBytes : 0;
+  s.b.at = s.choice.swap ? 0 : s.a.rows * kChunkBytes;
+
+  // The tiles come first, and the staging next, as both need 1024-byte alignment.
+  int end = stages * s.chunks * s.chunk_bytes;
+  const auto take = [&](int bytes) { return std::exchange(end, end + bytes); };
+  // A slab of 64 rows is read whole, even where the tile has fewer.
+  const int slab_rows = 64 * s.consumers * s.slabs;
+  int reach = end - s.chunk_bytes + slab_rows * kChunkBytes;
+
+  s.staging_at = take(s.consumers * s.staging_buffers * kPatchBytes);
+  const int split = s.choice.split_k, quads = s.slabs * s.right().rows / 8;
+  s.partials_at = take(warps * ceil_div(quads, split) * (split - 1) * 32 * 16);
+  const bool builds_maps = s.a.builds_maps() || s.b.builds_maps();
+  s.map_draft_at = take(builds_maps ? 128 : 0);
+  s.map_slots = builds_maps ? stages + 1 : 0;
+  if (is_block(p.scaling)) {
+    s.b.first_scale = s.a.rows;
+    s.scale_slots = stages * s.chunks + 4;
+    // An odd number of 8s puts the four slots of a run in different banks.
+    s.scale_slot_size = round_up(s.a.rows + s.b.rows / s.b.scale_span, 8) | 8;
+    s.scales_at = take(s.scale_slots * s.scale_slot_size * 4);
+    reach = std::max(reach, end + (slab_rows - s.left().rows) * 4);
+  }
+  for (EpilogueInput& input : s.inputs) {
+    if (along_right(s, input)) input.table_at = take(s.consumers * s.right().rows * 4);
+  }
+  s.ring_barriers_at = take(2 * stages * 8);
+  s.split_barriers_at = take(split > 1 ? 2 * warps * 8 : 0);
+  s.shared_bytes =
+      std::max(end, reach) + std::int64_t{s.choice.stages - stages} * s.chunks * s.chunk_bytes;
+}
+
+int most_stages(const Problem& p, KernelSpec s) {
+  const Choice& c = s.choice;
+  const int limit = shared_limit(c.blocks_wanted);
+  std::int64_t stages =
+      std::min(limit / (s.chunks * (s.a.rows + s.b.rows) * kChunkBytes), kMaxStages);
+  if (!c.persistent && c.stages == 0) {
+    stages = std::min(stages, std::max<std::int64_t>(ceil_div(p.k, c.tile.k * c.split_k), 1));
+  }
+  for (s.choice.stages = static_cast<int>(stages); s.choice.stages > 0; --s.choice.stages) {
+    lay_out_shared(p, s);
+    if (s.shared_bytes <= limit) break;
+  }
+  return s.choice.stages;
+}
+
+void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed) {
+  // ptxas needs some slack to meet a cap without spilling.
+  const auto fit = [&](int blocks) {
+    return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
+           registers_needed + 16 <= register_limit(s.threads, blocks);
+  };
+  while (s.producer_registers == 0 && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
+  if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
+
+  // Patches that leave at once should not wait for each other's buffers.
+  while (s.staging_buffers > 0 && s.staging_buffers < s.patches() - s.held_patches &&
+         s.shared_bytes + std::int64_t{s.consumers} * kPatchBytes <=
+             shared_limit(s.blocks_per_sm)) {
+    ++s.staging_buffers;
+    lay_out_shared(p, s);
+  }
+  // Overlap keeps a stage one step longer, and pays only when a step is long.
+  s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a != f32;
+}
+
+}  // namespace gemmsmith::hopper

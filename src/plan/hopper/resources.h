@@ -1,0 +1,22 @@
+// Gives a kernel its registers and shared memory. `make_spec` calls these in order.
+#pragma once
+
+#include "plan/hopper/spec.h"
+
+namespace gemmsmith::hopper {
+
+constexpr int kMaxStages = 64;
+
+/// Sets the register budgets and what depends on them, and returns what a consumer needs.
+int assign_registers(const Problem& problem, KernelSpec& spec);
+
+/// The stages that fit with `blocks_wanted` blocks on a multiprocessor, and that K can use.
+int most_stages(const Problem& problem, KernelSpec spec);
+
+/// Sets every offset, and `shared_bytes`.
+void lay_out_shared(const Problem& problem, KernelSpec& spec);
+
+/// Sets the blocks that share a multiprocessor, and spends the shared memory that they leave over.
+void share_multiprocessor(const Problem& problem, KernelSpec& spec, int registers_needed);
+
+}  // namespace gemmsmith::hopper

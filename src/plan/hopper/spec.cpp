@@ -1,0 +1,244 @@
+#include "plan/hopper/spec.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "core/math.h"
+#include "core/operand.h"
+#include "core/types.h"
+#include "plan/hopper/resources.h"
+
+namespace gemmsmith::hopper {
+namespace {
+
+constexpr int kMaxTileSide = 256;
+constexpr int kMaxClusterBlocks = 8;
+
+bool has_own_addresses(const Problem& p) {
+  return p.form == Form::pointers || p.form == Form::groups;
+}
+
+// Whether every row of an operand starts on 16 bytes if its first does. A stride that is M itself
+// gets the benefit of the doubt, since the launcher can fall back on the generic kernel.
+bool rows_are_aligned(const Problem& p, Role role) {
+  Sizes sizes = largest_sizes(p);
+  if (p.m.min != p.m.max || p.gather) sizes.a_rows = round_up(sizes.a_rows, 16);
+  const Operand x = operand(p, role, sizes);
+  const Strides strides = x.strides(p.inner_batch);
+  const std::int64_t leading = x.layout->transposed ? strides.column : strides.row;
+  const std::int64_t batch = p.batch.max > 1 ? strides.batch : 0;
+  return !x.empty() && (leading | batch | strides.inner) * size_of(x.type) % 16 == 0;
+}
+
+Load load_of(const Problem& p, const Choice& c, Role role, bool transposed) {
+  if (c.generic || (transposed && size_of(p.a) != 2)) return Load::unaligned;
+  if (has_own_addresses(p)) return c.tma ? Load::device_map_if_aligned : Load::unaligned;
+  if (!rows_are_aligned(p, role)) return Load::unaligned;
+  if (!c.tma || (role == Role::a && p.gather)) return Load::aligned;
+  if (role == Role::a && knob("A_THREADS")) return Load::aligned;
+  return c.device_maps ? Load::device_map : Load::host_map;
+}
+
+Side side_of(const Problem& p, const Choice& c, Role role) {
+  const bool is_a = role == Role::a;
+  Side side{.rows = is_a ? c.tile.m : c.tile.n,
+            .sharers = c.cluster_axis == (is_a ? Axis::n : Axis::m) ? c.cluster : 1,
+            .transposed = (is_a ? p.a_layout : p.b_layout).transposed};
+  side.load = load_of(p, c, role, side.transposed);
+  if (is_block(p.scaling)) {
+    side.scale_rows = !is_a && p.scaling == Scaling::block ? kScaleBlock : 1;
+    side.scale_span = std::gcd(side.rows, side.scale_rows);
+    side.scale_transposed =
+        p.form == Form::groups && (is_a ? p.scale_a_layout : p.scale_b_layout).transposed;
+  }
+  return side;
+}
+
+std::vector<EpilogueInput> inputs_of(const Problem& p) {
+  std::vector<EpilogueInput> inputs;
+  const auto scale = [&](TensorId id, Granularity granularity, Extent along) {
+    if (granularity == Granularity::tensor) inputs.push_back({id, f32, Extent::scalar});
+    if (granularity == Granularity::row) inputs.push_back({id, f32, along});
+  };
+  scale(kScaleA, granularity_a(p.scaling), Extent::m);
+  scale(kScaleB, granularity_b(p.scaling), Extent::n);
+  if (p.beta != 0) inputs.push_back({kC, p.d.value_or(p.a), Extent::matrix});
+  if (p.bias) inputs.push_back({kBias, *p.bias, Extent::n});
+  return inputs;
+}
+
+// Small matrices come in great numbers, so each instruction spent on finding one counts.
+Tile fixed_sizes(const Problem& p, const Choice& c) {
+  const bool batch = p.form == Form::strided || p.form == Form::pointers;
+  if (c.generic || !batch || std::max({p.m.max, p.n, p.k}) > kMaxTileSide) return {};
+  return {p.m.min == p.m.max ? static_cast<int>(p.m.max) : 0, static_cast<int>(p.n),
+          static_cast<int>(p.k)};
+}
+
+// Checks rules in order, and words only the refusal that comes closest.
+class Rules {
+ public:
+  explicit Rules(Refusal& closest) : closest_(closest) {}
+
+  template <class... Values>
+  bool require(bool holds, fmt::format_string<Values...> reason, Values&&... values) {
+    ++depth_;
+    if (!holds && depth_ > closest_.depth) {
+      closest_ = {depth_, fmt::format(reason, std::forward<Values>(values)...)};
+    }
+    return holds;
+  }
+
+ private:
+  Refusal& closest_;
+  int depth_ = 0;
+};
+
+bool tile_is_legal(const Problem& p, const Choice& c, Rules& rules) {
+  const auto [m, n, k] = c.tile;
+  const int chunk = kChunkBytes / size_of(p.a), right = c.swap ? m : n;
+  const auto whole_boxes = [&](const Layout& layout, int rows) {
+    return !layout.transposed || size_of(p.a) != 2 || rows % 64 == 0;
+  };
+  return rules.require(m % 8 == 0 && n % 8 == 0 && std::max(m, n) <= kMaxTileSide,
+                       "tile is {}x{}x{}, but its M and N must be multiples of 8, up to {}.", m, n,
+                       k, kMaxTileSide) &&
+         rules.require(k == chunk || k == 2 * chunk || k == 4 * chunk,
+                       "tile is {}x{}x{}, but for {} its K must be {}, {} or {}.", m, n, k,
+                       name(p.a), chunk, 2 * chunk, 4 * chunk) &&
+         rules.require(
+             whole_boxes(p.a_layout, m) && whole_boxes(p.b_layout, n),
+             "tile is {}x{}x{}, but along a transposed operand it must be a multiple of 64.", m, n,
+             k) &&
+         rules.require(
+             p.a != int8 || right <= 32 || right % 16 == 0,
+             "tile is {}x{}x{}, but for int8 its {} must be a multiple of 16, or at most 32.", m, n,
+             k, c.swap ? "M" : "N");
+}
+
+bool cluster_is_legal(const Problem& p, const Options& options, const KernelSpec& s, Rules& rules) {
+  const Choice& c = s.choice;
+  const Side& shared = c.cluster_axis == Axis::m ? s.b : s.a;
+  const std::int64_t steps = std::max<std::int64_t>(ceil_div(p.k, c.tile.k), 1);
+  const std::int64_t blocks = std::int64_t{c.cluster} * c.split_k;
+  return rules.require(blocks <= kMaxClusterBlocks,
+                       "cluster {} with split_k {} needs {} blocks in a cluster; sm_90a has {}. "
+                       "Lower one of them.",
+                       c.cluster, c.split_k, blocks, kMaxClusterBlocks) &&
+         rules.require(options.max_sms == 0 || blocks <= options.max_sms,
+                       "cluster {} with split_k {} needs {} multiprocessors, but max_sms is {}. "
+                       "Lower one of them.",
+                       c.cluster, c.split_k, blocks, options.max_sms) &&
+         rules.require(c.cluster == 1 || shared.load == Load::host_map || shared.builds_maps(),
+                       "cluster is {}, but only TMA can share loads, and it does not load {} here. "
+                       "Use cluster 1.",
+                       c.cluster, &shared == &s.a ? "A" : "B") &&
+         rules.require(c.split_k == 1 || p.form != Form::groups,
+                       "split_k is {}, but each group has its own K. Use split_k 1.", c.split_k) &&
+         rules.require(c.split_k == 1 || !options.batch_invariant,
+                       "split_k is {}, but batch_invariant needs one order of K for every M. Use "
+                       "split_k 1.",
+                       c.split_k) &&
+         rules.require(c.split_k <= steps,
+                       "split_k is {}, but K = {} has only {} steps of {}. Use split_k {} or less.",
+                       c.split_k, p.k, steps, c.tile.k, steps);
+}
+
+bool modes_are_legal(const Problem& p, const Options& options, const Choice& c, Rules& rules) {
+  return rules.require(c.tma || !c.device_maps,
+                       "device_maps is on, but tma is off. Turn on both, or neither.") &&
+         rules.require(!c.tma || c.device_maps || !has_own_addresses(p),
+                       "device_maps is off, but in form {} only the device knows the addresses. "
+                       "Turn it on, or turn tma off.",
+                       name(p.form)) &&
+         rules.require(c.persistent || options.max_sms == 0,
+                       "persistent is off, but only a persistent kernel can keep to max_sms {}. "
+                       "Turn it on.",
+                       options.max_sms);
+}
+
+KernelSpec divide_work(const Problem& p, const Choice& c) {
+  KernelSpec s{.choice = c,
+               .a = side_of(p, c, Role::a),
+               .b = side_of(p, c, Role::b),
+               .fixed = fixed_sizes(p, c),
+               .inputs = inputs_of(p)};
+  const int left = s.left().rows;
+  s.consumers = left > 64 ? 2 : 1;
+  s.slabs = left > 128 ? 2 : 1;
+  s.chunks = c.tile.k * size_of(p.a) / kChunkBytes;
+  s.skips_idle_slabs = s.consumers > 1 && !c.swap && c.split_k == 1;
+  // About 2048 rows of A stay in L2 while B streams past them.
+  s.band = std::max(2048 / s.span_m(), 1);
+  if (knob("BAND")) s.band = std::max(knob("BAND") / s.span_m(), 1);
+
+  const bool many_scales = is_block(p.scaling) && s.a.rows + s.b.rows / s.b.scale_span > 48;
+  s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
+
+  const bool few_results = c.swap && c.tile.m <= (knob("DIRECT") ? knob("DIRECT") : 16);
+  const bool staged = size_of(p.d.value_or(p.a)) == 2 && c.split_k == 1 && !few_results;
+  s.staging_buffers = staged ? std::min(s.patches(), 2) : 0;
+  s.tma_store =
+      staged && c.tma && !has_own_addresses(p) && !p.scatter && std::min(c.tile.m, c.tile.n) >= 64;
+  return s;
+}
+
+}  // namespace
+
+int knob(const char* name) {
+  static thread_local std::string key;
+  key = "GS_";
+  key += name;
+  static const bool enabled = std::getenv("GS_KNOBS") != nullptr;
+  const char* value = enabled ? std::getenv(key.c_str()) : nullptr;
+  return value ? std::atoi(value) : 0;
+}
+
+Schedule KernelSpec::schedule() const {
+  return {.tile = choice.tile,
+          .stages = choice.stages,
+          .cluster = choice.cluster,
+          .cluster_axis = choice.cluster_axis,
+          .split_k = choice.split_k,
+          .tma = choice.tma,
+          .persistent = choice.persistent,
+          .swap = choice.swap,
+          .device_maps = choice.device_maps};
+}
+
+std::optional<KernelSpec> make_spec(const Problem& problem, const Options& options,
+                                    const Choice& choice, Refusal& closest) {
+  Rules rules(closest);
+  if (!modes_are_legal(problem, options, choice, rules) || !tile_is_legal(problem, choice, rules)) {
+    return std::nullopt;
+  }
+  KernelSpec s = divide_work(problem, choice);
+  if (!cluster_is_legal(problem, options, s, rules)) return std::nullopt;
+
+  const auto [m, n, k] = choice.tile;
+  const int needed = assign_registers(problem, s);
+  if (!rules.require(needed <= s.registers,
+                     "tile {}x{}x{} needs about {} registers a thread; sm_90a has {} for it. Use a "
+                     "smaller tile.",
+                     m, n, k, needed, s.registers)) {
+    return std::nullopt;
+  }
+  const int most = most_stages(problem, s);
+  if (choice.stages == 0) s.choice.stages = std::max(most, 1);
+  lay_out_shared(problem, s);
+  if (!rules.require(s.shared_bytes <= kSharedPerBlock && s.choice.stages <= kMaxStages,
+                     "tile {}x{}x{} with {} stages needs {} B of shared memory; sm_90a has {}, for "
+                     "at most {} stages. Use {}a smaller tile.",
+                     m, n, k, s.choice.stages, fmt::group_digits(s.shared_bytes),
+                     fmt::group_digits(kSharedPerBlock), kMaxStages,
+                     most > 0 ? fmt::format("{} stages or ", most) : "")) {
+    return std::nullopt;
+  }
+  share_multiprocessor(problem, s, needed);
+  return s;
+}
+
+}  // namespace gemmsmith::hopper

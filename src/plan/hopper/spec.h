@@ -1,0 +1,123 @@
+// Everything about one Hopper kernel that follows from its schedule: the only copy of its
+// shared-memory offsets, register budgets and launch shape. The emitter and the launcher read it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/problem.h"
+#include "gemmsmith/schedule.h"
+#include "hopper/vocabulary.h"
+
+namespace gemmsmith::hopper {
+
+constexpr int kSharedPerBlock = 232448;
+/// K advances in chunks of this many bytes.
+constexpr int kChunkBytes = 128;
+
+/// A schedule with every field decided.
+struct Choice {
+  Tile tile{};
+  /// 0 for as many as fit, with `blocks_wanted` blocks on a multiprocessor.
+  int stages = 0, blocks_wanted = 1;
+  int cluster = 1;
+  Axis cluster_axis = Axis::m;
+  int split_k = 1;
+  bool tma = true, persistent = true, swap = false, device_maps = false;
+  /// Assumes nothing of the problem's sizes or of its operands' alignment.
+  bool generic = false;
+};
+
+/// A or B.
+struct Side {
+  int rows = 0;
+  /// The tile's offset within a chunk of a stage.
+  int at = 0;
+  /// The blocks of a cluster that use the same tile.
+  int sharers = 1;
+  Load load = Load::host_map;
+  bool transposed = false;
+  /// Block scales: the rows under one scale, and under one entry of a slot, and the first entry.
+  int scale_rows = 1, scale_span = 1, first_scale = 0;
+  bool scale_transposed = false;
+
+  [[nodiscard]] bool threads_may_load() const {
+    return load != Load::host_map && load != Load::device_map;
+  }
+  [[nodiscard]] bool builds_maps() const {
+    return load == Load::device_map || load == Load::device_map_if_aligned;
+  }
+  /// The launcher must see that the operand is aligned to 16 bytes.
+  [[nodiscard]] bool assumes_alignment() const {
+    return load != Load::unaligned && load != Load::device_map_if_aligned;
+  }
+};
+
+struct EpilogueInput {
+  TensorId id;
+  Type type;
+  Extent extent;
+  /// The offset of its table in shared memory, if it has one.
+  int table_at = 0;
+};
+
+struct KernelSpec {
+  Choice choice;
+  Side a, b;
+  /// Sizes that are compiled in, or 0.
+  Tile fixed{};
+
+  /// Consumer warpgroups, the 64-row slabs of each, and the chunks in a stage.
+  int consumers = 1, slabs = 1, chunks = 1;
+  /// Scratch accumulators for promotion; 0 if sums stay in the tensor core.
+  int scratch = 0;
+  /// A step's multiplies are issued before those of the step before have ended.
+  bool steps_overlap = false;
+  bool skips_idle_slabs = false;
+  /// Rows of tiles in one band of the tile order.
+  int band = 1;
+
+  std::vector<EpilogueInput> inputs;
+  /// 0 buffers means that results are stored straight from registers.
+  int staging_buffers = 0, held_patches = 0;
+  bool tma_store = false;
+
+  int producer_warps = 1, threads = 0, blocks_per_sm = 1;
+  /// `producer_registers` is 0 unless the two roles trade registers.
+  int registers = 0, producer_registers = 0;
+
+  int chunk_bytes = 0, staging_at = 0, partials_at = 0, map_draft_at = 0;
+  int scales_at = 0, scale_slots = 0, scale_slot_size = 0;
+  int ring_barriers_at = 0, split_barriers_at = 0;
+  std::int64_t shared_bytes = 0;
+  /// Pairs of tensor maps that each block keeps in the workspace.
+  int map_slots = 0;
+
+  /// The operands on the tensor core's 64-row side, and on its other.
+  [[nodiscard]] const Side& left() const { return choice.swap ? b : a; }
+  [[nodiscard]] const Side& right() const { return choice.swap ? a : b; }
+  [[nodiscard]] int cluster_blocks() const { return choice.cluster * choice.split_k; }
+  /// The rows and columns of D that one cluster takes.
+  [[nodiscard]] int span_m() const { return a.rows * b.sharers; }
+  [[nodiscard]] int span_n() const { return b.rows * a.sharers; }
+  /// Patches of 64 by 64 results in a warpgroup.
+  [[nodiscard]] int patches() const { return slabs * ((right().rows + 63) / 64); }
+  [[nodiscard]] Schedule schedule() const;
+};
+
+int knob(const char* name);
+
+/// Why a choice is illegal. Of several, the one with the greatest `depth` came closest.
+struct Refusal {
+  int depth = -1;
+  std::string reason;
+};
+
+/// Works out a choice's kernel. If it is illegal, `closest` keeps the deeper of its refusal and
+/// the one that it held.
+std::optional<KernelSpec> make_spec(const Problem& problem, const Options& options,
+                                    const Choice& choice, Refusal& closest);
+
+}  // namespace gemmsmith::hopper

@@ -1,0 +1,79 @@
+// Valid problems of every kind, for property tests of the planner and the emitter.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <random>
+#include <string>
+
+#include "core/types.h"
+#include "plan/hopper/spec.h"
+
+namespace gemmsmith::testing {
+
+class ProblemSource {
+ public:
+  explicit ProblemSource(std::uint64_t seed) : engine_(seed) {}
+
+  std::uint64_t below(std::uint64_t bound) { return engine_() % bound; }
+  bool one_in(std::uint64_t odds) { return below(odds) == 0; }
+  template <class T>
+  T any_of(std::initializer_list<T> values) {
+    return values.begin()[below(values.size())];
+  }
+
+  Problem problem() {
+    Problem p{.m = one_in(2) ? Range(size()) : up_to(size()), .n = size(), .k = size()};
+    p.a = any_of({bf16, bf16, f16, e4m3, e4m3, e4m3, e5m2, int8, tf32, f32});
+    if (is_fp8(p.a) && one_in(4)) p.b = any_of({e4m3, e5m2});
+    if (size_of(p.a) == 1) p.scaling = static_cast<Scaling>(below(7));
+    p.fast_accum = is_fp8(p.a) && !is_block(p.scaling) && one_in(3);
+    if (one_in(3)) {
+      p.d = any_of({f32, bf16, f16});
+      p.alpha = any_of({1.0F, 0.5F});
+      p.beta = any_of({0.0F, 0.0F, 2.0F});
+      if (one_in(2)) p.bias = any_of({f32, bf16, f16});
+    }
+    if (one_in(2)) p.form = static_cast<Form>(below(6));
+    if (p.form != Form::dense) p.batch = any_of<std::int64_t>({1, 3, 64});
+    p.gather = p.form == Form::experts && one_in(3);
+    p.scatter = p.form == Form::experts && one_in(3);
+    p.a_layout.transposed = p.form != Form::experts && one_in(6);
+    p.b_layout.transposed = one_in(6);
+    return validate(p);
+  }
+
+  Options options() {
+    Options options{.batch_invariant = one_in(6), .max_sms = one_in(6) ? any_of({1, 7, 100}) : 0};
+    if (one_in(5)) options.schedule.tma = false;
+    if (!options.schedule.tma && one_in(5)) options.schedule.device_maps = true;
+    return options;
+  }
+
+ private:
+  std::int64_t size() {
+    const auto any = static_cast<std::int64_t>(below(any_of({40, 300, 5000, 20000})));
+    return one_in(5) ? any : (any / 64 + 1) * 64;
+  }
+
+  std::mt19937_64 engine_;
+};
+
+inline std::string label(const Problem& p, const hopper::KernelSpec& s) {
+  const hopper::Choice& c = s.choice;
+  return fmt::format(
+      "{} {}x{}x{} {}>{} {} fast={:d} beta={} bias={:d} gather={:d} scatter={:d} "
+      "transposed={:d}{:d} | "
+      "{}x{}x{} stages={} cluster={} split={} swap={:d} persistent={:d} loads={},{} scratch={} "
+      "held={} "
+      "registers={}/{} blocks={}",
+      name(p.form), p.m.max, p.n, p.k, name(p.a), name(p.d.value_or(p.a)), name(p.scaling),
+      p.fast_accum, p.beta, p.bias.has_value(), p.gather, p.scatter, s.a.transposed, s.b.transposed,
+      c.tile.m, c.tile.n, c.tile.k, c.stages, c.cluster, c.split_k, c.swap, c.persistent,
+      static_cast<int>(s.a.load), static_cast<int>(s.b.load), s.scratch, s.held_patches,
+      s.registers, s.producer_registers, s.blocks_per_sm);
+}
+
+}  // namespace gemmsmith::testing
