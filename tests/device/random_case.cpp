@@ -168,8 +168,9 @@ class Generator {
     const bool side_by_side = random_.chance(0.3);
     const std::int64_t step = padded(side_by_side ? matrix.stored_length() : whole);
     if (two_levels) layout.inner_stride = step;
-    layout.batch_stride = step * p_.inner_batch;
-    if (side_by_side) layout.stride = step * p_.inner_batch * p_.batch.max;
+    const bool implied = two_levels && random_.chance(0.5);
+    if (!implied) layout.batch_stride = step * p_.inner_batch;
+    if (side_by_side) layout.stride = step * p_.inner_batch * (implied ? 1 : p_.batch.max);
   }
 
   void choose_layout(Role role, Layout& layout) {

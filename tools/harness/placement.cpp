@@ -49,7 +49,7 @@ Description describe(const Problem& p, Role role, const Sizes& s) {
 
 Matrix make_matrix(const Description& x, std::int64_t stride) {
   Matrix matrix{.rows = x.rows, .columns = x.columns, .transposed = x.layout.transposed};
-  matrix.stride = stride != 0 ? stride : matrix.stored_length();
+  matrix.stride = std::max(stride, matrix.stored_length());
   return matrix;
 }
 
@@ -65,7 +65,7 @@ void place_strided(Placement& placement, const Description& x, std::int64_t batc
       placement.inner_batch > 1 ? x.layout.inner_stride.value_or(whole) : 0;
   const std::int64_t inners = inner_stride != 0 ? placement.inner_batch : 1;
   const std::int64_t batch_stride =
-      x.layout.batch_stride.value_or(inner_stride != 0 ? inners * inner_stride : whole);
+      x.layout.batch_stride.value_or(std::max(inners * inner_stride, whole));
   const std::int64_t outers = batch_stride != 0 ? std::max<std::int64_t>(batch, 1) : 1;
 
   placement.inner_step = inners > 1 ? 1 : 0;

@@ -1,0 +1,218 @@
+// The checker must pass what is right and fail what is wrong. Nothing here runs a kernel.
+#include <algorithm>
+#include <cmath>
+
+#include "device/problems.h"
+#include "harness/check.h"
+#include "harness/random.h"
+#include "harness/sum.h"
+#include "support/catch.h"
+
+namespace gemmsmith::harness {
+namespace {
+
+using test::fp8;
+using test::in_form;
+
+Device& host() {
+  static const auto device = open_device("cpu");
+  return *device;
+}
+
+double rounded(Type type, double value) {
+  return decode(type, encode_all(type, {&value, 1}).data());
+}
+
+// Plays a kernel for a dense problem without scales, that takes element i of K `weight(i)` times.
+template <class Weight>
+void multiply(const Workload& workload, Weight weight) {
+  const Problem& p = workload.problem();
+  const auto a = decode_all(p.a, workload.read(Role::a));
+  const auto b = decode_all(p.a, workload.read(Role::b));
+  const std::int64_t stride = std::max(p.d_layout.stride, p.n);
+  for (std::int64_t row = 0; row < p.m.max; ++row) {
+    for (std::int64_t column = 0; column < p.n; ++column) {
+      double sum = 0;
+      for (std::int64_t i = 0; i < p.k; ++i) {
+        sum += weight(i) * a[row * p.k + i] * b[column * p.k + i];
+        if (p.d != int32) sum = static_cast<float>(sum);
+      }
+      encode(*p.d, sum, workload.address(Role::d) + (row * stride + column) * size_of(*p.d));
+    }
+  }
+}
+
+void multiply(const Workload& workload) {
+  multiply(workload, [](std::int64_t) { return 1; });
+}
+
+TEST_CASE("Every code of the narrow types survives decoding and encoding", "[harness]") {
+  for (const Type type : {bf16, f16, e4m3, e5m2, e4m3fnuz, int8}) {
+    int changed = 0;
+    for (std::uint32_t code = 0; code < 1U << (8 * size_of(type)); ++code) {
+      const double value = decode(type, reinterpret_cast<const std::byte*>(&code));
+      std::uint32_t again = 0;
+      encode(type, value, reinterpret_cast<std::byte*>(&again));
+      changed += std::isfinite(value) && again != code ? 1 : 0;
+    }
+    CAPTURE(name(type));
+    CHECK(changed == 0);
+  }
+}
+
+TEST_CASE("Each type has its published limits and rounds ties to even", "[harness]") {
+  CHECK(largest(f16) == 65504);
+  CHECK(largest(e4m3) == 448);
+  CHECK(largest(e5m2) == 57344);
+  CHECK(largest(e4m3fnuz) == 240);
+  CHECK(spacing(f16, 0) == 0x1p-24);
+  CHECK(spacing(e4m3, 0) == 0x1p-9);
+  CHECK(spacing(e4m3fnuz, 0) == 0x1p-10);
+  CHECK(rounded(bf16, 257) == 256);
+  CHECK(rounded(bf16, 259) == 260);
+  CHECK(rounded(f32, 0.1) == 0.1F);
+  CHECK(rounded(f16, 65519) == 65504);
+  CHECK(std::isinf(rounded(f16, 65520)));
+  CHECK(rounded(e4m3, -1e9) == -448);
+  CHECK(rounded(e4m3fnuz, -1e-9) == 0);
+  CHECK(rounded(int8, -200) == -128);
+  CHECK(std::isnan(rounded(e4m3fnuz, NAN)));
+}
+
+TEST_CASE("One element of K that is dropped or doubled fails the check", "[harness]") {
+  for (const Type type : {f32, tf32, bf16, f16, e4m3, e5m2, e4m3fnuz, int8}) {
+    CAPTURE(name(type));
+    const Workload workload(host(), {.m = 16, .n = 24, .k = 1024, .a = type});
+    multiply(workload);
+    CHECK(check(workload).ok());
+    for (const int times : {0, 2}) {
+      multiply(workload, [&](std::int64_t i) { return i == 1023 ? times : 1; });
+      CHECK(check(workload).wrong > 16 * 24 / 20);
+    }
+  }
+}
+
+TEST_CASE("The report places a wrong, a missing and a stray element", "[harness]") {
+  Workload workload(host(), {.m = 9, .n = 70, .k = 64, .d_layout = {.stride = 80}});
+  const auto element = [&](std::int64_t row, std::int64_t column) {
+    return workload.address(Role::d) + (row * 80 + column) * size_of(bf16);
+  };
+  CHECK(check(workload).unwritten == 9 * 70);
+
+  multiply(workload);
+  const double right = decode(bf16, element(7, 66));
+  encode(bf16, right + 2 * spacing(bf16, std::abs(right)), element(7, 66));
+  const Report report = check(workload);
+  CHECK(
+      report.summary().starts_with("1 of 630 wrong (0 unwritten, 0 NaN) in product 0, row 7, "
+                                   "column 66; worst [0, 7, 66]"));
+  CHECK(report.relative_error < 0x1p-8);
+
+  for (const std::int64_t offset : {-1, 70, 9 * 80}) {
+    workload.reset();
+    multiply(workload);
+    encode(bf16, NAN, element(0, offset));
+    const Report stray = check(workload, 1);
+    CHECK(stray.checked == 2 * 70);
+    CHECK_FALSE(stray.ok());
+    CHECK(stray.first_stray == offset);
+  }
+}
+
+TEST_CASE("Gaps and unused rows of the inputs hold NaN", "[harness]") {
+  Problem problem = in_form(fp8(Scaling::row, 4, 8, 16), Form::masked, 2);
+  problem.a_layout.stride = 32;
+  const Workload workload(host(), problem, {.tables = {.counts = {1, 3}}});
+  const auto numbers = [&](Type type, Role role) {
+    return std::ranges::count_if(decode_all(type, workload.download(role)),
+                                 [](double value) { return !std::isnan(value); });
+  };
+  CHECK(numbers(e4m3, Role::a) == 4 * 16);
+  CHECK(numbers(f32, Role::scale_a) == 4);
+  CHECK(numbers(bf16, Role::d) == 0);
+}
+
+TEST_CASE("The reference gives a result worked by hand", "[harness]") {
+  const auto values = [](Type type, std::vector<double> list) { return encode_all(type, list); };
+  Problem problem = in_form(fp8(Scaling::row, 2, 1, 2), Form::experts, 2);
+  problem.alpha = 2;
+  problem.beta = -1;
+  problem.bias = f16;
+  problem.gather = problem.scatter = true;
+  const Workload workload(host(), problem,
+                          {.tables = {.gather = {1, 1}, .scatter = {1, 0}},
+                           .values = {{Role::a, values(e4m3, {9, 9, 1, 2})},
+                                      {Role::b, values(e4m3, {3, 4, 5, 6})},
+                                      {Role::c, values(bf16, {10, 20})},
+                                      {Role::scale_a, values(f32, {9, 0.5})},
+                                      {Role::scale_b, values(f32, {3, 4})},
+                                      {Role::bias, values(f16, {100, 50})}}});
+  host().upload(workload.address(Role::d), values(bf16, {17 * 4 - 10 + 50, 11 * 3 - 20 + 100}));
+  const Report report = check(workload);
+  CHECK(report.checked == 2);
+  CHECK(report.relative_error == 0);
+  CHECK(report.ok());
+}
+
+// Hopper's FP8 tensor core: each step keeps 13 bits below its largest term's leading one.
+double add_truncating(double sum, std::span<const double> products) {
+  const auto truncate = [](double value, double top) {
+    const double unit = top == 0 ? 1 : std::ldexp(1.0, std::ilogb(top) - 13);
+    return std::trunc(value / unit) * unit;
+  };
+  for (; !products.empty(); products = products.subspan(32)) {
+    double top = std::abs(sum);
+    for (const double product : products.first(32)) top = std::max(top, std::abs(product));
+    sum = truncate(sum, top);
+    for (const double product : products.first(32)) sum += truncate(product, top);
+    sum = truncate(sum, std::abs(sum));
+  }
+  return sum;
+}
+
+TEST_CASE("The FP8 bounds hold for a truncating tensor core and are tight", "[harness]") {
+  const std::string data = GENERATE("normal", "positive", "outliers");
+  const int blocks = GENERATE(1, 8, 64);
+  CAPTURE(data, blocks);
+  double worst_promoted = 0, worst_fast = 0, mean_bound = 0;
+  const std::uint64_t trials = 2000 / blocks;
+  for (std::uint64_t trial = 0; trial < trials; ++trial) {
+    Sum sum;
+    double promoted = 0, fast = 0;
+    for (std::uint64_t i = 0; i < static_cast<std::uint64_t>(blocks); ++i) {
+      Bytes elements(256);
+      fill_normal(e4m3, elements, {trial, i});
+      std::vector<double> x = decode_all(e4m3, elements);
+      if (data == "outliers") x[0] *= 4096;
+      Block block{.terms = 128};
+      for (int j = 0; j < 128; ++j) {
+        x[j] = data == "positive" ? std::abs(x[j] * x[j + 128]) : x[j] * x[j + 128];
+        block.sum += x[j];
+        block.magnitude += std::abs(x[j]);
+        block.top = std::max(block.top, std::abs(x[j]));
+      }
+      x.resize(128);
+      sum.add(block);
+      promoted += add_truncating(0, x);
+      fast = add_truncating(fast, x);
+    }
+    const auto share = [&](double got, Arithmetic arithmetic) {
+      return std::abs(got - sum.value()) / sum.error(arithmetic);
+    };
+    worst_promoted = std::max(worst_promoted, share(promoted, Arithmetic::fp8_promoted));
+    mean_bound += sum.error(Arithmetic::fp8_promoted) / static_cast<double>(trials);
+    worst_fast = std::max(worst_fast, share(fast, Arithmetic::fp8_fast));
+  }
+  CHECK(worst_promoted < 0.25);
+  CHECK(worst_fast < 0.25);
+  // A tenth of normal products are larger than 1.6, so dropping one of 1024 is seen.
+  if (data == "normal" && blocks == 8) CHECK(mean_bound < 1.6);
+}
+
+TEST_CASE("Values of the wrong size are refused", "[harness]") {
+  CHECK_ERROR(Workload(host(), {.m = 2, .n = 2, .k = 2}, {.values = {{Role::a, Bytes(6)}}}),
+              Status::invalid_argument, "a has 3 elements", "takes 4");
+}
+
+}  // namespace
+}  // namespace gemmsmith::harness

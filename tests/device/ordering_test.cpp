@@ -1,0 +1,257 @@
+// Launches among other work: graphs, streams, and kernels that come before.
+#include <bit>
+
+#include "device/problems.h"
+#include "device/runner.h"
+#include "support/catch.h"
+
+namespace gemmsmith::test {
+namespace {
+
+// Lets the next kernel start, waits for 2 ms, and only then copies. `bytes` is a multiple of 4.
+constexpr const char* kCopyLate = R"(
+.version 7.8
+.target sm_90
+.address_size 64
+.visible .entry copy_late(.param .u64 to, .param .u64 from, .param .u64 bytes) {
+  .reg .u64 %to, %from, %bytes, %offset, %step, %address, %now, %deadline;
+  .reg .u32 %thread, %threads, %word;
+  .reg .pred %more;
+  griddepcontrol.launch_dependents;
+  mov.u64 %now, %globaltimer;
+  add.u64 %deadline, %now, 2000000;
+SLEEP:
+  nanosleep.u32 10000;
+  mov.u64 %now, %globaltimer;
+  setp.lt.u64 %more, %now, %deadline;
+  @%more bra SLEEP;
+  ld.param.u64 %to, [to];
+  ld.param.u64 %from, [from];
+  ld.param.u64 %bytes, [bytes];
+  mov.u32 %thread, %tid.x;
+  mov.u32 %threads, %ntid.x;
+  mul.wide.u32 %offset, %thread, 4;
+  mul.wide.u32 %step, %threads, 4;
+COPY:
+  setp.lt.u64 %more, %offset, %bytes;
+  @!%more ret;
+  add.u64 %address, %from, %offset;
+  ld.u32 %word, [%address];
+  add.u64 %address, %to, %offset;
+  st.u32 [%address], %word;
+  add.u64 %offset, %offset, %step;
+  bra COPY;
+}
+)";
+
+// Zeroes `memory`, and has the kernel before the product put it back at the last moment.
+void expect_right_when_late(const std::string& what, const void* memory, std::size_t size,
+                            const Gemm& gemm, Workload& workload) {
+  if (memory == nullptr) return;
+  INFO(what << " is written late");
+  workload.reset();
+  Bytes bytes(size);
+  device().download(bytes, memory);
+  const harness::Buffer saved = device().allocate(size);
+  device().upload(saved.get(), bytes);
+  const auto copy_late = gpu().load_kernel(
+      kCopyLate, "copy_late", 256,
+      {std::bit_cast<std::uint64_t>(memory), std::bit_cast<std::uint64_t>(saved.get()), size});
+  // A first launch may load its kernel, and wait for the device to do so.
+  run_watched("copy_late alone", copy_late);
+
+  device().fill(const_cast<void*>(memory), 0, size);
+  const Args args = workload.args(gemm);
+  run_watched(what + " written late", [&](Stream stream) {
+    copy_late(stream);
+    gemm.launch(args, stream);
+  });
+  expect_right(workload);
+}
+
+std::vector<Case> dependent_cases() {
+  std::vector<Case> cases;
+  for (const std::int64_t m : {8, 400}) {
+    Problem full = fp8(Scaling::row, m, 256, 512);
+    full.beta = 1;
+    full.bias = f32;
+    Problem routed = in_form(fp8(Scaling::block, m, 256, 512), Form::experts, 4);
+    for (const bool static_weights : {false, true}) {
+      cases.push_back({full, {.static_weights = static_weights}});
+      cases.push_back({fp8(Scaling::block, m, 256, 512), {.static_weights = static_weights}});
+    }
+    cases.push_back({routed, {.static_weights = true}});
+    routed.gather = routed.scatter = true;
+    cases.push_back({routed, {.static_weights = true}});
+    for (const Form form : {Form::masked, Form::groups, Form::pointers}) {
+      cases.push_back({in_form({.m = m, .n = 256, .k = 128}, form, 2), {.static_weights = true}});
+    }
+  }
+  cases.push_back({{.m = 100, .n = 256, .k = 512}, {.schedule = {.tma = false}}});
+  cases.push_back({in_form({.m = 16, .n = 16, .k = 16}, Form::strided, 300)});
+  return cases;
+}
+
+TEST_CASE("A dependent launch waits for what the kernel before it writes", "[gpu]") {
+  const std::vector<Case> cases = dependent_cases();
+  precompile(cases);
+  for (const Case& c : cases) {
+    const std::string label = describe_planned(c);
+    const Gemm gemm = compile(c);
+    Workload workload = make_workload(c);
+    expect_right(gemm, workload);
+    const auto late = [&](std::string_view name, const void* memory, std::size_t size) {
+      expect_right_when_late(label + ": " + std::string(name), memory, size, gemm, workload);
+    };
+    for (const Role role : harness::kRoles) {
+      if (!uses(c.problem, role) || (role == Role::b && c.options.static_weights)) continue;
+      late(name(role), workload.memory(role).data(), workload.memory(role).size());
+    }
+    const Args& args = workload.args();
+    const std::int64_t m = c.problem.m.max, batch = c.problem.batch.max;
+    late("ends", args.ends, batch * sizeof *args.ends);
+    late("counts", args.counts, batch * sizeof *args.counts);
+    late("groups", args.groups, batch * sizeof *args.groups);
+    late("gather", args.gather.index, m * sizeof *args.gather.index);
+    late("scatter", args.scatter.index, m * sizeof *args.scatter.index);
+    if (c.problem.form == Form::pointers) late("pointers to A", args.a, batch * sizeof(void*));
+  }
+}
+
+// Square layers that keep the size of their values, with few rows and with many.
+std::vector<Case> layers() {
+  std::vector<Case> cases;
+  const std::int64_t side = on_gpu() ? 4096 : 256;
+  for (const std::int64_t m : {4, 64, 1000}) {
+    const float alpha = 1 / std::sqrt(static_cast<float>(side));
+    cases.push_back({{.m = m, .n = side, .k = side, .alpha = alpha}, {.static_weights = true}});
+  }
+  return cases;
+}
+
+TEST_CASE("In a chain each product reads what the one before it wrote") {
+  precompile(layers());
+  for (const Case& c : layers()) {
+    const std::string label = describe_planned(c);
+    INFO(label);
+    const Gemm gemm = compile(c);
+    Workload workload = make_workload(c);
+    expect_right(gemm, workload);
+    const Bytes input = workload.read(Role::a);
+    const Args forth = workload.args(gemm);
+    Args back = forth;
+    back.a = forth.d;
+    back.d = workload.address(Role::a);
+
+    const auto chain = [&](bool wait) -> harness::Work {
+      return [&, wait](Stream stream) {
+        for (int layer = 0; layer < 9; ++layer) {
+          gemm.launch(layer % 2 == 0 ? forth : back, stream);
+          if (wait) device().synchronize();
+        }
+      };
+    };
+    const auto result_of = [&](const harness::Work& work) {
+      workload.write(Role::a, input);
+      workload.reset();
+      run_watched("a chain of " + label, work);
+      return workload.read(Role::d);
+    };
+    const Bytes one_by_one = result_of(chain(true));
+    CHECK((result_of(chain(false)) == one_by_one));
+    CHECK((result_of(device().capture(chain(false))) == one_by_one));
+    // The last layer's input is still in A.
+    workload.write(Role::a, workload.read(Role::a));
+    expect_right(workload);
+    CHECK(std::isfinite(check_result(workload).worst.want));
+  }
+}
+
+TEST_CASE("A product may overwrite the input of the one before it") {
+  for (Case slow : layers()) {
+    // The first leaves room for the second, which is done long before it unless it waits.
+    slow.options.max_sms = on_gpu() ? 16 : 0;
+    Case quick = slow;
+    quick.problem.k = 64;
+    precompile({slow, quick});
+    const Gemm first = compile(slow), second = compile(quick);
+    Workload reader = make_workload(slow), writer = make_workload(quick);
+    expect_right(second, writer);
+
+    const Args reading = reader.args(first);
+    Args overwriting = writer.args(second);
+    overwriting.d = reader.address(Role::a);
+    const auto both = device().capture([&](Stream stream) {
+      first.launch(reading, stream);
+      second.launch(overwriting, stream);
+    });
+    run_watched("overwriting the input of " + describe_planned(slow), both);
+    expect_right(reader);
+    CHECK((reader.read(Role::a) == writer.read(Role::d)));
+  }
+}
+
+std::vector<Case> split_cases() {
+  std::vector<Case> cases;
+  for (const int parts : {4, 8}) {
+    cases.push_back({{.m = 4, .n = 384, .k = 7168}, split_k(parts)});
+    cases.push_back({fp8(Scaling::block, 4, 384, 7168), split_k(parts)});
+  }
+  return cases;
+}
+
+int repeats() { return on_gpu() && !settings().sanitize ? 1000 : 20; }
+
+TEST_CASE("Each replay of a split of K gives the first one's bits") {
+  precompile(split_cases());
+  for (const Case& c : split_cases()) {
+    const std::string label = describe_planned(c);
+    INFO(label);
+    const Gemm gemm = compile(c);
+    Workload workload = make_workload(c);
+    expect_right(gemm, workload);
+    const Bytes first = workload.read(Role::d);
+    const Args args = workload.args(gemm);
+    const auto replay = device().capture([&](Stream stream) { gemm.launch(args, stream); });
+
+    // Runs of growing length, so that replays both follow a pause and follow each other.
+    for (int done = 0, run = 1; done < repeats(); done += run++) {
+      workload.reset();
+      run_watched("replays of " + label, [&](Stream stream) {
+        for (int i = 0; i < run; ++i) replay(stream);
+      });
+      REQUIRE((workload.read(Role::d) == first));
+    }
+  }
+}
+
+TEST_CASE("Two streams may run one split of K at once") {
+  precompile(split_cases());
+  for (Case c : split_cases()) {
+    const Gemm gemm = compile(c);
+    Workload one = make_workload(c);
+    ++c.setup.seed;
+    Workload two = make_workload(c);
+    expect_right(gemm, one);
+    expect_right(gemm, two);
+    const Bytes first_one = one.read(Role::d), first_two = two.read(Role::d);
+    const Args args_one = one.args(gemm), args_two = two.args(gemm);
+    const harness::OwnedStream other = device().create_stream();
+
+    for (int round = 0; round < repeats() / 20; ++round) {
+      one.reset();
+      two.reset();
+      run_watched("two streams of " + describe(c), [&](Stream stream) {
+        for (int i = 0; i < 20; ++i) {
+          gemm.launch(args_one, stream);
+          gemm.launch(args_two, other.get());
+        }
+      });
+      REQUIRE((one.read(Role::d) == first_one));
+      REQUIRE((two.read(Role::d) == first_two));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

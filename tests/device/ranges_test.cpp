@@ -1,0 +1,85 @@
+// One compiled problem over many values of M.
+#include <algorithm>
+
+#include "device/problems.h"
+#include "device/runner.h"
+#include "support/catch.h"
+
+namespace gemmsmith::test {
+namespace {
+
+std::int64_t kernels_seen() {
+  const Counters counters = context().counters();
+  return counters.compiled + counters.cached;
+}
+
+std::vector<Range> served_ranges(const std::vector<Kernel>& plan) {
+  std::vector<Range> ranges;
+  for (const Kernel& kernel : plan) {
+    ranges.insert(ranges.end(), kernel.serves.begin(), kernel.serves.end());
+  }
+  std::ranges::sort(ranges, {}, &Range::min);
+  return ranges;
+}
+
+void expect_right_at_every_border(const Problem& problem) {
+  const std::vector<Kernel> plan = context().plan(problem);
+  const auto generic = std::ranges::count_if(plan, [](auto& k) { return k.serves.empty(); });
+  CHECK(generic <= 1);
+  CHECK(std::ssize(plan) - generic <= 24);
+
+  const Gemm gemm = compile({problem});
+  const std::int64_t seen = kernels_seen();
+  std::int64_t next = 1;
+  for (const Range range : served_ranges(plan)) {
+    CHECK(std::max<std::int64_t>(range.min, 1) == next);
+    for (const std::int64_t m : {next, range.max}) expect_right(gemm, {problem, {}, {.m = m}});
+    next = range.max + 1;
+  }
+  CHECK(next == problem.m.max + 1);
+  expect_right(gemm, {problem, {}, {.m = 77, .misalign = {{Role::b, 1}}}});
+  CHECK(kernels_seen() == seen);
+}
+
+TEST_CASE("A few bf16 kernels serve every M up to 16384") {
+  expect_right_at_every_border({.m = up_to(16384), .n = on_gpu() ? 1280 : 96, .k = 1024});
+}
+
+TEST_CASE("A few block FP8 kernels serve every M up to 16384") {
+  expect_right_at_every_border(fp8(Scaling::block, up_to(16384), on_gpu() ? 1280 : 96, 2048));
+}
+
+Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of) {
+  return {matrix.end() - std::ssize(matrix) / of * rows, matrix.end()};
+}
+
+TEST_CASE("With batch_invariant a row's bits depend on neither M nor its place") {
+  constexpr std::int64_t kMost = 1000;
+  std::vector<Case> cases;
+  for (Problem problem : each_kind(up_to(kMost), 2048, 2048)) {
+    // Rounding to bf16 would hide most changes in the order of a sum.
+    problem.d = f32;
+    cases.push_back({problem, {.batch_invariant = true}});
+  }
+  precompile(cases);
+  for (Case c : cases) {
+    const Gemm gemm = compile(c);
+    Workload all = make_workload(c);
+    expect_right(gemm, all);
+    for (const std::int64_t m : {1, 2, 17, 128, 129, 999}) {
+      c.setup.m = m;
+      for (const Role role : {Role::a, Role::scale_a}) {
+        if (uses(c.problem, role)) c.setup.values[role] = last_rows(all.read(role), m, kMost);
+      }
+      const std::string label = describe_planned(c);
+      INFO(label);
+      Workload some = make_workload(c);
+      const Args args = some.args(gemm);
+      run_watched(label, [&](Stream stream) { gemm.launch(args, stream); });
+      CHECK((some.read(Role::d) == last_rows(all.read(Role::d), m, kMost)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gemmsmith::test
