@@ -57,7 +57,8 @@ TEST_CASE("A partial tile counts its scale blocks", "[sanitize]") {
 TEST_CASE("Each split of K uses its own scales") {
   Case c = ones(256, 256, {1, 2, 4, 8}, {1, 2, 4, 8});
   c.options = split_k(2);
-  CHECK(distinct_results(c) == std::set<double>{10880});
+  const std::set<double> results = distinct_results(c);
+  CHECK(results == std::set<double>{10880});
 }
 
 TEST_CASE("No split of K cuts a scale block", "[sanitize]") {
@@ -147,7 +148,8 @@ TEST_CASE("The largest int8 sum is exact") {
   const Bytes lowest = repeated(int8, 3 * kLongest, {-128});
   const Case c{.problem = {.m = 3, .n = 3, .k = kLongest, .a = int8},
                .setup = {.values = {{Role::a, lowest}, {Role::b, lowest}}}};
-  CHECK(decode_all(int32, checked_result(c)) == std::vector<double>(9, 128 * 128 * kLongest));
+  const Bytes result = checked_result(c);
+  CHECK(decode_all(int32, result) == std::vector<double>(9, 128 * 128 * kLongest));
 }
 
 TEST_CASE("Offsets into D pass 32 bits", "[gpu]") {
