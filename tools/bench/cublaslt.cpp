@@ -1,0 +1,219 @@
+#include <array>
+
+#include "bench/nvidia.h"
+#include "bench/peers.h"
+#include "core/math.h"
+
+namespace gemmsmith::bench {
+namespace {
+
+constexpr int kCandidates = 8;
+
+// cublasLtMatmulDescAttributes_t. What it calls A is the first operand.
+constexpr int kFirstOperation = 3, kSecondOperation = 4, kEpilogue = 7, kBias = 8,
+              kBiasBatchStride = 10, kFirstScale = 17, kSecondScale = 18, kFastAccum = 25,
+              kBiasType = 26, kFirstScaleMode = 31, kSecondScaleMode = 32;
+constexpr std::uint32_t kEpilogueBias = 4;
+// cublasLtMatmulMatrixScale_t
+constexpr std::int32_t kScalePerRow = 3, kScale1x128 = 4, kScale128x128 = 5;
+// cublasLtMatrixLayoutAttribute_t and cublasLtMatmulPreferenceAttributes_t
+constexpr int kBatchCount = 5, kBatchStride = 6, kMaxWorkspace = 1;
+
+// cublasLtMatmulHeuristicResult_t, which starts with the algorithm.
+struct Candidate {
+  std::array<std::uint64_t, 8> algorithm;
+  std::size_t workspace_bytes;
+  int status;
+  float waves;
+  std::array<int, 4> reserved;
+};
+
+using Setter = Function<Handle, int, const void*, std::size_t>;
+
+struct Library {
+  Library() { create(&handle); }
+
+  SharedLibrary file = open_toolkit_library("cublasLt");
+  StatusText* text = symbol<StatusText>(file, "cublasLtGetStatusString");
+  std::size_t version = symbol<std::size_t()>(file, "cublasLtGetVersion")();
+  Function<Handle*> create{file, "cublasLtCreate", text};
+
+  Function<Handle*, int, int> create_operation{file, "cublasLtMatmulDescCreate", text};
+  Setter set_operation{file, "cublasLtMatmulDescSetAttribute", text};
+  Function<Handle> destroy_operation{file, "cublasLtMatmulDescDestroy"};
+
+  Function<Handle*, int, std::uint64_t, std::uint64_t, std::int64_t> create_layout{
+      file, "cublasLtMatrixLayoutCreate", text};
+  Setter set_layout{file, "cublasLtMatrixLayoutSetAttribute", text};
+  Function<Handle> destroy_layout{file, "cublasLtMatrixLayoutDestroy"};
+
+  Function<Handle*> create_preference{file, "cublasLtMatmulPreferenceCreate", text};
+  Setter set_preference{file, "cublasLtMatmulPreferenceSetAttribute", text};
+  Function<Handle> destroy_preference{file, "cublasLtMatmulPreferenceDestroy"};
+
+  Function<Handle, Handle, Handle, Handle, Handle, Handle, Handle, int, Candidate*, int*> heuristic{
+      file, "cublasLtMatmulAlgoGetHeuristic", text};
+  Function<Handle, Handle, const void*, const void*, Handle, const void*, Handle, const void*,
+           const void*, Handle, void*, Handle, const void*, void*, std::size_t, Stream>
+      matmul{file, "cublasLtMatmul", text};
+
+  Handle handle = nullptr;
+};
+
+const Library& library() {
+  static const Library functions;
+  return functions;
+}
+
+template <class T>
+void set(const Setter& setter, const std::shared_ptr<void>& object, int attribute, T value) {
+  setter(object.get(), attribute, &value, sizeof value);
+}
+
+// Its block scales are column-major for 1x128 and padded to fours for 128x128, and M is in fours.
+Problem as_it_needs(const harness::Workload& workload) {
+  Problem p = workload.problem();
+  if (p.a == int8 && p.d != int32) fail(Status::unsupported, "it multiplies int8 only into int32");
+  if (!harness::has_block_scales(p.scaling)) return p;
+  p.m = round_up(workload.setup().m.value_or(0), 4);
+  p.scale_a_layout = p.scale_b_layout = {.transposed = true};
+  if (p.scaling == Scaling::block) {
+    p.scale_b_layout = {.stride = round_up(ceil_div(p.k, harness::kScaleBlock), 4)};
+  }
+  return p;
+}
+
+class Matmul {
+ public:
+  explicit Matmul(const harness::Workload& workload)
+      : workload_(workload),
+        p_(workload.problem()),
+        alpha_(scalar_bits(p_.a, p_.alpha)),
+        beta_(scalar_bits(p_.a, p_.beta)),
+        a_(layout(Role::a)),
+        b_(layout(Role::b)),
+        c_(layout(p_.beta != 0 ? Role::c : Role::d)),
+        d_(layout(Role::d)),
+        workspace_(workload.device().allocate(kPeerWorkspaceBytes)) {
+    Handle operation = nullptr;
+    lt_.create_operation(&operation, compute_type(p_.a), data_type(p_.a == int8 ? int32 : f32));
+    operation_ = lt_.destroy_operation.own(operation);
+    describe(kFirstOperation, first_operation(p_));
+    describe(kSecondOperation, second_operation(p_));
+    if (p_.fast_accum) describe(kFastAccum, std::int8_t{1});
+    describe_scale(kFirstScaleMode, Role::scale_b);
+    describe_scale(kSecondScaleMode, Role::scale_a);
+    if (p_.bias) {
+      describe(kEpilogue, kEpilogueBias);
+      describe(kBiasType, data_type(*p_.bias));
+      if (workload.products() > 1) describe(kBiasBatchStride, batch_stride(Role::bias));
+    }
+    point_at(workload.args());
+  }
+
+  [[nodiscard]] std::vector<Candidate> candidates() const {
+    Handle handle = nullptr;
+    lt_.create_preference(&handle);
+    const auto preference = lt_.destroy_preference.own(handle);
+    set(lt_.set_preference, preference, kMaxWorkspace, kPeerWorkspaceBytes);
+    std::vector<Candidate> found(kCandidates);
+    int count = 0;
+    try {
+      lt_.heuristic(lt_.handle, operation_.get(), b_.get(), a_.get(), c_.get(), d_.get(), handle,
+                    kCandidates, found.data(), &count);
+    } catch (const Error& error) {
+      no_algorithm(error.what());
+    }
+    if (count == 0) no_algorithm("its heuristic offers none");
+    found.resize(count);
+    return found;
+  }
+
+  void launch(const Candidate& candidate, const Args& args, Stream stream) const {
+    point_at(args);
+    lt_.matmul(lt_.handle, operation_.get(), &alpha_, args.b, b_.get(), args.a, a_.get(), &beta_,
+               args.c != nullptr ? args.c : args.d, c_.get(), args.d, d_.get(),
+               &candidate.algorithm, workspace_.get(), kPeerWorkspaceBytes, stream);
+  }
+
+ private:
+  [[noreturn]] void no_algorithm(std::string_view why) const {
+    fail(Status::unsupported, "no algorithm: {}.{}", why,
+         size_of(p_.a) == 1 ? " Its 8-bit kernels need untransposed inputs, with rows of a "
+                              "multiple of 16 bytes."
+                            : "");
+  }
+
+  template <class T>
+  void describe(int attribute, T value) const {
+    set(lt_.set_operation, operation_, attribute, value);
+  }
+
+  // One scale for the whole tensor is the default, and older versions know no other.
+  void describe_scale(int attribute, Role scale) const {
+    const std::int64_t rows = harness::rows_per_scale(p_.scaling, scale);
+    if (rows == 0) return;
+    const std::int32_t block = rows == 1 ? kScale1x128 : kScale128x128;
+    describe(attribute, harness::has_block_scales(p_.scaling) ? block : kScalePerRow);
+  }
+
+  void point_at(const Args& args) const {
+    if (p_.bias) describe(kBias, args.bias);
+    if (p_.scaling == Scaling::none) return;
+    describe(kFirstScale, args.scale_b);
+    describe(kSecondScale, args.scale_a);
+  }
+
+  [[nodiscard]] std::int64_t batch_stride(Role role) const {
+    const harness::Placement& placement = workload_.placement(role);
+    return placement.of(1).offset - placement.of(0).offset;
+  }
+
+  // Our stored rows are its columns.
+  [[nodiscard]] std::shared_ptr<void> layout(Role role) const {
+    const harness::Placement& placement = workload_.placement(role);
+    const harness::Matrix& matrix = placement.of(0);
+    Handle handle = nullptr;
+    lt_.create_layout(&handle, data_type(placement.type), matrix.stored_length(),
+                      matrix.stored_rows(), matrix.stride);
+    auto layout = lt_.destroy_layout.own(handle);
+    if (workload_.products() > 1) {
+      set(lt_.set_layout, layout, kBatchCount, static_cast<std::int32_t>(workload_.products()));
+      set(lt_.set_layout, layout, kBatchStride, batch_stride(role));
+    }
+    return layout;
+  }
+
+  const Library& lt_ = library();
+  const harness::Workload& workload_;
+  const Problem& p_;
+  std::int32_t alpha_, beta_;
+  std::shared_ptr<void> a_, b_, c_, d_, operation_;
+  harness::Buffer workspace_;
+};
+
+std::vector<Variant> variants(const Inputs& given) {
+  const std::size_t version = library().version;
+  const Inputs inputs = restated(given, as_it_needs(given->workload()));
+  const auto matmul = std::make_shared<Matmul>(inputs->workload());
+  const std::vector<Candidate> candidates = matmul->candidates();
+  std::vector<Variant> variants;
+  for (const Candidate& candidate : candidates) {
+    const auto launch = [=](std::size_t set, Stream stream) {
+      matmul->launch(candidate, inputs->args(set), stream);
+    };
+    variants.push_back(
+        {inputs, launch,
+         fmt::format("version {}.{}.{}, algorithm {} of {}", version / 10000, version / 100 % 100,
+                     version % 100, variants.size() + 1, candidates.size())});
+  }
+  return variants;
+}
+
+}  // namespace
+
+Contender cublaslt(const Inputs& inputs) {
+  return {"cuBLASLt", [inputs] { return variants(inputs); }, true};
+}
+
+}  // namespace gemmsmith::bench

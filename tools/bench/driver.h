@@ -1,0 +1,24 @@
+// What timing needs of a device beyond the harness. On a GPU, a context must be current.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "harness/device.h"
+
+namespace gemmsmith::bench {
+
+/// Within the device. `Device::synchronize` waits for it.
+void copy(harness::Device& device, void* to, const void* from, std::size_t bytes);
+
+/// Puts the part with this index on this stream.
+using Part = std::function<void(int, Stream)>;
+
+/// Returns what gives each of `count` parts a stream of its own. They start after the work that is
+/// on the caller's stream, and it waits for them all. It may be captured.
+std::function<void(const Part&, Stream)> fan_out(harness::Device& gpu, int count);
+
+/// One `cuLaunchKernel` of an empty kernel with no arguments, on a grid that fills an H100.
+harness::Work empty_launch();
+
+}  // namespace gemmsmith::bench

@@ -1,0 +1,55 @@
+#include "bench/nvidia.h"
+
+#include <bit>
+#include <cstdlib>
+#include <vector>
+
+namespace gemmsmith::bench {
+
+SharedLibrary open_toolkit_library(const std::string& name) {
+  std::vector<std::string> folders{"", "/usr/local/cuda/lib64/"};
+  if (const char* home = std::getenv("CUDA_HOME")) {
+    folders.insert(folders.begin() + 1, fmt::format("{}/lib64/", home));
+  }
+  std::vector<std::string> names;
+  for (const int major : {13, 12}) {
+    for (const std::string& folder : folders) {
+      names.push_back(fmt::format("{}lib{}.so.{}", folder, name, major));
+    }
+  }
+  return {names, "Install cuBLAS, and add its folder to LD_LIBRARY_PATH."};
+}
+
+int data_type(Type type) {
+  switch (type) {
+    case f32:
+    case tf32:
+      return 0;
+    case f16:
+      return 2;
+    case int8:
+      return 3;
+    case int32:
+      return 10;
+    case bf16:
+      return 14;
+    case e4m3:
+      return 28;
+    case e5m2:
+      return 29;
+    default:
+      fail(Status::unsupported, "it has no {}", name(type));
+  }
+}
+
+int compute_type(Type type) {
+  constexpr int k32F = 68, k32I = 72, k32FFastTf32 = 77;
+  if (type == int8) return k32I;
+  return type == tf32 ? k32FFastTf32 : k32F;
+}
+
+std::int32_t scalar_bits(Type input, float value) {
+  return input == int8 ? static_cast<std::int32_t>(value) : std::bit_cast<std::int32_t>(value);
+}
+
+}  // namespace gemmsmith::bench
