@@ -1,0 +1,40 @@
+// The commands. Each is one file in commands/.
+#pragma once
+
+#include <array>
+
+#include "cli/flags.h"
+
+namespace gemmsmith::cli {
+
+struct Report;
+
+/// The flags of a command, besides --target, --cache-dir and --json. All but the first take a
+/// problem.
+enum class Takes { nothing, problem, run_flags, bench_flags };
+
+struct Command {
+  const char* name;
+  const char* summary;
+  Takes takes;
+  void (*run)(const Flags& flags, Report& report);
+};
+
+void info_command(const Flags& flags, Report& report);
+void explain_command(const Flags& flags, Report& report);
+void emit_command(const Flags& flags, Report& report);
+void run_command(const Flags& flags, Report& report);
+void bench_command(const Flags& flags, Report& report);
+
+inline constexpr auto kCommands = std::to_array<Command>({
+    {"info", "Show the devices, compilers and cache found, and why not", Takes::nothing,
+     info_command},
+    {"explain", "Show the chosen schedule, its resources, and why", Takes::problem,
+     explain_command},
+    {"emit", "Print the kernel as one source file", Takes::problem, emit_command},
+    {"run", "Compile and launch; with --check, compare with a reference", Takes::run_flags,
+     run_command},
+    {"bench", "Time it beside the vendor's library", Takes::bench_flags, bench_command},
+});
+
+}  // namespace gemmsmith::cli

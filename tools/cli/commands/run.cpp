@@ -1,0 +1,88 @@
+#include <system_error>
+
+#include "cli/command.h"
+#include "cli/file.h"
+#include "cli/job.h"
+#include "cli/report.h"
+#include "cli/shapes.h"
+#include "core/fail.h"
+#include "harness/check.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+void require_safe_output(const std::filesystem::path& out, const Job& job) {
+  for (const auto& [role, input] : job.inputs) {
+    std::error_code error;
+    if (std::filesystem::equivalent(out, input.path, error)) {
+      reject("--out would replace {}, which {} reads. Name another file.", out.string(),
+             input.flag);
+    }
+  }
+  // Finds a path that cannot be written before the work is done, not after.
+  const AtomicFile trial(out);
+}
+
+void write_result(const std::filesystem::path& out, const Job& job,
+                  const harness::Workload& workload, Report& report) {
+  const harness::Bytes bytes = workload.read(Role::d);
+  const Tensor d{dtype_of(workload.placement(Role::d).type), result_shape(job), bytes};
+  write_safetensors(out, {{"d", d}});
+  report.line("wrote", fmt::format("{}: d, {} {}", out.string(), d.dtype, to_string(d.shape)));
+  report.json["out"] = out.string();
+}
+
+void check_result(const harness::Workload& workload, Report& report) {
+  const harness::Report check = harness::check(workload);
+  const harness::Element& worst = check.worst;
+  report.line("check",
+              fmt::format("{}: {} elements against FP64, relative error {:.2g}",
+                          check.ok() ? "passed" : "FAILED", check.checked, check.relative_error));
+  if (check.worst_share > 0) {
+    report.line(
+        "worst",
+        fmt::format("d[{}, {}]{} is {:.9g} for {:.9g}: {:.0f}% of its bound, {:.2g}", worst.row,
+                    worst.column,
+                    workload.products() > 1 ? fmt::format(" of product {}", worst.product) : "",
+                    worst.got, worst.want, 100 * check.worst_share, worst.bound));
+  }
+  report.json["check"] = {{"passed", check.ok()},
+                          {"checked", check.checked},
+                          {"wrong", check.wrong},
+                          {"relative_error", check.relative_error},
+                          {"worst",
+                           {{"product", worst.product},
+                            {"row", worst.row},
+                            {"column", worst.column},
+                            {"got", worst.got},
+                            {"want", worst.want},
+                            {"bound", worst.bound}}}};
+  if (!check.ok()) fail(Status::runtime_failed, "the result is wrong: {}", check.summary());
+}
+
+}  // namespace
+
+void run_command(const Flags& flags, Report& report) {
+  const Job job = make_job(flags);
+  if (flags.out) require_safe_output(*flags.out, job);
+  harness::Setup setup = make_setup(flags, job, job.m.front());
+
+  const Context context(flags.context);
+  const std::vector<Kernel> plan = context.plan(job.problem, flags.options);
+  const auto device = harness::open_device(context.target());
+  const Gemm gemm = context.compile(job.problem, flags.options);
+  report.add_problem(context, job.problem);
+  if (const Kernel* kernel = kernel_for(plan, setup)) {
+    report.line("schedule", to_flags(kernel->schedule));
+    report.json["schedule"] = to_json(kernel->schedule);
+  }
+  report.add_counters(context.counters());
+
+  harness::Workload workload(*device, job.problem, std::move(setup));
+  gemm.launch(workload.args(gemm));
+  device->synchronize();
+  if (flags.check) check_result(workload, report);
+  if (flags.out) write_result(*flags.out, job, workload, report);
+}
+
+}  // namespace gemmsmith::cli

@@ -1,0 +1,197 @@
+// The only file that includes CLI11.
+#include "cli/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <utility>
+
+#include "cli/command.h"
+#include "cli/values.h"
+#include "core/fail.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+// Flags under one heading of a command's help.
+class Section {
+ public:
+  Section(CLI::App& app, const char* heading) : app_(app), heading_(heading) {}
+
+  CLI::Option* custom(const char* flag, const char* form, const char* help,
+                      const std::function<void(const std::string&)>& take) {
+    return app_.add_option_function<std::string>(flag, take, help)
+        ->type_name(form)
+        ->group(heading_);
+  }
+
+  template <class T>
+  CLI::Option* value(const char* flag, const char* form, T& target, const char* help) {
+    return custom(flag, form, help,
+                  [flag, &target](const std::string& text) { parse(flag, text, target); });
+  }
+
+  // Of --x and --no-x, the last one given holds.
+  template <class Bool>
+  CLI::Option* toggle(const char* flags, Bool& target, const char* help) {
+    const auto take = [&target](std::int64_t count) { target = count > 0; };
+    return app_.add_flag_function(flags, take, help)->take_last()->group(heading_);
+  }
+
+  // A list, such as "a=384,d=512". The flag may be repeated.
+  void list(const char* flag, const char* form, const char* help,
+            const std::function<void(std::string_view)>& take) {
+    const auto take_all = [take](const std::string& text) {
+      for (const std::string_view item : split(text, ',')) take(item);
+    };
+    custom(flag, form, help, take_all)->join(',');
+  }
+
+  template <class T>
+  void strides(const char* flag, Problem& problem, T Layout::*field, const char* help) {
+    list(flag, "OPERAND=N,...", help, [flag, &problem, field](std::string_view item) {
+      const auto parts = split(item, '=');
+      if (parts.size() != 2) reject("{} has \"{}\". Give OPERAND=N, such as a=384.", flag, item);
+      parse(flag, parts[1], parse_operand(flag, parts[0], problem).*field);
+    });
+  }
+
+ private:
+  CLI::App& app_;
+  const char* heading_;
+};
+
+void add_common(Section s, Flags& f) {
+  s.value("--target", "NAME", f.context.target,
+          "sm_90a or cpu. Default: the GPU present, else cpu");
+  s.value("--cache-dir", "DIR", f.context.cache_dir,
+          "Default: $GEMMSMITH_CACHE_DIR, else ~/.cache/gemmsmith");
+  s.toggle("--json", f.json, "Print one JSON object");
+}
+
+void add_problem(Section s, Flags& f) {
+  s.value("--m", "N", f.m, "Rows of A and D. bench takes a list: 1,16,256");
+  s.value("--n", "N", f.n, "Rows of B, and columns of D");
+  s.value("--k", "N", f.k, "Columns of A and B");
+  s.value("--max-m", "N", f.max_m, "Compile for every M up to this");
+  s.value("--dtype", "TYPE", f.dtype,
+          "f32, tf32, bf16 (default), f16, e4m3, e5m2, e4m3fnuz or int8");
+  s.value("--b-dtype", "TYPE", f.b_dtype, "B's type, to mix e4m3 and e5m2");
+  s.value("--out-dtype", "TYPE", f.out_dtype, "f32, bf16, f16 or int32");
+  s.value("--bias-dtype", "TYPE", f.bias_dtype, "Add a bias of this type: f32, bf16 or f16");
+  s.value("--scaling", "MODE", f.scaling,
+          "none, tensor, row, block, row_tensor, tensor_row or block_1x128");
+  s.toggle("--fast-accum", f.problem.fast_accum, "Leave FP8 sums in the tensor core");
+  s.value("--alpha", "X", f.problem.alpha, "Multiplies A * B^T");
+  s.value("--beta", "X", f.beta, "Multiplies C. Default: 1 with --c, else 0");
+}
+
+void add_layouts(Section s, Problem& p) {
+  s.list("--transpose", "OPERAND,...",
+         "Stored by columns: a as [k,m], b as [k,n], scale-a, scale-b",
+         [&p](std::string_view item) { parse_operand("--transpose", item, p).transposed = true; });
+  s.strides("--stride", p, &Layout::stride, "Elements from one stored row to the next");
+  s.strides("--batch-stride", p, &Layout::batch_stride,
+            "From one product to the next; 0 shares the operand");
+  s.strides("--inner-stride", p, &Layout::inner_stride, "The same, along --inner-batch");
+}
+
+void add_forms(Section s, Flags& f) {
+  s.value("--batch", "N", f.batch, "The number of products");
+  s.value("--max-batch", "N", f.max_batch, "Compile for every number up to this");
+  s.value("--inner-batch", "N", f.inner_batch, "A second batch dimension");
+  s.value("--group-sizes", "N,...", f.group_sizes, "Rows of each expert; MxNxK for --form groups");
+  s.value(
+      "--form", "FORM", f.form,
+      "dense, strided (with --batch), pointers, groups, experts (with --group-sizes) or masked");
+  s.toggle("--gather", f.problem.gather, "Experts read A through random row indices");
+  s.toggle("--scatter", f.problem.scatter, "Experts write D through random row indices");
+}
+
+void add_files(Section s, Flags& f) {
+  const char* file = "FILE[:TENSOR]";
+  s.value("--a", file, f.a, "[m,k], or [batch,m,k]");
+  s.value("--b", file, f.b, "[n,k], or [batch,n,k]");
+  s.value("--c", file, f.c, "[m,n], added to the product");
+  s.value("--scale-a", file, f.scale_a, "[1], [m] or [m,k/128]");
+  s.value("--scale-b", file, f.scale_b, "[1], [n], [n/128,k/128] or [n,k/128]");
+  s.value("--bias", file, f.bias, "[n], added to each row");
+  s.value("--seed", "N", f.seed, "For the operands left out, which are random");
+}
+
+void add_schedule(Section s, Schedule& schedule) {
+  s.value("--tile", "MxNxK", schedule.tile, "What one block takes at a time");
+  s.value("--stages", "N", schedule.stages, "Tiles of A and B in shared memory");
+  s.custom("--cluster", "N|Nx1|1xN", "Blocks that share a load; Nx1 lies along M and 1xN along N",
+           [&schedule](const std::string& text) { parse_cluster("--cluster", text, schedule); });
+  s.value("--split-k", "N", schedule.split_k, "Blocks that share one tile's K");
+  s.toggle("--tma,!--no-tma", schedule.tma, "Load and store with the Tensor Memory Accelerator");
+  s.toggle("--persistent,!--no-persistent", schedule.persistent, "Blocks loop over tiles");
+  s.toggle("--swap,!--no-swap", schedule.swap, "B takes the tensor core's 64-row side");
+  s.toggle("--device-maps,!--no-device-maps", schedule.device_maps,
+           "The kernel builds its tensor maps");
+}
+
+void add_options(Section s, Options& options) {
+  s.toggle("--static-weights", options.static_weights,
+           "B may be read before the previous kernel ends");
+  s.toggle("--dependent-launch,!--no-dependent-launch", options.dependent_launch,
+           "Start while the previous kernel drains (default)");
+  s.toggle("--batch-invariant", options.batch_invariant,
+           "A row's bits depend neither on M nor on other rows");
+  s.value("--max-sms", "N", options.max_sms, "The most multiprocessors to occupy on a GPU");
+  s.value("--threads", "N", options.max_threads, "The most threads to use on a CPU");
+}
+
+void add_run(Section s, Flags& f) {
+  s.toggle("--check", f.check, "Compare every element with an FP64 reference");
+  s.value("--out", "FILE", f.out, "Write the result to a safetensors file, as the tensor d");
+}
+
+void add_bench(Section s, Flags& f) {
+  CLI::Option* sweep = s.value("--sweep", "[N]", f.sweep, "Time the planner's best N schedules")
+                           ->expected(0, 1)
+                           ->default_str("16");
+  s.toggle("--host", f.host, "Time the host's share: launching, compiling and loading")
+      ->excludes(sweep);
+}
+
+void add_command(CLI::App& program, const Command& command, Flags& f) {
+  CLI::App& app = *program.add_subcommand(command.name, command.summary);
+  app.callback([&f, &command] { f.command = &command; });
+  add_common({app, "Options"}, f);
+  if (command.takes == Takes::nothing) return;
+  if (command.takes == Takes::run_flags) add_run({app, "Options"}, f);
+  if (command.takes == Takes::bench_flags) add_bench({app, "Options"}, f);
+  add_problem({app, "Problem: D[m,n] = alpha * A[m,k] * B[n,k]^T + beta * C + bias"}, f);
+  add_layouts({app, "Layouts"}, f.problem);
+  add_forms({app, "Many products"}, f);
+  add_files({app, "Operands, from safetensors files"}, f);
+  add_schedule({app, "Schedule"}, f.options.schedule);
+  add_options({app, "Launch"}, f.options);
+}
+
+}  // namespace
+
+std::optional<Flags> parse_flags(int argc, const char* const* argv) {
+  Flags flags;
+  CLI::App program("Compiles, runs and times matrix multiplications.", "gemmsmith");
+  program.set_version_flag("--version", "gemmsmith " + std::string(version()));
+  program.get_formatter()->column_width(36);
+  program.require_subcommand(0, 1);
+  add_common({program, "Options"}, flags);
+  for (const Command& command : kCommands) add_command(program, command, flags);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::Success& answer) {
+    program.exit(answer);
+    return {};
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = program.get_subcommands();
+    reject("{}. See gemmsmith {}--help.", error.what(),
+           chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  }
+  if (flags.command == nullptr) reject("no command is given.\n\n{}", program.help());
+  return flags;
+}
+
+}  // namespace gemmsmith::cli

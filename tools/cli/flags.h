@@ -1,0 +1,52 @@
+// The command line, parsed.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/context.h"
+
+namespace gemmsmith::cli {
+
+struct Command;
+
+/// One entry of --group-sizes. Only `Form::groups` has an n and a k for each.
+struct GroupSize {
+  std::int64_t m = 0;
+  std::optional<std::int64_t> n{}, k{};
+};
+
+struct Flags {
+  const Command* command = nullptr;
+  bool json = false;
+  ContextOptions context{};
+  Options options{};
+
+  /// The fields that only a flag can give. Those below it may come from a file instead.
+  Problem problem{};
+  std::vector<std::int64_t> m{};
+  std::optional<std::int64_t> max_m{}, n{}, k{}, batch{}, max_batch{}, inner_batch{};
+  std::optional<Type> dtype{}, b_dtype{}, out_dtype{}, bias_dtype{};
+  std::optional<Scaling> scaling{};
+  std::optional<float> beta{};
+  std::optional<Form> form{};
+  std::vector<GroupSize> group_sizes{};
+
+  /// Each is FILE[:TENSOR].
+  std::optional<std::string> a{}, b{}, c{}, scale_a{}, scale_b{}, bias{};
+  std::uint64_t seed = 1;
+
+  std::optional<std::filesystem::path> out{};
+  bool check = false;
+
+  std::optional<int> sweep{};
+  bool host = false;
+};
+
+/// Throws `Error` for bad input. Returns nothing once it has answered --help or --version.
+std::optional<Flags> parse_flags(int argc, const char* const* argv);
+
+}  // namespace gemmsmith::cli

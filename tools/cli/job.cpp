@@ -1,0 +1,243 @@
+#include "cli/job.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "cli/command.h"
+#include "cli/shapes.h"
+#include "core/fail.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+// Something that several flags and files may each state. They must agree.
+template <class T>
+class Fact {
+ public:
+  explicit Fact(std::string_view what, std::string_view remedy = "Make them agree.")
+      : what_(what), remedy_(remedy) {}
+
+  void learn(std::optional<T> value, std::string_view source) {
+    if (!value) return;
+    if (value_ && *value_ != *value) {
+      reject("{} is {} in {}, but {} in {}. {}", what_, *value_, source_, *value, source, remedy_);
+    }
+    value_ = value;
+    source_ = source;
+  }
+
+  [[nodiscard]] const std::optional<T>& value() const { return value_; }
+
+  [[nodiscard]] T required(std::string_view givers) const {
+    if (!value_) reject("{} is not given. Pass {}.", what_, givers);
+    return *value_;
+  }
+
+ private:
+  std::string_view what_, remedy_;
+  std::optional<T> value_;
+  std::string source_;
+};
+
+const Input* find_input(const Job& job, Role role) {
+  const auto found = job.inputs.find(role);
+  return found == job.inputs.end() ? nullptr : &found->second;
+}
+
+void open_inputs(const Flags& flags, Job& job) {
+  const auto open = [&job](Role role, const std::optional<std::string>& argument) {
+    if (argument) job.inputs.emplace(role, open_input(flag_of(role), *argument));
+  };
+  open(Role::a, flags.a);
+  open(Role::b, flags.b);
+  open(Role::c, flags.c);
+  open(Role::scale_a, flags.scale_a);
+  open(Role::scale_b, flags.scale_b);
+  open(Role::bias, flags.bias);
+}
+
+// The type of an operand: its file's, which a flag may repeat, or sharpen from f32 to tf32.
+std::optional<Type> settle_type(const Input* input, std::optional<Type> asked,
+                                std::string_view flag) {
+  if (input == nullptr) return asked;
+  const std::optional<Type> stored = type_of(input->tensor.dtype);
+  if (!stored) {
+    reject("{} has a type that gemmsmith does not multiply. Save it as F32, BF16, F16, FP8 or I8.",
+           input->label());
+  }
+  if (asked && dtype_of(*asked) != input->tensor.dtype) {
+    reject("{} is {}, but {} holds {}. Leave {} out, or convert the file.", flag, name(*asked),
+           input->label(), name(*stored), flag);
+  }
+  return asked.value_or(*stored);
+}
+
+void settle_types(const Flags& flags, Job& job) {
+  Problem& p = job.problem;
+  const auto a = settle_type(find_input(job, Role::a), flags.dtype, "--dtype");
+  p.b = flags.b_dtype ? settle_type(find_input(job, Role::b), flags.b_dtype, "--b-dtype")
+                      : settle_type(find_input(job, Role::b), flags.dtype, "--dtype");
+  p.a = a.value_or(p.b.value_or(p.a));
+  p.d = settle_type(find_input(job, Role::c), flags.out_dtype, "--out-dtype");
+
+  p.bias = flags.bias_dtype;
+  if (const Input* bias = find_input(job, Role::bias); bias != nullptr && !p.bias) {
+    const std::optional<Type> stored = type_of(bias->tensor.dtype);
+    p.bias = stored == bf16 || stored == f16 ? stored : f32;
+  }
+  p.beta = flags.beta.value_or(flags.c ? 1 : 0);
+  if (flags.c && p.beta == 0) reject("--c is given, but --beta is 0. Leave one of them out.");
+}
+
+// The dimensions of A or B that come before its last two.
+Shape leading_dimensions(const Input* input) {
+  if (input == nullptr) return {};
+  const Shape& shape = input->tensor.shape;
+  if (shape.size() < 2 || shape.size() > 4) {
+    reject("{} is no matrix. Give it 2 dimensions, or 3 or 4 for a batch.", input->label());
+  }
+  return {shape.begin(), shape.end() - 2};
+}
+
+// As in NumPy, a dimension that is 1 or missing stretches to fit the other operand's.
+std::optional<std::int64_t> settle_batch(const Job& job, std::size_t axis,
+                                         Fact<std::int64_t>& size) {
+  int stretched = 0;
+  bool present = false;
+  for (const Role role : {Role::a, Role::b}) {
+    const Input* input = find_input(job, role);
+    if (input == nullptr) continue;
+    const Shape leading = leading_dimensions(input);
+    present |= axis < leading.size();
+    if (axis < leading.size() && (leading[axis] != 1 || job.problem.form == Form::experts)) {
+      size.learn(leading[axis], input->label());
+    } else {
+      ++stretched;
+    }
+  }
+  if (size.value() ? stretched == 2 : present) size.learn(1, "--a and --b");
+  return size.value();
+}
+
+Range range_around(Range launched, std::optional<std::int64_t> max, std::string_view what) {
+  if (max && *max < launched.max) {
+    reject("{0} is {1}, but --max-{0} is {2}. Raise --max-{0}.", what, launched.max, *max);
+  }
+  return max ? up_to(*max) : launched;
+}
+
+void require_expert_shapes(const Job& job) {
+  const Input* a = find_input(job, Role::a);
+  const Input* b = find_input(job, Role::b);
+  if (a != nullptr && a->tensor.shape.size() != 2) {
+    reject("{} must be [m, k], with the rows of all experts one after another.", a->label());
+  }
+  if (b != nullptr && b->tensor.shape.size() != 3) {
+    reject("{} must be [experts, n, k], with one matrix for each group size.", b->label());
+  }
+}
+
+void settle_form(const Flags& flags, Job& job) {
+  Problem& p = job.problem;
+  const bool sized = !flags.group_sizes.empty();
+  p.form = flags.form.value_or(sized ? Form::experts : Form::dense);
+  if (p.form == Form::experts) require_expert_shapes(job);
+  if (p.form == Form::groups && (!job.inputs.empty() || flags.out)) {
+    reject("--form groups works on random operands only. Leave out the files and --out.");
+  }
+  if (sized && p.form != Form::experts && p.form != Form::masked && p.form != Form::groups) {
+    reject("--group-sizes is given, but --form is {}. Use experts, masked or groups.",
+           name(p.form));
+  }
+
+  Fact<std::int64_t> outer("the number of products"), inner("the second batch dimension");
+  outer.learn(flags.batch, "--batch");
+  if (sized) outer.learn(std::ssize(flags.group_sizes), "--group-sizes");
+  inner.learn(flags.inner_batch, "--inner-batch");
+  const auto batch = settle_batch(job, 0, outer), inner_batch = settle_batch(job, 1, inner);
+  const bool many = batch || inner_batch || flags.max_batch;
+  if (many && !flags.form && !sized) p.form = Form::strided;
+
+  const std::int64_t count = batch.value_or(flags.max_batch.value_or(1));
+  p.batch = range_around(count, flags.max_batch, "batch");
+  p.inner_batch = inner_batch.value_or(1);
+  if (many || p.form != Form::dense) job.batch.push_back(count);
+  if (inner_batch) job.batch.push_back(*inner_batch);
+}
+
+struct Sizes {
+  static constexpr std::string_view kRemedy =
+      "A is [m, k] and B is [n, k]. For a B stored as [k, n], add --transpose b.";
+  Fact<std::int64_t> m{"m"}, n{"n", kRemedy}, k{"k", kRemedy};
+};
+
+void learn_matrix(const Input* input, const Layout& layout, Fact<std::int64_t>& rows,
+                  Fact<std::int64_t>& columns) {
+  if (input == nullptr) return;
+  const auto last = input->tensor.shape.rbegin();
+  rows.learn(last[layout.transposed ? 0 : 1], input->label());
+  columns.learn(last[layout.transposed ? 1 : 0], input->label());
+}
+
+// Experts fill their m rows. Masked products and groups only have to fit in theirs.
+void learn_group_sizes(const std::vector<GroupSize>& groups, Form form, Sizes& sizes) {
+  const auto bound = [&groups](std::string_view what, Fact<std::int64_t>& size, auto member) {
+    std::optional<std::int64_t> most;
+    for (const GroupSize& group : groups) most = std::max(most, {group.*member});
+    if (!size.value()) size.learn(most, "--group-sizes");
+    if (most > size.value()) {
+      reject("--group-sizes has {0} = {1}, but {0} is {2}. Raise {0}.", what, most.value_or(0),
+             size.value().value_or(0));
+    }
+  };
+  std::int64_t total = 0;
+  for (const GroupSize& group : groups) {
+    if (group.n && form != Form::groups) reject("--group-sizes has MxNxK. Add --form groups.");
+    total += group.m;
+  }
+  if (form == Form::experts) sizes.m.learn(total, "the sum of --group-sizes");
+  bound("m", sizes.m, &GroupSize::m);
+  bound("n", sizes.n, &GroupSize::n);
+  bound("k", sizes.k, &GroupSize::k);
+}
+
+void settle_sizes(const Flags& flags, Job& job) {
+  Problem& p = job.problem;
+  const bool list = flags.m.size() > 1;
+  if (list && flags.command->takes != Takes::bench_flags) {
+    reject("--m is a list, which only bench takes. Give one value, or --max-m for a range.");
+  }
+  if (list && (flags.a || flags.c || flags.scale_a || !flags.group_sizes.empty())) {
+    reject("--m is a list, but a file or --group-sizes fixes the rows. Leave one of them out.");
+  }
+  Sizes sizes;
+  if (!flags.m.empty()) sizes.m.learn(flags.m.front(), "--m");
+  sizes.n.learn(flags.n, "--n");
+  sizes.k.learn(flags.k, "--k");
+  learn_matrix(find_input(job, Role::a), p.a_layout, sizes.m, sizes.k);
+  learn_matrix(find_input(job, Role::b), p.b_layout, sizes.n, sizes.k);
+  if (!flags.group_sizes.empty()) learn_group_sizes(flags.group_sizes, p.form, sizes);
+  if (!sizes.m.value()) sizes.m.learn(flags.max_m, "--max-m");
+
+  job.m = list ? flags.m : std::vector{sizes.m.required("--m, or --a FILE")};
+  p.m = range_around({std::ranges::min(job.m), std::ranges::max(job.m)}, flags.max_m, "m");
+  p.n = sizes.n.required("--n, or --b FILE");
+  p.k = sizes.k.required("--k, or --a or --b FILE");
+}
+
+}  // namespace
+
+Job make_job(const Flags& flags) {
+  Job job{.problem = flags.problem};
+  open_inputs(flags, job);
+  settle_types(flags, job);
+  settle_form(flags, job);
+  settle_sizes(flags, job);
+  fit_matrices(job);
+  fit_scales(job, flags.scaling);
+  job.problem = validate(job.problem);
+  return job;
+}
+
+}  // namespace gemmsmith::cli

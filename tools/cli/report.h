@@ -1,0 +1,40 @@
+// What a command prints, both as text and as JSON.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gemmsmith/context.h"
+#include "harness/setup.h"
+
+namespace gemmsmith::cli {
+
+using Json = nlohmann::ordered_json;
+
+struct Report {
+  Json json = Json::object();
+  std::string text{};
+
+  /// Adds a line of text in two columns.
+  void line(std::string_view label, std::string_view value);
+
+  void add_problem(const Context& context, const Problem& problem);
+  void add_counters(const Counters& counters);
+};
+
+/// The flags that ask for exactly this schedule.
+std::string to_flags(const Schedule& schedule);
+Json to_json(const Schedule& schedule);
+Json to_json(const Kernel& kernel);
+
+/// Such as "16" or "1..8192".
+std::string to_string(Range range);
+
+/// The one of `plan` that the launch uses, or null if there is nothing to compute.
+const Kernel* kernel_for(const std::vector<Kernel>& plan, const harness::Setup& setup);
+
+}  // namespace gemmsmith::cli

@@ -1,0 +1,150 @@
+#include "cli/values.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <type_traits>
+#include <utility>
+
+#include "core/fail.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+constexpr auto kTypeAliases =
+    std::to_array<std::pair<std::string_view, Type>>({{"fp32", f32},
+                                                      {"float32", f32},
+                                                      {"bfloat16", bf16},
+                                                      {"fp16", f16},
+                                                      {"float16", f16},
+                                                      {"fp8", e4m3},
+                                                      {"float8_e4m3fn", e4m3},
+                                                      {"float8_e5m2", e5m2},
+                                                      {"i8", int8},
+                                                      {"i32", int32}});
+
+constexpr auto kOperands = std::to_array<std::pair<std::string_view, Layout Problem::*>>(
+    {{"a", &Problem::a_layout},
+     {"b", &Problem::b_layout},
+     {"c", &Problem::c_layout},
+     {"d", &Problem::d_layout},
+     {"scale-a", &Problem::scale_a_layout},
+     {"scale-b", &Problem::scale_b_layout},
+     {"bias", &Problem::bias_layout}});
+
+template <class Number>
+void parse_number(std::string_view flag, std::string_view text, Number& value) {
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error == std::errc::result_out_of_range) {
+    reject("{} has {}, which is out of range. Give a smaller number.", flag, text);
+  }
+  if (error != std::errc{} || stop != end) {
+    reject("{} has \"{}\". Give a {}number.", flag, text,
+           std::is_integral_v<Number> ? "whole " : "");
+  }
+}
+
+template <class Enum>
+Enum parse_name(std::string_view flag, std::string_view text, Enum last) {
+  std::vector<std::string_view> names;
+  for (int i = 0; i <= static_cast<int>(last); ++i) {
+    names.push_back(name(static_cast<Enum>(i)));
+    if (names.back() == text) return static_cast<Enum>(i);
+  }
+  reject("{} is \"{}\". Use one of: {}.", flag, text, fmt::join(names, ", "));
+}
+
+std::vector<int> parse_sides(std::string_view flag, std::string_view text) {
+  std::vector<int> sides;
+  for (const std::string_view side : split(text, 'x')) parse(flag, side, sides.emplace_back());
+  return sides;
+}
+
+}  // namespace
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t at = 0; at <= text.size(); at += parts.back().size() + 1) {
+    std::string_view part = text.substr(at, text.find(separator, at) - at);
+    parts.push_back(part);
+  }
+  return parts;
+}
+
+void parse(std::string_view flag, std::string_view text, int& value) {
+  parse_number(flag, text, value);
+}
+
+void parse(std::string_view flag, std::string_view text, std::int64_t& value) {
+  parse_number(flag, text, value);
+  if (value < 0) reject("{} has {}. It must be 0 or more.", flag, value);
+}
+
+void parse(std::string_view flag, std::string_view text, std::uint64_t& value) {
+  parse_number(flag, text, value);
+}
+
+void parse(std::string_view flag, std::string_view text, float& value) {
+  parse_number(flag, text, value);
+}
+
+void parse(std::string_view flag, std::string_view text, std::string& value) {
+  if (text.empty()) reject("{} is empty. Give it a value, or leave it out.", flag);
+  value = text;
+}
+
+void parse(std::string_view flag, std::string_view text, std::filesystem::path& value) {
+  std::string path;
+  parse(flag, text, path);
+  value = path;
+}
+
+void parse(std::string_view flag, std::string_view text, Type& value) {
+  const auto* alias = std::ranges::find(kTypeAliases, text, [](auto x) { return x.first; });
+  value = alias != kTypeAliases.end() ? alias->second : parse_name(flag, text, int32);
+}
+
+void parse(std::string_view flag, std::string_view text, Scaling& value) {
+  value = parse_name(flag, text, Scaling::block_1x128);
+}
+
+void parse(std::string_view flag, std::string_view text, Form& value) {
+  value = parse_name(flag, text, Form::masked);
+}
+
+void parse(std::string_view flag, std::string_view text, Tile& value) {
+  if (std::ranges::count(text, 'x') != 2) {
+    reject("{} is \"{}\". Give MxNxK, such as 128x256x64.", flag, text);
+  }
+  const std::vector<int> sides = parse_sides(flag, text);
+  value = {sides[0], sides[1], sides[2]};
+}
+
+void parse(std::string_view flag, std::string_view text, GroupSize& value) {
+  const std::vector<int> sides = parse_sides(flag, text);
+  if ((sides.size() != 1 && sides.size() != 3) || std::ranges::min(sides) < 0) {
+    reject("{} has {}. Give a number of rows from 0 up, or MxNxK.", flag, text);
+  }
+  value = sides.size() == 1 ? GroupSize{sides[0]} : GroupSize{sides[0], sides[1], sides[2]};
+}
+
+void parse_cluster(std::string_view flag, std::string_view text, Schedule& schedule) {
+  const std::vector<int> sides = parse_sides(flag, text);
+  if (sides.size() > 2 || (sides.size() == 2 && std::ranges::min(sides) != 1)) {
+    reject("{} is {}. A cluster lies along one axis: give 2, 2x1 or 1x2.", flag, text);
+  }
+  schedule.cluster = std::ranges::max(sides);
+  if (sides.front() != sides.back()) schedule.cluster_axis = sides[0] > 1 ? Axis::m : Axis::n;
+}
+
+Layout& parse_operand(std::string_view flag, std::string_view text, Problem& problem) {
+  for (const auto& [operand, layout] : kOperands) {
+    if (operand == text) return problem.*layout;
+  }
+  reject("{} names \"{}\". Use a, b, c, d, scale-a, scale-b or bias.", flag, text);
+}
+
+}  // namespace gemmsmith::cli

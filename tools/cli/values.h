@@ -1,0 +1,42 @@
+// The values of flags. Each parser throws `Error`, naming `flag`, unless it can use all of `text`.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/flags.h"
+
+namespace gemmsmith::cli {
+
+void parse(std::string_view flag, std::string_view text, int& value);
+void parse(std::string_view flag, std::string_view text, std::int64_t& value);
+void parse(std::string_view flag, std::string_view text, std::uint64_t& value);
+void parse(std::string_view flag, std::string_view text, float& value);
+void parse(std::string_view flag, std::string_view text, std::string& value);
+void parse(std::string_view flag, std::string_view text, std::filesystem::path& value);
+void parse(std::string_view flag, std::string_view text, Type& value);
+void parse(std::string_view flag, std::string_view text, Scaling& value);
+void parse(std::string_view flag, std::string_view text, Form& value);
+void parse(std::string_view flag, std::string_view text, Tile& value);
+void parse(std::string_view flag, std::string_view text, GroupSize& value);
+
+/// "2", or "2x1" and "1x2" for blocks along M and along N.
+void parse_cluster(std::string_view flag, std::string_view text, Schedule& schedule);
+/// The layout of the operand that `text` names.
+Layout& parse_operand(std::string_view flag, std::string_view text, Problem& problem);
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+template <class T>
+void parse(std::string_view flag, std::string_view text, std::optional<T>& value) {
+  parse(flag, text, value.emplace());
+}
+
+template <class T>
+void parse(std::string_view flag, std::string_view text, std::vector<T>& values) {
+  for (const std::string_view item : split(text, ',')) parse(flag, item, values.emplace_back());
+}
+
+}  // namespace gemmsmith::cli
