@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <compare>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,7 +13,7 @@ namespace gemmsmith {
 /// A 128-bit hash of a `Source`.
 struct Key {
   explicit Key(const Source& source);
-  auto operator<=>(const Key&) const = default;
+  bool operator<(const Key& other) const { return bytes < other.bytes; }
   [[nodiscard]] std::string hex() const;
 
   std::array<char, 16> bytes;

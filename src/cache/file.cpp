@@ -48,8 +48,8 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::siz
   struct stat status {};
   if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
       std::cmp_less_equal(status.st_size, max_bytes)) {
-    bytes.emplace(status.st_size, '\0');
-    if (transfer_all(read, descriptor, bytes->data(), bytes->size())) bytes.reset();
+    std::string buffer(status.st_size, '\0');
+    if (!transfer_all(read, descriptor, buffer.data(), buffer.size())) bytes = std::move(buffer);
   }
   close(descriptor);
   return bytes;

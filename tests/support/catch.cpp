@@ -43,13 +43,13 @@ void check_error(const std::function<void()>& action, Status status,
 }  // namespace gemmsmith::test
 
 int main(int argc, char** argv) {
-  using namespace gemmsmith::test;
+  namespace test = gemmsmith::test;
   // Tests leave the user's own cache alone.
-  const ScratchDirectory cache_home;
-  const ScopedVariable variable("XDG_CACHE_HOME", cache_home.path());
+  const test::ScratchDirectory cache_home;
+  const test::ScopedVariable variable("XDG_CACHE_HOME", cache_home.path());
 
   if (Catch::Session().run(argc, argv) != 0) return 1;
-  if (skipped == 0) return 0;
-  std::cout << skipped << " of these test cases did not pass but were SKIPPED.\n";
-  return kSkippedStatus;
+  if (test::skipped == 0) return 0;
+  std::cout << test::skipped << " of these test cases did not pass but were SKIPPED.\n";
+  return test::kSkippedStatus;
 }
