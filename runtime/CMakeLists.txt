@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cuda/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cpu/*.cpp cuda/*.cpp)
 add_library(gemmsmith_runtime OBJECT ${sources})
 target_include_directories(gemmsmith_runtime PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gemmsmith_runtime PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
@@ -13,3 +13,9 @@ set_target_properties(gemmsmith PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(gemmsmith PRIVATE LINKER:--version-script=${exports})
 set_property(TARGET gemmsmith APPEND PROPERTY LINK_DEPENDS ${exports})
+# The CPU's worker threads never end, so their code must outlive a dlclose.
+target_link_options(gemmsmith PRIVATE LINKER:-z,nodelete)
+
+if(GEMMSMITH_CPU)
+  add_subdirectory(cpu/llvm)
+endif()

@@ -1,0 +1,86 @@
+#include "cpu/cpu_backend.h"
+
+#include <fmt/format.h>
+
+#include "cpu/jit.h"
+#include "cpu/launcher.h"
+#include "emit/cpu/emit.h"
+#include "gemmsmith/error.h"
+#include "plan/cpu/planner.h"
+
+namespace gemmsmith::cpu {
+namespace {
+
+Source source_of(const KernelSpec& spec) {
+  const Problem& p = spec.problem;
+  return {.name = fmt::format("cpu_{}_{}_{}", spec.path == Path::packed ? "packed" : "streamed",
+                              name(p.a), name(*p.d)),
+          .text = emit(spec),
+          .architecture = host_architecture(),
+          .options = {}};
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(Builder& builder) : builder_(builder), machine_(host_machine()) {}
+
+  [[nodiscard]] std::string target() const override { return "cpu"; }
+
+  std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
+    const auto kernels = cpu::plan(problem, options, machine_);
+    return make_launcher(kernels, build(kernels), thread_limit(options, machine_));
+  }
+
+  void precompile(const Problem& problem, const Options& options) override {
+    build(cpu::plan(problem, options, machine_));
+  }
+
+  std::vector<Kernel> plan(const Problem& problem, const Options& options) override {
+    return describe_all(cpu::plan(problem, options, machine_), options);
+  }
+
+  std::vector<Kernel> candidates(const Problem& problem, const Options& options) override {
+    return describe_all(cpu::candidates(problem, options, machine_), options);
+  }
+
+  std::string emit(const Problem& problem, const Options& options) override {
+    return cpu::emit(cpu::plan(problem, options, machine_).back().spec);
+  }
+
+ private:
+  std::vector<Binary> build(const std::vector<PlannedKernel>& kernels) {
+    std::vector<Source> sources;
+    for (const PlannedKernel& kernel : kernels) sources.push_back(source_of(kernel.spec));
+    return builder_.build(sources, compile_with_llvm);
+  }
+
+  [[nodiscard]] std::vector<Kernel> describe_all(const std::vector<PlannedKernel>& kernels,
+                                                 const Options& options) const {
+    std::vector<Kernel> described;
+    for (const PlannedKernel& kernel : kernels)
+      described.push_back(describe(kernel, options, machine_));
+    return described;
+  }
+
+  Builder& builder_;
+  Machine machine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(Builder& builder) {
+  return std::make_unique<CpuBackend>(builder);
+}
+
+Component cpu_component() {
+  try {
+    const Machine machine = host_machine();
+    return {"cpu", true,
+            fmt::format("{} vectors, {} core{}, {} KiB of L2", machine.isa.name, machine.cores,
+                        machine.cores == 1 ? "" : "s", machine.l2_bytes >> 10)};
+  } catch (const Error& error) {
+    return {"cpu", false, error.what()};
+  }
+}
+
+}  // namespace gemmsmith::cpu

@@ -1,0 +1,126 @@
+#include "emit/cpu/elements.h"
+
+namespace gemmsmith::cpu {
+namespace {
+
+using ir::kFloat;
+using ir::kHalf;
+using ir::kI16;
+using ir::kI32;
+using ir::Value;
+
+// Bit patterns of f32.
+constexpr int kMagnitude = 0x7FFFFFFF;
+constexpr int kInfinity = 0x7F800000;
+// From the exponent of an f16, shifted into place, to that of an f32.
+constexpr int kRebias = (127 - 15) << 23;
+
+Value as_bits(const Value& x) { return convert("bitcast", x, kI32); }
+Value as_float(const Value& x) { return convert("bitcast", x, kFloat); }
+
+Value load_raw(Type type, int lanes, const Value& address, const Count& count) {
+  const int size = size_of(type);
+  const ir::Type raw = (size == 4 ? kFloat : size == 2 ? kI16 : ir::kI8).vector(lanes);
+  return count ? load_first(raw, address, *count) : load(raw, address);
+}
+
+Value from_f16(const Isa& isa, const Value& bits) {
+  if (isa.converts_f16) return convert("fpext", convert("bitcast", bits, kHalf), kFloat);
+  const Value wide = convert("zext", bits, kI32);
+  const Value magnitude = wide & 0x7FFF;
+  const Value normal = (magnitude << 13) + kRebias;
+  const Value subnormal = as_bits(convert("sitofp", magnitude, kFloat) * 0x1p-24);
+  const Value finite = select(less(magnitude, 0x0400), subnormal, normal);
+  return as_float(select(less(magnitude, 0x7C00), finite, normal | kInfinity) | (wide ^ magnitude)
+                                                                                    << 16);
+}
+
+// Drops the low `bits` bits, rounding to even.
+Value round_off(const Value& x, int bits) {
+  return (x + ((1 << (bits - 1)) - 1) + (x >> bits & 1)) >> bits;
+}
+
+Value to_f16(const Isa& isa, const Value& x) {
+  if (isa.converts_f16) return convert("bitcast", convert("fptrunc", x, kHalf), kI16);
+  const Value bits = as_bits(x);
+  const Value magnitude = bits & kMagnitude;
+  const Value normal = min(round_off(magnitude - kRebias, 13), 0x7C00);
+  // Beside 0.5, the last place of an f32 is that of a subnormal f16, so the adder rounds.
+  const Value subnormal = as_bits(as_float(magnitude) + 0.5) & 0x07FF;
+  const Value number = select(less(magnitude, kRebias + (1 << 23)), subnormal, normal);
+  const Value result = select(less(magnitude, kInfinity + 1), number, 0x7E00);
+  return convert("trunc", result | (bits ^ magnitude) >> 16, kI16);
+}
+
+Value to_bf16(const Value& x) {
+  const Value bits = as_bits(x);
+  const Value is_number = less(bits & kMagnitude, kInfinity + 1);
+  return convert("trunc", select(is_number, round_off(bits, 16), 0x7FC0), kI16);
+}
+
+// The f16 with the same sign, exponent field and mantissa, or a NaN for a NaN.
+Value fp8_as_f16(Type type, const Value& raw) {
+  if (type == e5m2) return convert("zext", raw, kI16) << 8;
+  // The sign fills bits 15 and 14. The latter is the top of the exponent, and must be cleared.
+  const Value wide = convert("sext", raw, kI16);
+  const Value shifted = wide << 7;
+  if (type == e4m3fnuz) return select(greater(wide, -128), shifted & ~0x4000, 0x7E00);
+  // Only a NaN, all ones, carries into bit 14, and so is left with it set.
+  return shifted ^ ((shifted + 0x80) & 0x4000);
+}
+
+Value to_float(const Isa& isa, Type type, const Value& raw) {
+  if (size_of(type) == 4) return raw;
+  if (type == bf16) return as_float(convert("zext", raw, kI32) << 16);
+  if (type == int8) return convert("sitofp", raw, kFloat);
+  return from_f16(isa, type == f16 ? raw : fp8_as_f16(type, raw));
+}
+
+}  // namespace
+
+void for_each_vector(ir::Function& f, std::string_view name, const Value& extent, int step,
+                     const std::function<void(const Value&, const Count&)>& body) {
+  const Value left = extent % step;
+  const Value whole = extent - left;
+  f.loop(name, 0, whole, step, [&](const Value& index) { body(index, std::nullopt); });
+  f.when(greater(left, 0), [&] { body(whole, left); });
+}
+
+Value load_floats(const Isa& isa, Type type, const Value& address, const Count& count) {
+  return to_float(isa, type, load_raw(type, isa.lanes, address, count));
+}
+
+void store_elements(const Isa& isa, Type type, const Value& x, const Value& address,
+                    const Count& count) {
+  const Value raw = type == bf16 ? to_bf16(x) : type == f16 ? to_f16(isa, x) : x;
+  count ? store_first(raw, address, *count) : store(raw, address);
+}
+
+ir::Type word_vector(const KernelSpec& spec) {
+  return (spec.per_word == 2 ? kI32 : kFloat).vector(spec.isa.lanes);
+}
+
+float word_deficit(Type type) {
+  if (type == e4m3) return 1 << (15 - 7);
+  return type == e4m3fnuz ? 1 << (15 - 8) : 1;
+}
+
+Value load_along_k(const KernelSpec& spec, Type type, const Value& address, const Count& count) {
+  if (spec.per_word == 1) return load_floats(spec.isa, type, address, count);
+  const Value pairs = convert("sext", load_raw(type, 2 * spec.isa.lanes, address, count), kI16);
+  return bitcast(pairs, word_vector(spec));
+}
+
+Value load_across_rows(const KernelSpec& spec, Type type, const Value& address, const Value& stride,
+                       const Value& k, const Value& depth, const Count& count) {
+  if (spec.per_word == 1) return load_floats(spec.isa, type, address + k * stride, count);
+  const int lanes = spec.isa.lanes;
+  const Value even = load_raw(type, lanes, address + k * stride, count);
+  const Value paired = less(k + 1, depth);
+  const Value next = load_raw(type, lanes, address + select(paired, k + 1, k) * stride, count);
+  const Value pairs = shuffle(even, select(paired, next, 0), 2 * lanes,
+                              [&](int i) { return i % 2 * lanes + i / 2; });
+  return bitcast(convert("sext", pairs, kI16), word_vector(spec));
+}
+
+}  // namespace gemmsmith::cpu

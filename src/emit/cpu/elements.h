@@ -1,0 +1,40 @@
+// Loads, stores and conversions of the problem's element types.
+#pragma once
+
+#include <optional>
+
+#include "emit/cpu/ir.h"
+#include "plan/cpu/spec.h"
+
+namespace gemmsmith::cpu {
+
+/// How many elements of a vector exist, if not all do. The others load as zeros.
+using Count = std::optional<ir::Value>;
+
+/// Calls `body` at each `step` of `extent`: for whole vectors, and then for what is left.
+void for_each_vector(ir::Function& f, std::string_view name, const ir::Value& extent, int step,
+                     const std::function<void(const ir::Value& index, const Count&)>& body);
+
+/// One vector of f32, bf16 or f16, as f32.
+ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count);
+/// Rounds f32 to the nearest `type`, ties to even. int32 is stored as it is.
+void store_elements(const Isa& isa, Type type, const ir::Value& x, const ir::Value& address,
+                    const Count& count);
+
+/// The vector of words that the multipliers take.
+ir::Type word_vector(const KernelSpec& spec);
+
+/// FP8 goes through f16, whose exponent has another bias. Its words are this many times too
+/// small, which is put right once for each sum.
+float word_deficit(Type type);
+
+/// A vector of words of A or B, from elements that follow each other in K.
+ir::Value load_along_k(const KernelSpec& spec, Type type, const ir::Value& address,
+                       const Count& count);
+
+/// The word at `k` of a vector's worth of rows, from a transposed operand whose K ends at `depth`.
+ir::Value load_across_rows(const KernelSpec& spec, Type type, const ir::Value& address,
+                           const ir::Value& stride, const ir::Value& k, const ir::Value& depth,
+                           const Count& count);
+
+}  // namespace gemmsmith::cpu

@@ -1,0 +1,162 @@
+// Operations on values.
+#include <fmt/format.h>
+
+#include "emit/cpu/ir.h"
+
+namespace gemmsmith::cpu::ir {
+namespace {
+
+Value binary(std::string_view instruction, const Value& x, const Operand& y, Type result) {
+  return x.function->define(result.lanes == 0 ? "s" : "v", result,
+                            fmt::format("{} {}, {}", instruction, x.text(), y.beside(x).name));
+}
+
+Value binary(std::string_view instruction, const Value& x, const Operand& y) {
+  return binary(instruction, x, y, x.type);
+}
+
+Value compare(std::string_view instruction, const Value& x, const Operand& y) {
+  return binary(instruction, x, y, kI1.vector(x.type.lanes));
+}
+
+std::string pointer_to(Type type, const Value& address) {
+  const std::string pointer = type.text() + "*";
+  const std::string cast = fmt::format("bitcast {} to {}", address.text(), pointer);
+  return pointer + " " + address.function->define("p", kPointer, cast).name;
+}
+
+// Defines %mask, true in the first %count lanes, and %vector, the address as a pointer to `type`.
+std::string mask_prologue(Type type) {
+  std::vector<std::string> lanes;
+  for (int i = 0; i < type.lanes; ++i) lanes.push_back(fmt::format("i32 {}", i));
+  return fmt::format(R"(  %narrow = trunc i64 %count to i32
+  %one = insertelement {0} undef, i32 %narrow, i32 0
+  %all = shufflevector {0} %one, {0} undef, {0} zeroinitializer
+  %mask = icmp slt {0} <{1}>, %all
+  %vector = bitcast i8* %address to {2}*)",
+                     kI32.vector(type.lanes).text(), fmt::join(lanes, ", "), type.text());
+}
+
+// Most CPUs mask only whole words, and LLVM then branches on each lane: too long to repeat.
+std::string_view inlining(Type type) {
+  return type.is_float() || type.element == kI32.element ? "alwaysinline" : "noinline";
+}
+
+}  // namespace
+
+Value operator+(const Value& x, const Operand& y) {
+  if (y.is(0)) return x;
+  if (x.type.element != kPointer.element) return binary(x.type.is_float() ? "fadd" : "add", x, y);
+  const Value bytes = y.as(*x.function, kI64);
+  return x.function->define("p", kPointer,
+                            fmt::format("getelementptr i8, {}, {}", x.text(), bytes.text()));
+}
+
+Value operator-(const Value& x, const Operand& y) {
+  return binary(x.type.is_float() ? "fsub" : "sub", x, y);
+}
+
+Value operator*(const Value& x, const Operand& y) {
+  return y.is(1) ? x : binary(x.type.is_float() ? "fmul" : "mul", x, y);
+}
+
+Value operator/(const Value& x, const Operand& y) { return y.is(1) ? x : binary("udiv", x, y); }
+
+Value operator%(const Value& x, const Operand& y) { return binary("urem", x, y); }
+Value operator&(const Value& x, const Operand& y) { return binary("and", x, y); }
+Value operator|(const Value& x, const Operand& y) { return binary("or", x, y); }
+Value operator^(const Value& x, const Operand& y) { return binary("xor", x, y); }
+Value operator<<(const Value& x, const Operand& y) { return binary("shl", x, y); }
+Value operator>>(const Value& x, const Operand& y) { return binary("lshr", x, y); }
+Value less(const Value& x, const Operand& y) { return compare("icmp slt", x, y); }
+Value greater(const Value& x, const Operand& y) { return compare("icmp sgt", x, y); }
+Value equal(const Value& x, const Operand& y) { return compare("icmp eq", x, y); }
+
+Value select(const Value& condition, const Value& yes, const Operand& no) {
+  return yes.function->define(
+      yes.type.lanes == 0 ? "s" : "v", yes.type,
+      fmt::format("select {}, {}, {}", condition.text(), yes.text(), no.beside(yes).text()));
+}
+
+Value min(const Value& x, const Operand& y) { return select(less(x, y), x, y); }
+
+Value multiply_add(const Value& x, const Operand& y, const Value& z) {
+  const std::string name = "llvm.fmuladd." + x.type.suffix();
+  x.function->module().provide(name,
+                               fmt::format("declare {0} @{1}({0}, {0}, {0})", x.type.text(), name));
+  return x.function->call(x.type, name, {x, y.beside(x), z});
+}
+
+Value convert(std::string_view instruction, const Value& x, Type element) {
+  const Type type = element.vector(x.type.lanes);
+  return x.function->define("v", type,
+                            fmt::format("{} {} to {}", instruction, x.text(), type.text()));
+}
+
+Value bitcast(const Value& x, Type type) {
+  return x.function->define("v", type, fmt::format("bitcast {} to {}", x.text(), type.text()));
+}
+
+Value splat(const Value& scalar, int lanes) {
+  const Type type = scalar.type.vector(lanes);
+  const Value one = scalar.function->define(
+      "v", type, fmt::format("insertelement {} undef, {}, i32 0", type.text(), scalar.text()));
+  return scalar.function->define("splat", type,
+                                 fmt::format("shufflevector {}, {} undef, {} zeroinitializer",
+                                             one.text(), type.text(), kI32.vector(lanes).text()));
+}
+
+Value shuffle(const Value& x, const Value& y, int lanes, const std::function<int(int)>& source) {
+  std::vector<std::string> mask;
+  for (int i = 0; i < lanes; ++i) mask.push_back(fmt::format("i32 {}", source(i)));
+  return x.function->define("v", x.type.vector(lanes),
+                            fmt::format("shufflevector {}, {}, {} <{}>", x.text(), y.text(),
+                                        kI32.vector(lanes).text(), fmt::join(mask, ", ")));
+}
+
+Value load(Type type, const Value& address) {
+  return address.function->define(
+      "load", type, fmt::format("load {}, {}, align 1", type.text(), pointer_to(type, address)));
+}
+
+void store(const Value& x, const Value& address) {
+  x.function->statement(
+      fmt::format("store {}, {}, align 1", x.text(), pointer_to(x.type, address)));
+}
+
+Value load_first(Type type, const Value& address, const Value& count) {
+  const std::string name = "load_first." + type.suffix();
+  address.function->module().provide(
+      name, fmt::format(R"(define internal {0} @{1}(i8* %address, i64 %count) {2} #0 {{
+{3}
+  %x = call {0} @llvm.masked.load.{4}.p0{4}({0}* %vector, i32 1, {5} %mask, {0} zeroinitializer)
+  ret {0} %x
+}}
+declare {0} @llvm.masked.load.{4}.p0{4}({0}*, i32, {5}, {0}))",
+                        type.text(), name, inlining(type), mask_prologue(type), type.suffix(),
+                        kI1.vector(type.lanes).text()));
+  return address.function->call(type, name, {address, count});
+}
+
+void store_first(const Value& x, const Value& address, const Value& count) {
+  const std::string name = "store_first." + x.type.suffix();
+  x.function->module().provide(
+      name, fmt::format(R"(define internal void @{1}({0} %x, i8* %address, i64 %count) {2} #0 {{
+{3}
+  call void @llvm.masked.store.{4}.p0{4}({0} %x, {0}* %vector, i32 1, {5} %mask)
+  ret void
+}}
+declare void @llvm.masked.store.{4}.p0{4}({0}, {0}*, i32, {5}))",
+                        x.type.text(), name, inlining(x.type), mask_prologue(x.type),
+                        x.type.suffix(), kI1.vector(x.type.lanes).text()));
+  x.function->call(kVoid, name, {x, address, count});
+}
+
+void prefetch(const Value& address, int level) {
+  Function& f = *address.function;
+  f.module().provide("llvm.prefetch", "declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)");
+  f.statement(fmt::format("call void @llvm.prefetch.p0i8({}, i32 0, i32 {}, i32 1)", address.text(),
+                          level == 1 ? 3 : 2));
+}
+
+}  // namespace gemmsmith::cpu::ir

@@ -1,0 +1,149 @@
+// Packing: A becomes rows of words, and B panels in which a word of each row lies side by side.
+#include "emit/cpu/elements.h"
+#include "emit/cpu/parts.h"
+
+namespace gemmsmith::cpu {
+namespace {
+
+using ir::kI64;
+using ir::kPointer;
+using ir::Value;
+using ir::Values;
+
+// Replaces each two vectors that lie `distance` apart by two shuffles of them.
+template <class Source>
+void butterfly(Values& vectors, int distance, Source source) {
+  const int lanes = static_cast<int>(vectors.size());
+  for (int i = 0; i < lanes; ++i) {
+    if ((i & distance) != 0) continue;
+    const Value x = vectors[i];
+    const Value y = vectors[i + distance];
+    vectors[i] = shuffle(x, y, lanes, [&](int lane) { return source(lane, 0); });
+    vectors[i + distance] = shuffle(x, y, lanes, [&](int lane) { return source(lane, 1); });
+  }
+}
+
+// Shuffles are cheapest within 128 bits, so squares of four are transposed and then exchanged.
+void transpose(Values& vectors) {
+  const int lanes = static_cast<int>(vectors.size());
+  for (const int distance : {2, 1}) {
+    butterfly(vectors, distance, [&](int lane, int high) {
+      return lane % 2 * lanes + lane / 4 * 4 + high * 2 + lane % 4 / 2;
+    });
+  }
+  for (int width = 4; width < lanes; width *= 2) {
+    butterfly(vectors, width, [&](int lane, int high) {
+      return ((lane & width) != 0 ? lanes : 0) + (lane & ~width) + high * width;
+    });
+  }
+}
+
+Value round_up(const Value& x, int multiple) {
+  return multiple == 1 ? x : (x + (multiple - 1)) / multiple * multiple;
+}
+
+class Packer {
+ public:
+  Packer(ir::Function& f, const KernelSpec& spec, Role role)
+      : f_(f),
+        spec_(spec),
+        panels_(role == Role::b),
+        type_(panels_ ? *spec.problem.b : spec.problem.a),
+        transposed_((panels_ ? spec.problem.b_layout : spec.problem.a_layout).transposed),
+        lines_(panels_ != transposed_ ? spec.isa.lanes : 1),
+        source_(f.parameter("source")),
+        stride_(f.parameter("stride")),
+        rows_(size_parameter(f, "rows", panels_ && spec.fixed_n, spec.problem.n)),
+        depth_(size_parameter(f, "depth", spec.fixed_k, spec.problem.k)) {}
+
+  void emit() { transposed_ ? from_columns() : from_rows(); }
+
+ private:
+  // A panel is filled out with its last row, and a row with zeros.
+  void from_rows() {
+    const Value last = rows_ - 1;
+    const Value padded = round_up(rows_, panels_ ? spec_.panel_width() : 1);
+    f_.loop("row", 0, padded, lines_, [&](const Value& row) {
+      Values starts;
+      for (int i = 0; i < lines_; ++i) starts.push_back(source_ + min(row + i, last) * stride_);
+      const int step = spec_.isa.lanes * spec_.per_word;
+      for_each_vector(f_, "k", depth_, step, [&](const Value& k, const Count& count) {
+        const Value offset = k * size_of(type_);
+        Values vectors;
+        for (const Value& start : starts) {
+          const Value address = start + offset;
+          if (!count) fetch_ahead(address);
+          vectors.push_back(load_along_k(spec_, type_, address, count));
+        }
+        put(vectors, row, k);
+      });
+    });
+  }
+
+  // Both are filled out with zeros.
+  void from_columns() {
+    const int lanes = spec_.isa.lanes;
+    f_.loop("k", 0, depth_, std::int64_t{lines_} * spec_.per_word, [&](const Value& k) {
+      for_each_vector(f_, "row", rows_, lanes, [&](const Value& row, const Count& count) {
+        const Value address = source_ + row * size_of(type_);
+        Values vectors;
+        for (int i = 0; i < lines_; ++i) {
+          const Value wanted = k + i * spec_.per_word;
+          const Value exists = less(wanted, depth_);
+          const Value at = select(exists, wanted, k);
+          if (!count) fetch_ahead(address + at * stride_);
+          vectors.push_back(select(
+              exists, load_across_rows(spec_, type_, address, stride_, at, depth_, count), 0));
+        }
+        put(vectors, row, k);
+      });
+      if (!panels_) return;
+      f_.loop("spare", round_up(rows_, lanes), round_up(rows_, spec_.panel_width()), lanes,
+              [&](const Value& row) { put({f_.constant(word_vector(spec_), 0)}, row, k); });
+    });
+  }
+
+  // A block's lines are too short for the hardware's prefetcher to get going.
+  void fetch_ahead(const Value& address) const {
+    if (!spec_.fixed_k) prefetch(address + stride_ * std::max(lines_, 4), 2);
+  }
+
+  void put(Values vectors, const Value& row, const Value& k) const {
+    if (vectors.size() > 1) transpose(vectors);
+    const int width = spec_.panel_width();
+    const Value word = k / spec_.per_word;
+    const Value offset =
+        panels_ ? row / width * spec_.panel_stride + (word * width + row % width) * kWord
+                : row * spec_.a_stride + word * kWord;
+    const Value first = f_.parameter("packed") + offset;
+    const std::int64_t step = panels_ ? width * kWord : spec_.a_stride;
+    for (std::int64_t i = 0; const Value& vector : vectors) store(vector, first + step * i++);
+  }
+
+  ir::Function& f_;
+  const KernelSpec& spec_;
+  bool panels_;
+  Type type_;
+  bool transposed_;
+  /// Lines of the source that are read together: a square's worth if they are to be transposed.
+  int lines_;
+  Value source_, stride_, rows_, depth_;
+};
+
+}  // namespace
+
+void emit_pack(ir::Module& module, const KernelSpec& spec, Role role) {
+  const bool is_a = role == Role::a;
+  ir::Function f(module, ir::Function::Linkage::exported, is_a ? "pack_a" : "pack_b",
+                 is_a ? "Converts a block of A to rows of words."
+                      : "Converts a span of B to panels, in which rows lie side by side.",
+                 {{kPointer, "packed"},
+                  {kPointer, "source"},
+                  {kI64, "stride"},
+                  {kI64, "rows"},
+                  {kI64, "depth"}});
+  Packer(f, spec, role).emit();
+  f.finish();
+}
+
+}  // namespace gemmsmith::cpu

@@ -1,0 +1,73 @@
+#include "plan/cpu/cost.h"
+
+#include <algorithm>
+
+#include "core/math.h"
+#include "core/types.h"
+
+namespace gemmsmith::cpu {
+namespace {
+
+// Fitted to a Zen 3 core. They decide only where one path gives way to the other.
+constexpr double kCyclesPerUs = 3000;
+constexpr double kCyclesPerMultiply = 0.5;
+constexpr double kCyclesPerReduction = 3;
+constexpr double kCyclesPerCopy = 1.5;
+constexpr double kCyclesPerTransposition = 3;
+constexpr double kCyclesPerCall = 100;
+constexpr double kMemoryBytesPerCycle = 6;
+constexpr double kCachedBytes = 1 << 20;
+constexpr double kUsPerThread = 12;
+
+double count(std::int64_t size, std::int64_t step) {
+  return static_cast<double>(ceil_div(size, step));
+}
+
+// Cycles to turn one vector of B into words.
+double conversion_cycles(Type type) {
+  if (size_of(type) == kWord) return 0.6;
+  return type == e4m3 || type == e4m3fnuz ? 1.75 : 0.6;
+}
+
+}  // namespace
+
+double estimate_us(const KernelSpec& spec, std::int64_t m) {
+  const Problem& p = spec.problem;
+  const int lanes = spec.isa.lanes;
+  const double rows = count(m, 1);
+  const double columns = count(p.n, 1);
+  const double words = count(p.k, spec.per_word);
+  const double b_vectors = spec.takes_dots()
+                               ? columns * count(p.k, std::int64_t{lanes} * spec.per_word)
+                               : count(p.n, spec.panel_width()) * spec.vectors * words;
+  const double b_bytes = columns * count(p.k, 1) * size_of(p.a);
+  const double fetch = b_bytes > kCachedBytes ? b_bytes / kMemoryBytesPerCycle : 0;
+  const double blocks = count(m, spec.tile.m);
+  const double updates = rows * count(p.k, spec.chunk) * count(p.n, spec.takes_dots() ? 1 : lanes);
+
+  double cycles = rows * b_vectors * kCyclesPerMultiply +
+                  updates * (spec.takes_dots() ? kCyclesPerReduction : 1);
+  if (spec.path == Path::streamed) {
+    // Reading B overlaps the arithmetic, but each strip converts it again.
+    cycles += count(m, kStripRows) * b_vectors * conversion_cycles(*p.b);
+    cycles = std::max(cycles, blocks * fetch);
+  } else {
+    const double move = p.b_layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
+    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(*p.b)), fetch);
+  }
+  if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
+  cycles += rows * count(p.n, lanes) * kCyclesPerCopy + kCyclesPerCall;
+  return cycles / kCyclesPerUs;
+}
+
+Pace::Pace(const KernelSpec& spec) {
+  const double elements = count(spec.problem.n + 1, 1) * count(spec.problem.k + 1, 1);
+  fixed_ = estimate_us(spec, 1) / elements;
+  per_row_ = (estimate_us(spec, spec.tile.m) / elements - fixed_) / spec.tile.m;
+}
+
+int useful_threads(double microseconds, int limit) {
+  return static_cast<int>(std::clamp<double>(microseconds / kUsPerThread, 1, limit));
+}
+
+}  // namespace gemmsmith::cpu

@@ -1,0 +1,107 @@
+#include "plan/cpu/spec.h"
+
+#include <algorithm>
+
+#include "core/math.h"
+#include "core/types.h"
+
+namespace gemmsmith::cpu {
+namespace {
+
+// f32 holds a sum of this many int8 products exactly: 128 * 128 * 1024 is 2^24.
+constexpr std::int64_t kExactInFloat = 1024;
+// Up to this size, a problem's N and K are compiled in and its A is not copied.
+constexpr std::int64_t kSmallSide = 256;
+
+int at_most(int side, std::int64_t size) {
+  return static_cast<int>(std::clamp<std::int64_t>(size, 1, side));
+}
+
+// An odd number of cache lines, so that neighbouring rows fall in different sets of a cache.
+std::int64_t skewed(std::int64_t bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine; }
+
+void choose_arithmetic(KernelSpec& spec) {
+  const Problem& p = spec.problem;
+  spec.per_word = p.a == int8 && spec.isa.multiplies_pairs ? 2 : 1;
+  spec.integer_sums = p.a == int8 && !is_block(p.scaling);
+  spec.chunk = spec.tile.k;
+  if (p.a == int8 && spec.per_word == 1) spec.chunk = std::min(spec.chunk, kExactInFloat);
+  if (is_block(p.scaling)) spec.chunk = kScaleBlock;
+}
+
+void choose_widths(KernelSpec& spec, const Machine& machine) {
+  // A strip's sums, one row of a panel and one element of A fill the registers.
+  const int fitting = (spec.isa.registers - 1) / (kStripRows + 1);
+  spec.vectors = std::min(fitting, ceil_div(spec.tile.n, spec.isa.lanes));
+
+  const std::int64_t row_bytes = spec.path == Path::packed
+                                     ? ceil_div(spec.tile.k, spec.per_word) * kWord
+                                     : std::int64_t{spec.tile.k} * size_of(spec.problem.a);
+  const std::int64_t resident = machine.l2_bytes / (spec.path == Path::packed ? 2 : 4);
+  const std::int64_t spans = ceil_div(spec.tile.n * row_bytes, resident);
+  spec.span = round_up(ceil_div<std::int64_t>(spec.tile.n, spans), spec.panel_width());
+}
+
+void specialise(KernelSpec& spec) {
+  const Problem& p = spec.problem;
+  if (p.form == Form::groups || std::max(p.n, p.k) > kSmallSide) return;
+  spec.fixed_k = p.k > 0 && p.k <= spec.tile.k;
+  spec.fixed_n = p.n <= spec.tile.n && p.n <= spec.span && p.n <= kSmallSide / 4;
+  spec.a_in_place = size_of(p.a) == kWord && !p.a_layout.transposed && !p.gather &&
+                    !spec.takes_dots() && p.a_layout.stride <= 2 * kSmallSide;
+}
+
+void lay_out(KernelSpec& spec) {
+  const Problem& p = spec.problem;
+  const int lanes = spec.isa.lanes;
+  const std::int64_t words = round_up(ceil_div(spec.tile.k, spec.per_word), lanes);
+  const std::int64_t rows = round_up(spec.tile.m, lanes);
+  spec.a_stride =
+      spec.a_in_place ? std::max(p.a_layout.stride, p.k) * kWord : skewed(words * kWord);
+  spec.panel_stride = words * spec.panel_width() * kWord;
+  spec.sums_stride = skewed(spec.span * kWord);
+
+  ScratchLayout& scratch = spec.scratch;
+  const auto take = [&](bool needed, std::int64_t bytes) {
+    const std::int64_t offset = scratch.bytes;
+    if (needed) scratch.bytes += round_up(bytes, kCacheLine);
+    return offset;
+  };
+  const bool scaled = p.scaling != Scaling::none;
+  const std::int64_t chunks = spec.scale_chunks();
+  const std::int64_t sum_rows =
+      p.k > spec.tile.k ? spec.tile.m * ceil_div<std::int64_t>(spec.tile.n, spec.span) : kStripRows;
+  scratch.b = take(spec.path == Path::packed, spec.span / spec.panel_width() * spec.panel_stride);
+  scratch.a = take(!spec.a_in_place, rows * spec.a_stride);
+  scratch.scale_a = take(scaled, rows * chunks * kWord);
+  scratch.scale_b = take(scaled, spec.span * chunks * kWord);
+  scratch.sums = take(true, sum_rows * spec.sums_stride);
+}
+
+}  // namespace
+
+int KernelSpec::dot_columns(int rows) const {
+  constexpr int kWide = 4;
+  return (rows + 1) * kWide < isa.registers ? kWide : kWide / 2;
+}
+
+int KernelSpec::registers() const {
+  const int rows = std::min(tile.m, kStripRows);
+  return (rows + 1) * (takes_dots() ? dot_columns(rows) : vectors) + 1;
+}
+
+KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, Tile tile) {
+  KernelSpec spec;
+  spec.problem = problem;
+  spec.isa = machine.isa;
+  spec.path = path;
+  spec.tile = {at_most(tile.m, problem.m.max), at_most(tile.n, problem.n),
+               at_most(tile.k, problem.k)};
+  choose_arithmetic(spec);
+  choose_widths(spec, machine);
+  specialise(spec);
+  lay_out(spec);
+  return spec;
+}
+
+}  // namespace gemmsmith::cpu

@@ -1,0 +1,81 @@
+// One CPU kernel: the only copy of the shapes and offsets that its code and its driver share.
+//
+// A thread takes a block of D, `tile.m` by `tile.n`, and `tile.k` of K at a time. It converts that
+// much of A, and then a `span` of B's rows at a time, which stays in L2. Each strip of A's rows
+// stays in L1 while it meets the whole span.
+#pragma once
+
+#include <cstdint>
+
+#include "core/math.h"
+#include "core/types.h"
+#include "gemmsmith/problem.h"
+#include "gemmsmith/schedule.h"
+#include "plan/cpu/machine.h"
+
+namespace gemmsmith::cpu {
+
+/// Packed operands and sums are made of words: an f32, an int32, or two int16 that follow in K.
+constexpr std::int64_t kWord = 4;
+constexpr std::int64_t kCacheLine = 64;
+/// The most rows of A in a strip.
+constexpr int kStripRows = 6;
+
+enum class Path {
+  packed,    ///< B is converted into panels a few vectors wide.
+  streamed,  ///< B is read once, where it lies.
+};
+
+/// Byte offsets into a thread's scratch memory.
+struct ScratchLayout {
+  std::int64_t b = 0, a = 0, scale_a = 0, scale_b = 0, sums = 0, bytes = 0;
+};
+
+struct KernelSpec {
+  /// Validated.
+  Problem problem;
+  Isa isa;
+  Path path = Path::packed;
+  /// No larger than the problem.
+  Tile tile;
+
+  /// Elements of K in a word.
+  int per_word = 1;
+  /// The sums are int32, and not f32.
+  bool integer_sums = false;
+  /// Elements of K summed in registers before they are added to the sums in memory.
+  std::int64_t chunk = 0;
+  /// Vectors across a panel of B.
+  int vectors = 0;
+  /// A multiple of `panel_width()`.
+  std::int64_t span = 0;
+
+  /// A is already what packing would make of it, and small enough to be read where it lies.
+  bool a_in_place = false;
+  /// Every block has the problem's whole N, or whole K, which is then compiled in.
+  bool fixed_n = false, fixed_k = false;
+
+  /// Bytes from one row of A to the next, one panel of B to the next, and one row of sums to the
+  /// next.
+  std::int64_t a_stride = 0, panel_stride = 0, sums_stride = 0;
+  ScratchLayout scratch;
+
+  [[nodiscard]] int panel_width() const { return vectors * isa.lanes; }
+  /// Vectors lie along K, and each sum is reduced across its lanes.
+  [[nodiscard]] bool takes_dots() const {
+    return path == Path::streamed && !problem.b_layout.transposed;
+  }
+  /// Scales for each row of A or B that scratch memory holds at once.
+  [[nodiscard]] std::int64_t scale_chunks() const {
+    return is_block(problem.scaling) ? ceil_div(tile.k, kScaleBlock) : 1;
+  }
+  /// Rows of B that a strip of `rows` meets at once, when it `takes_dots()`.
+  [[nodiscard]] int dot_columns(int rows) const;
+  /// Vector registers that the innermost loop of a full strip occupies.
+  [[nodiscard]] int registers() const;
+};
+
+/// `tile.k` is a multiple of `kScaleBlock` or covers K, if the problem has block scales.
+KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, Tile tile);
+
+}  // namespace gemmsmith::cpu
