@@ -91,7 +91,8 @@ class EpilogueOf : Inputs... {
 
   DEVICE auto result(const Params& p, const Work& work, const Consumer& self, const Sums& sums,
                      Place place) const {
-    const Sum sum = sums[place.slab][place.quad * 4 + place.half * 2 + place.next];
+    Sum sum = sums[place.slab][place.quad * 4 + place.half * 2 + place.next];
+    pin(sum);  // Or else all results are computed at once, with no registers to hold them.
     return formula(p, sum, Inputs::at(p, work, self, place)...);
   }
 

@@ -10,6 +10,15 @@ constexpr int kQuads = Right::kRows / 8;
 
 using Sums = Sum[kSlabs][4 * kQuads];
 
+/// Keeps the compiler from moving a sum's uses above this point, such as into a multiply in flight.
+DEVICE void pin(float& sum) { asm volatile("" : "+f"(sum)); }
+DEVICE void pin(int& sum) { asm volatile("" : "+r"(sum)); }
+template <class T, int kCount>
+DEVICE void pin(T (&sums)[kCount]) {
+#pragma unroll
+  for (T& sum : sums) pin(sum);
+}
+
 struct Consumer {
   int warp = gemmsmith::warp();
 

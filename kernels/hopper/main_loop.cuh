@@ -8,15 +8,6 @@
 
 namespace gemmsmith::hopper {
 
-/// Keeps the compiler from moving uses of the sums across an asynchronous multiply.
-DEVICE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
-DEVICE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
-template <class T, int kCount>
-DEVICE void pin(T (&sums)[kCount]) {
-#pragma unroll
-  for (T& sum : sums) pin(sum);
-}
-
 DEVICE void acquire_stage(const Ring& ring) {
   ring.wait_until_full();
   if constexpr (kThreadsMayLoad<A> || kThreadsMayLoad<B>) fence_async_proxy();

@@ -9,6 +9,7 @@ template <class Meanwhile>
 DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
                       Meanwhile meanwhile) {
   Ring previous = ring;
+  pin(sums);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
     acquire_stage(ring);

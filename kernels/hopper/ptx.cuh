@@ -104,6 +104,19 @@ DEVICE void tma_store(u32 from, const TensorMap* map, Corner at) {
   }
 }
 
+/// Stores four 8 by 8 matrices of 16-bit elements. Each lane names one row of them.
+template <bool kTranspose>
+DEVICE void store_matrices(u32 row, const u32* words) {
+#define STMATRIX(form)                                                                          \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" form ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), \
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory")
+  if constexpr (kTranspose) {
+    STMATRIX(".trans");
+  } else {
+    STMATRIX("");
+  }
+}
+
 /// Returns when all but this thread's latest `kPending` groups of stores have left shared memory.
 template <int kPending>
 DEVICE void wait_for_stores() {

@@ -12,19 +12,29 @@ class Store {
   /// `result(place)` gives a value. This block owns them all.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
+    const auto narrow = [&](Patch& words, int patch) {
 #pragma unroll
-    for (int i = 0; i < kSlabs * kQuads * 2; ++i) {
-      const int slab = i / (2 * kQuads), quad = i / 2 % kQuads, half = i % 2;
-      patches_[slab * kAcross + quad / 8][quad % 8 * 2 + half] =
-          pack<Out>(result({slab, quad, half, 0}), result({slab, quad, half, 1}));
-    }
+      for (int i = 0; i < 16; ++i) {
+        const int slab = patch / kAcross, quad = patch % kAcross * 8 + i / 2, half = i % 2;
+        words[i] = quad < kQuads ? pack<Out>(result({slab, quad, half, 0}), result({slab, quad, half, 1})) : 0;
+      }
+    };
     work_ = work;
 #pragma unroll 1
-    for (next_ = 0; next_ < kFirstHeld;) send<0, kFirstHeld>(p, self);
+    for (next_ = 0; next_ < kFirstHeld;) {
+      Patch words;
+      with_next<0, kFirstHeld>([&](int patch) { narrow(words, patch); });
+      send(p, self, [&](int buffer) { stage(buffer, self, words); });
+    }
+#pragma unroll
+    for (int i = 0; i < kHeldPatches; ++i) narrow(held_[i], kFirstHeld + i);
   }
 
   DEVICE void advance(const Params& p, const Consumer& self) {
-    if (kHeldPatches > 0 && next_ < kPatches) send<kFirstHeld, kPatches>(p, self);
+    if (kHeldPatches == 0 || next_ == kPatches) return;
+    send(p, self, [&](int buffer) {
+      with_next<kFirstHeld, kPatches>([&](int patch) { stage(buffer, self, held_[patch - kFirstHeld]); });
+    });
   }
 
   DEVICE void flush(const Params& p, const Consumer& self) {
@@ -41,17 +51,25 @@ class Store {
   static constexpr int kAcross = ceil_div(kQuads, 8), kPatches = kSlabs * kAcross;
   static constexpr int kFirstHeld = kPatches - kHeldPatches;
 
-  /// Sends the next patch. Naming its range tells the compiler which registers are still needed.
-  template <int kFrom, int kTo>
-  DEVICE void send(const Params& p, const Consumer& self) {
+  using Patch = u32[16];
+
+  /// Passes `next_` as a constant, since nothing else can index registers.
+  template <int kFrom, int kTo, class Use>
+  DEVICE void with_next(Use use) const {
+    if constexpr (kFrom + 1 < kTo) {
+      if (next_ != kFrom) return with_next<kFrom + 1, kTo>(use);
+    }
+    use(kFrom);
+  }
+
+  /// Sends the next patch, which `fill` writes to a buffer.
+  template <class Fill>
+  DEVICE void send(const Params& p, const Consumer& self, Fill fill) {
     const int buffer = kStagingAt + (self.group() * kStagingBuffers + buffer_) * kBoxBytes;
     if (++buffer_ == kStagingBuffers) buffer_ = 0;
     if (kTmaStore && self.thread() == 0) wait_for_stores<kStagingBuffers - 1>();
     self.sync_group();
-#pragma unroll
-    for (int patch = kFrom; patch < kTo; ++patch) {
-      if (kTo - kFrom == 1 || patch == next_) stage(buffer, self, patch);
-    }
+    fill(buffer);
     if (kTmaStore) fence_async_proxy();
     self.sync_group();
 
@@ -70,26 +88,13 @@ class Store {
   }
 
   /// Writes a patch with D's rows as its lines, transposing it if the kernel is swapped.
-  DEVICE void stage(int buffer, const Consumer& self, int patch) const {
-    const int quads = min(8, kQuads - patch % kAcross * 8);
+  static DEVICE void stage(int buffer, const Consumer& self, const Patch& words) {
     const int left = self.warp % 4 * 2 + lane() / 8 % 2;
 #pragma unroll
-    for (int quad = 0; quad < quads; quad += 2) {
-      const int right = quad + lane() / 16;
-      const u32 to = shared_address(buffer + (kSwap ? right : left) * 1024 +
-                                    swizzled(lane() % 8, kSwap ? left : right));
-      const u32* first = patches_[patch] + 2 * quad;
-      const u32* second = quad + 1 < quads ? first + 2 : first;
-      if constexpr (kSwap) {
-        asm volatile(
-            "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
-            "r"(first[0]), "r"(first[1]), "r"(second[0]), "r"(second[1])
-            : "memory");
-      } else {
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
-                     "r"(first[0]), "r"(first[1]), "r"(second[0]), "r"(second[1])
-                     : "memory");
-      }
+    for (int i = 0; i < 4; ++i) {
+      const int right = 2 * i + lane() / 16;
+      const int at = (kSwap ? right : left) * 1024 + swizzled(lane() % 8, kSwap ? left : right);
+      store_matrices<kSwap>(shared_address(buffer + at), words + 4 * i);
     }
   }
 
@@ -115,7 +120,7 @@ class Store {
     __syncwarp();
   }
 
-  u32 patches_[kPatches][16];
+  Patch held_[kHeldPatches > 0 ? kHeldPatches : 1];
   Work work_;
   u32 next_ = kPatches, buffer_ = 0;
 };

@@ -30,12 +30,12 @@ int register_limit(int threads, int blocks) {
 }
 
 // This and `consumer_overhead` are what ptxas was seen to need; the tests fail on any spill.
-int producer_registers(const Problem& p, const KernelSpec& s) {
+int producer_registers(const KernelSpec& s) {
   const auto either = [&](Load load) { return s.a.load == load || s.b.load == load; };
   if (either(Load::device_map_if_aligned)) return 88;
   if (either(Load::unaligned)) return 88;
   if (either(Load::aligned)) return 72;
-  if (either(Load::device_map) || (is_ragged(p) && is_block(p.scaling))) return 56;
+  if (either(Load::device_map)) return 56;
   return 40;
 }
 
@@ -58,7 +58,7 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
 }  // namespace
 
 int assign_registers(const Problem& p, KernelSpec& s) {
-  const int slab = s.right().rows / 2, producer = producer_registers(p, s);
+  const int slab = s.right().rows / 2, producer = producer_registers(s);
   s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
   int needed = s.slabs * slab + consumer_overhead(p, s);
 

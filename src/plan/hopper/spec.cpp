@@ -180,7 +180,7 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
 
   const bool few_results = c.swap && c.tile.m <= (knob("DIRECT") ? knob("DIRECT") : 16);
   const bool staged = size_of(p.d.value_or(p.a)) == 2 && c.split_k == 1 && !few_results;
-  s.staging_buffers = staged ? std::min(s.patches(), 2) : 0;
+  s.staging_buffers = staged ? std::min(s.patches(), knob("BUFFERS") ? knob("BUFFERS") : 2) : 0;
   s.tma_store =
       staged && c.tma && !has_own_addresses(p) && !p.scatter && std::min(c.tile.m, c.tile.n) >= 64;
   return s;
@@ -188,13 +188,11 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
 
 }  // namespace
 
+thread_local std::string knob_setting;
 int knob(const char* name) {
-  static thread_local std::string key;
-  key = "GS_";
-  key += name;
-  static const bool enabled = std::getenv("GS_KNOBS") != nullptr;
-  const char* value = enabled ? std::getenv(key.c_str()) : nullptr;
-  return value ? std::atoi(value) : 0;
+  if (knob_setting.empty()) return 0;
+  const auto at = knob_setting.find(name);
+  return at == std::string::npos ? 0 : std::atoi(knob_setting.c_str() + knob_setting.find('=', at) + 1);
 }
 
 Schedule KernelSpec::schedule() const {
