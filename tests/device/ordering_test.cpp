@@ -168,11 +168,10 @@ TEST_CASE("In a chain each product reads what the one before it wrote") {
 }
 
 TEST_CASE("A product may overwrite the input of the one before it") {
-  for (Case slow : layers()) {
+  for (const std::int64_t m : {4, 256}) {
     // The first leaves room for the second, which is done long before it unless it waits.
-    slow.options.max_sms = on_gpu() ? 16 : 0;
-    Case quick = slow;
-    quick.problem.k = 64;
+    const Case slow{{.m = m, .n = 16, .k = 16384}, split_k(1)};
+    const Case quick{{.m = m, .n = 16384, .k = 16}, {.static_weights = true}};
     precompile({slow, quick});
     const Gemm first = compile(slow), second = compile(quick);
     Workload reader = make_workload(slow), writer = make_workload(quick);
