@@ -1,7 +1,9 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include "bench/host.h"
 #include "bench/peers.h"
@@ -147,6 +149,10 @@ class Bench {
           add(timings[i], i < kernels.size() ? &kernels[i] : nullptr, work));
     }
     report_.json["results"].push_back(std::move(result));
+    // A long run shows its rows as they come.
+    if (flags_.json) return;
+    std::fputs(std::exchange(report_.text, {}).c_str(), stdout);
+    std::fflush(stdout);
   }
 
   struct Work {
