@@ -67,7 +67,7 @@ TEST_CASE("safetensors: a malformed file is refused with its fault") {
   CHECK_ERROR(parse(file_of("{}", 0, 64)), kBadInput, "truncated", "2 of its header's 64");
   CHECK_ERROR(parse(file_of(R"({"x":)", 8)), kBadInput, "not JSON");
   CHECK_ERROR(parse_one("3"), kBadInput, "\"x\" has no dtype");
-  CHECK_ERROR(parse_one(std::string(1 << 20, '[')), kBadInput, "nested too deeply");
+  CHECK_ERROR(parse_one(entry(std::string(1 << 20, '['), "")), kBadInput, "nested too deeply");
   CHECK_ERROR(parse_one(entry("[3]", "[0,12]")), kBadInput, "truncated", "8 bytes", "ends at 12");
   CHECK_ERROR(parse_one(entry("[3]", "[0,8]")), kBadInput, "takes 12 bytes", "span 8");
   CHECK_ERROR(parse_one(entry("[-2]", "[0,8]")), kBadInput, "no shape");
