@@ -23,16 +23,21 @@ std::int64_t size_within(std::string_view field, Range range, std::optional<std:
   return value;
 }
 
-// A pointer that the problem does not use is refused too: its owner expects it to take effect.
-void check_pointer(std::string_view field, const void* pointer, bool needed, int alignment,
-                   std::string_view switch_on) {
-  if (!needed && pointer != nullptr) {
-    reject("{} is given, but the problem does not use it. Leave it null, or set {}.", field,
-           switch_on);
-  }
-  if (!is_aligned(pointer, alignment)) {
-    reject("{} is at {}, which is not aligned to its {}-byte elements.", field, pointer, alignment);
-  }
+// Its owner expects such a pointer to take effect.
+[[noreturn]] void reject_unused(std::string_view field, std::string_view switch_on) {
+  reject("{} is given, but the problem does not use it. Leave it null, or set {}.", field,
+         switch_on);
+}
+
+[[noreturn]] void reject_misaligned(std::string_view field, const void* pointer, int alignment) {
+  reject("{} is at {}, which is not aligned to its {}-byte elements.", field, pointer, alignment);
+}
+
+[[noreturn]] void reject_null(const Problem& p, Role role, const Sizes& sizes) {
+  const Operand x = operand(p, role, sizes);
+  const bool indirect = p.form == Form::pointers;
+  reject("{} is null. Pass {}{}{}.", x.name, indirect ? "an array of pointers to " : "", x.shape(),
+         x.per_product && !indirect ? " for each product" : "");
 }
 
 template <class T>
@@ -40,22 +45,23 @@ const T* table(std::string_view field, const T* pointer, bool needed, std::strin
   if (needed && pointer == nullptr) {
     reject("{} is null, but the problem sets {}. Pass its device array.", field, switch_on);
   }
-  check_pointer(field, pointer, needed, alignof(T), switch_on);
+  if (!needed && pointer != nullptr) reject_unused(field, switch_on);
+  if (!is_aligned(pointer, alignof(T))) reject_misaligned(field, pointer, alignof(T));
   return pointer;
 }
 
-View view(const Problem& p, Role role, const Sizes& sizes, const void* data,
-          std::string_view switch_on = {}) {
-  if (p.form == Form::groups) switch_on = "another form than groups";
-  const Operand x = operand(p, role, sizes);
-  const bool needed = x.present && p.form != Form::groups;
-  const bool indirect = p.form == Form::pointers;
-  if (needed && data == nullptr && (indirect || !x.empty())) {
-    reject("{} is null. Pass {}{}{}.", x.name, indirect ? "an array of pointers to " : "",
-           x.shape(), x.per_product && !indirect ? " for each product" : "");
+template <Role kRole>
+View view(const Problem& p, const Sizes& sizes, const void* data, std::string_view switch_on = {}) {
+  const Operand x = operand(p, kRole, sizes);
+  const bool grouped = p.form == Form::groups, indirect = p.form == Form::pointers;
+  if (!x.present || grouped) {
+    if (data != nullptr) reject_unused(x.name, grouped ? "another form than groups" : switch_on);
+    return {};
   }
-  check_pointer(x.name, data, needed, indirect ? int{alignof(void*)} : size_of(x.type), switch_on);
-  return needed ? View{data, x.strides(p.inner_batch)} : View{};
+  if (data == nullptr && (indirect || !x.empty())) reject_null(p, kRole, sizes);
+  const int alignment = indirect ? int{alignof(void*)} : size_of(x.type);
+  if (!is_aligned(data, alignment)) reject_misaligned(x.name, data, alignment);
+  return {data, x.strides(p.inner_batch)};
 }
 
 // Otherwise one thread would overwrite what another has yet to read.
@@ -96,15 +102,15 @@ Call resolve(const Problem& p, const Args& args) {
   if (std::max(call.sizes.a_rows, call.sizes.d_rows) > p.m.max) {
     for (const Role role : kRoles) validate_layout(p, role, call.sizes);
   }
-  call.a = view(p, Role::a, call.sizes, args.a);
-  call.b = view(p, Role::b, call.sizes, args.b);
+  call.a = view<Role::a>(p, call.sizes, args.a);
+  call.b = view<Role::b>(p, call.sizes, args.b);
   // As in BLAS, C is ignored when beta is 0.
-  call.c = view(p, Role::c, call.sizes, p.beta != 0 ? args.c : nullptr);
-  call.d = view(p, Role::d, call.sizes, args.d);
+  call.c = view<Role::c>(p, call.sizes, p.beta != 0 ? args.c : nullptr);
+  call.d = view<Role::d>(p, call.sizes, args.d);
   check_in_place(p, call);
-  call.scale_a = view(p, Role::scale_a, call.sizes, args.scale_a, "scaling");
-  call.scale_b = view(p, Role::scale_b, call.sizes, args.scale_b, "scaling");
-  call.bias = view(p, Role::bias, call.sizes, args.bias, "the bias's type");
+  call.scale_a = view<Role::scale_a>(p, call.sizes, args.scale_a, "scaling");
+  call.scale_b = view<Role::scale_b>(p, call.sizes, args.scale_b, "scaling");
+  call.bias = view<Role::bias>(p, call.sizes, args.bias, "the bias's type");
 
   call.groups = table("groups", args.groups, p.form == Form::groups, "form groups");
   const auto* ends = table("ends", args.ends, p.form == Form::experts, "form experts");
