@@ -20,10 +20,12 @@ DEVICE void pin(T (&sums)[kCount]) {
 }
 
 struct Consumer {
-  int warp = gemmsmith::warp();
+  u32 warp = gemmsmith::warp();
 
   DEVICE int group() const { return kConsumers > 1 ? warp / 4 : 0; }
   DEVICE int thread() const { return threadIdx.x % 128; }
+  /// True in one thread of the warpgroup, always the same.
+  DEVICE bool leads() const { return warp % 4 == 0 && elect(); }
   DEVICE void sync_group() const { sync_threads(1 + group(), 128); }
 
   /// The first row of Left in one of the warpgroup's slabs.

@@ -19,36 +19,25 @@ DEVICE void consume(const Params& p) {
   Scheduler scheduler;
   SplitK split;
   Store store;
-  while (true) {
-    Work work;
+  for (Work work; scheduler.next(p, work);) {
+    // A warpgroup whose rows lie past the end leaves the tensor cores to the other one.
+    if (kSkipsIdleSlabs && self.slab_row(0) >= work.rows<Left>()) {
+      skip_steps(ring, work.steps());
+      continue;
+    }
     Sums sums;
     Epilogue epilogue;
-    const bool more = scheduler.next(p, work);
-    // A warpgroup whose rows lie past the end leaves the tensor cores to the other one.
-    const bool busy = more && (!kSkipsIdleSlabs || self.slab_row(0) < work.rows<Left>());
-    if (busy) {
-      split.start_tile(self);
-      epilogue.start_tile(p, work, self);
-      main_loop(sums, self, ring, work.steps(), [&] { store.advance(p, self); });
-    }
+    split.start_tile(self);
+    epilogue.start_tile(p, work, self);
+    main_loop(sums, self, ring, work.steps(), [&] { store.advance(p, self); });
     store.flush(p, self);
-    if (!more) break;
-    if (busy) {
-      split.reduce(sums, self);
-      epilogue.end_tile(self);
-      store.take(
-          p, work, self, [&](Place place) { return epilogue.result(p, work, self, sums, place); },
-          [&](int quad) { return split.owns(self, quad); });
-    } else {
-#pragma unroll 1
-      for (int step = work.steps(); step > 0; --step, ring.advance()) {
-        ring.wait_until_full();
-        __syncwarp();
-        ring.release();
-      }
-    }
+    split.reduce(sums, self);
+    epilogue.end_tile(self);
+    store.take(
+        p, work, self, [&](Place place) { return epilogue.result(p, work, self, sums, place); },
+        [&](int quad) { return split.owns(self, quad); });
   }
-  store.finish(self);
+  store.finish(p, self);
 }
 
 template <class Epilogue>
@@ -57,7 +46,8 @@ DEVICE void gemm(const Params& p) {
     if (elect()) {
       if (B::kLoad == Load::host_map) prefetch(&p.maps[kB]);
       if (A::kLoad == Load::host_map) prefetch(&p.maps[kA]);
-      if (kTmaStore && p.d_mapped) prefetch(&p.maps[2]);
+      if (kTmaStore && p.d_mapped) prefetch(&p.patch_map);
+      if (kTmaStore && p.d_mapped && (A::kRows | B::kRows) % 64) prefetch(&p.rim_map);
     }
     Ring::init();
     SplitK::init();

@@ -11,11 +11,10 @@ DEVICE void load_by_tma(const Params& p, const TensorMap* map, const Work& work,
                         const Ring& ring) {
   constexpr int kRank = Side::kLoad == Load::host_map ? kHostMapRank : 2;
   const u16 team = ((1 << kMulticast) - 1) << split_rank() * kMulticast;
-  const u64 policy = Side::kId == kB && p.stream_b ? kEvictFirst : kEvictNormal;
   const auto load_box = [&](int to, int x, int y) {
     tma_load<kRank, (Side::kSharers > 1)>(shared_address(to), map,
                                           host_map_corner(p, Side::kId, work, x, y), ring.full(),
-                                          team, policy);
+                                          team, p.policies[Side::kId]);
   };
 #pragma unroll
   for (int i = 0; i < kChunks; ++i) {

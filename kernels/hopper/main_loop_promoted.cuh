@@ -7,34 +7,33 @@
 
 namespace gemmsmith::hopper {
 
-/// The block scales of one piece. They are read while its multiply runs, where registers allow.
+/// The block scales of one piece. Shared memory is slow to answer while the tensor cores read it,
+/// so all that the registers can hold are fetched while the multiply runs.
 class PieceScales {
  public:
   DEVICE PieceScales(const Consumer& self, int slot, int slab)
-      : right_(shared_at<float>(scale_at<Right>(slot, 0))) {
+      : right_(shared_at<float2>(scale_at<Right>(slot, kByRow ? self.right(0, 0) : 0))) {
     const float* left = shared_at<float>(scale_at<Left>(slot, 0));
     left_[0] = left[self.left(slab, 0) / Left::kScaleSpan];
     left_[1] = Left::kScaleSpan % 16 == 0 ? left_[0] : left[self.left(slab, 1) / Left::kScaleSpan];
 #pragma unroll
-    for (int i = 0; i < kEarly; ++i) early_[i] = right_[i];
+    for (int i = 0; i < kEarlyScalePairs; ++i) early_[i] = fetch(i);
   }
 
-  DEVICE float at(const Consumer& self, int quad, int half, int next) const {
-    if constexpr (Right::kScaleSpan == 1) {
-      const float2 pair = *reinterpret_cast<const float2*>(right_ + self.right(quad, 0));
-      return __fmul_rn(left_[half], next ? pair.y : pair.x);
-    } else {
-      const int entry = quad * 8 / Right::kScaleSpan;
-      return __fmul_rn(left_[half], entry < kEarly ? early_[entry % kEarly] : right_[entry]);
-    }
+  DEVICE float at(int quad, int half, int next) const {
+    const int entry = kByRow ? 2 * quad + next : quad * 8 / Right::kScaleSpan, i = entry / 2;
+    const float2 pair = i < kEarlyScalePairs ? early_[i % kEarlyScalePairs] : fetch(i);
+    return __fmul_rn(left_[half], entry % 2 ? pair.y : pair.x);
   }
 
  private:
-  static constexpr int kEntries = Right::kRows / Right::kScaleSpan;
-  static constexpr int kEarly = kEntries < 4 ? kEntries : 4;
+  static constexpr bool kByRow = Right::kScaleSpan == 1;
 
-  const float* right_;
-  float left_[2], early_[kEarly];
+  DEVICE float2 fetch(int pair) const { return right_[kByRow ? 4 * pair : pair]; }
+
+  const float2* right_;
+  float left_[2];
+  float2 early_[kEarlyScalePairs];
 };
 
 template <int kPiece, class Issue>
@@ -52,7 +51,7 @@ DEVICE void promote_from(Sums& sums, Partial (&scratch)[kScratch][4 * kQuads], c
     finish();
 #pragma unroll
     for (int i = 0; i < 4 * kQuads; ++i) {
-      sums[kSlab][i] = fmaf(partial[i], scales.at(self, i / 4, i / 2 % 2, i % 2), sums[kSlab][i]);
+      sums[kSlab][i] = fmaf(partial[i], scales.at(i / 4, i / 2 % 2, i % 2), sums[kSlab][i]);
     }
   } else {
     finish();
@@ -74,14 +73,19 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
     multiply_slab(scratch[piece % kScratch], self, ring, piece / kSlabs, piece % kSlabs, false);
     commit_multiplies();
   };
+  bool seen_full = false;
 #pragma unroll 1
-  for (int step = 0; step < steps; ++step, ring.advance()) {
-    acquire_stage(ring);
+  do {
+    acquire_stage(ring, seen_full);
 #pragma unroll
     for (int piece = 0; piece < kScratch; ++piece) issue(piece);
     meanwhile();
+    Ring next = ring;
+    next.advance();
+    seen_full = kPeek && next.is_full();
     promote_from<0>(sums, scratch, self, ring, issue);
-  }
+    ring = next;
+  } while (--steps > 0);
 }
 
 }  // namespace gemmsmith::hopper

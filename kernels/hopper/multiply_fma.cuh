@@ -15,7 +15,9 @@ DEVICE void wait_for_multiplies() {
   __syncwarp();
 }
 
-DEVICE void multiply(float (&sums)[4 * kQuads], int left, int right, bool add) {
+DEVICE void multiply(float (&sums)[4 * kQuads], const Ring& ring, int left, int right, bool add) {
+  left += ring.stage_at();
+  right += ring.stage_at();
 #pragma unroll
   for (float& sum : sums) sum = add ? sum : 0;
   const int left_row = threadIdx.x / 32 % 4 * 16 + lane() / 4;

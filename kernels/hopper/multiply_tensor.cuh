@@ -6,12 +6,10 @@
 namespace gemmsmith::hopper {
 
 /// Describes a tile under the 128-byte swizzle, whose groups of 8 rows lie 1024 bytes apart.
-/// Adding to it moves the tile, in units of 16 bytes.
 template <class Side>
-DEVICE u64 describe(int tile) {
-  constexpr u64 kBoxStride = kMnMajor<Side> ? kBoxBytes >> 4 : 0;
-  const u32 address = (shared_address(0) & 0x3FFFF) + tile;
-  return u64{1} << 62 | u64{1024 >> 4} << 32 | kBoxStride << 16 | address >> 4;
+DEVICE u64 describe(u32 units) {
+  constexpr u32 kBoxStride = kMnMajor<Side> ? kBoxBytes >> 4 : 0;
+  return u64{1} << 62 | u64{1024 >> 4} << 32 | units + (kBoxStride << 16);
 }
 
 DEVICE void begin_multiplies() { PTX("wgmma.fence.sync.aligned;"); }
@@ -22,14 +20,15 @@ DEVICE void wait_for_multiplies() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-DEVICE void multiply(Partial (&sums)[4 * kQuads], int left, int right, bool add) {
+/// `left` and `right` are offsets within the ring's stage.
+DEVICE void multiply(Partial (&sums)[4 * kQuads], const Ring& ring, u32 left, u32 right, bool add) {
   // One instruction takes 32 bytes of K, which are 16 whole lines of an MN-major box.
   constexpr int kLeftStep = kMnMajor<Left> ? 16 * 128 : 32;
   constexpr int kRightStep = kMnMajor<Right> ? 16 * 128 : 32;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    wgmma(sums, describe<Left>(left) + i * kLeftStep / 16,
-          describe<Right>(right) + i * kRightStep / 16, add || i > 0);
+    wgmma(sums, describe<Left>(ring.stage_units() + left / 16 + i * kLeftStep / 16),
+          describe<Right>(ring.stage_units() + right / 16 + i * kRightStep / 16), add || i > 0);
   }
 }
 

@@ -8,6 +8,9 @@ struct alignas(64) TensorMap {
   unsigned char bytes[128];
 };
 
+/// Cache policies, as `createpolicy` encodes them.
+constexpr unsigned long long kEvictNormal = 0x1000000000000000, kEvictFirst = 0x12F0000000000000;
+
 /// For n below 2^31, n / value is (n + the high half of n * multiplier) >> shift.
 struct Divisor {
   int value;
@@ -28,8 +31,10 @@ struct GroupRecord {
 };
 
 struct Params {
-  /// A, B and D.
-  TensorMap maps[3];
+  /// Of A and B. Of D, one for whole patches and one for those that a tile's rim cuts short.
+  TensorMap maps[2], patch_map, rim_map;
+  /// How L2 is to treat the lines of A and B, and of D.
+  unsigned long long policies[2], store_policy;
 
   int m, n, k, products;
   /// Tiles are counted in clusters, and are visited in bands of `band` rows of tiles.
@@ -37,8 +42,7 @@ struct Params {
   Divisor product_tiles, band_tiles, band, last_band, inner_batch;
   /// The steps whose B may be loaded before the previous kernel has ended.
   int early_steps;
-  /// Each tile of B is read once, so it need not stay in L2.
-  bool stream_b;
+  int prefetch_steps;
   bool release_dependents, d_mapped;
 
   float alpha, beta;

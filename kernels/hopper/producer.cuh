@@ -52,7 +52,7 @@ class Loader {
     return p.workspace + (blockIdx.x * kMapSlots + slot_) * 2 + Side::kId;
   }
 
-  Matrix<const Element> matrix_;
+  Matrix<const Element> matrix_{};
   int product_ = -1, slot_ = 0;
   bool addressable_ = false;
 };
@@ -67,6 +67,11 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
 #pragma unroll 1
   for (int i = 0; i < steps; ++i, ring.advance()) {
     Loader<B>().load(p, work, work.first_step() + i, ring, leads);
+  }
+  if (kHostMapRank == 2 && !kMnMajor<B> && leads && elect()) {
+    for (int i = steps * kChunks; i < min(steps + p.prefetch_steps, work.steps()) * kChunks; ++i) {
+      asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%0, {%1, %2}], %3;" ::"l"(&p.maps[kB]), "r"((work.first_step() * kChunks + i) * kChunkElements), "r"(work.origin[kB]), "l"(p.policies[kB]));
+    }
   }
   return steps;
 }

@@ -42,6 +42,15 @@ struct Barrier {
   DEVICE void track_copies() const {
     asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
+  DEVICE bool test(int parity) const {
+    u32 ended;
+    asm volatile(
+        "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+        : "=r"(ended)
+        : "r"(address), "r"(parity)
+        : "memory");
+    return ended;
+  }
   DEVICE void wait(int parity) const {
     asm volatile(
         "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
@@ -56,8 +65,6 @@ DEVICE void fence_async_proxy() { PTX("fence.proxy.async.shared::cta;"); }
 
 /// Returns when the previous kernel has ended and its writes are visible.
 DEVICE void wait_for_previous_kernel() { PTX("griddepcontrol.wait;"); }
-
-constexpr u64 kEvictNormal = 0x1000000000000000, kEvictFirst = 0x12F0000000000000;
 
 /// Where a box starts in a tensor of rank 2, or of rank 4 with the batch outermost.
 struct Corner {
@@ -88,19 +95,18 @@ DEVICE void tma_load(u32 to, const TensorMap* map, Corner at, Barrier full, u16 
   }
 }
 
+#define TMA_STORE(rank, corner)                                                              \
+  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group.L2::cache_hint"  \
+               " [%1, {" corner "}], [%0], %6;" ::"r"(from),                                 \
+               "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "l"(policy)     \
+               : "memory")
+
 template <int kRank>
-DEVICE void tma_store(u32 from, const TensorMap* map, Corner at) {
+DEVICE void tma_store(u32 from, const TensorMap* map, Corner at, u64 policy) {
   if constexpr (kRank == 2) {
-    asm volatile(
-        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%2, %3}], [%0];" ::"r"(from),
-        "l"(map), "r"(at.x), "r"(at.y)
-        : "memory");
+    TMA_STORE("2d", "%2, %3");
   } else {
-    asm volatile(
-        "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0];" ::"r"(
-            from),
-        "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer)
-        : "memory");
+    TMA_STORE("4d", "%2, %3, %4, %5");
   }
 }
 

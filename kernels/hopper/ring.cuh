@@ -16,17 +16,21 @@ template <class Side>
 constexpr bool kMnMajor = Side::kTransposed&& kElementBytes == 2;
 constexpr int kBoxBytes = 64 * 128;
 
-/// One warp's position in the ring.
+/// One warp's position in the ring. Addresses move along with it: worked out afresh, they would
+/// stand between the end of one step's multiplies and the start of the next's.
 class Ring {
  public:
   static DEVICE void init() {
     for (int stage = lane(); stage < kStages; stage += 32) {
-      barrier(stage).init(kProducerWarps);
-      barrier(kStages + stage).init(kConsumerWarps * kMulticast);
+      Ring ring;
+      ring.move(stage);
+      ring.full().init(kProducerWarps);
+      ring.empty().init(kConsumerWarps * kMulticast);
     }
   }
 
-  DEVICE Barrier full() const { return barrier(stage_); }
+  DEVICE Barrier full() const { return {barrier_}; }
+  DEVICE bool is_full() const { return full().test(phase_); }
   DEVICE void wait_until_full() const { full().wait(phase_); }
   DEVICE void wait_until_empty() const { empty().wait(phase_ ^ 1); }
 
@@ -40,23 +44,36 @@ class Ring {
   }
 
   DEVICE void advance() {
-    if (++stage_ == kStages) stage_ = 0, phase_ ^= 1;
+    const bool wraps = stage_ == kStages - 1;
+    move(wraps ? 1 - kStages : 1);
+    phase_ ^= wraps;
     if (kBlockScaled && (scale_slot_ += kChunks) == kScaleSlots) scale_slot_ = 0;
   }
 
+  /// Where the stage starts: as an offset, and as the address that a tensor core takes, in 16s.
+  DEVICE int stage_at() const { return stage_ * kStageBytes; }
+  DEVICE u32 stage_units() const { return units_; }
+
   template <class Side>
   DEVICE int tile_at(int chunk) const {
-    return (stage_ * kChunks + chunk) * kChunkBytes + Side::kAt;
+    return stage_at() + chunk * kChunkBytes + Side::kAt;
   }
 
   /// Block scales have a ring of their own, with one slot for each chunk.
   DEVICE int scale_slot() const { return scale_slot_; }
 
  private:
-  static DEVICE Barrier barrier(int index) { return {shared_address(kRingBarriersAt + 8 * index)}; }
-  DEVICE Barrier empty() const { return barrier(kStages + stage_); }
+  static constexpr int kStageBytes = kChunks * kChunkBytes;
+
+  DEVICE Barrier empty() const { return {barrier_ + 8 * kStages}; }
+  DEVICE void move(int stages) {
+    stage_ += stages;
+    barrier_ += stages * 8;
+    units_ += stages * (kStageBytes / 16);
+  }
 
   int stage_ = 0, phase_ = 0, scale_slot_ = 0;
+  u32 barrier_ = shared_address(kRingBarriersAt), units_ = (shared_address(0) & 0x3FFFF) / 16;
 };
 
 }  // namespace gemmsmith::hopper

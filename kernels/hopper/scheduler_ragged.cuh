@@ -41,8 +41,8 @@ class Scheduler {
     const int begin = kForm == Form::experts ? from_lane(begin_, hit) : 0;
     work.product = window_ + hit;
     work.end[kA] = from_lane(end_, hit);
-    work.end[kB] = kForm == Form::groups ? from_lane(p.groups[work.product].n, 0) : p.n;
-    work.k = kForm == Form::groups ? from_lane(p.groups[work.product].k, 0) : p.k;
+    work.end[kB] = kForm == Form::groups ? from_lane(n_, hit) : p.n;
+    work.k = kForm == Form::groups ? from_lane(k_, hit) : p.k;
 
     const int2 tiles = tiles_of(work.end[kA] - begin, work.end[kB]);
     const int index = index_ - (from_lane(tiles_end_, hit) - tiles.x * tiles.y);
@@ -72,11 +72,11 @@ class Scheduler {
   DEVICE void count_tiles(const Params& p) {
     const int product = window_ + lane();
     const bool exists = product < p.products;
-    int n = p.n;
     if constexpr (kForm == Form::groups) {
       const bool sound = exists && is_sound(p, p.groups[product]);
       end_ = sound ? p.groups[product].m : 0;
-      n = sound ? p.groups[product].n : 0;
+      n_ = sound ? p.groups[product].n : 0;
+      k_ = sound ? p.groups[product].k : 0;
     } else if constexpr (kForm == Form::masked) {
       end_ = exists ? clamp(p.rows[product], 0, p.m) : 0;
     } else {
@@ -87,15 +87,15 @@ class Scheduler {
       const int previous = __shfl_up_sync(kAllLanes, end_, 1);
       begin_ = lane() > 0 ? previous : floor;
     }
-    const int2 tiles = tiles_of(end_ - begin_, n);
+    const int2 tiles = tiles_of(end_ - begin_, kForm == Form::groups ? n_ : p.n);
     tiles_end_ =
         from_lane(tiles_end_, 31) + scan(tiles.x * tiles.y, [](int x, int y) { return x + y; });
   }
 
   int index_ = blockIdx.x / kCluster;
   int window_ = -32;
-  /// Of this lane's product: its rows, and the tiles in it and in all before it.
-  int begin_ = 0, end_ = 0, tiles_end_ = 0;
+  /// Of this lane's product: its rows, a group's other sizes, and the tiles in it and all before it.
+  int begin_ = 0, end_ = 0, n_ = 0, k_ = 0, tiles_end_ = 0;
 };
 
 }  // namespace gemmsmith::hopper

@@ -50,7 +50,7 @@ class Store {
 
   DEVICE void advance(const Params&, const Consumer&) {}
   DEVICE void flush(const Params&, const Consumer&) {}
-  DEVICE void finish(const Consumer&) {}
+  DEVICE void finish(const Params&, const Consumer&) {}
 };
 
 }  // namespace gemmsmith::hopper

@@ -43,8 +43,9 @@ class Store {
   }
 
   /// Shared memory must outlive the stores that read it.
-  DEVICE void finish(const Consumer& self) {
-    if (kTmaStore && self.thread() == 0) wait_for_stores<0>();
+  DEVICE void finish(const Params& p, const Consumer& self) {
+    flush(p, self);
+    if (kTmaStore && self.leads()) wait_for_stores<0>();
   }
 
  private:
@@ -67,24 +68,34 @@ class Store {
   DEVICE void send(const Params& p, const Consumer& self, Fill fill) {
     const int buffer = kStagingAt + (self.group() * kStagingBuffers + buffer_) * kBoxBytes;
     if (++buffer_ == kStagingBuffers) buffer_ = 0;
-    if (kTmaStore && self.thread() == 0) wait_for_stores<kStagingBuffers - 1>();
-    self.sync_group();
-    fill(buffer);
-    if (kTmaStore) fence_async_proxy();
-    self.sync_group();
-
     const int left = self.slab_row(kSlabs > 1 ? next_ / kAcross : 0), right = next_ % kAcross * 64;
     const int m = kSwap ? right : left, n = kSwap ? left : right;
+    const TensorMap* map = map_for(p, m, n);
+
+    if (kTmaStore && self.leads()) wait_for_stores<kStagingBuffers - 1>();
+    self.sync_group();
+    fill(buffer);
     ++next_;
-    // TMA clips at the tensor's edge, but knows nothing of a tile's or an expert's.
-    const int rows = Scheduler::kReadsMemory ? work_.rows<A>() : A::kRows;
-    if (kTmaStore && p.d_mapped && m + 64 <= rows && (B::kRows % 64 == 0 || n + 64 <= B::kRows)) {
+    // The fence also waits for the warp's stores to memory, which is slow after `copy_out`.
+    if (map) fence_async_proxy();
+    self.sync_group();
+    if (!map) copy_out(p, self, buffer, m, n);
+    if (kTmaStore && self.leads()) {
       const Corner at = host_map_corner(p, kD, work_, work_.origin[kB] + n, work_.origin[kA] + m);
-      if (self.thread() == 0) tma_store<kHostMapRank>(shared_address(buffer), &p.maps[2], at);
-    } else {
-      copy_out(p, self, buffer, m, n);
+      if (map) tma_store<kHostMapRank>(shared_address(buffer), map, at, p.store_policy);
+      PTX("cp.async.bulk.commit_group;");
     }
-    if (kTmaStore && self.thread() == 0) PTX("cp.async.bulk.commit_group;");
+  }
+
+  /// The map whose box is the patch at (m, n) of the tile, if there is one. TMA clips a box at
+  /// the tensor's edge, but knows nothing of a tile's or an expert's.
+  DEVICE const TensorMap* map_for(const Params& p, int m, int n) const {
+    constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (B::kRows - 1) % 64 + 1;
+    const int rows = min(64, A::kRows - m), columns = min(64, B::kRows - n);
+    if (!kTmaStore || !p.d_mapped) return nullptr;
+    if (Scheduler::kReadsMemory && m + rows > work_.rows<A>()) return nullptr;
+    if (rows == 64 && columns == 64) return &p.patch_map;
+    return rows == kRimRows && columns == kRimColumns ? &p.rim_map : nullptr;
   }
 
   /// Writes a patch with D's rows as its lines, transposing it if the kernel is swapped.
@@ -120,7 +131,7 @@ class Store {
     __syncwarp();
   }
 
-  Patch held_[kHeldPatches > 0 ? kHeldPatches : 1];
+  Patch held_[kHeldPatches > 0 ? kHeldPatches : 1] = {};
   Work work_;
   u32 next_ = kPatches, buffer_ = 0;
 };

@@ -20,11 +20,13 @@ DEVICE int operator/(int n, const Divisor& by) {
 DEVICE int value_of(const Divisor& divisor) { return divisor.value; }
 DEVICE int value_of(int divisor) { return divisor; }
 
+/// Like all that is carried round a loop, it starts with a value: ptxas 13.0 takes a register with
+/// only one assignment to be the same in every round.
 struct Work {
-  int product;
+  int product = 0;
   /// The tile's first row of A and of B, and the row at which the product ends.
-  int origin[2], end[2];
-  int k;
+  int origin[2] = {}, end[2] = {};
+  int k = 0;
 
   /// `tile` counts in teams.
   DEVICE void place(int2 tile, int first_row) {

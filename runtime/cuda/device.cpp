@@ -100,16 +100,9 @@ void Module::load(const std::string& entry, LaunchConfig shape) {
   resident_clusters_ = std::max(resident_clusters_, 1);
 }
 
-void Module::launch(const LaunchConfig& config, void* argument) const {
-  ContextHandle current = nullptr;
-  driver_.current_context(&current);
-  if (current == nullptr) {
-    const ScopedContext scope(home_);
-    check(driver_.launch(&config, function_, &argument, nullptr), "launch the kernel");
-  } else {
-    auto* function = current == home_ ? function_ : reinterpret_cast<FunctionHandle>(kernel_);
-    check(driver_.launch(&config, function, &argument, nullptr), "launch the kernel");
-  }
+void Module::launch(ContextHandle current, const LaunchConfig& config, void* argument) const {
+  auto* function = current == home_ ? function_ : reinterpret_cast<FunctionHandle>(kernel_);
+  check(driver_.launch(&config, function, &argument, nullptr), "launch the kernel");
 }
 
 }  // namespace gemmsmith::cuda

@@ -35,8 +35,7 @@ class Module {
   [[nodiscard]] int resident_clusters() const { return resident_clusters_; }
   [[nodiscard]] ContextHandle home() const { return home_; }
 
-  /// In the thread's current context, or at home if it has none.
-  void launch(const LaunchConfig& config, void* argument) const;
+  void launch(ContextHandle current, const LaunchConfig& config, void* argument) const;
 
  private:
   void load(const std::string& entry, LaunchConfig shape);

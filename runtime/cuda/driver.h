@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace gemmsmith::cuda {
 
@@ -87,5 +88,21 @@ class ScopedContext {
 
 /// Null if this thread has none.
 ContextHandle current_context();
+
+/// Keeps the thread's context, or lends it `fallback` for a scope if it has none.
+class ContextGuard {
+ public:
+  explicit ContextGuard(ContextHandle fallback) : context_(current_context()) {
+    if (context_ != nullptr) return;
+    context_ = fallback;
+    scope_.emplace(fallback);
+  }
+
+  [[nodiscard]] ContextHandle context() const { return context_; }
+
+ private:
+  ContextHandle context_;
+  std::optional<ScopedContext> scope_;
+};
 
 }  // namespace gemmsmith::cuda

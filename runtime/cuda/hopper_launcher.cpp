@@ -104,22 +104,30 @@ void HopperLauncher::set_tiles(Params& params, const Call& call, const KernelSpe
   const bool shared =
       params.products > 1 && problem_.form == Form::strided &&
       (call.b.strides.batch == 0 || (problem_.inner_batch > 1 && call.b.strides.inner == 0));
-  params.stream_b = rows <= spec.span_m() && !shared;
-  if (hopper::knob("STREAM")) params.stream_b = hopper::knob("STREAM") > 1;
+  bool stream_b = rows <= spec.span_m() && !shared;
+  if (hopper::knob("STREAM")) stream_b = hopper::knob("STREAM") > 1;
+  const auto policy = [](bool once) { return once ? hopper::kEvictFirst : hopper::kEvictNormal; };
+  params.policies[0] = policy(hopper::knob("SA") != 0);
+  params.policies[1] = policy(stream_b);
+  params.store_policy = policy(hopper::knob("SD") != 0);
+  params.prefetch_steps = hopper::knob("PF") * 1024 / (spec.b.rows * 128 * spec.chunks);
 }
 
 void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec& spec,
                               const Stored& a, const Stored& b) const {
   const int rank = problem_.form == Form::dense ? 2 : 4;
-  const auto box_lines = [](const hopper::Side& side) { return side.transposed ? 64 : side.rows; };
-  if (spec.a.load == hopper::Load::host_map) encode(params.maps[0], a, rank, box_lines(spec.a));
-  if (spec.b.load == hopper::Load::host_map) encode(params.maps[1], b, rank, box_lines(spec.b));
+  const auto box = [](const hopper::Side& side) { return Box{side.transposed ? 64 : side.rows}; };
+  if (spec.a.load == hopper::Load::host_map) encode(params.maps[0], a, rank, box(spec.a));
+  if (spec.b.load == hopper::Load::host_map) encode(params.maps[1], b, rank, box(spec.b));
   if (spec.tma_store) {
     const Stored d = stored(call.d, problem_.d.value_or(problem_.a), false, call.m, problem_.n,
                             problem_.inner_batch, call.batch);
     // A row that ends inside 16 bytes is left to threads, which cannot touch its padding.
     params.d_mapped = d.addressable() && problem_.n % 8 == 0;
-    if (params.d_mapped) encode(params.maps[2], d, rank, 64);
+    if (!params.d_mapped) return;
+    encode(params.patch_map, d, rank, {64});
+    const Box rim{(spec.a.rows - 1) % 64 + 1, ((spec.b.rows - 1) % 64 + 1) * d.element_bytes};
+    if ((spec.a.rows | spec.b.rows) % 64 != 0) encode(params.rim_map, d, rank, rim);
   }
 }
 
@@ -142,6 +150,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   }
   const KernelSpec& spec = plan_.kernels[kernel];
 
+  const ContextGuard guard(modules_[kernel]->home());
   Params params{};
   set_operands(params, p, call);
   set_tiles(params, call, spec);
@@ -162,12 +171,11 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   config.stream = stream;
   config.attributes = &kDependent;
   config.attribute_count = options_.dependent_launch ? 1 : 0;
-  modules_[kernel]->launch(config, &params);
+  modules_[kernel]->launch(guard.context(), config, &params);
 }
 
 void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Stream stream) const {
-  ContextHandle current = current_context();
-  const ScopedContext scope(current != nullptr ? current : modules_.front()->home());
+  const ContextGuard guard(modules_.front()->home());
   check(driver().copy_to_host(host, device, bytes, stream), "read device memory");
   check(driver().synchronize(stream), "wait for the stream");
 }

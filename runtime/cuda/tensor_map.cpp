@@ -35,19 +35,19 @@ Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, s
           bytes(batch, strides.batch)};
 }
 
-void encode(hopper::TensorMap& map, const Stored& t, int rank, int box_lines) {
+void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
   constexpr int kSwizzle128 = 3, kPromoteTo256 = 3;
   // The stride of a lone line is never used, but the driver wants one.
   const std::uint64_t spare = round_up(t.length * t.element_bytes, 16);
   const auto stride = [&](std::uint64_t bytes) { return bytes != 0 ? bytes : spare; };
   const std::array sizes{t.length, t.lines, t.inner_count, t.batch_count};
   const std::array strides{stride(t.line_stride), stride(t.inner_stride), stride(t.batch_stride)};
-  const std::array<std::uint32_t, 4> box{128U / t.element_bytes,
-                                         static_cast<std::uint32_t>(box_lines), 1, 1};
+  const std::array<std::uint32_t, 4> sides{static_cast<std::uint32_t>(box.line_bytes / t.element_bytes),
+                                           static_cast<std::uint32_t>(box.lines), 1, 1};
   static constexpr std::array<std::uint32_t, 4> kEveryElement{1, 1, 1, 1};
   // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
   check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
-                                   strides.data(), box.data(), kEveryElement.data(), 0, kSwizzle128,
+                                   strides.data(), sides.data(), kEveryElement.data(), 0, kSwizzle128,
                                    kPromoteTo256, 0),
         "encode a tensor map");
 }

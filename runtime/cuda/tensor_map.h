@@ -23,7 +23,12 @@ struct Stored {
 Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, std::int64_t columns,
               std::int64_t inner_batch, std::int64_t batch);
 
-/// Describes boxes of `box_lines` lines of 128 swizzled bytes. `rank` is 2, or 4 with the batch.
-void encode(hopper::TensorMap& map, const Stored& tensor, int rank, int box_lines);
+/// What one copy moves. In shared memory each line takes 128 swizzled bytes, however short it is.
+struct Box {
+  int lines, line_bytes = 128;
+};
+
+/// `rank` is 2, or 4 with the batch. A context must be current.
+void encode(hopper::TensorMap& map, const Stored& tensor, int rank, Box box);
 
 }  // namespace gemmsmith::cuda

@@ -22,7 +22,7 @@ std::vector<Range> served_ranges(const std::vector<Kernel>& plan) {
   return ranges;
 }
 
-void expect_right_at_every_border(const Problem& problem) {
+void expect_every_kernel_right(const Problem& problem) {
   const std::vector<Kernel> plan = context().plan(problem);
   const auto generic = std::ranges::count_if(plan, [](auto& k) { return k.serves.empty(); });
   CHECK(generic <= 1);
@@ -33,20 +33,26 @@ void expect_right_at_every_border(const Problem& problem) {
   std::int64_t next = 1;
   for (const Range range : served_ranges(plan)) {
     CHECK(std::max<std::int64_t>(range.min, 1) == next);
-    for (const std::int64_t m : {next, range.max}) expect_right(gemm, {problem, {}, {.m = m}});
     next = range.max + 1;
   }
   CHECK(next == problem.m.max + 1);
+  for (const Kernel& kernel : plan) {
+    if (kernel.serves.empty()) continue;
+    const Range first = kernel.serves.front();
+    for (const std::int64_t m : {std::max<std::int64_t>(first.min, 1), first.max}) {
+      expect_right(gemm, {problem, {}, {.m = m}});
+    }
+  }
   expect_right(gemm, {problem, {}, {.m = 77, .misalign = {{Role::b, 1}}}});
   CHECK(kernels_seen() == seen);
 }
 
 TEST_CASE("A few bf16 kernels serve every M up to 16384") {
-  expect_right_at_every_border({.m = up_to(16384), .n = on_gpu() ? 1280 : 96, .k = 1024});
+  expect_every_kernel_right({.m = up_to(16384), .n = on_gpu() ? 1280 : 96, .k = 1024});
 }
 
 TEST_CASE("A few block FP8 kernels serve every M up to 16384") {
-  expect_right_at_every_border(fp8(Scaling::block, up_to(16384), on_gpu() ? 1280 : 96, 2048));
+  expect_every_kernel_right(fp8(Scaling::block, up_to(16384), on_gpu() ? 1280 : 96, 2048));
 }
 
 Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of) {

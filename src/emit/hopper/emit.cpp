@@ -73,7 +73,7 @@ constexpr bool kStepsOverlap = {}, kSkipsIdleSlabs = {};
 std::string resource_constants(const KernelSpec& s) {
   return fmt::format(R"(// Registers. With budgets of 0, all threads keep what they start with.
 constexpr int kConsumerRegisters = {}, kProducerRegisters = {};
-constexpr int kScratch = {}, kHeldPatches = {};
+constexpr int kScratch = {}, kEarlyScalePairs = {}, kHeldPatches = {};
 
 // Shared memory: {} bytes, with the stages first.
 constexpr int kChunkBytes = {};
@@ -83,7 +83,7 @@ constexpr int kScalesAt = {}, kScaleSlots = {}, kScaleSlotSize = {};
 constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
 
 )",
-                     s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch,
+                     s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch, s.early_scale_pairs,
                      s.held_patches, s.shared_bytes, s.chunk_bytes, s.staging_at, s.staging_buffers,
                      s.partials_at, s.map_draft_at, s.map_slots, s.scales_at, s.scale_slots,
                      s.scale_slot_size, s.ring_barriers_at, s.split_barriers_at);
@@ -150,6 +150,7 @@ Source emit(const Problem& problem, const KernelSpec& spec) {
   text.append(problem_constants(problem, spec));
   text.append(schedule_constants(spec));
   text.append(resource_constants(spec));
+  text.append(fmt::format("constexpr bool kPeek = {};\n", knob("NOPEEK") == 0));
   if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
   text.append(formula(problem, spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");

@@ -47,11 +47,12 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
                  : along_right(s, input)          ? 2
                                                   : 2 * s.slabs;
   }
-  if (is_block(p.scaling)) registers += 8;
+  if (is_block(p.scaling)) registers += 6;
   if (is_ragged(p)) registers += 6;
   if (p.form == Form::groups) registers += 12;
   if (s.choice.split_k > 1) registers += 8;
   if (p.a == f32) registers += 40;
+  if (s.staging_buffers == 0 && s.choice.swap && s.slabs > 1) registers += s.right().rows / 2;
   return registers;
 }
 
@@ -63,9 +64,16 @@ int assign_registers(const Problem& p, KernelSpec& s) {
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
   if (is_block(p.scaling) || (is_fp8(p.a) && !p.fast_accum)) {
-    s.scratch = std::clamp((s.registers - needed) / slab, 1, std::min(s.chunks * s.slabs, 4));
+    needed += slab;
+    if (is_block(p.scaling)) {
+      const int span = s.right().scale_span;
+      const int pairs = span == 1 ? s.right().rows / 8 : ceil_div(s.right().rows / span, 2);
+      s.early_scale_pairs = std::clamp((s.registers - needed) / 2, 1, pairs);
+      needed += 2 * s.early_scale_pairs;
+    }
+    s.scratch = std::clamp(1 + (s.registers - needed) / slab, 1, std::min(s.chunks * s.slabs, 4));
     if (knob("SCRATCH")) s.scratch = std::min(s.scratch, knob("SCRATCH"));
-    needed += s.scratch * slab;
+    needed += (s.scratch - 1) * slab;
   }
   if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
     constexpr int kStoreRegisters = 12;

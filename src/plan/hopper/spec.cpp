@@ -181,8 +181,7 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   const bool few_results = c.swap && c.tile.m <= (knob("DIRECT") ? knob("DIRECT") : 16);
   const bool staged = size_of(p.d.value_or(p.a)) == 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.patches(), knob("BUFFERS") ? knob("BUFFERS") : 2) : 0;
-  s.tma_store =
-      staged && c.tma && !has_own_addresses(p) && !p.scatter && std::min(c.tile.m, c.tile.n) >= 64;
+  s.tma_store = staged && c.tma && !has_own_addresses(p) && !p.scatter && !knob("NOTS");
   return s;
 }
 

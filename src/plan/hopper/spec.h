@@ -73,6 +73,8 @@ struct KernelSpec {
   int consumers = 1, slabs = 1, chunks = 1;
   /// Scratch accumulators for promotion; 0 if sums stay in the tensor core.
   int scratch = 0;
+  /// Pairs of Right's block scales that a thread fetches before their multiply has ended.
+  int early_scale_pairs = 1;
   /// A step's multiplies are issued before those of the step before have ended.
   bool steps_overlap = false;
   bool skips_idle_slabs = false;
