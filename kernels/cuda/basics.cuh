@@ -80,18 +80,25 @@ DEVICE T* shared_at(int offset) {
 /// Instructions name shared memory by a 32-bit address.
 DEVICE u32 shared_address(int offset) { return u32(__cvta_generic_to_shared(shared)) + offset; }
 
-/// Starts to copy `bytes` bytes to shared memory, and to fill the rest of `kSize` with zeros.
+#define CP_ASYNC(form)                                                                   \
+  asm volatile("{.reg .pred zero; setp.eq.b32 zero, %3, 0; cp.async." form " [%0], [%1], %2, zero;}" \
+               ::"r"(shared_address(to)), "l"(from), "n"(kSize), "r"(int{exists}) : "memory")
+
+/// Starts to copy `kSize` bytes to shared memory, or as many zeros if the source does not exist.
 template <int kSize>
-DEVICE void copy_async(int to, const void* from, int bytes) {
+DEVICE void copy_async(int to, const void* from, bool exists) {
   if constexpr (kSize == 16) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(bytes)
-                 : "memory");
+    CP_ASYNC("cg.shared.global.L2::128B");
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)),
-                 "l"(from), "n"(kSize), "r"(bytes)
-                 : "memory");
+    CP_ASYNC("ca.shared.global");
   }
+}
+
+/// Starts to fill a word of shared memory with `bytes` bytes, and then zeros.
+DEVICE void copy_part_async(int to, const void* from, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes)
+               : "memory");
 }
 
 /// The offset of a 16-byte unit among rows of 128 bytes, under the swizzle that spreads each

@@ -6,76 +6,106 @@
 
 namespace gemmsmith::hopper {
 
-/// Fills the 16 bytes at `to` with `count` elements that lie `step` apart, and then zeros.
+constexpr int kPerUnit = 16 / kElementBytes;
+
+/// Fills the 16 bytes at `to` with up to `count` neighbouring elements, and then zeros.
+DEVICE void copy_words(int to, const Element* from, int count) {
+  const int bytes = clamp(count, 0, kPerUnit) * kElementBytes;
+#pragma unroll
+  for (int at = 0; at < 16; at += 4) {
+    copy_part_async(to + at, from + at / kElementBytes, clamp(bytes - at, 0, 4));
+  }
+}
+
+/// The same for elements of any alignment that lie `step` apart.
 DEVICE void copy_elements(int to, const Element* from, i64 step, int count) {
   if constexpr (kElementBytes == 4) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) copy_async<4>(to + 4 * i, from + i * step, i < count ? 4 : 0);
+    for (int i = 0; i < 4; ++i) copy_async<4>(to + 4 * i, from + i * step, i < count);
   } else {
     constexpr int kPerWord = 4 / kElementBytes;
     u32 words[4] = {};
 #pragma unroll
-    for (int i = 0; i < 4 * kPerWord; ++i, from += step) {
+    for (int i = 0; i < kPerUnit; ++i, from += step) {
       if (i < count) words[i / kPerWord] |= u32{*from} << i % kPerWord * 8 * kElementBytes;
     }
     *shared_at<uint4>(to) = {words[0], words[1], words[2], words[3]};
   }
 }
 
-/// Calls `copy(to, from, count)` for each of this thread's 16-byte units of a stage.
-template <class Side, int kUnroll, class Copy>
-DEVICE void for_each_unit(const Params& p, const Matrix<const Element>& matrix, const Work& work,
-                          int step, const Ring& ring, Copy copy) {
-  constexpr int kPerUnit = 16 / kElementBytes, kPasses = ceil_div(Side::kRows, 16);
+/// The producers cover a tile in passes of 16 lines, each thread taking one unit of 16 bytes.
+template <class Side>
+class ThreadLoader {
+ public:
+  DEVICE void start_tile(const Params& p, const Work& work) {
+#pragma unroll
+    for (int pass = 0; kGathers && pass < kPasses; ++pass) gathered_[pass] = row(p, work, pass);
+  }
+
+  /// Uses the widest copy that the operand's alignment allows.
+  DEVICE void load(const Params& p, const Matrix<const Element>& matrix, const Work& work, int step,
+                   const Ring& ring) const {
+    const i64 stride_bytes = (Side::kTransposed ? matrix.column : matrix.row) * kElementBytes;
+    const bool whole_units = (kMnMajor<Side> ? work.end[Side::kId] : work.k) % kPerUnit == 0;
+    const auto aligned = [&](int bytes) {
+      return !kTransposes &&
+             (Side::kLoad == Load::aligned || is_aligned(matrix.data, stride_bytes, bytes));
+    };
+    if (whole_units && aligned(16)) {
+      for_each_unit<kPasses>(p, matrix, work, step, ring, [](int to, const Element* from, int room) {
+        copy_async<16>(to, from, room > 0);
+      });
+    } else if (aligned(4)) {
+      for_each_unit<1>(p, matrix, work, step, ring, copy_words);
+    } else {
+      for_each_unit<1>(p, matrix, work, step, ring, [&](int to, const Element* from, int room) {
+        copy_elements(to, from, kTransposes ? matrix.column : 1, room);
+      });
+    }
+  }
+
+ private:
+  static constexpr int kPasses = ceil_div(Side::kRows, 16);
+  static constexpr bool kGathers = kGather && Side::kId == kA;
+  static constexpr bool kTransposes = Side::kTransposed && !kMnMajor<Side>;
+
   // Neighbouring threads read neighbouring addresses, also when the copy transposes.
-  constexpr bool kTransposes = Side::kTransposed && !kMnMajor<Side>;
-  const u32 thread = producer_thread();
-  const int unit = kTransposes ? thread / 16 : thread % 8;
-  const int line = kTransposes ? thread % 16 : thread / 8;
+  static DEVICE int unit() { return kTransposes ? producer_thread() / 16 : producer_thread() % 8; }
+  static DEVICE int line() { return kTransposes ? producer_thread() % 16 : producer_thread() / 8; }
+
+  static DEVICE int row(const Params& p, const Work& work, int pass) {
+    return row_of<Side::kId>(p, work, pass * 16 + line());
+  }
+
+  /// Calls `copy(to, from, room)` for each of this thread's units of a stage. `room` counts the
+  /// elements from there to the matrix's edge, and is 0 or less outside it.
+  template <int kUnroll, class Copy>
+  DEVICE void for_each_unit(const Params& p, const Matrix<const Element>& matrix, const Work& work,
+                            int step, const Ring& ring, Copy copy) const {
+    const int origin = work.origin[Side::kId], end = work.end[Side::kId];
 #pragma unroll 1
-  for (int chunk = 0; chunk < kChunks; ++chunk) {
-    const int k0 = (step * kChunks + chunk) * kChunkElements;
-    const int to = ring.tile_at<Side>(chunk) + swizzled(line, unit);
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      const int k0 = (step * kChunks + chunk) * kChunkElements;
 #pragma unroll kUnroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      if constexpr (kMnMajor<Side>) {
-        const int k = k0 + pass % 4 * 16 + line;
-        const int row = work.origin[Side::kId] + pass / 4 * 64 + unit * kPerUnit;
-        copy(to + pass * 16 * 128, matrix.data + k * matrix.column + row,
-             k < work.k ? clamp(work.end[Side::kId] - row, 0, kPerUnit) : 0);
-      } else if (Side::kRows % 16 == 0 || pass * 16 + line < Side::kRows) {
-        const int k = k0 + unit * kPerUnit, row = row_of<Side::kId>(p, work, pass * 16 + line);
-        copy(to + pass * 16 * 128,
-             matrix.data + (kTransposes ? k * matrix.column + row : row * matrix.row + k),
-             row >= 0 ? clamp(work.k - k, 0, kPerUnit) : 0);
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const int to = ring.tile_at<Side>(chunk) + swizzled(line(), unit()) + pass * 16 * 128;
+        if constexpr (kMnMajor<Side>) {
+          const int k = k0 + pass % 4 * 16 + line(), i = origin + pass / 4 * 64 + unit() * kPerUnit;
+          copy(to, matrix.data + k * matrix.column + i, k < work.k ? end - i : 0);
+        } else if (Side::kRows % 16 == 0 || pass * 16 + line() < Side::kRows) {
+          const int k = k0 + unit() * kPerUnit;
+          const i64 i = !kGathers           ? i64{origin + line()} + pass * 16
+                        : kUnroll == kPasses ? gathered_[pass]
+                                             : row(p, work, pass);
+          copy(to, matrix.data + (kTransposes ? k * matrix.column + i : i * matrix.row + k),
+               (kGathers ? i >= 0 : int(i) < end) ? work.k - k : 0);
+        }
       }
     }
   }
-}
 
-/// Called by all producers. It uses the widest copy that the operand's alignment allows.
-template <class Side>
-DEVICE void load_by_threads(const Params& p, const Matrix<const Element>& matrix, const Work& work,
-                            int step, const Ring& ring) {
-  constexpr bool kContiguous = !Side::kTransposed || kMnMajor<Side>;
-  const i64 stride_bytes = (Side::kTransposed ? matrix.column : matrix.row) * kElementBytes;
-  if (kContiguous && (Side::kLoad == Load::aligned || is_aligned(matrix.data, stride_bytes, 16))) {
-    for_each_unit<Side, 8>(p, matrix, work, step, ring, [](int to, const Element* from, int count) {
-      copy_async<16>(to, from, count * kElementBytes);
-    });
-  } else if (kContiguous && is_aligned(matrix.data, stride_bytes, 4)) {
-    for_each_unit<Side, 1>(p, matrix, work, step, ring, [](int to, const Element* from, int count) {
-#pragma unroll
-      for (int at = 0; at < 16; at += 4) {
-        copy_async<4>(to + at, from + at / kElementBytes, clamp(count * kElementBytes - at, 0, 4));
-      }
-    });
-  } else {
-    for_each_unit<Side, 1>(p, matrix, work, step, ring,
-                           [&](int to, const Element* from, int count) {
-                             copy_elements(to, from, kContiguous ? 1 : matrix.column, count);
-                           });
-  }
-}
+  /// Only an unrolled loop can index registers.
+  int gathered_[kGathers ? kPasses : 1] = {};
+};
 
 }  // namespace gemmsmith::hopper

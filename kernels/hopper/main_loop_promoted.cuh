@@ -82,7 +82,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
     meanwhile();
     Ring next = ring;
     next.advance();
-    seen_full = kPeek && next.is_full();
+    seen_full = next.is_full();
     promote_from<0>(sums, scratch, self, ring, issue);
     ring = next;
   } while (--steps > 0);

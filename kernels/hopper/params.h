@@ -33,8 +33,8 @@ struct GroupRecord {
 struct Params {
   /// Of A and B. Of D, one for whole patches and one for those that a tile's rim cuts short.
   TensorMap maps[2], patch_map, rim_map;
-  /// How L2 is to treat the lines of A and B, and of D.
-  unsigned long long policies[2], store_policy;
+  /// How L2 is to treat the lines of B.
+  unsigned long long b_policy;
 
   int m, n, k, products;
   /// Tiles are counted in clusters, and are visited in bands of `band` rows of tiles.
@@ -42,7 +42,6 @@ struct Params {
   Divisor product_tiles, band_tiles, band, last_band, inner_batch;
   /// The steps whose B may be loaded before the previous kernel has ended.
   int early_steps;
-  int prefetch_steps;
   bool release_dependents, d_mapped;
 
   float alpha, beta;

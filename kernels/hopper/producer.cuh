@@ -17,6 +17,7 @@ class Loader {
  public:
   DEVICE void start_tile(const Params& p, const Work& work, bool leads) {
     if constexpr (Side::kLoad != Load::host_map) {
+      threads_.start_tile(p, work);
       if (work.product == product_) return;
       product_ = work.product;
       matrix_ = locate<Side::kId, const Element>(p, work);
@@ -39,7 +40,7 @@ class Loader {
       const TensorMap* map = kBuildsMaps ? device_map(p) : &p.maps[Side::kId];
       if (leads && elect()) load_by_tma<Side>(p, map, work, step, ring);
     } else if constexpr (kThreadsMayLoad<Side>) {
-      load_by_threads<Side>(p, matrix_, work, step, ring);
+      threads_.load(p, matrix_, work, step, ring);
     }
   }
 
@@ -53,6 +54,7 @@ class Loader {
   }
 
   Matrix<const Element> matrix_{};
+  ThreadLoader<Side> threads_;
   int product_ = -1, slot_ = 0;
   bool addressable_ = false;
 };
@@ -67,11 +69,6 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
 #pragma unroll 1
   for (int i = 0; i < steps; ++i, ring.advance()) {
     Loader<B>().load(p, work, work.first_step() + i, ring, leads);
-  }
-  if (kHostMapRank == 2 && !kMnMajor<B> && leads && elect()) {
-    for (int i = steps * kChunks; i < min(steps + p.prefetch_steps, work.steps()) * kChunks; ++i) {
-      asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%0, {%1, %2}], %3;" ::"l"(&p.maps[kB]), "r"((work.first_step() * kChunks + i) * kChunkElements), "r"(work.origin[kB]), "l"(p.policies[kB]));
-    }
   }
   return steps;
 }
@@ -95,7 +92,7 @@ DEVICE void produce(const Params& p) {
       ring.wait_until_empty();
       if (i >= early_steps) b.load(p, work, step, ring, leads);
       a.load(p, work, step, ring, leads);
-      const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
+      const bool scales_due = !kNoScale && kBlockScaled && (kFirstScaleWarp == 0 || !leads) && i * kChunks % kScaleRun == 0;
       if (scales_due) {
         load_scales<A>(p, work, step * kChunks, (steps - i) * kChunks, ring);
         load_scales<B>(p, work, step * kChunks, (steps - i) * kChunks, ring);

@@ -95,14 +95,12 @@ DEVICE void tma_load(u32 to, const TensorMap* map, Corner at, Barrier full, u16 
   }
 }
 
-#define TMA_STORE(rank, corner)                                                              \
-  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group.L2::cache_hint"  \
-               " [%1, {" corner "}], [%0], %6;" ::"r"(from),                                 \
-               "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "l"(policy)     \
-               : "memory")
+#define TMA_STORE(rank, corner)                                                                   \
+  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%1, {" corner "}], [%0];" \
+               ::"r"(from), "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer) : "memory")
 
 template <int kRank>
-DEVICE void tma_store(u32 from, const TensorMap* map, Corner at, u64 policy) {
+DEVICE void tma_store(u32 from, const TensorMap* map, Corner at) {
   if constexpr (kRank == 2) {
     TMA_STORE("2d", "%2, %3");
   } else {

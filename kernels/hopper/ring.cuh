@@ -8,7 +8,7 @@ namespace gemmsmith::hopper {
 constexpr int kConsumerWarps = 4 * kConsumers;
 
 /// A producer's place among the producers, which follow the consumers.
-DEVICE int producer_thread() { return threadIdx.x - 32 * kConsumerWarps; }
+DEVICE u32 producer_thread() { return threadIdx.x - 32 * kConsumerWarps; }
 
 /// Only 16-bit tiles can lie in shared memory with K as their slow dimension. They then come in
 /// boxes of 64 by 64 elements.

@@ -26,13 +26,15 @@ class Store {
     const bool pairs_aligned = is_aligned(d.data, d.row * sizeof(Out), sizeof(Pair<Out>));
     const int rows = work.rows<A>(), columns = work.rows<B>();
 #pragma unroll
-    for (int quad = 0; quad < kSlabs * kQuads; ++quad) {
-      if (!owns(quad)) continue;
+    for (int turn = 0; turn < kSlabs * kQuads; ++turn) {
+      // Slabs take turns, so that the addresses that they have in common do not pile up.
+      const int slab = turn % kSlabs, quad = turn / kSlabs;
+      if (!owns(slab * kQuads + quad)) continue;
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         // Two results in one row of D: neighbours, or 8 apart when swapped.
-        const Place first{quad / kQuads, quad % kQuads, kSwap ? 0 : i, kSwap ? i : 0};
-        const Place second{first.slab, first.quad, kSwap ? 1 : i, kSwap ? i : 1};
+        const Place first{slab, quad, kSwap ? 0 : i, kSwap ? i : 0};
+        const Place second{slab, quad, kSwap ? 1 : i, kSwap ? i : 1};
         const Pair<Out> pair = narrow<Out>(result(first), result(second));
         const int row = first.m(self) < rows ? row_of<kD>(p, work, first.m(self)) : -1;
         Out* to = d.data + row * d.row + work.origin[kB] + first.n(self);

@@ -20,11 +20,20 @@ class Store {
       }
     };
     work_ = work;
+    next_ = 0;
+    if constexpr (kFirstHeld > 0 && kFirstHeld <= kStagingBuffers && kBurst) {
+      send<kFirstHeld>(p, self, [&](int buffer, int patch) {
+        Patch words;
+        narrow(words, patch);
+        stage(buffer, self, words);
+      });
+    } else {
 #pragma unroll 1
-    for (next_ = 0; next_ < kFirstHeld;) {
-      Patch words;
-      with_next<0, kFirstHeld>([&](int patch) { narrow(words, patch); });
-      send(p, self, [&](int buffer) { stage(buffer, self, words); });
+      while (next_ < kFirstHeld) {
+        Patch words;
+        with_next<0, kFirstHeld>([&](int patch) { narrow(words, patch); });
+        send<1>(p, self, [&](int buffer, int) { stage(buffer, self, words); });
+      }
     }
 #pragma unroll
     for (int i = 0; i < kHeldPatches; ++i) narrow(held_[i], kFirstHeld + i);
@@ -32,7 +41,7 @@ class Store {
 
   DEVICE void advance(const Params& p, const Consumer& self) {
     if (kHeldPatches == 0 || next_ == kPatches) return;
-    send(p, self, [&](int buffer) {
+    send<1>(p, self, [&](int buffer, int) {
       with_next<kFirstHeld, kPatches>([&](int patch) { stage(buffer, self, held_[patch - kFirstHeld]); });
     });
   }
@@ -63,33 +72,43 @@ class Store {
     use(kFrom);
   }
 
-  /// Sends the next patch, which `fill` writes to a buffer.
-  template <class Fill>
+  /// Sends the next `kCount` patches. `fill(buffer, i)` writes the i-th of them to its buffer.
+  template <int kCount, class Fill>
   DEVICE void send(const Params& p, const Consumer& self, Fill fill) {
-    const int buffer = kStagingAt + (self.group() * kStagingBuffers + buffer_) * kBoxBytes;
-    if (++buffer_ == kStagingBuffers) buffer_ = 0;
-    const int left = self.slab_row(kSlabs > 1 ? next_ / kAcross : 0), right = next_ % kAcross * 64;
-    const int m = kSwap ? right : left, n = kSwap ? left : right;
-    const TensorMap* map = map_for(p, m, n);
-
-    if (kTmaStore && self.leads()) wait_for_stores<kStagingBuffers - 1>();
+    const auto buffer = [&](int i) {
+      return kStagingAt + (self.group() * kStagingBuffers + (sent_ + i) % kStagingBuffers) * kBoxBytes;
+    };
+    if (kTmaStore && self.leads()) wait_for_stores<kStagingBuffers - kCount>();
     self.sync_group();
-    fill(buffer);
-    ++next_;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) fill(buffer(i), i);
     // The fence also waits for the warp's stores to memory, which is slow after `copy_out`.
-    if (map) fence_async_proxy();
+    if (kTmaStore && (kCount > 1 || map_for(p, corner(self)))) fence_async_proxy();
     self.sync_group();
-    if (!map) copy_out(p, self, buffer, m, n);
-    if (kTmaStore && self.leads()) {
-      const Corner at = host_map_corner(p, kD, work_, work_.origin[kB] + n, work_.origin[kA] + m);
-      if (map) tma_store<kHostMapRank>(shared_address(buffer), map, at, p.store_policy);
-      PTX("cp.async.bulk.commit_group;");
+
+#pragma unroll 1
+    for (int i = 0; i < kCount; ++i, ++next_, ++sent_) {
+      const auto [m, n] = corner(self);
+      const TensorMap* map = map_for(p, {m, n});
+      if (!map) copy_out(p, self, buffer(0), m, n);
+      if (kTmaStore && self.leads()) {
+        const Corner at = host_map_corner(p, kD, work_, work_.origin[kB] + n, work_.origin[kA] + m);
+        if (map) tma_store<kHostMapRank>(shared_address(buffer(0)), map, at);
+        PTX("cp.async.bulk.commit_group;");
+      }
     }
   }
 
-  /// The map whose box is the patch at (m, n) of the tile, if there is one. TMA clips a box at
+  /// The next patch's first row and column in the tile.
+  DEVICE int2 corner(const Consumer& self) const {
+    const int left = self.slab_row(kSlabs > 1 ? next_ / kAcross : 0), right = next_ % kAcross * 64;
+    return {kSwap ? right : left, kSwap ? left : right};
+  }
+
+  /// The map whose box is the patch at that corner, if there is one. TMA clips a box at
   /// the tensor's edge, but knows nothing of a tile's or an expert's.
-  DEVICE const TensorMap* map_for(const Params& p, int m, int n) const {
+  DEVICE const TensorMap* map_for(const Params& p, int2 corner) const {
+    const auto [m, n] = corner;
     constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (B::kRows - 1) % 64 + 1;
     const int rows = min(64, A::kRows - m), columns = min(64, B::kRows - n);
     if (!kTmaStore || !p.d_mapped) return nullptr;
@@ -133,7 +152,7 @@ class Store {
 
   Patch held_[kHeldPatches > 0 ? kHeldPatches : 1] = {};
   Work work_;
-  u32 next_ = kPatches, buffer_ = 0;
+  u32 next_ = kPatches, sent_ = 0;
 };
 
 }  // namespace gemmsmith::hopper

@@ -99,18 +99,12 @@ void HopperLauncher::set_tiles(Params& params, const Call& call, const KernelSpe
   params.last_band = divisor((down - 1) % band + 1);
   params.inner_batch = divisor(problem_.inner_batch);
 
-  const std::int64_t rows =
-      problem_.form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
-  const bool shared =
-      params.products > 1 && problem_.form == Form::strided &&
-      (call.b.strides.batch == 0 || (problem_.inner_batch > 1 && call.b.strides.inner == 0));
-  bool stream_b = rows <= spec.span_m() && !shared;
-  if (hopper::knob("STREAM")) stream_b = hopper::knob("STREAM") > 1;
-  const auto policy = [](bool once) { return once ? hopper::kEvictFirst : hopper::kEvictNormal; };
-  params.policies[0] = policy(hopper::knob("SA") != 0);
-  params.policies[1] = policy(stream_b);
-  params.store_policy = policy(hopper::knob("SD") != 0);
-  params.prefetch_steps = hopper::knob("PF") * 1024 / (spec.b.rows * 128 * spec.chunks);
+  // Weights that are read once should not push anything out of L2.
+  const Form form = problem_.form;
+  const std::int64_t rows = form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
+  const bool weights = form == Form::dense || form == Form::experts || form == Form::masked;
+  params.b_policy = weights && rows <= spec.span_m() ? hopper::kEvictFirst : hopper::kEvictNormal;
+  if (hopper::knob("STREAM")) params.b_policy = hopper::kEvictFirst;
 }
 
 void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec& spec,
@@ -155,12 +149,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   set_operands(params, p, call);
   set_tiles(params, call, spec);
   set_maps(params, call, spec, a, b);
-  params.early_steps =
-      options_.static_weights && options_.dependent_launch ? spec.choice.stages : 0;
-  if (hopper::knob("EARLY"))
-    params.early_steps =
-        std::min(params.early_steps,
-                 std::max(1, hopper::knob("EARLY") * 1024 / (spec.b.rows * 128 * spec.chunks)));
+  params.early_steps = options_.static_weights && options_.dependent_launch ? spec.early_steps : 0;
   // The next kernel would settle on the multiprocessors that max_sms is meant to leave free.
   params.release_dependents = options_.dependent_launch && options_.max_sms == 0;
 

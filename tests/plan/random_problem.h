@@ -11,7 +11,7 @@
 #include "core/types.h"
 #include "plan/hopper/spec.h"
 
-namespace gemmsmith::testing {
+namespace gemmsmith::test {
 
 class ProblemSource {
  public:
@@ -76,4 +76,4 @@ inline std::string label(const Problem& p, const hopper::KernelSpec& s) {
       s.registers, s.producer_registers, s.blocks_per_sm);
 }
 
-}  // namespace gemmsmith::testing
+}  // namespace gemmsmith::test

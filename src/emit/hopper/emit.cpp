@@ -150,7 +150,7 @@ Source emit(const Problem& problem, const KernelSpec& spec) {
   text.append(problem_constants(problem, spec));
   text.append(schedule_constants(spec));
   text.append(resource_constants(spec));
-  text.append(fmt::format("constexpr bool kPeek = {};\n", knob("NOPEEK") == 0));
+  text.append(fmt::format("constexpr bool kBurst = {}, kNoScale = {}, kLeadScales = {}, kNoFence = {};\n", knob("NOBURST") == 0, knob("NOSCALE") != 0, knob("LEAD") != 0, knob("NOFENCE") != 0));
   if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
   text.append(formula(problem, spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");

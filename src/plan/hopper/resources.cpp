@@ -52,7 +52,6 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
   if (p.form == Form::groups) registers += 12;
   if (s.choice.split_k > 1) registers += 8;
   if (p.a == f32) registers += 40;
-  if (s.staging_buffers == 0 && s.choice.swap && s.slabs > 1) registers += s.right().rows / 2;
   return registers;
 }
 
@@ -157,6 +156,10 @@ void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed)
     ++s.staging_buffers;
     lay_out_shared(p, s);
   }
+  // A queues behind the early weights, so the more there is of it, the fewer of them pay.
+  constexpr int kEarlyBytesBeforeManyRows = 48 << 10;
+  const int few = std::max(kEarlyBytesBeforeManyRows / (s.b.rows * s.chunks * kChunkBytes), 1);
+  s.early_steps = s.a.rows <= 32 || knob("ALLEARLY") ? s.choice.stages : std::min(few, s.choice.stages);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
   s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a != f32;
 }

@@ -78,6 +78,8 @@ struct KernelSpec {
   /// A step's multiplies are issued before those of the step before have ended.
   bool steps_overlap = false;
   bool skips_idle_slabs = false;
+  /// The steps of static weights that are loaded while the previous kernel drains.
+  int early_steps = 0;
   /// Rows of tiles in one band of the tile order.
   int band = 1;
 
