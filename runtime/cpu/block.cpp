@@ -20,6 +20,12 @@ std::int64_t stored_stride(const Matrix& x, const Layout& layout) {
   return layout.transposed ? x.column : x.row;
 }
 
+// Where one strip starts to prefetch B, how fast, and how much further on the next strip starts.
+struct Lookahead {
+  const std::byte* address = nullptr;
+  std::int64_t pace = 0, step = 0;
+};
+
 class BlockLoops {
  public:
   BlockLoops(const KernelSpec& spec, const EntryPoints& code, const Product& product,
@@ -54,9 +60,10 @@ class BlockLoops {
       const Interval span{j, std::min(spec_.span, columns_.end() - j)};
       const std::byte* b = prepare_b(span, depth);
       if (chunks.size > 0) copy_scale_b(span, chunks);
-      for (Interval strip; strip.end() < rows_.size;) {
+      Lookahead next = look_ahead(span, depth);
+      for (Interval strip; strip.end() < rows_.size; next.address += next.step) {
         strip = {strip.end(), strip_height(rows_.size - strip.end())};
-        multiply(sums, a, b, strip, span.size, depth);
+        multiply(sums, a, b, strip, span.size, depth, next);
         if (depth.end() == x_.shape.k) finish(sums, strip, span);
         // Sums that no later pass adds to need no place of their own.
         if (x_.shape.k > spec_.tile.k) sums += strip.size * spec_.sums_stride;
@@ -65,14 +72,30 @@ class BlockLoops {
   }
 
   void multiply(std::byte* sums, const std::byte* a, const std::byte* b, Interval strip,
-                std::int64_t columns, Interval depth) const {
+                std::int64_t columns, Interval depth, const Lookahead& next) const {
     if (depth.size == 0) {
       std::memset(sums, 0, strip.size * spec_.sums_stride);
       return;
     }
     code_.multiply(sums, a + strip.first * spec_.a_stride, b, strip.size, columns, depth.size,
                    depth.first == 0 ? 1 : 0, stored_stride(x_.b, spec_.problem.b_layout),
-                   scale_a_ + strip.first * spec_.scale_chunks(), scale_b_);
+                   scale_a_ + strip.first * spec_.scale_chunks(), scale_b_, next.address,
+                   next.pace);
+  }
+
+  // The last span is followed by itself: what lies beyond may be weights that nobody needs.
+  [[nodiscard]] const std::byte* next_span(Interval span, Interval depth) const {
+    if (span.end() < columns_.end()) return x_.b.at(span.end(), depth.first);
+    if (depth.end() < x_.shape.k) return x_.b.at(columns_.first, depth.end());
+    return x_.b.at(span.first, depth.first);
+  }
+
+  // The strips share the prefetching of the next span, so that memory is busy under all of them.
+  [[nodiscard]] Lookahead look_ahead(Interval span, Interval depth) const {
+    if (spec_.path != Path::streamed || spec_.fixed_k || depth.size == 0) return {};
+    const std::int64_t pace = ceil_div(EntryPoints::kFullPace, ceil_div(rows_.size, kStripRows));
+    const std::int64_t line = spec_.takes_dots() ? depth.size * x_.b.column : span.size * x_.b.row;
+    return {next_span(span, depth), pace, line * pace / EntryPoints::kFullPace};
   }
 
   // A strip of fewer than four rows has too few sums to keep the multipliers busy, so the last

@@ -105,10 +105,12 @@ float word_deficit(Type type) {
   return type == e4m3fnuz ? 1 << (15 - 8) : 1;
 }
 
-Value load_along_k(const KernelSpec& spec, Type type, const Value& address, const Count& count) {
-  if (spec.per_word == 1) return load_floats(spec.isa, type, address, count);
-  const Value pairs = convert("sext", load_raw(type, 2 * spec.isa.lanes, address, count), kI16);
-  return bitcast(pairs, word_vector(spec));
+Value load_along_k(const KernelSpec& spec, Type type, const Value& address, const Count& count,
+                   int vectors) {
+  const int words = vectors * spec.isa.lanes;
+  const Value raw = load_raw(type, words * spec.per_word, address, count);
+  if (spec.per_word == 1) return to_float(spec.isa, type, raw);
+  return bitcast(convert("sext", raw, kI16), kI32.vector(words));
 }
 
 Value load_across_rows(const KernelSpec& spec, Type type, const Value& address, const Value& stride,

@@ -28,9 +28,9 @@ ir::Type word_vector(const KernelSpec& spec);
 /// small, which is put right once for each sum.
 float word_deficit(Type type);
 
-/// A vector of words of A or B, from elements that follow each other in K.
+/// The words of `vectors` vectors of A or B as one, from elements that follow each other in K.
 ir::Value load_along_k(const KernelSpec& spec, Type type, const ir::Value& address,
-                       const Count& count);
+                       const Count& count, int vectors = 1);
 
 /// The word at `k` of a vector's worth of rows, from a transposed operand whose K ends at `depth`.
 ir::Value load_across_rows(const KernelSpec& spec, Type type, const ir::Value& address,

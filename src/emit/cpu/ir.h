@@ -139,7 +139,7 @@ class Function {
 
   /// Turns while the index is below `end`, and returns what the last turn gave.
   Values fold(std::string_view name, const Operand& begin, const Operand& end, std::int64_t step,
-              const Values& initial, const Turn& turn, bool unroll = false);
+              const Values& initial, const Turn& turn);
   void loop(std::string_view name, const Operand& begin, const Operand& end, std::int64_t step,
             const std::function<void(const Value& index)>& turn);
   void when(const Value& condition, const std::function<void()>& body);

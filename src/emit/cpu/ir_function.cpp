@@ -53,13 +53,7 @@ void Module::provide(const std::string& name, std::string text) {
 std::string Module::text() const {
   std::string text = preamble_ + functions_;
   for (const auto& [name, definition] : provided_) text += fmt::format("\n{}\n", definition);
-  return text + fmt::format(R"(
-attributes #0 = {{ {} }}
-
-!0 = distinct !{{!0, !1}}
-!1 = !{{!"llvm.loop.unroll.count", i32 4}}
-)",
-                            attributes_);
+  return text + fmt::format("\nattributes #0 = {{ {} }}\n", attributes_);
 }
 
 Function::Function(Module& module, Linkage linkage, std::string_view name, std::string_view comment,
@@ -108,7 +102,7 @@ Value Function::call(Type result, std::string_view callee, const Values& argumen
 }
 
 Values Function::fold(std::string_view name, const Operand& begin, const Operand& end,
-                      std::int64_t step, const Values& initial, const Turn& turn, bool unroll) {
+                      std::int64_t step, const Values& initial, const Turn& turn) {
   const std::string label = fresh(name);
   const Value index{this, kI64, fmt::format("%{}", label)};
   const Value first = begin.as(*this, kI64);
@@ -125,7 +119,7 @@ Values Function::fold(std::string_view name, const Operand& begin, const Operand
   begin_block(label + ".turn");
   const Values next = turn(index, carried);
   const Value next_index = index + step;
-  statement(fmt::format("br label %{}.test{}", label, unroll ? ", !llvm.loop !0" : ""));
+  statement(fmt::format("br label %{}.test", label));
 
   const auto phi = [&](const Value& value, const Value& entering, const Value& returning) {
     return fmt::format("  {} = phi {} [ {}, %{} ], [ {}, %{} ]\n", value.name, value.type.text(),

@@ -6,6 +6,7 @@
 #include "core/math.h"
 #include "core/types.h"
 #include "emit/cpu/elements.h"
+#include "emit/cpu/emit.h"
 #include "emit/cpu/parts.h"
 
 namespace gemmsmith::cpu {
@@ -17,6 +18,9 @@ using ir::kI64;
 using ir::kPointer;
 using ir::Value;
 using ir::Values;
+
+// Words of K in one turn of the packed loop.
+constexpr int kUnroll = 4;
 
 // Adds neighbouring lanes of x followed by y, to give `lanes` sums.
 Value add_neighbours(const Value& x, const Value& y, int lanes) {
@@ -83,38 +87,60 @@ class Strip {
   using LoadB = std::function<Value(const Value& word, int vector)>;
 
   void panel(const Value& column) {
-    const Value start = b_ + column / spec_.panel_width() * spec_.panel_stride;
-    outer_products(column, spec_.vectors, [&](const Value& word, int vector) {
+    const Value index = column / spec_.panel_width();
+    const Value start = b_ + index * spec_.panel_stride;
+    const LoadB load_b = [&](const Value& word, int vector) {
       const Value line = start + word * (spec_.panel_width() * kWord);
       return load(word_vector(spec_), line + kWord * vector * spec_.isa.lanes);
+    };
+    const auto unrolled_turn = [&](const Value& word, Values sums) {
+      if (!spec_.a_in_place) fetch_next_strip(index, word);
+      for (int i = 0; i < kUnroll; ++i) sums = outer_product(sums, word + i, load_b);
+      return sums;
+    };
+    // Only full strips repay the compiler's time. LLVM reassociates unrolled integers, which spill.
+    const bool unrolls = rows_ == kStripRows && spec_.per_word == 1;
+    if (spec_.problem.k > spec_.tile.k) fetch_sums(column);
+    for_each_chunk(column, [&](const Value& begin, const Value& end) {
+      Values sums = zeros(spec_.vectors);
+      const Value rest = unrolls ? end - (end - begin) % kUnroll : begin;
+      if (unrolls) sums = f_.fold("word", begin, rest, kUnroll, sums, unrolled_turn);
+      return outer_products(sums, rest, end, load_b);
     });
   }
 
   void unpacked(const Value& column, int vectors, const Count& count) {
-    const Value start = b_ + column * size_of(b_type_);
-    outer_products(column, vectors, [&](const Value& word, int vector) {
-      const Value address = start + vector * spec_.isa.lanes * size_of(b_type_);
+    const LoadB load_b = [&](const Value& word, int vector) {
       const Value k = word * spec_.per_word;
-      if (vector == 0 && !spec_.fixed_k) prefetch(address + k * b_stride_ + 4 * kCacheLine, 2);
-      return load_across_rows(spec_, b_type_, address, b_stride_, k, depth_, count);
+      const int shift = vector * spec_.isa.lanes * size_of(b_type_);
+      const Value offset = column * size_of(b_type_) + shift;
+      if (shift % kCacheLine == 0) {
+        for (int i = 0; i < spec_.per_word; ++i) fetch_next_span((k + i) * b_stride_, offset);
+      }
+      return load_across_rows(spec_, b_type_, b_ + offset, b_stride_, k, depth_, count);
+    };
+    for_each_chunk(column, [&](const Value& begin, const Value& end) {
+      return outer_products(zeros(vectors), begin, end, load_b);
+    });
+  }
+
+  Values outer_products(const Values& sums, const Value& begin, const Value& end,
+                        const LoadB& load_b) {
+    const Value first = begin / spec_.per_word;
+    const Value last = (end + (spec_.per_word - 1)) / spec_.per_word;
+    return f_.fold("word", first, last, 1, sums, [&](const Value& word, const Values& x) {
+      return outer_product(x, word, load_b);
     });
   }
 
   // Vectors lie along N, and each word of A is spread over one.
-  void outer_products(const Value& column, int vectors, const LoadB& load_b) {
-    const auto turn = [&](const Value& word, const Values& sums) {
-      Values b;
-      for (int j = 0; j < vectors; ++j) b.push_back(load_b(word, j));
-      const Value a = a_ + word * kWord;
-      return step(sums, b, [&](int row) {
-        return splat(load(word_vector(spec_).vector(0), a + row * spec_.a_stride), spec_.isa.lanes);
-      });
-    };
-    for_each_chunk(column, [&](const Value& begin, const Value& end) {
-      const Value first = begin / spec_.per_word;
-      const Value last = (end + (spec_.per_word - 1)) / spec_.per_word;
-      const bool unroll = spec_.path == Path::packed && rows_ >= kStripRows - 1;
-      return f_.fold("word", first, last, 1, zeros(vectors), turn, unroll);
+  [[nodiscard]] Values outer_product(const Values& sums, const Value& word,
+                                     const LoadB& load_b) const {
+    Values b;
+    for (int j = 0; j < width_of(sums); ++j) b.push_back(load_b(word, j));
+    const Value a = a_ + word * kWord;
+    return step(sums, b, [&](int row) {
+      return splat(load(word_vector(spec_).vector(0), a + row * spec_.a_stride), spec_.isa.lanes);
     });
   }
 
@@ -122,27 +148,21 @@ class Strip {
   void dots(const Value& column) {
     const int width = spec_.dot_columns(rows_);
     const int stride = spec_.isa.lanes * spec_.per_word;
-    Values starts;
-    for (int j = 0; j < width; ++j)
-      starts.push_back(b_ + min(column + j, columns_ - 1) * b_stride_);
-    const Value ahead = b_stride_ * width;
-    const auto turn = [&](const Value& k, const Values& sums, const Count& count) {
-      const Value offset = k * size_of(b_type_);
-      Values b;
-      for (const Value& start : starts) {
-        if (!count) prefetch(start + offset + ahead, 2);
-        b.push_back(load_along_k(spec_, b_type_, start + offset, count));
-      }
-      const Value a = a_ + k * (kWord / spec_.per_word);
-      return step(sums, b,
-                  [&](int row) { return load(word_vector(spec_), a + row * spec_.a_stride); });
+    // FP8 is converted as 16-bit lanes, so two vectors of words cost little more than one.
+    const int vectors = is_fp8(b_type_) && (rows_ + 2) * width <= spec_.isa.registers ? 2 : 1;
+    const int run = stride * vectors;
+    Values lines;
+    for (int j = 0; j < width; ++j) lines.push_back(min(column + j, columns_ - 1) * b_stride_);
+    const auto whole_turn = [&](const Value& k, const Values& sums) {
+      for (const Value& line : lines) fetch_next_span(line, k * size_of(b_type_));
+      return dot_step(sums, lines, k, vectors, std::nullopt);
     };
     for_each_chunk(column, [&](const Value& begin, const Value& end) {
-      const Value whole = end - (end - begin) % stride;
-      Values sums = f_.fold("k", begin, whole, stride, zeros(width),
-                            [&](const Value& k, const Values& x) { return turn(k, x, {}); });
-      sums = f_.fold("tail", whole, end, stride, sums,
-                     [&](const Value& k, const Values& x) { return turn(k, x, end - k); });
+      const Value whole = end - (end - begin) % run;
+      Values sums = f_.fold("k", begin, whole, run, zeros(width), whole_turn);
+      sums = f_.fold("tail", whole, end, stride, sums, [&](const Value& k, const Values& x) {
+        return dot_step(x, lines, k, 1, end - k);
+      });
       Values rows;
       for (auto row = sums.begin(); row != sums.end(); row += width) {
         rows.push_back(reduce(Values(row, row + width)));
@@ -151,7 +171,55 @@ class Strip {
     });
   }
 
-  Values zeros(int width) const {
+  [[nodiscard]] Values dot_step(Values sums, const Values& lines, const Value& k, int vectors,
+                                const Count& count) const {
+    const Value start = b_ + k * size_of(b_type_);
+    Values runs;
+    for (const Value& line : lines) {
+      runs.push_back(load_along_k(spec_, b_type_, start + line, count, vectors));
+    }
+    const int lanes = spec_.isa.lanes;
+    for (int v = 0; v < vectors; ++v) {
+      Values b;
+      for (const Value& run : runs) {
+        b.push_back(shuffle(run, run, lanes, [&](int i) { return v * lanes + i; }));
+      }
+      const Value a = a_ + k * (kWord / spec_.per_word) + kWord * v * lanes;
+      sums = step(sums, b,
+                  [&](int row) { return load(word_vector(spec_), a + row * spec_.a_stride); });
+    }
+    return sums;
+  }
+
+  // A B so small that its K is compiled in has no next span worth the instructions.
+  void fetch_next_span(const Value& line, const Value& offset) const {
+    if (spec_.fixed_k) return;
+    const Value paced = offset * f_.parameter("pace") / EntryPoints::kFullPace;
+    prefetch(f_.parameter("ahead") + paced + line, 1);
+  }
+
+  // It arrives in L2 little by little, over all the panels of the span.
+  void fetch_next_strip(const Value& panel, const Value& word) const {
+    const Value words_done = panel * spec_.tile.k + word;
+    const std::int64_t bytes_per_word = ceil_div(rows_ * kWord * spec_.panel_width(), spec_.span);
+    prefetch(a_ + rows_ * spec_.a_stride + words_done * bytes_per_word, 2);
+  }
+
+  // The sums of a whole block outgrow L2, and the tile's are needed as soon as its loop ends.
+  void fetch_sums(const Value& column) const {
+    const Value corner = f_.parameter("sums") + column * kWord;
+    for (int row = 0; row < rows_; ++row) {
+      for (std::int64_t byte = 0; byte < spec_.panel_width() * kWord; byte += kCacheLine) {
+        prefetch(corner + (row * spec_.sums_stride + byte), 2);
+      }
+    }
+  }
+
+  [[nodiscard]] int width_of(const Values& tile) const {
+    return static_cast<int>(tile.size()) / rows_;
+  }
+
+  [[nodiscard]] Values zeros(int width) const {
     return Values(static_cast<std::size_t>(rows_) * width, f_.constant(word_vector(spec_), 0));
   }
 
@@ -180,7 +248,7 @@ class Strip {
 
   void update(const Values& tile, const Value& column, const Value& chunk, const Value& first) {
     f_.comment("Add the tile to the sums in memory.");
-    const int width = static_cast<int>(tile.size()) / rows_;
+    const int width = width_of(tile);
     const Value corner = f_.parameter("sums") + column * kWord;
     for (int i = 0; const Value& products : tile) {
       const int row = i / width;
@@ -216,9 +284,9 @@ class Strip {
 void emit_multiply(ir::Module& module, const KernelSpec& spec) {
   using enum ir::Function::Linkage;
   const std::initializer_list<ir::Parameter> parameters{
-      {kPointer, "sums"},    {kPointer, "a"},      {kPointer, "b"}, {kI64, "rows"},
-      {kI64, "columns"},     {kI64, "depth"},      {kI64, "first"}, {kI64, "b_stride"},
-      {kPointer, "scale_a"}, {kPointer, "scale_b"}};
+      {kPointer, "sums"},    {kPointer, "a"},       {kPointer, "b"},     {kI64, "rows"},
+      {kI64, "columns"},     {kI64, "depth"},       {kI64, "first"},     {kI64, "b_stride"},
+      {kPointer, "scale_a"}, {kPointer, "scale_b"}, {kPointer, "ahead"}, {kI64, "pace"}};
   ir::Function entry(module, exported, "multiply", "Picks the microkernel for the strip's height.",
                      parameters);
   for (int rows = std::min(spec.tile.m, kStripRows); rows > 0; --rows) {

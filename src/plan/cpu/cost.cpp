@@ -8,7 +8,7 @@
 namespace gemmsmith::cpu {
 namespace {
 
-// Fitted to a Zen 3 core. They decide only where one path gives way to the other.
+// Fitted to Zen 3 and Ice Lake cores. They decide only where one path gives way to the other.
 constexpr double kCyclesPerUs = 3000;
 constexpr double kCyclesPerMultiply = 0.5;
 constexpr double kCyclesPerReduction = 3;
@@ -16,17 +16,17 @@ constexpr double kCyclesPerCopy = 1.5;
 constexpr double kCyclesPerTransposition = 3;
 constexpr double kCyclesPerCall = 100;
 constexpr double kMemoryBytesPerCycle = 6;
-constexpr double kCachedBytes = 1 << 20;
+constexpr double kCachedBytes = 1 << 19;
 constexpr double kUsPerThread = 12;
 
 double count(std::int64_t size, std::int64_t step) {
   return static_cast<double>(ceil_div(size, step));
 }
 
-// Cycles to turn one vector of B into words.
+// Cycles to read and turn one vector of B into words.
 double conversion_cycles(Type type) {
-  if (size_of(type) == kWord) return 0.6;
-  return type == e4m3 || type == e4m3fnuz ? 1.75 : 0.6;
+  if (size_of(type) == kWord) return 0.9;
+  return type == e4m3 || type == e4m3fnuz ? 1.25 : 0.6;
 }
 
 }  // namespace

@@ -40,17 +40,18 @@ void refuse_gpu_fields(const Options& options) {
 // Cuts K into equal parts of at most `most`, so that the last is not a sliver.
 int even_depth(const Problem& p, int most) {
   const std::int64_t k = std::max<std::int64_t>(p.k, 1);
-  const int multiple = is_block(p.scaling) ? kScaleBlock : 32;
+  const int multiple = is_block(p.scaling) ? kScaleBlock : std::min(most, 32);
   return static_cast<int>(round_up(ceil_div(k, ceil_div(k, most)), multiple));
 }
 
 // The depth decides a result's bits, so M has no say in it.
-Tile default_tile(const Problem& p, Path path) {
+Tile default_tile(const Problem& p, const Isa& isa, Path path) {
   if (path == Path::packed) return {1024, 1024, even_depth(p, p.a == int8 ? 1024 : 512)};
-  if (!p.b_layout.transposed) return {48, 512, even_depth(p, 1024)};
+  // Long runs of B read fastest, but a narrow register tile needs its strip of A to stay in L1.
+  if (!p.b_layout.transposed) return {48, 1024, even_depth(p, 128 * isa.lanes)};
   // Few rows of a transposed B at a time, so that each is a long run for the prefetcher.
   const bool cached = p.n * p.k <= 256 * 256;
-  return {48, 2048, even_depth(p, cached ? 256 : 32)};
+  return {48, 4096, even_depth(p, cached ? 256 : 16)};
 }
 
 KernelSpec checked_spec(const Problem& p, const Machine& machine, Path path, Tile tile) {
@@ -113,7 +114,7 @@ std::vector<PlannedKernel> plan(const Problem& problem, const Options& options,
   const Range rows = product_rows(problem);
   std::vector<PlannedKernel> kernels;
   for (const Path path : allowed_paths(options)) {
-    const Tile tile = options.schedule.tile.value_or(default_tile(problem, path));
+    const Tile tile = options.schedule.tile.value_or(default_tile(problem, machine.isa, path));
     kernels.push_back({checked_spec(problem, machine, path, tile), rows});
   }
   if (kernels.size() == 1) return kernels;
@@ -138,7 +139,7 @@ std::vector<PlannedKernel> candidates(const Problem& problem, const Options& opt
     if (std::ranges::none_of(kernels, same)) kernels.push_back({spec, rows});
   };
   for (const Path path : allowed_paths(options)) {
-    const Tile tile = options.schedule.tile.value_or(default_tile(problem, path));
+    const Tile tile = options.schedule.tile.value_or(default_tile(problem, machine.isa, path));
     offer(path, tile);
     if (options.schedule.tile) continue;
     offer(path, {tile.m / 2, tile.n / 2, tile.k});

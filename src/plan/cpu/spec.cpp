@@ -12,6 +12,9 @@ namespace {
 constexpr std::int64_t kExactInFloat = 1024;
 // Up to this size, a problem's N and K are compiled in and its A is not copied.
 constexpr std::int64_t kSmallSide = 256;
+// The next span of a streamed B is prefetched under this one: long enough to hide memory's latency,
+// and short enough that the lines are still near when they are wanted.
+constexpr std::int64_t kStreamedSpanBytes = std::int64_t{64} << 10;
 
 int at_most(int side, std::int64_t size) {
   return static_cast<int>(std::clamp<std::int64_t>(size, 1, side));
@@ -32,12 +35,13 @@ void choose_arithmetic(KernelSpec& spec) {
 void choose_widths(KernelSpec& spec, const Machine& machine) {
   // A strip's sums, one row of a panel and one element of A fill the registers.
   const int fitting = (spec.isa.registers - 1) / (kStripRows + 1);
-  spec.vectors = std::min(fitting, ceil_div(spec.tile.n, spec.isa.lanes));
+  spec.vectors = spec.takes_dots() ? 1 : std::min(fitting, ceil_div(spec.tile.n, spec.isa.lanes));
 
   const std::int64_t row_bytes = spec.path == Path::packed
                                      ? ceil_div(spec.tile.k, spec.per_word) * kWord
                                      : std::int64_t{spec.tile.k} * size_of(spec.problem.a);
-  const std::int64_t resident = machine.l2_bytes / (spec.path == Path::packed ? 2 : 4);
+  const std::int64_t resident =
+      spec.path == Path::packed ? machine.l2_bytes / 2 : kStreamedSpanBytes;
   const std::int64_t spans = ceil_div(spec.tile.n * row_bytes, resident);
   spec.span = round_up(ceil_div<std::int64_t>(spec.tile.n, spans), spec.panel_width());
 }

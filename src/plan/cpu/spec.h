@@ -45,7 +45,7 @@ struct KernelSpec {
   bool integer_sums = false;
   /// Elements of K summed in registers before they are added to the sums in memory.
   std::int64_t chunk = 0;
-  /// Vectors across a panel of B.
+  /// Vectors across a panel of B. 1 if the kernel `takes_dots()`.
   int vectors = 0;
   /// A multiple of `panel_width()`.
   std::int64_t span = 0;
