@@ -11,12 +11,12 @@
 namespace gemmsmith::cpu {
 namespace {
 
-Source source_of(const KernelSpec& spec) {
+Source source_of(const KernelSpec& spec, const Machine& machine) {
   const Problem& p = spec.problem;
   return {.name = fmt::format("cpu_{}_{}_{}", spec.path == Path::packed ? "packed" : "streamed",
                               name(p.a), name(*p.d)),
           .text = emit(spec),
-          .architecture = host_architecture(),
+          .architecture = architecture_for(machine),
           .options = {}};
 }
 
@@ -50,7 +50,9 @@ class CpuBackend final : public Backend {
  private:
   std::vector<Binary> build(const std::vector<PlannedKernel>& kernels) {
     std::vector<Source> sources;
-    for (const PlannedKernel& kernel : kernels) sources.push_back(source_of(kernel.spec));
+    for (const PlannedKernel& kernel : kernels) {
+      sources.push_back(source_of(kernel.spec, machine_));
+    }
     return builder_.build(sources, compile_with_llvm);
   }
 

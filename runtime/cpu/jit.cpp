@@ -60,6 +60,12 @@ GemmsmithSink into(std::string& text) {
 
 std::string host_architecture() { return llvm().host; }
 
+std::string plain_architecture(const Isa& isa) {
+  const std::string_view host = llvm().host;
+  const std::string_view triple = isa.triple.empty() ? host.substr(0, host.find(' ')) : isa.triple;
+  return fmt::format("{} generic {}", triple, isa.features);
+}
+
 Binary compile_with_llvm(const Source& source) {
   Binary binary{.bytes = {}, .compiler = llvm().version, .log = {}};
   if (!llvm().compile(source.text.data(), source.text.size(), source.architecture.c_str(),
@@ -74,6 +80,18 @@ LoadedObject::LoadedObject(const Binary& binary) : handle_(nullptr, llvm().unloa
   std::string log;
   handle_.reset(llvm().load(binary.bytes.data(), binary.bytes.size(), into(log)));
   if (!handle_) fail(Status::runtime_failed, "{} could not load a kernel: {}", llvm().version, log);
+}
+
+EntryPoints LoadedObject::entry_points(const KernelSpec& spec) const {
+  const auto bind = [this]<class Function>(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(find(name));
+  };
+  EntryPoints code;
+  if (!spec.a_in_place) bind(code.pack_a, "pack_a");
+  if (spec.path == Path::packed) bind(code.pack_b, "pack_b");
+  bind(code.multiply, "multiply");
+  bind(code.finish, "finish");
+  return code;
 }
 
 void* LoadedObject::find(const char* name) const {

@@ -5,13 +5,21 @@
 #include <string>
 
 #include "compile/source.h"
+#include "emit/cpu/emit.h"
 #include "gemmsmith/context.h"
+#include "plan/cpu/machine.h"
 
 namespace gemmsmith::cpu {
 
 /// The host's triple, CPU and features. This and all below throw `Status::unavailable` if the
 /// module does not load.
 std::string host_architecture();
+/// The plainest CPU that has `isa`, spelt in the same way.
+std::string plain_architecture(const Isa& isa);
+
+inline std::string architecture_for(const Machine& machine) {
+  return machine.narrowed ? plain_architecture(machine.isa) : host_architecture();
+}
 
 /// A `Compiler` of LLVM IR to an object file for `source.architecture`.
 Binary compile_with_llvm(const Source& source);
@@ -21,10 +29,8 @@ class LoadedObject {
  public:
   explicit LoadedObject(const Binary& binary);
 
-  template <class Function>
-  void bind(Function*& function, const char* name) const {
-    function = reinterpret_cast<Function*>(find(name));
-  }
+  /// The functions that `emit(spec)` defines. They last as long as this object.
+  [[nodiscard]] EntryPoints entry_points(const KernelSpec& spec) const;
 
  private:
   [[nodiscard]] void* find(const char* name) const;

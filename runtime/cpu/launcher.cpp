@@ -21,12 +21,11 @@ constexpr double kRunUs = 10;
 
 struct LoadedKernel {
   LoadedKernel(const PlannedKernel& planned, const Binary& binary)
-      : spec(planned.spec), most_rows(planned.rows.max), pace(spec), object(binary) {
-    if (!spec.a_in_place) object.bind(code.pack_a, "pack_a");
-    if (spec.path == Path::packed) object.bind(code.pack_b, "pack_b");
-    object.bind(code.multiply, "multiply");
-    object.bind(code.finish, "finish");
-  }
+      : spec(planned.spec),
+        most_rows(planned.rows.max),
+        pace(spec),
+        object(binary),
+        code(object.entry_points(spec)) {}
 
   KernelSpec spec;
   std::int64_t most_rows;

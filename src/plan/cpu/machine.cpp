@@ -36,6 +36,11 @@ Isa chosen_isa() {
   return isa;
 }
 
+bool is_narrower(const Isa& isa, const Isa& native) {
+  if (isa.name == kGeneric.name) return native.name != kGeneric.name;
+  return isa.triple == native.triple && isa.lanes < native.lanes;
+}
+
 int usable_cores() {
   cpu_set_t set;
   if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
@@ -54,6 +59,9 @@ std::int64_t l2_bytes() {
 
 }  // namespace
 
-Machine host_machine() { return {chosen_isa(), usable_cores(), l2_bytes()}; }
+Machine host_machine() {
+  const Isa isa = chosen_isa();
+  return {isa, usable_cores(), l2_bytes(), is_narrower(isa, native_isa())};
+}
 
 }  // namespace gemmsmith::cpu

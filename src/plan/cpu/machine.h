@@ -33,9 +33,12 @@ struct Machine {
   /// The cores that this process may run on, and the second-level cache of each.
   int cores = 1;
   std::int64_t l2_bytes = 0;
+  /// The CPU has instructions beyond `isa`, which kernels are to leave unused.
+  bool narrowed = false;
 };
 
-/// This CPU. $GEMMSMITH_CPU_ISA names an `Isa` to use in place of its own.
+/// This CPU. $GEMMSMITH_CPU_ISA names an `Isa` to use in place of its own. One that
+/// the CPU lacks gives only the shape of the kernels, which are built from what it has.
 Machine host_machine();
 
 }  // namespace gemmsmith::cpu
