@@ -14,10 +14,11 @@ std::string served(const Kernel& kernel) {
   return fmt::format("m {}", fmt::join(ranges, ", "));
 }
 
-std::string resources(const Kernel& kernel) {
+std::string resources(const Kernel& kernel, std::string_view target) {
   std::string text = fmt::format("{} thread{}", kernel.threads, kernel.threads == 1 ? "" : "s");
   if (kernel.registers > 0) text += fmt::format(", {} registers", kernel.registers);
-  if (kernel.shared_bytes > 0) text += fmt::format(", {} B of shared memory", kernel.shared_bytes);
+  const char* memory = target == "cpu" ? "scratch memory a thread" : "shared memory";
+  if (kernel.shared_bytes > 0) text += fmt::format(", {} B of {}", kernel.shared_bytes, memory);
   return text;
 }
 
@@ -34,7 +35,7 @@ void explain_command(const Flags& flags, Report& report) {
     report.text += '\n';
     report.line("kernel for", served(kernel));
     report.line("schedule", to_flags(kernel.schedule));
-    report.line("resources", resources(kernel));
+    report.line("resources", resources(kernel, context.target()));
     if (kernel.estimated_us > 0)
       report.line("estimate", fmt::format("{:.1f} us", kernel.estimated_us));
     report.line("why", kernel.reason);
