@@ -63,8 +63,9 @@ class BlockLoops {
       Lookahead next = look_ahead(span, depth);
       for (Interval strip; strip.end() < rows_.size; next.address += next.step) {
         strip = {strip.end(), strip_height(rows_.size - strip.end())};
+        if (spec_.d_in_place) sums = d_at(rows_.first + strip.first, span.first);
         multiply(sums, a, b, strip, span.size, depth, next);
-        if (depth.end() == x_.shape.k) finish(sums, strip, span);
+        if (depth.end() == x_.shape.k && !spec_.d_in_place) finish(sums, strip, span);
         // Sums that no later pass adds to need no place of their own.
         if (x_.shape.k > spec_.tile.k) sums += strip.size * spec_.sums_stride;
       }
@@ -162,6 +163,10 @@ class BlockLoops {
     }
   }
 
+  [[nodiscard]] std::byte* d_at(std::int64_t row, std::int64_t column) const {
+    return const_cast<std::byte*>(x_.d.at(row, column));
+  }
+
   void finish(const std::byte* sums, Interval strip, Interval span) const {
     const auto operand_at = [&](const Matrix& x, std::int64_t row) {
       return x.data != nullptr ? x.at(row, span.first) : nullptr;
@@ -170,9 +175,9 @@ class BlockLoops {
     for (std::int64_t i = 0; i < strip.size; i += together) {
       const auto row = mapped_row(x_.scatter, rows_.first + strip.first + i);
       if (!row) continue;
-      code_.finish(sums + i * spec_.sums_stride, const_cast<std::byte*>(x_.d.at(*row, span.first)),
-                   x_.d.row, together, span.size, operand_at(x_.c, *row), x_.c.row,
-                   scale_a_ + strip.first + i, scale_b_, operand_at(x_.bias, 0));
+      code_.finish(sums + i * spec_.sums_stride, d_at(*row, span.first), x_.d.row, together,
+                   span.size, operand_at(x_.c, *row), x_.c.row, scale_a_ + strip.first + i,
+                   scale_b_, operand_at(x_.bias, 0));
     }
   }
 

@@ -90,7 +90,7 @@ EntryPoints LoadedObject::entry_points(const KernelSpec& spec) const {
   if (!spec.a_in_place) bind(code.pack_a, "pack_a");
   if (spec.path == Path::packed) bind(code.pack_b, "pack_b");
   bind(code.multiply, "multiply");
-  bind(code.finish, "finish");
+  if (!spec.d_in_place) bind(code.finish, "finish");
   return code;
 }
 

@@ -83,6 +83,7 @@ TEST_CASE("CPU kernels stay inside their operands and their scratch memory") {
     }
   };
   run_each_kind(3, 5, 7, std::nullopt);
+  run_each_kind(7, 64, 33, std::nullopt);
   run_each_kind(19, 531, 2181, std::nullopt);
   run_each_kind(11, 131, 301, Tile{3, 70, 128});
 }

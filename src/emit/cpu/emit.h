@@ -30,6 +30,7 @@ struct EntryPoints {
   /// Null for an operand that is read where it lies.
   Pack *pack_a = nullptr, *pack_b = nullptr;
   Multiply* multiply = nullptr;
+  /// Null if the sums are stored in D.
   Finish* finish = nullptr;
 };
 

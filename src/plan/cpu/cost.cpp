@@ -56,8 +56,8 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
     cycles += blocks * std::max(b_vectors * (move + conversion_cycles(*p.b)), fetch);
   }
   if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
-  cycles += rows * count(p.n, lanes) * kCyclesPerCopy + kCyclesPerCall;
-  return cycles / kCyclesPerUs;
+  if (!spec.d_in_place) cycles += rows * count(p.n, lanes) * kCyclesPerCopy;
+  return (cycles + kCyclesPerCall) / kCyclesPerUs;
 }
 
 Pace::Pace(const KernelSpec& spec) {

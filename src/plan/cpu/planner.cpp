@@ -101,6 +101,7 @@ std::string reason(const KernelSpec& spec, const Options& options) {
       spec.path == Path::streamed ? "reading and converting B" : "the multipliers");
   if (spec.fixed_k) text += spec.fixed_n ? " N and K are compiled in." : " K is compiled in.";
   if (spec.a_in_place) text += " A is not copied.";
+  if (spec.d_in_place) text += " Sums go straight to D.";
   if (spec.problem.a == tf32) text += " tf32 is multiplied as f32.";
   if (spec.problem.fast_accum) text += " fast_accum has no effect: sums are FP32.";
   if (options.static_weights) text += " static_weights has no effect: launches do not overlap.";

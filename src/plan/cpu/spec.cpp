@@ -10,7 +10,7 @@ namespace {
 
 // f32 holds a sum of this many int8 products exactly: 128 * 128 * 1024 is 2^24.
 constexpr std::int64_t kExactInFloat = 1024;
-// Up to this size, a problem's N and K are compiled in and its A is not copied.
+// Up to this size, a problem's N and K are compiled in, and copies are avoided.
 constexpr std::int64_t kSmallSide = 256;
 // The next span of a streamed B is prefetched under this one: long enough to hide memory's latency,
 // and short enough that the lines are still near when they are wanted.
@@ -35,7 +35,9 @@ void choose_arithmetic(KernelSpec& spec) {
 void choose_widths(KernelSpec& spec, const Machine& machine) {
   // A strip's sums, one row of a panel and one element of A fill the registers.
   const int fitting = (spec.isa.registers - 1) / (kStripRows + 1);
-  spec.vectors = spec.takes_dots() ? 1 : std::min(fitting, ceil_div(spec.tile.n, spec.isa.lanes));
+  // Panels of equal width leave the least padding in the last.
+  const int across = ceil_div(spec.tile.n, spec.isa.lanes);
+  spec.vectors = spec.takes_dots() ? 1 : ceil_div(across, ceil_div(across, fitting));
 
   const std::int64_t row_bytes = spec.path == Path::packed
                                      ? ceil_div(spec.tile.k, spec.per_word) * kWord
@@ -46,13 +48,26 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
   spec.span = round_up(ceil_div<std::int64_t>(spec.tile.n, spans), spec.panel_width());
 }
 
+bool d_is_the_sums(const KernelSpec& spec) {
+  const Problem& p = spec.problem;
+  const bool same_type = size_of(*p.d) == kWord && spec.integer_sums == (p.d == int32);
+  return same_type && p.scaling == Scaling::none && p.alpha == 1 && p.beta == 0 && !p.bias &&
+         !p.scatter;
+}
+
 void specialise(KernelSpec& spec) {
   const Problem& p = spec.problem;
-  if (p.form == Form::groups || std::max(p.n, p.k) > kSmallSide) return;
+  if (p.form == Form::groups || p.n > kSmallSide) return;
+  // So few panels do not repay a copy of A.
+  spec.a_in_place =
+      size_of(p.a) == kWord && !p.a_layout.transposed && !p.gather && !spec.takes_dots();
+  if (p.k > kSmallSide) return;
   spec.fixed_k = p.k > 0 && p.k <= spec.tile.k;
   spec.fixed_n = p.n <= spec.tile.n && p.n <= spec.span && p.n <= kSmallSide / 4;
-  spec.a_in_place = size_of(p.a) == kWord && !p.a_layout.transposed && !p.gather &&
-                    !spec.takes_dots() && p.a_layout.stride <= 2 * kSmallSide;
+  // Sums are stored a whole panel at a time.
+  const int width = spec.panel_width();
+  spec.d_in_place =
+      spec.fixed_k && d_is_the_sums(spec) && p.n % width == 0 && spec.tile.n % width == 0;
 }
 
 void lay_out(KernelSpec& spec) {
@@ -63,7 +78,8 @@ void lay_out(KernelSpec& spec) {
   spec.a_stride =
       spec.a_in_place ? std::max(p.a_layout.stride, p.k) * kWord : skewed(words * kWord);
   spec.panel_stride = words * spec.panel_width() * kWord;
-  spec.sums_stride = skewed(spec.span * kWord);
+  spec.sums_stride =
+      spec.d_in_place ? std::max(p.d_layout.stride, p.n) * kWord : skewed(spec.span * kWord);
 
   ScratchLayout& scratch = spec.scratch;
   const auto take = [&](bool needed, std::int64_t bytes) {
@@ -79,7 +95,7 @@ void lay_out(KernelSpec& spec) {
   scratch.a = take(!spec.a_in_place, rows * spec.a_stride);
   scratch.scale_a = take(scaled, rows * chunks * kWord);
   scratch.scale_b = take(scaled, spec.span * chunks * kWord);
-  scratch.sums = take(true, sum_rows * spec.sums_stride);
+  scratch.sums = take(!spec.d_in_place, sum_rows * spec.sums_stride);
 }
 
 }  // namespace

@@ -50,8 +50,10 @@ struct KernelSpec {
   /// A multiple of `panel_width()`.
   std::int64_t span = 0;
 
-  /// A is already what packing would make of it, and small enough to be read where it lies.
+  /// A is already what packing would make of it, and is read where it lies.
   bool a_in_place = false;
+  /// D is the finished sums, which are stored straight into it.
+  bool d_in_place = false;
   /// Every block has the problem's whole N, or whole K, which is then compiled in.
   bool fixed_n = false, fixed_k = false;
 
