@@ -50,6 +50,7 @@ class CpuBackend final : public Backend {
  private:
   std::vector<Binary> build(const std::vector<PlannedKernel>& kernels) {
     std::vector<Source> sources;
+    sources.reserve(kernels.size());
     for (const PlannedKernel& kernel : kernels) {
       sources.push_back(source_of(kernel.spec, machine_));
     }
@@ -59,8 +60,10 @@ class CpuBackend final : public Backend {
   [[nodiscard]] std::vector<Kernel> describe_all(const std::vector<PlannedKernel>& kernels,
                                                  const Options& options) const {
     std::vector<Kernel> described;
-    for (const PlannedKernel& kernel : kernels)
+    described.reserve(kernels.size());
+    for (const PlannedKernel& kernel : kernels) {
       described.push_back(describe(kernel, options, machine_));
+    }
     return described;
   }
 

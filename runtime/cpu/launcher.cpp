@@ -134,7 +134,7 @@ class CpuLauncher final : public Launcher {
         while (number >= first + grid.size()) {
           const std::int64_t alike = cursor.alike();
           const std::int64_t passed =
-              alike == 1 ? 1 : std::min(alike, (number - first) / grid.size());
+              grid.size() == 0 ? alike : std::min(alike, (number - first) / grid.size());
           first += passed * grid.size();
           cursor.advance(passed);
           if (cursor.done()) return;

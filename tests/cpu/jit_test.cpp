@@ -44,7 +44,8 @@ TEST_CASE("The IR for each kind of vector builds for its own CPU and calls no li
         INFO(label(spec));
         const Binary binary =
             compile_with_llvm({"kernel", emit(spec), plain_architecture(isa), {}});
-        CHECK(undefined_symbols(binary.bytes) == std::vector<std::string>{});
+        CHECK_THAT(undefined_symbols(binary.bytes),
+                   Catch::Matchers::Equals(std::vector<std::string>{}));
         if (isa.triple.empty()) continue;
         CHECK(read_at<Elf64_Ehdr>(binary.bytes, 0).e_machine ==
               (isa.name == kNeon.name ? EM_AARCH64 : EM_X86_64));

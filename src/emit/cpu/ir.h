@@ -101,7 +101,7 @@ class Module {
   Module(std::string preamble, std::string attributes);
 
   /// Adds a helper function or a declaration, if there is none of that name.
-  void provide(const std::string& name, std::string text);
+  void provide(const std::string& name, std::string_view text);
   void append(std::string_view function) { functions_ += function; }
   [[nodiscard]] std::string text() const;
 

@@ -46,8 +46,8 @@ Value Operand::as(Function& function, Type type) const {
 Module::Module(std::string preamble, std::string attributes)
     : preamble_(std::move(preamble)), attributes_(std::move(attributes)) {}
 
-void Module::provide(const std::string& name, std::string text) {
-  provided_.try_emplace(name, std::move(text));
+void Module::provide(const std::string& name, std::string_view text) {
+  provided_.try_emplace(name, text);
 }
 
 std::string Module::text() const {

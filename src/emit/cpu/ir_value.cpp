@@ -25,16 +25,21 @@ std::string pointer_to(Type type, const Value& address) {
   return pointer + " " + address.function->define("p", kPointer, cast).name;
 }
 
+std::string lane_numbers(int lanes, const std::function<int(int)>& number) {
+  std::vector<int> numbers(lanes);
+  for (int i = 0; i < lanes; ++i) numbers[i] = number(i);
+  return fmt::format("i32 {}", fmt::join(numbers, ", i32 "));
+}
+
 // Defines %mask, true in the first %count lanes, and %vector, the address as a pointer to `type`.
 std::string mask_prologue(Type type) {
-  std::vector<std::string> lanes;
-  for (int i = 0; i < type.lanes; ++i) lanes.push_back(fmt::format("i32 {}", i));
   return fmt::format(R"(  %narrow = trunc i64 %count to i32
   %one = insertelement {0} undef, i32 %narrow, i32 0
   %all = shufflevector {0} %one, {0} undef, {0} zeroinitializer
   %mask = icmp slt {0} <{1}>, %all
   %vector = bitcast i8* %address to {2}*)",
-                     kI32.vector(type.lanes).text(), fmt::join(lanes, ", "), type.text());
+                     kI32.vector(type.lanes).text(), lane_numbers(type.lanes, std::identity{}),
+                     type.text());
 }
 
 // Most CPUs mask only whole words, and LLVM then branches on each lane: too long to repeat.
@@ -107,11 +112,9 @@ Value splat(const Value& scalar, int lanes) {
 }
 
 Value shuffle(const Value& x, const Value& y, int lanes, const std::function<int(int)>& source) {
-  std::vector<std::string> mask;
-  for (int i = 0; i < lanes; ++i) mask.push_back(fmt::format("i32 {}", source(i)));
   return x.function->define("v", x.type.vector(lanes),
                             fmt::format("shufflevector {}, {}, {} <{}>", x.text(), y.text(),
-                                        kI32.vector(lanes).text(), fmt::join(mask, ", ")));
+                                        kI32.vector(lanes).text(), lane_numbers(lanes, source)));
 }
 
 Value load(Type type, const Value& address) {

@@ -262,8 +262,8 @@ class Strip {
   Value as_sum(const Value& products, int row, const Value& column, const Value& chunk) const {
     const bool floating = products.type.is_float();
     if (spec_.integer_sums) return floating ? convert("fptosi", products, kI32) : products;
-    const Value x = (floating ? products : convert("sitofp", products, kFloat)) *
-                    (word_deficit(spec_.problem.a) * word_deficit(b_type_));
+    Value x = (floating ? products : convert("sitofp", products, kFloat)) *
+              (word_deficit(spec_.problem.a) * word_deficit(b_type_));
     if (!is_block(spec_.problem.scaling)) return x;
     const Value scale_a =
         load(kFloat, f_.parameter("scale_a") + (chunk + row * spec_.scale_chunks()) * kWord);
