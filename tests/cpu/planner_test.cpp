@@ -30,7 +30,7 @@ TEST_CASE("The CPU streams B for few rows and packs it for many") {
 }
 
 TEST_CASE("CPU plans of random problems cover every M and fit the registers") {
-  testing::ProblemSource source(3);
+  test::ProblemSource source(3);
   for (int i = 0; i < 400; ++i) {
     const Problem problem = source.problem();
     const Machine machine = machine_with(kIsas[i % kIsas.size()]);
