@@ -16,6 +16,8 @@ constexpr double kCyclesPerCopy = 1.5;
 constexpr double kCyclesPerTransposition = 3;
 constexpr double kCyclesPerCall = 100;
 constexpr double kMemoryBytesPerCycle = 6;
+// A B up to these sizes stays in L1, or is likely to be found in some cache.
+constexpr double kL1Bytes = 16 << 10;
 constexpr double kCachedBytes = 1 << 19;
 constexpr double kUsPerThread = 12;
 
@@ -49,7 +51,8 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
                   updates * (spec.takes_dots() ? kCyclesPerReduction : 1);
   if (spec.path == Path::streamed) {
     // Reading B overlaps the arithmetic, but each strip converts it again.
-    cycles += count(m, kStripRows) * b_vectors * conversion_cycles(*p.b);
+    const bool free_to_read = size_of(*p.b) == kWord && b_bytes <= kL1Bytes;
+    if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(*p.b);
     cycles = std::max(cycles, blocks * fetch);
   } else {
     const double move = p.b_layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
