@@ -22,7 +22,7 @@ class Scratch {
   ~Scratch() { release(); }
 
   std::byte* get(std::size_t bytes) {
-    if (bytes > usable_) grow(bytes);
+    if (start_ == nullptr || bytes > usable_) grow(bytes);
     return static_cast<std::byte*>(start_);
   }
 

@@ -1,4 +1,5 @@
 // Small problems skip the copy of A and the epilogue, which random sizes seldom allow.
+#include <future>
 #include <random>
 
 #include "cpu/fixture.h"
@@ -34,7 +35,11 @@ void expect_exact(const Problem& p, const Options& options) {
 
   const test::ScratchDirectory cache;
   const Context context({.target = "cpu", .cache_dir = cache.path()});
-  context.compile(p, options).launch({.a = a.data(), .b = b.data(), .d = d.data()});
+  const Gemm gemm = context.compile(p, options);
+  // A new thread has no scratch memory, and some of these kernels ask for none.
+  std::async(std::launch::async, [&] {
+    gemm.launch({.a = a.data(), .b = b.data(), .d = d.data()});
+  }).get();
   CHECK((d == expected));
 }
 
