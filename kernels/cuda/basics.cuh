@@ -62,6 +62,12 @@ DEVICE bool is_aligned(const void* data, i64 stride_bytes, int bytes) {
   return ((reinterpret_cast<u64>(data) | stride_bytes) & (bytes - 1)) == 0;
 }
 
+/// Keeps what is derived from `value` inside a loop, where hoisting it would cost registers.
+DEVICE int afresh(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 constexpr u32 kAllLanes = ~0u;
 DEVICE int lane() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that the result is uniform across the warp.
@@ -80,9 +86,11 @@ DEVICE T* shared_at(int offset) {
 /// Instructions name shared memory by a 32-bit address.
 DEVICE u32 shared_address(int offset) { return u32(__cvta_generic_to_shared(shared)) + offset; }
 
-#define CP_ASYNC(form)                                                                   \
-  asm volatile("{.reg .pred zero; setp.eq.b32 zero, %3, 0; cp.async." form " [%0], [%1], %2, zero;}" \
-               ::"r"(shared_address(to)), "l"(from), "n"(kSize), "r"(int{exists}) : "memory")
+#define CP_ASYNC(form)                                                     \
+  asm volatile("{.reg .pred zero; setp.eq.b32 zero, %3, 0; cp.async." form \
+               " [%0], [%1], %2, zero;}" ::"r"(shared_address(to)),        \
+               "l"(from), "n"(kSize), "r"(int{exists})                     \
+               : "memory")
 
 /// Starts to copy `kSize` bytes to shared memory, or as many zeros if the source does not exist.
 template <int kSize>

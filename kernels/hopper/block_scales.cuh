@@ -10,22 +10,20 @@
 namespace gemmsmith::hopper {
 
 constexpr int kScaleRun = 4;
-/// The first producer warp has TMA to drive, so it leaves the scales to the others, if it can.
-constexpr int kFirstScaleWarp = kProducerWarps > 1 && !kLeadScales ? 1 : 0;
 
 template <class Side>
 DEVICE int scale_at(int slot, int entry) {
   return kScalesAt + (slot * kScaleSlotSize + Side::kFirstScale + entry) * 4;
 }
 
-/// Called by the warps that load scales, at the start of a run. `chunks_left` counts to the end of the tile.
+/// Called by all producers at the start of a run. `chunks_left` counts to the end of the tile.
 template <class Side>
 DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int chunks_left,
                         const Ring& ring) {
   constexpr TensorId kId = Side::kId == kA ? kScaleA : kScaleB;
   constexpr int kEntries = Side::kRows / Side::kScaleSpan,
-                kPerPass = 32 * (kProducerWarps - kFirstScaleWarp) / kScaleRun;
-  const u32 thread = producer_thread() - 32 * kFirstScaleWarp;
+                kPerPass = 32 * kProducerWarps / kScaleRun;
+  const u32 thread = afresh(producer_thread());
   const int ahead = thread % kScaleRun, chunk = first_chunk + ahead;
   if (ahead >= chunks_left) return;
   const auto scales = locate<kId, const float>(p, work);

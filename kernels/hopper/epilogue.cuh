@@ -56,7 +56,7 @@ class Input {
       return place.next ? pair.y : pair.x;
     } else if constexpr (kExtent == Extent::matrix) {
       const auto matrix = locate<kId, const T>(p, work);
-      const int row = row_of<kId>(p, work, place.m(self)), n = place.n(self);
+      const int row = row_of<kId>(p, work, afresh(place.m(self))), n = place.n(self);
       const T* origin = matrix.data + row * matrix.row + work.origin[kB];
       return row >= 0 && n < work.rows<B>() ? widen(origin[n]) : 0;
     } else {

@@ -27,6 +27,7 @@ DEVICE void consume(const Params& p) {
     }
     Sums sums;
     Epilogue epilogue;
+    prefetch_address<kD>(p, work);
     split.start_tile(self);
     epilogue.start_tile(p, work, self);
     main_loop(sums, self, ring, work.steps(), [&] { store.advance(p, self); });
@@ -42,17 +43,14 @@ DEVICE void consume(const Params& p) {
 
 template <class Epilogue>
 DEVICE void gemm(const Params& p) {
-  if (warp() == kConsumerWarps) {
-    if (elect()) {
-      if (B::kLoad == Load::host_map) prefetch(&p.maps[kB]);
-      if (A::kLoad == Load::host_map) prefetch(&p.maps[kA]);
-      if (kTmaStore && p.d_mapped) prefetch(&p.patch_map);
-      if (kTmaStore && p.d_mapped && (A::kRows | B::kRows) % 64) prefetch(&p.rim_map);
-    }
+  if (warp() == kConsumerWarps && elect()) {
+    Loader<B>::prefetch_maps(p);
+    Loader<A>::prefetch_maps(p);
     Ring::init();
     SplitK::init();
     if constexpr (kCluster > 1) PTX("fence.mbarrier_init.release.cluster;");
     fence_async_proxy();
+    Store::prefetch_maps(p);
   }
   __syncthreads();
   // No block may touch a peer before that peer has set up its barriers.

@@ -52,9 +52,9 @@ class ThreadLoader {
              (Side::kLoad == Load::aligned || is_aligned(matrix.data, stride_bytes, bytes));
     };
     if (whole_units && aligned(16)) {
-      for_each_unit<kPasses>(p, matrix, work, step, ring, [](int to, const Element* from, int room) {
-        copy_async<16>(to, from, room > 0);
-      });
+      for_each_unit<kPasses>(
+          p, matrix, work, step, ring,
+          [](int to, const Element* from, int room) { copy_async<16>(to, from, room > 0); });
     } else if (aligned(4)) {
       for_each_unit<1>(p, matrix, work, step, ring, copy_words);
     } else {
@@ -82,7 +82,7 @@ class ThreadLoader {
   template <int kUnroll, class Copy>
   DEVICE void for_each_unit(const Params& p, const Matrix<const Element>& matrix, const Work& work,
                             int step, const Ring& ring, Copy copy) const {
-    const int origin = work.origin[Side::kId], end = work.end[Side::kId];
+    const int origin = afresh(work.origin[Side::kId]), end = work.end[Side::kId];
 #pragma unroll 1
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       const int k0 = (step * kChunks + chunk) * kChunkElements;
@@ -94,8 +94,8 @@ class ThreadLoader {
           copy(to, matrix.data + k * matrix.column + i, k < work.k ? end - i : 0);
         } else if (Side::kRows % 16 == 0 || pass * 16 + line() < Side::kRows) {
           const int k = k0 + unit() * kPerUnit;
-          const i64 i = !kGathers           ? i64{origin + line()} + pass * 16
-                        : kUnroll == kPasses ? gathered_[pass]
+          const i64 i = !kGathers            ? i64{origin + line()} + pass * 16
+                        : kUnroll == kPasses ? afresh(gathered_[pass])
                                              : row(p, work, pass);
           copy(to, matrix.data + (kTransposes ? k * matrix.column + i : i * matrix.row + k),
                (kGathers ? i >= 0 : int(i) < end) ? work.k - k : 0);

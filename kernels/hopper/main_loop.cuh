@@ -10,7 +10,7 @@ namespace gemmsmith::hopper {
 
 DEVICE void acquire_stage(const Ring& ring, bool seen_full = false) {
   if (!seen_full) ring.wait_until_full();
-  if constexpr (!kNoFence && (kThreadsMayLoad<A> || kThreadsMayLoad<B>)) fence_async_proxy();
+  if constexpr (kThreadsMayLoad<A> || kThreadsMayLoad<B>) fence_async_proxy();
 }
 
 DEVICE void skip_steps(Ring& ring, int steps) {

@@ -31,8 +31,11 @@ struct GroupRecord {
 };
 
 struct Params {
-  /// Of A and B. Of D, one for whole patches and one for those that a tile's rim cuts short.
-  TensorMap maps[2], patch_map, rim_map;
+  /// Of A and B: for whole tiles, and for the `edge_rows` that are left over after them.
+  TensorMap maps[2], edge_maps[2];
+  /// Of D: for whole patches, and for those that a tile's rim cuts short.
+  TensorMap patch_map, rim_map;
+  int edge_rows[2];
   /// How L2 is to treat the lines of B.
   unsigned long long b_policy;
 

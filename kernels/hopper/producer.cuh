@@ -15,48 +15,67 @@ constexpr bool kThreadsMayLoad = Side::kLoad != Load::host_map&& Side::kLoad != 
 template <class Side>
 class Loader {
  public:
+  static DEVICE void prefetch_maps(const Params& p) {
+    if constexpr (Side::kLoad == Load::host_map) {
+      if (p.edge_rows[kId] < matrix_rows(p)) prefetch(&p.maps[kId]);
+      if (p.edge_rows[kId] > 0) prefetch(&p.edge_maps[kId]);
+    }
+  }
+
   DEVICE void start_tile(const Params& p, const Work& work, bool leads) {
-    if constexpr (Side::kLoad != Load::host_map) {
+    if constexpr (Side::kLoad == Load::host_map) {
+      // TMA takes longer to fill a row with zeros than to load one. A row left stale does no harm,
+      // as nothing that comes of it is stored.
+      const int rest = matrix_rows(p) - work.origin[kId];
+      const bool at_edge = rest <= p.edge_rows[kId];
+      map_ = at_edge ? &p.edge_maps[kId] : &p.maps[kId];
+      mapped_rows_ = rest <= 0 ? 0 : at_edge ? p.edge_rows[kId] : Side::kRows;
+    } else {
       threads_.start_tile(p, work);
-      if (work.product == product_) return;
-      product_ = work.product;
-      matrix_ = locate<Side::kId, const Element>(p, work);
-      if constexpr (kBuildsMaps) {
-        const i64 stride = Side::kTransposed ? matrix_.column : matrix_.row;
-        addressable_ = work.k > 0 && is_aligned(matrix_.data, stride * kElementBytes, 16);
-        // A map is overwritten only after the ring has gone round, so no load still uses it.
-        if (mapped() && ++slot_ == kMapSlots) slot_ = 0;
-        if (mapped() && leads) build_map<Side>(device_map(p), matrix_, work);
-      }
+      if (work.product != product_) start_product(p, work, leads);
     }
   }
 
   /// The bytes that TMA announces for one stage.
-  DEVICE int announced_bytes() const { return mapped() ? kChunks * Side::kRows * 128 : 0; }
+  DEVICE int announced_bytes() const { return kChunks * mapped_rows_ * 128; }
 
   DEVICE void load(const Params& p, const Work& work, int step, const Ring& ring,
                    bool leads) const {
-    if (mapped()) {
-      const TensorMap* map = kBuildsMaps ? device_map(p) : &p.maps[Side::kId];
-      if (leads && elect()) load_by_tma<Side>(p, map, work, step, ring);
+    if (Side::kLoad != Load::aligned && Side::kLoad != Load::unaligned && mapped_rows_ > 0) {
+      if (leads && elect()) load_by_tma<Side>(p, map_, work, step, ring);
     } else if constexpr (kThreadsMayLoad<Side>) {
       threads_.load(p, matrix_, work, step, ring);
     }
   }
 
  private:
-  static constexpr bool kBuildsMaps =
-      Side::kLoad == Load::device_map || Side::kLoad == Load::device_map_if_aligned;
+  static constexpr TensorId kId = Side::kId;
 
-  DEVICE bool mapped() const { return !kThreadsMayLoad<Side> || (kBuildsMaps && addressable_); }
-  DEVICE TensorMap* device_map(const Params& p) const {
-    return p.workspace + (blockIdx.x * kMapSlots + slot_) * 2 + Side::kId;
+  static DEVICE int matrix_rows(const Params& p) { return kId == kA ? p.m : p.n; }
+
+  DEVICE void start_product(const Params& p, const Work& work, bool leads) {
+    product_ = work.product;
+    matrix_ = locate<kId, const Element>(p, work);
+    if constexpr (Side::kLoad == Load::device_map || Side::kLoad == Load::device_map_if_aligned) {
+      const i64 stride = (Side::kTransposed ? matrix_.column : matrix_.row) * kElementBytes;
+      const bool mapped =
+          !kThreadsMayLoad<Side> || (work.k > 0 && is_aligned(matrix_.data, stride, 16));
+      mapped_rows_ = mapped ? Side::kRows : 0;
+      if (!mapped) return;
+      // A map is overwritten only after the ring has gone round, so no load still uses it.
+      if (++slot_ == kMapSlots) slot_ = 0;
+      TensorMap* map = p.workspace + (blockIdx.x * kMapSlots + slot_) * 2 + kId;
+      if (leads) build_map<Side>(map, matrix_, work);
+      map_ = map;
+    }
   }
 
+  const TensorMap* map_ = nullptr;
+  /// The rows of each tile that TMA brings in.
+  int mapped_rows_ = 0;
   Matrix<const Element> matrix_{};
   ThreadLoader<Side> threads_;
   int product_ = -1, slot_ = 0;
-  bool addressable_ = false;
 };
 
 /// Starts on static weights while the previous kernel drains, and returns the steps so loaded.
@@ -66,9 +85,11 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
   if (!Scheduler().next(p, work)) return 0;
   const int steps = min(p.early_steps, work.steps());
   Ring ring;
+  Loader<B> b;
+  b.start_tile(p, work, leads);
 #pragma unroll 1
   for (int i = 0; i < steps; ++i, ring.advance()) {
-    Loader<B>().load(p, work, work.first_step() + i, ring, leads);
+    b.load(p, work, work.first_step() + i, ring, leads);
   }
   return steps;
 }
@@ -92,7 +113,7 @@ DEVICE void produce(const Params& p) {
       ring.wait_until_empty();
       if (i >= early_steps) b.load(p, work, step, ring, leads);
       a.load(p, work, step, ring, leads);
-      const bool scales_due = !kNoScale && kBlockScaled && (kFirstScaleWarp == 0 || !leads) && i * kChunks % kScaleRun == 0;
+      const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
       if (scales_due) {
         load_scales<A>(p, work, step * kChunks, (steps - i) * kChunks, ring);
         load_scales<B>(p, work, step * kChunks, (steps - i) * kChunks, ring);

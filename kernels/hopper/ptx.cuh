@@ -45,7 +45,8 @@ struct Barrier {
   DEVICE bool test(int parity) const {
     u32 ended;
     asm volatile(
-        "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+        "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, "
+        "p;}"
         : "=r"(ended)
         : "r"(address), "r"(parity)
         : "memory");
@@ -95,9 +96,11 @@ DEVICE void tma_load(u32 to, const TensorMap* map, Corner at, Barrier full, u16 
   }
 }
 
-#define TMA_STORE(rank, corner)                                                                   \
-  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%1, {" corner "}], [%0];" \
-               ::"r"(from), "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer) : "memory")
+#define TMA_STORE(rank, corner)                                                            \
+  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%1, {" corner \
+               "}], [%0];" ::"r"(from),                                                    \
+               "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer)                \
+               : "memory")
 
 template <int kRank>
 DEVICE void tma_store(u32 from, const TensorMap* map, Corner at) {
@@ -111,9 +114,11 @@ DEVICE void tma_store(u32 from, const TensorMap* map, Corner at) {
 /// Stores four 8 by 8 matrices of 16-bit elements. Each lane names one row of them.
 template <bool kTranspose>
 DEVICE void store_matrices(u32 row, const u32* words) {
-#define STMATRIX(form)                                                                          \
-  asm volatile("stmatrix.sync.aligned.m8n8.x4" form ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), \
-               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory")
+#define STMATRIX(form)                                                    \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" form                       \
+               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),          \
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) \
+               : "memory")
   if constexpr (kTranspose) {
     STMATRIX(".trans");
   } else {

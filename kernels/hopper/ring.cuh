@@ -21,9 +21,9 @@ constexpr int kBoxBytes = 64 * 128;
 class Ring {
  public:
   static DEVICE void init() {
-    for (int stage = lane(); stage < kStages; stage += 32) {
-      Ring ring;
-      ring.move(stage);
+    Ring ring;
+#pragma unroll
+    for (int stage = 0; stage < kStages; ++stage, ring.move(1)) {
       ring.full().init(kProducerWarps);
       ring.empty().init(kConsumerWarps * kMulticast);
     }

@@ -73,10 +73,14 @@ class Scheduler {
     const int product = window_ + lane();
     const bool exists = product < p.products;
     if constexpr (kForm == Form::groups) {
-      const bool sound = exists && is_sound(p, p.groups[product]);
-      end_ = sound ? p.groups[product].m : 0;
-      n_ = sound ? p.groups[product].n : 0;
-      k_ = sound ? p.groups[product].k : 0;
+      // Copied whole, so that memory is waited for only once.
+      GroupRecord group = p.groups[min(product, p.products - 1)];
+      for (i64& stride : group.stride) asm volatile("" : "+l"(stride));
+      for (const void*& data : group.data) asm volatile("" : "+l"(data));
+      const bool sound = exists && is_sound(p, group);
+      end_ = sound ? group.m : 0;
+      n_ = sound ? group.n : 0;
+      k_ = sound ? group.k : 0;
     } else if constexpr (kForm == Form::masked) {
       end_ = exists ? clamp(p.rows[product], 0, p.m) : 0;
     } else {
@@ -94,7 +98,8 @@ class Scheduler {
 
   int index_ = blockIdx.x / kCluster;
   int window_ = -32;
-  /// Of this lane's product: its rows, a group's other sizes, and the tiles in it and all before it.
+  /// Of this lane's product: its rows, a group's other sizes, and the tiles in it and all before
+  /// it.
   int begin_ = 0, end_ = 0, n_ = 0, k_ = 0, tiles_end_ = 0;
 };
 

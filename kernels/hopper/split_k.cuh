@@ -11,9 +11,10 @@ namespace gemmsmith::hopper {
 class SplitK {
  public:
   static DEVICE void init() {
-    if (kSplit > 1 && lane() < kConsumerWarps) {
-      delivered(lane()).init(1);
-      vacated(lane()).init(kSplit - 1);
+#pragma unroll
+    for (int warp = 0; kSplit > 1 && warp < kConsumerWarps; ++warp) {
+      delivered(warp).init(1);
+      if (kPersistent) vacated(warp).init(max(other_owners(warp), 1));
     }
   }
 
@@ -23,11 +24,12 @@ class SplitK {
   }
 
   /// Tells the peers that the last tile's sums have been read. Saying it only now, when they are
-  /// sure to wait for it, means that no block is signalled after it has left.
+  /// sure to wait for it, means that no block is signalled after it has left. A warp that owns
+  /// nothing stays silent: it waits for no sums, so it could run a whole phase ahead.
   DEVICE void start_tile(const Consumer& self) const {
     if constexpr (kSplit > 1 && kPersistent) {
       __syncwarp();
-      if (rounds_ > 0 && lane() < kSplit && lane() != split_rank()) {
+      if (rounds_ > 0 && owns_any(self.warp) && lane() < kSplit && lane() != split_rank()) {
         vacated(self.warp).arrive_in(block_of(lane()));
       }
     }
@@ -36,7 +38,9 @@ class SplitK {
   /// Afterwards the quads that this block owns hold whole sums.
   DEVICE void reduce(Sums& sums, const Consumer& self) {
     if constexpr (kSplit > 1) {
-      if (kPersistent && rounds_ > 0) vacated(self.warp).wait((rounds_ - 1) % 2);
+      if (kPersistent && rounds_ > 0 && other_owners(self.warp) > 0) {
+        vacated(self.warp).wait((rounds_ - 1) % 2);
+      }
       int owned = 0;
 #pragma unroll
       for (int quad = 0; quad < kSlabs * kQuads; ++quad) {
@@ -58,6 +62,7 @@ class SplitK {
  private:
   static constexpr int kQuadBytes = 32 * 16;
   static constexpr int kOwnedQuads = ceil_div(kSlabs * kQuads, kSplit);
+  static constexpr int kOwners = kSlabs * kQuads < kSplit ? kSlabs * kQuads : kSplit;
 
   struct alignas(16) Quad {
     Sum sums[4];
@@ -71,6 +76,11 @@ class SplitK {
   static DEVICE int owner(const Consumer& self, int quad) {
     return u32(quad % kSplit + self.warp) % kSplit;
   }
+
+  static DEVICE bool owns_any(int warp) {
+    return kOwners == kSplit || (split_rank() + kSplit - warp % kSplit) % kSplit < kOwners;
+  }
+  static DEVICE int other_owners(int warp) { return kOwners - owns_any(warp); }
 
   /// An owner has a slot for each of its peers, in their order.
   static DEVICE int slot_at(const Consumer& self, int quad, int from, int to) {

@@ -18,6 +18,8 @@ DEVICE Pair<T> narrow(Result low, Result high) {
 
 class Store {
  public:
+  static DEVICE void prefetch_maps(const Params&) {}
+
   /// `result(place)` gives a value, and `owns(quad)` whether this block stores it.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result,

@@ -9,6 +9,12 @@ namespace gemmsmith::hopper {
 
 class Store {
  public:
+  static DEVICE void prefetch_maps(const Params& p) {
+    if (!kTmaStore || !p.d_mapped) return;
+    if (A::kRows >= 64 && B::kRows >= 64) prefetch(&p.patch_map);
+    if (kRimRows < 64 || kRimColumns < 64) prefetch(&p.rim_map);
+  }
+
   /// `result(place)` gives a value. This block owns them all.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
@@ -16,12 +22,14 @@ class Store {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         const int slab = patch / kAcross, quad = patch % kAcross * 8 + i / 2, half = i % 2;
-        words[i] = quad < kQuads ? pack<Out>(result({slab, quad, half, 0}), result({slab, quad, half, 1})) : 0;
+        words[i] = quad < kQuads
+                       ? pack<Out>(result({slab, quad, half, 0}), result({slab, quad, half, 1}))
+                       : 0;
       }
     };
     work_ = work;
     next_ = 0;
-    if constexpr (kFirstHeld > 0 && kFirstHeld <= kStagingBuffers && kBurst) {
+    if constexpr (kFirstHeld > 0 && kFirstHeld <= kStagingBuffers) {
       send<kFirstHeld>(p, self, [&](int buffer, int patch) {
         Patch words;
         narrow(words, patch);
@@ -42,7 +50,8 @@ class Store {
   DEVICE void advance(const Params& p, const Consumer& self) {
     if (kHeldPatches == 0 || next_ == kPatches) return;
     send<1>(p, self, [&](int buffer, int) {
-      with_next<kFirstHeld, kPatches>([&](int patch) { stage(buffer, self, held_[patch - kFirstHeld]); });
+      with_next<kFirstHeld, kPatches>(
+          [&](int patch) { stage(buffer, self, held_[patch - kFirstHeld]); });
     });
   }
 
@@ -59,6 +68,7 @@ class Store {
 
  private:
   static constexpr int kAcross = ceil_div(kQuads, 8), kPatches = kSlabs * kAcross;
+  static constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (B::kRows - 1) % 64 + 1;
   static constexpr int kFirstHeld = kPatches - kHeldPatches;
 
   using Patch = u32[16];
@@ -76,7 +86,8 @@ class Store {
   template <int kCount, class Fill>
   DEVICE void send(const Params& p, const Consumer& self, Fill fill) {
     const auto buffer = [&](int i) {
-      return kStagingAt + (self.group() * kStagingBuffers + (sent_ + i) % kStagingBuffers) * kBoxBytes;
+      return kStagingAt +
+             (self.group() * kStagingBuffers + (sent_ + i) % kStagingBuffers) * kBoxBytes;
     };
     if (kTmaStore && self.leads()) wait_for_stores<kStagingBuffers - kCount>();
     self.sync_group();
@@ -109,7 +120,6 @@ class Store {
   /// the tensor's edge, but knows nothing of a tile's or an expert's.
   DEVICE const TensorMap* map_for(const Params& p, int2 corner) const {
     const auto [m, n] = corner;
-    constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (B::kRows - 1) % 64 + 1;
     const int rows = min(64, A::kRows - m), columns = min(64, B::kRows - n);
     if (!kTmaStore || !p.d_mapped) return nullptr;
     if (Scheduler::kReadsMemory && m + rows > work_.rows<A>()) return nullptr;
@@ -133,18 +143,27 @@ class Store {
     const auto d = locate<kD, Out>(p, work_);
     const int unit = self.thread() % 8, column = n + unit * 8;
     const int count = min(8, work_.rows<B>() - column), lines = min(64, work_.rows<A>() - m);
-    const bool whole = count == 8 && is_aligned(d.data, d.row * sizeof(Out), 16);
+    const auto row_at = [&](int line) {
+      return line < lines ? row_of<kD>(p, work_, m + line) : -1;
+    };
+    const auto from = [&](int line) { return shared_at<Out>(buffer + swizzled(line, unit)); };
+    const auto to = [&](int row) { return d.data + row * d.row + work_.origin[kB] + column; };
+    const int first = afresh(self.thread()) / 8;
+    if (count == 8 && is_aligned(d.data, d.row * sizeof(Out), 16)) {
+      // All of a scatter's indices are asked for before the first is needed.
+      const int rows[] = {row_at(first), row_at(first + 16), row_at(first + 32),
+                          row_at(first + 48)};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const uint4 values = *reinterpret_cast<const uint4*>(from(first + 16 * i));
+        if (rows[i] >= 0) *reinterpret_cast<uint4*>(to(rows[i])) = values;
+      }
+    } else {
 #pragma unroll 1
-    for (int line = self.thread() / 8; line < lines; line += 16) {
-      const int row = row_of<kD>(p, work_, m + line);
-      if (row < 0) continue;
-      const Out* from = shared_at<Out>(buffer + swizzled(line, unit));
-      Out* to = d.data + row * d.row + work_.origin[kB] + column;
-      if (whole) {
-        *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(from);
-      } else {
+      for (int line = first; line < lines; line += 16) {
+        const int row = row_at(line);
 #pragma unroll 1
-        for (int i = 0; i < count; ++i) to[i] = from[i];
+        for (int i = 0; row >= 0 && i < count; ++i) to(row)[i] = from(line)[i];
       }
     }
     __syncwarp();

@@ -120,6 +120,15 @@ DEVICE Matrix<T> locate(const Params& p, const Work& work) {
   }
 }
 
+/// Spares a later `locate` the wait for memory.
+template <TensorId kId>
+DEVICE void prefetch_address(const Params& p, const Work& work) {
+  if constexpr (kForm == Form::pointers) {
+    const auto* table = static_cast<const void* const*>(p.tensors[kId].data);
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(table + work.product));
+  }
+}
+
 /// The row of an operand that holds row `i` of the tile's A or B, or -1 if there is none.
 template <TensorId kId>
 DEVICE int row_of(const Params& p, const Work& work, int i) {

@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "core/math.h"
+#include "core/types.h"
 #include "plan/hopper/grid.h"
 
 namespace gemmsmith::cuda {
@@ -55,6 +56,16 @@ void set_operands(Params& params, const Problem& p, const Call& call) {
       workspace + -reinterpret_cast<std::uintptr_t>(workspace) % kMapBytes);
 }
 
+void set_input_maps(Params& params, hopper::TensorId id, const hopper::Side& side, const Stored& x,
+                    int rank) {
+  if (side.load != hopper::Load::host_map) return;
+  if (side.transposed) return encode(params.maps[id], x, rank, {64});
+  const auto rows = static_cast<int>(x.lines);
+  params.edge_rows[id] = rows % side.rows;
+  if (rows >= side.rows) encode(params.maps[id], x, rank, {side.rows});
+  if (rows % side.rows > 0) encode(params.edge_maps[id], x, rank, {rows % side.rows});
+}
+
 }  // namespace
 
 LaunchConfig launch_shape(const KernelSpec& spec) {
@@ -100,26 +111,24 @@ void HopperLauncher::set_tiles(Params& params, const Call& call, const KernelSpe
   params.inner_batch = divisor(problem_.inner_batch);
 
   // Weights that are read once should not push anything out of L2.
-  const Form form = problem_.form;
-  const std::int64_t rows = form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
-  const bool weights = form == Form::dense || form == Form::experts || form == Form::masked;
-  params.b_policy = weights && rows <= spec.span_m() ? hopper::kEvictFirst : hopper::kEvictNormal;
-  if (hopper::knob("STREAM")) params.b_policy = hopper::kEvictFirst;
+  const std::int64_t rows =
+      problem_.form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
+  const bool once = !is_batch(problem_) && rows <= spec.span_m();
+  params.b_policy = once ? hopper::kEvictFirst : hopper::kEvictNormal;
 }
 
 void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec& spec,
                               const Stored& a, const Stored& b) const {
   const int rank = problem_.form == Form::dense ? 2 : 4;
-  const auto box = [](const hopper::Side& side) { return Box{side.transposed ? 64 : side.rows}; };
-  if (spec.a.load == hopper::Load::host_map) encode(params.maps[0], a, rank, box(spec.a));
-  if (spec.b.load == hopper::Load::host_map) encode(params.maps[1], b, rank, box(spec.b));
+  set_input_maps(params, hopper::kA, spec.a, a, rank);
+  set_input_maps(params, hopper::kB, spec.b, b, rank);
   if (spec.tma_store) {
     const Stored d = stored(call.d, problem_.d.value_or(problem_.a), false, call.m, problem_.n,
                             problem_.inner_batch, call.batch);
     // A row that ends inside 16 bytes is left to threads, which cannot touch its padding.
     params.d_mapped = d.addressable() && problem_.n % 8 == 0;
     if (!params.d_mapped) return;
-    encode(params.patch_map, d, rank, {64});
+    if (std::min(spec.a.rows, spec.b.rows) >= 64) encode(params.patch_map, d, rank, {64});
     const Box rim{(spec.a.rows - 1) % 64 + 1, ((spec.b.rows - 1) % 64 + 1) * d.element_bytes};
     if ((spec.a.rows | spec.b.rows) % 64 != 0) encode(params.rim_map, d, rank, rim);
   }

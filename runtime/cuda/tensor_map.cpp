@@ -42,13 +42,14 @@ void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
   const auto stride = [&](std::uint64_t bytes) { return bytes != 0 ? bytes : spare; };
   const std::array sizes{t.length, t.lines, t.inner_count, t.batch_count};
   const std::array strides{stride(t.line_stride), stride(t.inner_stride), stride(t.batch_stride)};
-  const std::array<std::uint32_t, 4> sides{static_cast<std::uint32_t>(box.line_bytes / t.element_bytes),
-                                           static_cast<std::uint32_t>(box.lines), 1, 1};
+  const std::array<std::uint32_t, 4> sides{
+      static_cast<std::uint32_t>(box.line_bytes / t.element_bytes),
+      static_cast<std::uint32_t>(box.lines), 1, 1};
   static constexpr std::array<std::uint32_t, 4> kEveryElement{1, 1, 1, 1};
   // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
   check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
-                                   strides.data(), sides.data(), kEveryElement.data(), 0, kSwizzle128,
-                                   kPromoteTo256, 0),
+                                   strides.data(), sides.data(), kEveryElement.data(), 0,
+                                   kSwizzle128, kPromoteTo256, 0),
         "encode a tensor map");
 }
 

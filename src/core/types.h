@@ -21,4 +21,17 @@ constexpr bool is_block(Scaling scaling) {
   return scaling == Scaling::block || scaling == Scaling::block_1x128;
 }
 
+/// Only the device knows where each product's operands lie.
+constexpr bool has_own_addresses(const Problem& p) {
+  return p.form == Form::pointers || p.form == Form::groups;
+}
+/// Only the device knows each product's size.
+constexpr bool is_ragged(const Problem& p) {
+  return p.form == Form::groups || p.form == Form::experts || p.form == Form::masked;
+}
+/// Its B's are matrices like any other, and not a layer's weights.
+constexpr bool is_batch(const Problem& p) {
+  return p.form == Form::strided || has_own_addresses(p);
+}
+
 }  // namespace gemmsmith

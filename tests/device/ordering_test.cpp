@@ -224,6 +224,18 @@ TEST_CASE("Each replay of a split of K gives the first one's bits") {
   }
 }
 
+TEST_CASE("A persistent split of K may have more blocks than sums to share out", "[gpu]") {
+  std::vector<Case> cases;
+  for (const int parts : {2, 3, 8}) {
+    for (const int rows : {8, 16}) {
+      const Schedule schedule{
+          .tile = Tile{rows, 24, 64}, .split_k = parts, .persistent = true, .swap = true};
+      cases.push_back({{.m = 1576, .n = 1536, .k = 512}, {.schedule = schedule}});
+    }
+  }
+  expect_right(cases);
+}
+
 TEST_CASE("Two streams may run one split of K at once") {
   precompile(split_cases());
   for (Case c : split_cases()) {

@@ -1,4 +1,6 @@
 // Hopper kernels are compiled here, and run by the device tests.
+#include <algorithm>
+
 #include "compile/nvrtc.h"
 #include "compile/parallel.h"
 #include "core/environment.h"
@@ -43,7 +45,10 @@ TEST_CASE("A sample of all legal Hopper schedules compiles cleanly") {
   std::vector<Sample> samples;
   for (int i = 0; i < 120; ++i) {
     const Problem problem = source.problem();
-    const auto specs = hopper::list_candidates(problem, source.options());
+    auto specs = hopper::list_candidates(problem, source.options());
+    // Kernels that trade registers are few, but they are the ones with none to spare.
+    const auto roomy = [](const hopper::KernelSpec& s) { return s.producer_registers == 0; };
+    if (i % 2 == 0 && !std::ranges::all_of(specs, roomy)) std::erase_if(specs, roomy);
     samples.push_back({problem, specs[source.below(specs.size())]});
     if (i % 8 == 0) samples.push_back({problem, hopper::generic_kernel(problem)});
   }

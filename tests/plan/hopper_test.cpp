@@ -95,8 +95,7 @@ TEST_CASE("TMA and persistence come in all four combinations") {
 }
 
 TEST_CASE("Only the operand that TMA cannot address is loaded by threads") {
-  const KernelSpec spec =
-      kernel_for({.m = 512, .n = 512, .k = 1001, .b_layout = {.stride = 1008}});
+  const KernelSpec spec = kernel_for({.m = 512, .n = 512, .k = 1001, .b_layout = {.stride = 1008}});
   CHECK(spec.a.load == Load::unaligned);
   CHECK(spec.b.load == Load::host_map);
 }

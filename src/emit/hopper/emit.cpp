@@ -83,10 +83,11 @@ constexpr int kScalesAt = {}, kScaleSlots = {}, kScaleSlotSize = {};
 constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
 
 )",
-                     s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch, s.early_scale_pairs,
-                     s.held_patches, s.shared_bytes, s.chunk_bytes, s.staging_at, s.staging_buffers,
-                     s.partials_at, s.map_draft_at, s.map_slots, s.scales_at, s.scale_slots,
-                     s.scale_slot_size, s.ring_barriers_at, s.split_barriers_at);
+                     s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch,
+                     s.early_scale_pairs, s.held_patches, s.shared_bytes, s.chunk_bytes,
+                     s.staging_at, s.staging_buffers, s.partials_at, s.map_draft_at, s.map_slots,
+                     s.scales_at, s.scale_slots, s.scale_slot_size, s.ring_barriers_at,
+                     s.split_barriers_at);
 }
 
 // Each rounding is spelt out, so that every kernel of a problem gives the same bits.
@@ -139,8 +140,6 @@ Source emit(const Problem& problem, const KernelSpec& spec) {
   const Tile& tile = spec.choice.tile;
   const std::string entry = fmt::format("gemmsmith_{}_{}_{}x{}x{}", name(problem.form),
                                         name(problem.a), tile.m, tile.n, tile.k);
-  const bool uniform = problem.form == Form::dense || problem.form == Form::strided ||
-                       problem.form == Form::pointers;
   SourceText text;
   text.append(fmt::format(
       "// {}\n// nvcc -std=c++20 -cubin -gencode=arch=compute_90a,code=sm_90a\n", entry));
@@ -150,11 +149,10 @@ Source emit(const Problem& problem, const KernelSpec& spec) {
   text.append(problem_constants(problem, spec));
   text.append(schedule_constants(spec));
   text.append(resource_constants(spec));
-  text.append(fmt::format("constexpr bool kBurst = {}, kNoScale = {}, kLeadScales = {}, kNoFence = {};\n", knob("NOBURST") == 0, knob("NOSCALE") != 0, knob("LEAD") != 0, knob("NOFENCE") != 0));
   if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
   text.append(formula(problem, spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");
-  text.include(uniform ? "hopper/scheduler_uniform.cuh" : "hopper/scheduler_ragged.cuh");
+  text.include(is_ragged(problem) ? "hopper/scheduler_ragged.cuh" : "hopper/scheduler_uniform.cuh");
   text.include(problem.a == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
   text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
   text.include(spec.staging_buffers > 0 ? "hopper/store_staged.cuh" : "hopper/store_direct.cuh");

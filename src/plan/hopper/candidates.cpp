@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/math.h"
+#include "core/types.h"
 
 namespace gemmsmith::hopper {
 namespace {
@@ -68,7 +69,7 @@ class Lister {
 
  private:
   void add_modes(const Shape& shape) {
-    const bool on_device = problem_.form == Form::pointers || problem_.form == Form::groups;
+    const bool on_device = has_own_addresses(problem_);
     // Maps built on the device cost time for each product, which small ones may not repay.
     const bool either = on_device && !set_.device_maps.value_or(false);
     for (const bool tma : either ? values(set_.tma, {true, false}) : values(set_.tma, {true})) {
@@ -86,9 +87,11 @@ class Lister {
   [[nodiscard]] std::vector<int> depths(const Shape& shape) const {
     if (set_.tile) return {set_.tile->k};
     const int chunk = kChunkBytes / size_of(problem_.a);
-    std::vector<int> depths{chunk};
-    if (shape.m + shape.n <= 256 && problem_.k > chunk) depths.push_back(2 * chunk);
-    if (shape.m + shape.n <= 128 && problem_.k > 2 * chunk) depths.push_back(4 * chunk);
+    const int rows = shape.m + shape.n;
+    std::vector<int> depths;
+    if (rows > 128 || problem_.k <= chunk || set_.stages || set_.split_k) depths.push_back(chunk);
+    if (rows <= 256 && problem_.k > chunk) depths.push_back(2 * chunk);
+    if (rows <= 128 && problem_.k > 2 * chunk) depths.push_back(4 * chunk);
     return depths;
   }
 
@@ -133,7 +136,8 @@ class Lister {
       if (std::exchange(previous_stages, spec->choice.stages) != spec->choice.stages) {
         specs_.push_back(std::move(*spec));
       }
-      if (set_.stages) return;
+      // Several blocks on a multiprocessor hide the ends of tiles, which only short ones notice.
+      if (set_.stages || problem_.k * size_of(problem_.a) > 8 * kChunkBytes) return;
     }
   }
 

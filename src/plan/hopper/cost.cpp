@@ -1,3 +1,6 @@
+// Times are in nanoseconds. The coefficients are a least-squares fit to 10,000 timings on an H100
+// SXM, of many schedules on the layers of several models, weighted towards ranking the best first.
+// Those for exact FP32 and for unaligned operands are counted from their instructions instead.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>
@@ -6,42 +9,215 @@
 #include "core/types.h"
 
 namespace gemmsmith::hopper {
+namespace {
 
-Estimate estimate(const Problem& p, const Options& options, const KernelSpec& s, std::int64_t m,
-                  int sms) {
-  const Choice& c = s.choice;
-  if (options.max_sms > 0) sms = std::min(sms, options.max_sms);
-  const double products = double(p.batch.max * p.inner_batch);
-  double tiles_m = products * std::ceil(double(m) / s.span_m()), weights = products,
-         rows = products * m;
-  if (p.form == Form::experts) {
-    const double mean = m / products;
-    weights = products * (1 - std::exp(-mean));
-    tiles_m = std::max(weights, weights * 0.5 + double(m) / s.span_m());
-    rows = m;
+// A maximum with its corners rounded, since bounds that lie close together add to each other.
+template <class... Terms>
+double soft_max(Terms... terms) {
+  return std::sqrt(std::sqrt((((terms * terms) * (terms * terms)) + ...)));
+}
+
+double tiles_over(double size, double side) { return std::ceil(size / side); }
+
+// A cluster lies within one group of 16 or more multiprocessors, and the last group is short.
+double resident_clusters(int sms, int max_sms, int blocks) {
+  const int in_a_group = 16 / blocks;
+  const int fit = blocks <= 2 ? sms / blocks : sms * in_a_group * 10 / 176;
+  return std::max(max_sms > 0 ? std::min(fit, max_sms / blocks) : fit, 1);
+}
+
+// What a row of a chunk costs to bring in.
+double row_time(const Problem& p, const Side& side) {
+  constexpr double kByTma = 0.35, kByThreads = 0.46, kByWords = 2, kByElements = 8;
+  if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
+  if (side.transposed && size_of(p.a) != 2) return kByElements;
+  // Where only the device knows an address, it is most likely aligned.
+  return has_own_addresses(p) ? kByThreads : kByWords;
+}
+
+bool scales_each_column(const Problem& p, const KernelSpec& s) {
+  return is_block(p.scaling) && s.right().scale_span == 1;
+}
+
+double scales_along_right(const Problem& p, const KernelSpec& s) {
+  const bool few = is_block(p.scaling) && !scales_each_column(p, s);
+  return few ? tiles_over(s.right().rows, s.right().scale_span) : 0;
+}
+
+// The part of a chunk in which its warpgroup leaves the tensor cores idle.
+double waits_in_chunk(const Problem& p, const KernelSpec& s) {
+  constexpr double kStep = 9, kDrain = 36, kScale = 2.1, kScaleOfColumn = 0.5;
+  double slab = kScale * scales_along_right(p, s);
+  if (scales_each_column(p, s)) slab += kScaleOfColumn * s.right().rows;
+  if (s.scratch > 0) slab += kDrain / s.scratch;
+  return s.slabs * slab + kStep / s.chunks;
+}
+
+double energy_of_chunk(const Problem& p, const KernelSpec& s) {
+  constexpr double kMultiply = 0.895, kPromote = 0.135, kApplyScale = 0.12, kFormScale = 0.9;
+  constexpr double kScale = 1.7, kLoadRow = 0.1;
+  double column = kMultiply;
+  if (s.scratch > 0) column += kPromote;
+  if (is_block(p.scaling)) column += kApplyScale;
+  if (scales_each_column(p, s)) column += kFormScale;
+  return s.consumers * s.slabs * (column * s.right().rows + kScale * scales_along_right(p, s)) +
+         kLoadRow * (s.a.rows + s.b.rows);
+}
+
+double owned_quads(const KernelSpec& s) {
+  return s.slabs * s.right().rows / 8.0 / s.choice.split_k;
+}
+
+double map_time(const KernelSpec& s) { return s.a.builds_maps() || s.b.builds_maps() ? 770 : 0; }
+
+double split_time(const KernelSpec& s) {
+  constexpr double kSplit = 110, kQuad = 60;
+  return s.choice.split_k > 1 ? kSplit + kQuad * s.consumers * s.slabs * s.right().rows / 8 : 0;
+}
+
+double gap_between_tiles(const Problem& p, const KernelSpec& s) {
+  constexpr double kNextTile = 94, kNextBlock = 420;
+  constexpr double kPatch = 140, kWaitForBuffer = 590, kQuad = 16, kWideQuad = 87;
+  double store = 0;
+  if (s.staging_buffers > 0) {
+    const int at_once = s.patches() - s.held_patches;
+    store = kPatch * s.patches() + (at_once > s.staging_buffers ? kWaitForBuffer * at_once : 0);
+  } else {
+    const bool wide = size_of(p.d.value_or(p.a)) == 4 && !s.choice.swap;
+    store = (wide ? kWideQuad : kQuad) * owned_quads(s);
   }
-  const int cb = s.cluster_blocks();
-  const double tiles = tiles_m * std::ceil(double(p.n) / s.span_n());
-  const double slots = std::max(1, (cb <= 2 ? sms : sms * 10 / 11) / cb);
-  const double waves = std::ceil(tiles / slots);
-  const double steps = std::ceil(std::max(1.0, std::ceil(double(p.k) / c.tile.k)) / c.split_k);
-  const double slabs = s.consumers * s.slabs, right = s.right().rows;
-  double chunk = std::max(
-      {slabs * right * 2, slabs * (64 + right) + (s.a.rows + s.b.rows) * 0.5,
-       (s.a.rows / (s.a.sharers > 1 ? 1.5 : 1) + s.b.rows / (s.b.sharers > 1 ? 1.5 : 1)) * 2.6});
-  if (s.scratch) chunk = std::max(chunk, s.slabs * (right * 2.6 + 120) / std::sqrt(s.scratch));
-  if (s.a.threads_may_load()) chunk += s.a.rows * 0.5;
-  if (s.b.threads_may_load()) chunk += s.b.rows * 0.5;
-  const double tile = steps * (chunk * s.chunks + 30 + (c.stages < 4 ? 60 : 0)) +
-                      (s.held_patches ? 2 : 6) * right * s.slabs +
-                      (c.persistent ? 300 : 1500.0 / s.blocks_per_sm);
-  const double compute = waves * tile / 1600;
-  const double bytes = (rows + weights * p.n) * p.k * size_of(p.a) + rows * p.n * size_of(*p.d);
-  const double memory = bytes / std::min(3.0e6, tiles * cb / waves * 30e3);
-  const double total = std::pow(std::pow(compute, 4) + std::pow(memory, 4), 0.25) + 1.2 +
-                       (c.split_k > 1 ? 0.2 + c.tile.m * c.tile.n / 12000.0 : 0);
-  return {total, tiles * cb, std::min(tiles, slots) * cb,
-          compute > memory ? "the tensor cores" : "memory"};
+  return store + (s.choice.persistent ? kNextTile : kNextBlock) + map_time(s) + split_time(s);
+}
+
+double end_of_last_tile(const KernelSpec& s) {
+  constexpr double kPatch = 200, kQuad = 39, kCluster = 146, kPersistent = 163;
+  double time = s.staging_buffers > 0 ? kPatch * s.patches() : kQuad * owned_quads(s);
+  if (s.cluster_blocks() > 1) time += kCluster;
+  if (s.choice.persistent) time += kPersistent;
+  return time + split_time(s);
+}
+
+// The chunks that are on their way while one is in use.
+double chunks_ahead(const KernelSpec& s) { return std::max(s.choice.stages - 1, 1) * s.chunks; }
+
+}  // namespace
+
+/// Tiles are counted in clusters. Where only the device knows the sizes, these are expected values.
+struct CostModel::Grid {
+  /// The rows of A in a tile and in all, and the products that have any.
+  double tile_rows, rows, products;
+  double down, across, waves;
+  /// The share of the multiprocessors in use, and the blocks that each has at once.
+  double busy, sharing;
+
+  [[nodiscard]] double tiles() const { return down * across; }
+};
+
+CostModel::CostModel(const Problem& problem, const Options& options, const KernelSpec& spec,
+                     int sms)
+    : problem_(problem),
+      spec_(spec),
+      sms_(sms),
+      clusters_(resident_clusters(sms, options.max_sms, spec.cluster_blocks())),
+      steps_(tiles_over(std::max(tiles_over(problem.k, spec.choice.tile.k), 1.0),
+                        spec.choice.split_k)),
+      chunk_waits_(waits_in_chunk(problem, spec)),
+      gap_(gap_between_tiles(problem, spec)),
+      tail_(end_of_last_tile(spec)),
+      chunk_energy_(energy_of_chunk(problem, spec)) {
+  constexpr double kSlab = 21, kColumn = 0.86, kColumnByFma = 16;
+  const double column = problem.a == f32 ? kColumnByFma : kColumn;
+  chunk_work_ = spec.consumers * spec.slabs * (kSlab + column * spec.right().rows) +
+                row_time(problem, spec.b) * spec.b.rows;
+}
+
+CostModel::Grid CostModel::grid_at(double m) const {
+  const Problem& p = problem_;
+  const double batch = std::max<double>(p.batch.max * p.inner_batch, 1);
+  const double mean = p.form == Form::experts ? m / batch : m;
+  Grid g{.tile_rows = std::min<double>(spec_.a.rows, m),
+         .rows = batch * mean,
+         .products = batch,
+         .down = batch * tiles_over(m, spec_.span_m()),
+         .across = std::max(tiles_over(p.n, spec_.span_n()), 1.0),
+         .waves = 0,
+         .busy = 0,
+         .sharing = 0};
+  if (is_ragged(p)) {
+    // Some products are empty, and the others waste half a tile on average.
+    g.products = batch * mean / std::sqrt(1 + mean * mean);
+    g.down = g.products * soft_max(0.97, mean / spec_.span_m() + 0.5);
+    g.waves = std::max(g.tiles() / clusters_ + 0.5, 1.0);
+  } else {
+    g.waves = tiles_over(g.tiles(), clusters_);
+  }
+  g.busy = std::min(g.tiles(), clusters_) * spec_.cluster_blocks() / sms_;
+  g.sharing = std::min<double>(spec_.blocks_per_sm, g.waves);
+  return g;
+}
+
+double CostModel::chain(const Grid& g) const {
+  // A launch is quicker where it leaves room for the next one's blocks to wait in.
+  constexpr double kLaunch = 1210, kLaunchIfFull = 810, kRefill = 150;
+  const double launch = kLaunch + kLaunchIfFull * g.busy * g.sharing / spec_.blocks_per_sm;
+  const bool refills = steps_ * g.waves > spec_.choice.stages;
+  const double waits = chunk_waits_ + (refills ? kRefill / chunks_ahead(spec_) : 0);
+  const double chunk = chunk_work_ + row_time(problem_, spec_.a) * g.tile_rows + waits / g.sharing;
+  return launch + map_time(spec_) + g.waves * steps_ * spec_.chunks * chunk +
+         (g.waves - 1) * gap_ / g.sharing + tail_;
+}
+
+double CostModel::memory(const Grid& g) const {
+  constexpr double kRate = 3340, kRateOfSm = 51.5;
+  constexpr double kKeptInL2 = 0.1, kReadAgain = 0.15, kShortRing = 0.29, kRestarts = 0.085;
+  constexpr double kUnusedRow = 0.01;
+  // Memory idles from one kernel's last load to the next one's first.
+  constexpr double kIdle = 770, kIdleInTail = 1.15, kIdleBehindA = 200;
+  const Problem& p = problem_;
+  const KernelSpec& s = spec_;
+  const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
+  double bytes = line * lines / p.inner_batch + g.rows * p.n * size_of(p.d.value_or(p.a));
+  if (is_batch(p)) {
+    const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * p.n;
+    bytes += kReadAgain * line * (loaded - lines / p.inner_batch);
+  } else if (g.down > 1.01 * g.products) {
+    bytes *= 1 + kKeptInL2;
+  }
+  if (is_ragged(p)) bytes += kUnusedRow * line * (g.down * s.span_m() - g.rows) * g.across;
+  const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
+  const double stalls =
+      (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
+  const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
+  return bytes * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) + kIdle +
+         kIdleInTail * tail_ * g.busy + (s.a.rows > 32 ? kIdleBehindA : 0);
+}
+
+double CostModel::power(const Grid& g) const {
+  constexpr double kResultByte = 9.4e-5, kSharedLine = 0.93, kSharedSector = 1.6;
+  // Unswapped, one warpgroup has all of a product's ragged end to store.
+  constexpr double kUnevenEnds = 0.08;
+  // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
+  constexpr double kDrift = 0.05;
+  const Problem& p = problem_;
+  const KernelSpec& s = spec_;
+  const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.k * size_of(p.a) > 4096;
+  const double waste = (is_ragged(p) && !s.choice.swap ? kUnevenEnds : 0) + (drifts ? kDrift : 0);
+  const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
+
+  const int out = size_of(p.d.value_or(p.a)), run = s.b.rows * out;
+  const double partial = (run % 128 ? kSharedLine : 0) + (run % 32 ? kSharedSector : 0);
+  return chunks * chunk_energy_ * (1 + waste) + kResultByte * g.rows * p.n * out * (1 + partial);
+}
+
+Estimate CostModel::at(std::int64_t m) const {
+  const Grid g = grid_at(std::max<double>(m, 1));
+  const double steps = chain(g), bytes = memory(g), energy = power(g);
+  return {.microseconds = soft_max(steps, bytes, energy) / 1000,
+          .tiles = g.tiles() * spec_.choice.cluster,
+          .sms = g.busy * sms_,
+          .bound = bytes > std::max(steps, energy) ? "memory"
+                   : energy > steps                ? "power"
+                                                   : "the time that a multiprocessor takes"};
 }
 
 }  // namespace gemmsmith::hopper

@@ -13,13 +13,38 @@ constexpr int kDefaultSms = 132;
 
 struct Estimate {
   double microseconds = 0;
-  /// Tiles in all, and the blocks that run at once.
-  double tiles = 0, blocks = 0;
+  /// Tiles in all, and the multiprocessors that they keep busy.
+  double tiles = 0, sms = 0;
   /// What bounds it, such as "memory".
   std::string_view bound;
 };
 
-Estimate estimate(const Problem& problem, const Options& options, const KernelSpec& spec,
-                  std::int64_t m, int sms);
+/// A launch is bound by the slowest of three things: the chain of steps on one multiprocessor, the
+/// bytes that pass through memory, and the energy that the power limit allows.
+class CostModel {
+ public:
+  /// Keeps references to `problem` and `spec`.
+  CostModel(const Problem& problem, const Options& options, const KernelSpec& spec, int sms);
+
+  [[nodiscard]] Estimate at(std::int64_t m) const;
+
+ private:
+  struct Grid;
+
+  [[nodiscard]] Grid grid_at(double m) const;
+  [[nodiscard]] double chain(const Grid& grid) const;
+  [[nodiscard]] double memory(const Grid& grid) const;
+  [[nodiscard]] double power(const Grid& grid) const;
+
+  const Problem& problem_;
+  const KernelSpec& spec_;
+  double sms_, clusters_;
+  /// Of one block's tile.
+  double steps_;
+  /// In nanoseconds: one chunk's work and waits, the gap between two tiles, and the last one's end.
+  double chunk_work_, chunk_waits_, gap_, tail_;
+  /// One chunk's energy, as nanoseconds at the power limit.
+  double chunk_energy_;
+};
 
 }  // namespace gemmsmith::hopper

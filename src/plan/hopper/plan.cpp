@@ -39,17 +39,53 @@ double weight(const std::vector<std::int64_t>& ms, std::size_t i) {
   return std::log(ratio) + (std::has_single_bit(static_cast<std::uint64_t>(ms[i])) ? 0.3 : 0);
 }
 
+struct Contender {
+  const KernelSpec* spec;
+  /// For each M sampled: the logarithm of the time, weighted.
+  std::vector<double> costs;
+};
+
+// The candidates that are nearly the fastest at some M.
+std::vector<Contender> contenders(const Problem& p, const Options& options, int sms,
+                                  const std::vector<KernelSpec>& candidates,
+                                  const std::vector<std::int64_t>& ms) {
+  constexpr double kNearly = 1.04, kHopeless = 1.6;
+  // A kernel with no chance at one M has none at the next few either.
+  constexpr std::size_t kLeap = 6;
+  std::vector<double> best(ms.size(), std::numeric_limits<double>::infinity());
+  const auto has_a_chance = [&](const KernelSpec& spec) {
+    const CostModel model(p, options, spec, sms);
+    bool near = false;
+    for (std::size_t i = 0; i < ms.size();) {
+      const double time = model.at(ms[i]).microseconds;
+      best[i] = std::min(best[i], time);
+      near |= time <= kNearly * best[i];
+      i += time > kHopeless * best[i] && ms[i] > 256 ? kLeap : 1;
+    }
+    return near;
+  };
+  // The first round sets the bar, which the second applies to all alike.
+  std::vector<const KernelSpec*> hopefuls;
+  for (const KernelSpec& spec : candidates) {
+    if (has_a_chance(spec)) hopefuls.push_back(&spec);
+  }
+  std::vector<Contender> field;
+  for (const KernelSpec* spec : hopefuls) {
+    if (!has_a_chance(*spec)) continue;
+    const CostModel model(p, options, *spec, sms);
+    std::vector<double>& costs = field.emplace_back(Contender{spec, {}}).costs;
+    for (std::size_t i = 0; i < ms.size(); ++i) {
+      costs.push_back(weight(ms, i) * std::log(model.at(ms[i]).microseconds));
+    }
+  }
+  return field;
+}
+
 // Greedily adds the kernel that saves the most time over the range, until little is left to save.
 std::vector<KernelSpec> choose(const Problem& p, const Options& options, int sms) {
   const std::vector<KernelSpec> candidates = list_candidates(p, options);
   const std::vector<std::int64_t> ms = sample(picking_range(p), 16);
-  std::vector<std::vector<double>> costs(candidates.size());
-  for (std::size_t c = 0; c < candidates.size(); ++c) {
-    for (std::size_t i = 0; i < ms.size(); ++i) {
-      const double time = estimate(p, options, candidates[c], ms[i], sms).microseconds;
-      costs[c].push_back(weight(ms, i) * std::log(time));
-    }
-  }
+  const std::vector<Contender> field = contenders(p, options, sms, candidates, ms);
 
   constexpr double kWorthAKernel = 0.002;
   const auto lesser = [](double x, double y) { return std::min(x, y); };
@@ -57,16 +93,16 @@ std::vector<KernelSpec> choose(const Problem& p, const Options& options, int sms
   std::vector<KernelSpec> chosen;
   for (double total = best[0]; std::ssize(chosen) < kMaxKernels;) {
     std::vector<double> totals;
-    totals.reserve(costs.size());
-    for (const auto& cost : costs) {
+    totals.reserve(field.size());
+    for (const auto& [spec, cost] : field) {
       totals.push_back(
           std::inner_product(cost.begin(), cost.end(), best.begin(), 0.0, std::plus(), lesser));
     }
     const auto pick = std::ranges::min_element(totals) - totals.begin();
     if (total - totals[pick] < kWorthAKernel) break;
     total = totals[pick];
-    std::ranges::transform(best, costs[pick], best.begin(), lesser);
-    chosen.push_back(candidates[pick]);
+    std::ranges::transform(best, field[pick].costs, best.begin(), lesser);
+    chosen.push_back(*field[pick].spec);
   }
   return chosen;
 }
@@ -94,7 +130,7 @@ std::string loads(const Side& side) {
 
 Kernel describe(const Problem& p, const Options& options, const KernelSpec& s, std::int64_t m,
                 int sms) {
-  const Estimate e = estimate(p, options, s, std::max<std::int64_t>(m, 1), sms);
+  const Estimate e = CostModel(p, options, s, sms).at(m);
   return {
       .schedule = s.schedule(),
       .threads = s.threads,
@@ -104,7 +140,7 @@ Kernel describe(const Problem& p, const Options& options, const KernelSpec& s, s
       .reason = fmt::format("{}At M = {}, {:.0f} tiles run on {:.0f} multiprocessors, bound by {}. "
                             "A comes by {} and B by {}.",
                             s.choice.generic ? "Takes operands that turn out unaligned. " : "", m,
-                            e.tiles, e.blocks, e.bound, loads(s.a), loads(s.b))};
+                            e.tiles, e.sms, e.bound, loads(s.a), loads(s.b))};
 }
 
 }  // namespace
@@ -115,14 +151,16 @@ int Plan::kernel_for(std::int64_t m) const {
 
 Plan make_plan(const Problem& problem, const Options& options, int sms) {
   const std::vector<KernelSpec> chosen = choose(problem, options, sms);
+  std::vector<CostModel> models;
+  models.reserve(chosen.size());
+  for (const KernelSpec& spec : chosen) models.emplace_back(problem, options, spec, sms);
   Plan plan;
   // Kernels are numbered as they first serve, which drops any that later picks have displaced.
   std::vector<int> numbers(chosen.size(), -1);
   for (const std::int64_t m : sample(picking_range(problem), 256)) {
     std::vector<double> times;
     times.reserve(chosen.size());
-    for (const auto& spec : chosen)
-      times.push_back(estimate(problem, options, spec, m, sms).microseconds);
+    for (const CostModel& model : models) times.push_back(model.at(m).microseconds);
     const auto fastest = std::ranges::min_element(times) - times.begin();
     int& number = numbers[fastest];
     if (number < 0) {

@@ -16,10 +16,6 @@ constexpr int kRegistersOfThree = 504;
 
 int shared_limit(int blocks) { return kSharedPerSm / blocks - kSharedReservedPerBlock; }
 
-bool is_ragged(const Problem& p) {
-  return p.form == Form::groups || p.form == Form::experts || p.form == Form::masked;
-}
-
 bool along_right(const KernelSpec& s, const EpilogueInput& input) {
   return input.extent == (s.choice.swap ? Extent::m : Extent::n);
 }
@@ -30,26 +26,27 @@ int register_limit(int threads, int blocks) {
 }
 
 // This and `consumer_overhead` are what ptxas was seen to need; the tests fail on any spill.
-int producer_registers(const KernelSpec& s) {
+int producer_registers(const Problem& p, const KernelSpec& s) {
   const auto either = [&](Load load) { return s.a.load == load || s.b.load == load; };
-  if (either(Load::device_map_if_aligned)) return 88;
-  if (either(Load::unaligned)) return 88;
-  if (either(Load::aligned)) return 72;
-  if (either(Load::device_map)) return 56;
+  if (p.form == Form::groups) return 88;
+  if (either(Load::device_map_if_aligned) || either(Load::unaligned)) return 72;
+  if (either(Load::device_map) || (p.gather && s.a.rows > 128)) return 56;
   return 40;
 }
 
 int consumer_overhead(const Problem& p, const KernelSpec& s) {
-  int registers = 26;
+  int registers = 22;
   for (const EpilogueInput& input : s.inputs) {
-    registers += input.extent == Extent::matrix   ? 24
+    registers += input.extent == Extent::matrix   ? 40
                  : input.extent == Extent::scalar ? 1
                  : along_right(s, input)          ? 2
                                                   : 2 * s.slabs;
   }
-  if (is_block(p.scaling)) registers += 6;
+  if (is_block(p.scaling)) registers += 2;
   if (is_ragged(p)) registers += 6;
   if (p.form == Form::groups) registers += 12;
+  if (p.scatter) registers += 4;
+  if (s.staging_buffers > 0 && s.slabs > 1) registers += 4;
   if (s.choice.split_k > 1) registers += 8;
   if (p.a == f32) registers += 40;
   return registers;
@@ -58,7 +55,7 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
 }  // namespace
 
 int assign_registers(const Problem& p, KernelSpec& s) {
-  const int slab = s.right().rows / 2, producer = producer_registers(s);
+  const int slab = s.right().rows / 2, producer = producer_registers(p, s);
   s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
@@ -71,14 +68,12 @@ int assign_registers(const Problem& p, KernelSpec& s) {
       needed += 2 * s.early_scale_pairs;
     }
     s.scratch = std::clamp(1 + (s.registers - needed) / slab, 1, std::min(s.chunks * s.slabs, 4));
-    if (knob("SCRATCH")) s.scratch = std::min(s.scratch, knob("SCRATCH"));
     needed += (s.scratch - 1) * slab;
   }
   if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
-    constexpr int kStoreRegisters = 12;
+    constexpr int kStoreRegisters = 8;
     s.held_patches =
         std::clamp((s.registers - needed - kStoreRegisters) / kPatchRegisters, 0, s.patches());
-    if (knob("HELD")) s.held_patches = std::min(s.held_patches, knob("HELD") - 1);
     if (s.held_patches > 0) needed += kStoreRegisters + s.held_patches * kPatchRegisters;
   }
 
@@ -130,6 +125,8 @@ int most_stages(const Problem& p, KernelSpec s) {
   const int limit = shared_limit(c.blocks_wanted);
   std::int64_t stages =
       std::min(limit / (s.chunks * (s.a.rows + s.b.rows) * kChunkBytes), kMaxStages);
+  constexpr std::int64_t kEnoughStages = 16;
+  if (c.stages == 0) stages = std::min(stages, kEnoughStages);
   if (!c.persistent && c.stages == 0) {
     stages = std::min(stages, std::max<std::int64_t>(ceil_div(p.k, c.tile.k * c.split_k), 1));
   }
@@ -159,7 +156,7 @@ void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed)
   // A queues behind the early weights, so the more there is of it, the fewer of them pay.
   constexpr int kEarlyBytesBeforeManyRows = 48 << 10;
   const int few = std::max(kEarlyBytesBeforeManyRows / (s.b.rows * s.chunks * kChunkBytes), 1);
-  s.early_steps = s.a.rows <= 32 || knob("ALLEARLY") ? s.choice.stages : std::min(few, s.choice.stages);
+  s.early_steps = s.a.rows <= 32 ? s.choice.stages : std::min(few, s.choice.stages);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
   s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a != f32;
 }

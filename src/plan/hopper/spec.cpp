@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "core/math.h"
@@ -16,10 +15,6 @@ namespace {
 
 constexpr int kMaxTileSide = 256;
 constexpr int kMaxClusterBlocks = 8;
-
-bool has_own_addresses(const Problem& p) {
-  return p.form == Form::pointers || p.form == Form::groups;
-}
 
 // Whether every row of an operand starts on 16 bytes if its first does. A stride that is M itself
 // gets the benefit of the doubt, since the launcher can fall back on the generic kernel.
@@ -38,7 +33,6 @@ Load load_of(const Problem& p, const Choice& c, Role role, bool transposed) {
   if (has_own_addresses(p)) return c.tma ? Load::device_map_if_aligned : Load::unaligned;
   if (!rows_are_aligned(p, role)) return Load::unaligned;
   if (!c.tma || (role == Role::a && p.gather)) return Load::aligned;
-  if (role == Role::a && knob("A_THREADS")) return Load::aligned;
   return c.device_maps ? Load::device_map : Load::host_map;
 }
 
@@ -170,29 +164,23 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
   s.chunks = c.tile.k * size_of(p.a) / kChunkBytes;
-  s.skips_idle_slabs = s.consumers > 1 && !c.swap && c.split_k == 1;
+  // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
+  s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
+                       size_of(p.a) == 1 && p.k <= 4096;
   // About 2048 rows of A stay in L2 while B streams past them.
   s.band = std::max(2048 / s.span_m(), 1);
-  if (knob("BAND")) s.band = std::max(knob("BAND") / s.span_m(), 1);
 
   const bool many_scales = is_block(p.scaling) && s.a.rows + s.b.rows / s.b.scale_span > 48;
   s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
 
-  const bool few_results = c.swap && c.tile.m <= (knob("DIRECT") ? knob("DIRECT") : 16);
+  const bool few_results = c.swap && c.tile.m <= 16;
   const bool staged = size_of(p.d.value_or(p.a)) == 2 && c.split_k == 1 && !few_results;
-  s.staging_buffers = staged ? std::min(s.patches(), knob("BUFFERS") ? knob("BUFFERS") : 2) : 0;
-  s.tma_store = staged && c.tma && !has_own_addresses(p) && !p.scatter && !knob("NOTS");
+  s.staging_buffers = staged ? std::min(s.patches(), 2) : 0;
+  s.tma_store = staged && c.tma && !has_own_addresses(p) && !p.scatter;
   return s;
 }
 
 }  // namespace
-
-thread_local std::string knob_setting;
-int knob(const char* name) {
-  if (knob_setting.empty()) return 0;
-  const auto at = knob_setting.find(name);
-  return at == std::string::npos ? 0 : std::atoi(knob_setting.c_str() + knob_setting.find('=', at) + 1);
-}
 
 Schedule KernelSpec::schedule() const {
   return {.tile = choice.tile,

@@ -111,8 +111,6 @@ struct KernelSpec {
   [[nodiscard]] Schedule schedule() const;
 };
 
-int knob(const char* name);
-
 /// Why a choice is illegal. Of several, the one with the greatest `depth` came closest.
 struct Refusal {
   int depth = -1;
