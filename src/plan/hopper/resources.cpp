@@ -31,6 +31,7 @@ int producer_registers(const Problem& p, const KernelSpec& s) {
   if (p.form == Form::groups) return 88;
   if (either(Load::device_map_if_aligned) || either(Load::unaligned)) return 72;
   if (either(Load::device_map) || (p.gather && s.a.rows > 128)) return 56;
+  if (either(Load::aligned) && (s.a.rows | s.b.rows) % 16 != 0) return 56;
   return 40;
 }
 
