@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/call.h"
+#include "core/patches.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith {
@@ -21,6 +22,15 @@ class Launcher {
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
   /// Waits for `stream`, and copies from the device's memory.
   virtual void read(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
+};
+
+/// The loaded kernels of one convolution.
+class PatchLauncher {
+ public:
+  virtual ~PatchLauncher() = default;
+
+  virtual void launch(const PatchCall& call, Stream stream) const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
 };
 
 /// `Context`'s functions, for a problem and options that have been validated.
