@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/call.h"
+#include "core/fail.h"
 #include "core/patches.h"
 #include "gemmsmith/context.h"
 
@@ -44,6 +45,15 @@ class Backend {
   virtual std::vector<Kernel> plan(const Problem& problem, const Options& options) = 0;
   virtual std::vector<Kernel> candidates(const Problem& problem, const Options& options) = 0;
   virtual std::string emit(const Problem& problem, const Options& options) = 0;
+
+  /// `options` has no schedule and no `batch_invariant`. Its `static_weights` holds for the first
+  /// pass alone.
+  virtual std::unique_ptr<PatchLauncher> compile_patches(const Patches&, const Options&) {
+    fail(Status::unsupported, "target {} has no convolutions.", target());
+  }
+  virtual void precompile_patches(const Patches&, const Options&) {
+    fail(Status::unsupported, "target {} has no convolutions.", target());
+  }
 };
 
 }  // namespace gemmsmith

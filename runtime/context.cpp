@@ -1,6 +1,8 @@
 #include "gemmsmith/context.h"
 
 #include "compile/builder.h"
+#include "conv_state.h"
+#include "core/conv_problem.h"
 #include "core/validate.h"
 #include "gemm_state.h"
 #include "targets.h"
@@ -33,6 +35,17 @@ Gemm Context::compile(const Problem& problem, const Options& options) const {
 
 void Context::precompile(const Problem& problem, const Options& options) const {
   state_->ask(&Backend::precompile, problem, options);
+}
+
+Conv Context::compile_conv(const ConvProblem& problem, const Options& options) const {
+  validate_conv_options(options);
+  auto launcher = state_->backend->compile_patches(normalise(problem), options);
+  return Conv(std::make_shared<Conv::State>(Conv::State{problem, std::move(launcher)}));
+}
+
+void Context::precompile_conv(const ConvProblem& problem, const Options& options) const {
+  validate_conv_options(options);
+  state_->backend->precompile_patches(normalise(problem), options);
 }
 
 std::vector<Kernel> Context::plan(const Problem& problem, const Options& options) const {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "gemmsmith/conv.h"
 #include "gemmsmith/export.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/problem.h"
@@ -18,7 +19,7 @@ namespace gemmsmith {
 
 struct ContextOptions {
   /// "sm_90a" or "cpu". If empty: the current GPU, else the CPU.
-  /// All but `Context::compile` works for a GPU that is not there.
+  /// All but `Context::compile` and `compile_conv` works for a GPU that is not there.
   std::string target{};
   /// If empty: $GEMMSMITH_CACHE_DIR, else gemmsmith in $XDG_CACHE_HOME or ~/.cache.
   std::filesystem::path cache_dir{};
@@ -64,6 +65,11 @@ class GEMMSMITH_EXPORT Context {
   [[nodiscard]] Gemm compile(const Problem& problem, const Options& options = {}) const;
   /// Puts those kernels in the cache without loading them, so it needs no GPU.
   void precompile(const Problem& problem, const Options& options = {}) const;
+
+  /// The same for a convolution. It takes no `Schedule` and no `batch_invariant`, and
+  /// `static_weights` is a promise about `Conv::forward` alone.
+  [[nodiscard]] Conv compile_conv(const ConvProblem& problem, const Options& options = {}) const;
+  void precompile_conv(const ConvProblem& problem, const Options& options = {}) const;
 
   /// The kernels that `compile` would build.
   [[nodiscard]] std::vector<Kernel> plan(const Problem& problem, const Options& options = {}) const;

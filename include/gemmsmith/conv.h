@@ -39,13 +39,17 @@ struct ConvProblem {
   bool operator==(const ConvProblem&) const = default;
 };
 
+/// The sizes of y after its batch and channels. Throws `Error` if the problem is wrong.
+GEMMSMITH_EXPORT std::vector<std::int64_t> output_size(const ConvProblem& problem);
+
 /// Every pointer is to the device's memory, and needs only its element's alignment.
 struct ConvArgs {
   /// May be left out where the problem gives an exact count.
   std::optional<std::int64_t> batch{};
   const void *x = nullptr, *weight = nullptr, *bias = nullptr;
   void* y = nullptr;
-  /// `Conv::workspace_bytes()` bytes, which no other launch in flight uses. Any content will do.
+  /// `Conv::workspace_bytes()` bytes at a multiple of 16, which no other launch in flight uses.
+  /// Any content will do.
   void* workspace = nullptr;
 };
 

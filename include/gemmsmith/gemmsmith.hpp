@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemmsmith/context.h"
+#include "gemmsmith/conv.h"
 #include "gemmsmith/error.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/problem.h"

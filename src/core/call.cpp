@@ -9,30 +9,6 @@
 namespace gemmsmith {
 namespace {
 
-std::int64_t size_within(std::string_view field, Range range, std::optional<std::int64_t> given) {
-  if (!given && range.min != range.max) {
-    reject(
-        "{} is not given, and the problem leaves it open from {} to {}. Set it in the arguments.",
-        field, range.min, range.max);
-  }
-  const std::int64_t value = given.value_or(range.max);
-  if (value < range.min || value > range.max) {
-    reject("{} is {}, but the problem was compiled for {} to {}. Compile it with a wider range.",
-           field, value, range.min, range.max);
-  }
-  return value;
-}
-
-// Its owner expects such a pointer to take effect.
-[[noreturn]] void reject_unused(std::string_view field, std::string_view switch_on) {
-  reject("{} is given, but the problem does not use it. Leave it null, or set {}.", field,
-         switch_on);
-}
-
-[[noreturn]] void reject_misaligned(std::string_view field, const void* pointer, int alignment) {
-  reject("{} is at {}, which is not aligned to its {}-byte elements.", field, pointer, alignment);
-}
-
 [[noreturn]] void reject_null(const Problem& p, Role role, const Sizes& sizes) {
   const Operand x = operand(p, role, sizes);
   const bool indirect = p.form == Form::pointers;
@@ -85,6 +61,29 @@ std::int64_t mapped_rows(std::string_view field, bool mapped, const RowMap& map,
 }
 
 }  // namespace
+
+std::int64_t size_within(std::string_view field, Range range, std::optional<std::int64_t> given) {
+  if (!given && range.min != range.max) {
+    reject(
+        "{} is not given, and the problem leaves it open from {} to {}. Set it in the arguments.",
+        field, range.min, range.max);
+  }
+  const std::int64_t value = given.value_or(range.max);
+  if (value < range.min || value > range.max) {
+    reject("{} is {}, but the problem was compiled for {} to {}. Compile it with a wider range.",
+           field, value, range.min, range.max);
+  }
+  return value;
+}
+
+void reject_unused(std::string_view field, std::string_view switch_on) {
+  reject("{} is given, but the problem does not use it. Leave it null, or set {}.", field,
+         switch_on);
+}
+
+void reject_misaligned(std::string_view field, const void* pointer, int alignment) {
+  reject("{} is at {}, which is not aligned to its {}-byte elements.", field, pointer, alignment);
+}
 
 Call resolve(const Problem& p, const Args& args) {
   Call call;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 
 #include "core/operand.h"
 #include "gemmsmith/gemm.h"
@@ -32,5 +34,12 @@ struct Call {
 
 /// `problem` has been validated. Throws `Error` if the arguments do not suit it.
 Call resolve(const Problem& problem, const Args& args);
+
+/// The size that a launch gives, or else the only one in `range`.
+std::int64_t size_within(std::string_view field, Range range, std::optional<std::int64_t> given);
+
+/// The owner of a pointer that the problem does not use expects it to take effect.
+[[noreturn]] void reject_unused(std::string_view field, std::string_view switch_on);
+[[noreturn]] void reject_misaligned(std::string_view field, const void* pointer, int alignment);
 
 }  // namespace gemmsmith

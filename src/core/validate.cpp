@@ -14,15 +14,6 @@ namespace {
 // 128 * 128 * k must fit in an int32.
 constexpr std::int64_t kMaxInt8K = (std::int64_t{1} << 17) - 1;
 
-void validate_range(std::string_view field, Range range) {
-  validate_size(field, range.max);
-  validate_size(field, range.min);
-  if (range.min > range.max) {
-    reject("{} ranges from {} down to {}. Give the smaller bound first.", field, range.min,
-           range.max);
-  }
-}
-
 bool is_float_output(Type type) { return type == f32 || type == bf16 || type == f16; }
 
 Type default_output(const Problem& p) {
@@ -141,6 +132,15 @@ void validate_disjoint(const Problem& p, const Operand& d) {
 void validate_size(std::string_view field, std::int64_t value) {
   if (value < 0 || value > kMaxSize) {
     reject("{} is {}. It must be from 0 to {}.", field, value, kMaxSize);
+  }
+}
+
+void validate_range(std::string_view field, Range range) {
+  validate_size(field, range.max);
+  validate_size(field, range.min);
+  if (range.min > range.max) {
+    reject("{} ranges from {} down to {}. Give the smaller bound first.", field, range.min,
+           range.max);
   }
 }
 

@@ -19,6 +19,7 @@ void validate(const Options& options);
 
 /// Rejects a size that is negative or past `kMaxSize`.
 void validate_size(std::string_view field, std::int64_t value);
+void validate_range(std::string_view field, Range range);
 
 /// Rejects a layout that does not suit the operand at `sizes`.
 void validate_layout(const Problem& problem, Role role, const Sizes& sizes);

@@ -30,7 +30,8 @@ class Exports(unittest.TestCase):
     def test_nothing_but_the_api_is_exported(self):
         api = re.compile(
             r"gs_\w+|(typeinfo|typeinfo name|vtable) for gemmsmith::Error"
-            r"|gemmsmith::((Context|Gemm|Error)::~?\w+|name|size_of|validate|version)[(\[].*"
+            r"|gemmsmith::(Context|Conv|Gemm|Error)::~?\w+[(\[].*"
+            r"|gemmsmith::(name|output_size|size_of|validate|version)[(\[].*"
         )
         self.assertEqual([name for name in self.symbols if not api.fullmatch(name)], [])
 
