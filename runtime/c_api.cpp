@@ -17,6 +17,10 @@ struct gs_gemm {
   gs::Gemm gemm;
 };
 
+struct gs_conv {
+  gs::Conv conv;
+};
+
 namespace {
 
 static_assert(GS_RUNTIME_FAILED == int(gs::Status::runtime_failed));
@@ -78,6 +82,11 @@ void gs_context_options_init(gs_context_options* options, size_t size) {
 void gs_problem_init(gs_problem* problem, size_t size) { initialise(problem, size); }
 void gs_options_init(gs_options* options, size_t size) { initialise(options, size); }
 void gs_args_init(gs_args* args, size_t size) { initialise(args, size); }
+void gs_conv_problem_init(gs_conv_problem* problem, size_t size) { initialise(problem, size); }
+void gs_conv_args_init(gs_conv_args* args, size_t size) { initialise(args, size); }
+void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size) {
+  initialise(args, size);
+}
 
 gs_status gs_context_create(const gs_context_options* options, gs_context** context) {
   return guarded([&] {
@@ -128,4 +137,34 @@ gs_status gs_launch(const gs_gemm* gemm, const gs_args* args, void* stream) {
 
 gs_status gs_check(const gs_gemm* gemm, const gs_args* args, void* stream) {
   return guarded([&] { required("gemm", gemm).gemm.check(gs::from_c(args), stream); });
+}
+
+gs_status gs_compile_conv(const gs_context* context, const gs_conv_problem* problem,
+                          const gs_options* options, gs_conv** conv) {
+  return guarded([&] {
+    required("conv", conv) = nullptr;
+    const gs::Context& compiler = required("context", context).context;
+    *conv = new gs_conv{compiler.compile_conv(gs::from_c(problem), gs::from_c(options))};
+  });
+}
+
+gs_status gs_precompile_conv(const gs_context* context, const gs_conv_problem* problem,
+                             const gs_options* options) {
+  return guarded([&] {
+    required("context", context).context.precompile_conv(gs::from_c(problem), gs::from_c(options));
+  });
+}
+
+void gs_conv_destroy(gs_conv* conv) { delete conv; }
+
+size_t gs_conv_workspace_bytes(const gs_conv* conv) {
+  return conv != nullptr ? conv->conv.workspace_bytes() : 0;
+}
+
+gs_status gs_conv_forward(const gs_conv* conv, const gs_conv_args* args, void* stream) {
+  return guarded([&] { required("conv", conv).conv.forward(gs::from_c(args), stream); });
+}
+
+gs_status gs_conv_backward(const gs_conv* conv, const gs_conv_gradient_args* args, void* stream) {
+  return guarded([&] { required("conv", conv).conv.backward(gs::from_c(args), stream); });
 }

@@ -28,6 +28,8 @@ static_assert(sizeof(gs_group) == sizeof(Group) && SAME_PLACE(m) && SAME_PLACE(n
 // makes `checked` complete a shorter struct from `kDefault`.
 static_assert(sizeof(gs_context_options) == 40 && sizeof(gs_problem) == 336 &&
               sizeof(gs_options) == 72 && sizeof(gs_args) == 152);
+static_assert(sizeof(gs_conv_problem) == 192 && sizeof(gs_conv_args) == 56 &&
+              sizeof(gs_conv_gradient_args) == 72);
 
 // A larger size is taken for the garbage of a struct that was never initialised.
 constexpr std::size_t kMaxStructBytes = 4096;
@@ -86,6 +88,17 @@ Layout layout(const gs_layout& x) {
           .stride = x.stride,
           .batch_stride = unless(GS_UNSET, x.batch_stride),
           .inner_stride = unless(GS_UNSET, x.inner_stride)};
+}
+
+std::vector<std::int64_t> axes(std::string_view field, std::span<const std::int64_t, 3> values,
+                               std::int32_t dims, std::int64_t unused = 0) {
+  for (int axis = dims; axis < 3; ++axis) {
+    if (values[axis] != unused) {
+      reject("{}[{}] is {}, but dims is {}. Leave it {}, or raise dims.", field, axis, values[axis],
+             dims, unused);
+    }
+  }
+  return {values.begin(), values.begin() + dims};
 }
 
 }  // namespace
@@ -168,6 +181,51 @@ Args from_c(const gs_args* given) {
           .expected_m = x.expected_m,
           .gather = {x.gather.index, x.gather.rows},
           .scatter = {x.scatter.index, x.scatter.rows},
+          .workspace = x.workspace};
+}
+
+ConvProblem from_c(const gs_conv_problem* given) {
+  const gs_conv_problem& x = checked("conv_problem", given);
+  if (x.dims < 1 || x.dims > 3) reject("dims is {}. It must be 1, 2 or 3.", x.dims);
+  ConvProblem problem{.batch = {x.batch.min, x.batch.max},
+                      .in_channels = x.in_channels,
+                      .out_channels = x.out_channels,
+                      .size = axes("x_size", x.x_size, x.dims),
+                      .kernel = axes("kernel", x.kernel, x.dims),
+                      .transposed = x.transposed != 0,
+                      .channels_last = x.channels_last != 0,
+                      .type = type("type", x.type).value_or(ConvProblem{}.type),
+                      .bias = x.bias != 0,
+                      .gradients = x.gradients != 0,
+                      .stride = axes("stride", x.stride, x.dims),
+                      .padding = axes("padding", x.padding, x.dims),
+                      .dilation = axes("dilation", x.dilation, x.dims, 1),
+                      .groups = x.groups};
+  for (int axis = 0; axis < x.dims; ++axis) {
+    if (problem.stride[axis] == 0) problem.stride[axis] = problem.kernel[axis];
+  }
+  return problem;
+}
+
+ConvArgs from_c(const gs_conv_args* given) {
+  const gs_conv_args& x = checked("conv_args", given);
+  return {.batch = unless(GS_UNSET, x.batch),
+          .x = x.x,
+          .weight = x.weight,
+          .bias = x.bias,
+          .y = x.y,
+          .workspace = x.workspace};
+}
+
+ConvGradientArgs from_c(const gs_conv_gradient_args* given) {
+  const gs_conv_gradient_args& x = checked("conv_gradient_args", given);
+  return {.batch = unless(GS_UNSET, x.batch),
+          .x = x.x,
+          .weight = x.weight,
+          .dy = x.dy,
+          .dx = x.dx,
+          .dweight = x.dweight,
+          .dbias = x.dbias,
           .workspace = x.workspace};
 }
 

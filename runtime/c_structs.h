@@ -39,11 +39,37 @@ inline constexpr gs_args kDefault<gs_args> = [] {
   return args;
 }();
 
+template <>
+inline constexpr gs_conv_problem kDefault<gs_conv_problem> = [] {
+  gs_conv_problem p{};
+  p.batch = {1, 1};
+  p.type = GS_TYPE_BF16;
+  p.dilation[0] = p.dilation[1] = p.dilation[2] = p.groups = 1;
+  return p;
+}();
+
+template <>
+inline constexpr gs_conv_args kDefault<gs_conv_args> = [] {
+  gs_conv_args args{};
+  args.batch = GS_UNSET;
+  return args;
+}();
+
+template <>
+inline constexpr gs_conv_gradient_args kDefault<gs_conv_gradient_args> = [] {
+  gs_conv_gradient_args args{};
+  args.batch = GS_UNSET;
+  return args;
+}();
+
 /// Each throws `Error` for a struct whose `size` or contents no version of the ABI allows.
 /// Null options are the defaults.
 ContextOptions from_c(const gs_context_options* given);
 Problem from_c(const gs_problem* given);
 Options from_c(const gs_options* given);
 Args from_c(const gs_args* given);
+ConvProblem from_c(const gs_conv_problem* given);
+ConvArgs from_c(const gs_conv_args* given);
+ConvGradientArgs from_c(const gs_conv_gradient_args* given);
 
 }  // namespace gemmsmith

@@ -81,6 +81,7 @@ typedef int32_t gs_bool;
 
 typedef struct gs_context gs_context;
 typedef struct gs_gemm gs_gemm;
+typedef struct gs_conv gs_conv;
 
 typedef struct gs_context_options {
   size_t size;
@@ -170,6 +171,34 @@ typedef struct gs_args {
   void* workspace;
 } gs_args;
 
+typedef struct gs_conv_problem {
+  size_t size;
+  gs_range batch;
+  int64_t in_channels, out_channels;
+  /// 1, 2 or 3: the leading entries of each array that are in use. Leave the others as they are.
+  int32_t dims;
+  gs_type type;
+  /// `x_size` is C++'s `size`. A stride of 0 is the kernel's.
+  int64_t x_size[3], kernel[3], stride[3], padding[3], dilation[3];
+  int64_t groups;
+  gs_bool transposed, channels_last, bias, gradients;
+} gs_conv_problem;
+
+typedef struct gs_conv_args {
+  size_t size;
+  /// May stay `GS_UNSET` where the problem gives an exact value.
+  int64_t batch;
+  const void *x, *weight, *bias;
+  void *y, *workspace;
+} gs_conv_args;
+
+typedef struct gs_conv_gradient_args {
+  size_t size;
+  int64_t batch;
+  const void *x, *weight, *dy;
+  void *dx, *dweight, *dbias, *workspace;
+} gs_conv_gradient_args;
+
 /// Such as "0.1.0".
 GEMMSMITH_EXPORT const char* gs_version(void);
 /// The message of this thread's last failure, valid until its next. Empty before the first.
@@ -180,11 +209,14 @@ GEMMSMITH_EXPORT void gs_context_options_init(gs_context_options* options, size_
 GEMMSMITH_EXPORT void gs_problem_init(gs_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_options_init(gs_options* options, size_t size);
 GEMMSMITH_EXPORT void gs_args_init(gs_args* args, size_t size);
+GEMMSMITH_EXPORT void gs_conv_problem_init(gs_conv_problem* problem, size_t size);
+GEMMSMITH_EXPORT void gs_conv_args_init(gs_conv_args* args, size_t size);
+GEMMSMITH_EXPORT void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size);
 
 /// Wherever options are taken, null means the defaults. A failure sets the new handle to null.
 GEMMSMITH_EXPORT gs_status gs_context_create(const gs_context_options* options,
                                              gs_context** context);
-/// Takes null too. The context's gemms stay valid.
+/// Takes null too. The context's gemms and convolutions stay valid.
 GEMMSMITH_EXPORT void gs_context_destroy(gs_context* context);
 /// Such as "sm_90a", valid for as long as the context. Empty for null.
 GEMMSMITH_EXPORT const char* gs_context_target(const gs_context* context);
@@ -205,6 +237,20 @@ GEMMSMITH_EXPORT size_t gs_gemm_workspace_bytes(const gs_gemm* gemm);
 /// `stream` is a `cudaStream_t` or `CUstream`, or null.
 GEMMSMITH_EXPORT gs_status gs_launch(const gs_gemm* gemm, const gs_args* args, void* stream);
 GEMMSMITH_EXPORT gs_status gs_check(const gs_gemm* gemm, const gs_args* args, void* stream);
+
+/// The same for convolutions.
+GEMMSMITH_EXPORT gs_status gs_compile_conv(const gs_context* context,
+                                           const gs_conv_problem* problem,
+                                           const gs_options* options, gs_conv** conv);
+GEMMSMITH_EXPORT gs_status gs_precompile_conv(const gs_context* context,
+                                              const gs_conv_problem* problem,
+                                              const gs_options* options);
+GEMMSMITH_EXPORT void gs_conv_destroy(gs_conv* conv);
+GEMMSMITH_EXPORT size_t gs_conv_workspace_bytes(const gs_conv* conv);
+GEMMSMITH_EXPORT gs_status gs_conv_forward(const gs_conv* conv, const gs_conv_args* args,
+                                           void* stream);
+GEMMSMITH_EXPORT gs_status gs_conv_backward(const gs_conv* conv, const gs_conv_gradient_args* args,
+                                            void* stream);
 
 #ifdef __cplusplus
 }

@@ -1,7 +1,7 @@
 """Enters gemmsmith in the yardstick, through the C ABI and as a server would use it.
 
 `prepare(case, inputs)` returns a function that launches on PyTorch's current stream and returns
-its output. GEMMSMITH_BENCH_DEPENDENT_LAUNCH=0 turns dependent launch off.
+its outputs. GEMMSMITH_BENCH_DEPENDENT_LAUNCH=0 turns dependent launch off.
 """
 
 import functools
@@ -18,12 +18,19 @@ import torch
 sys.path.append(str(Path(__file__).resolve().parent))
 import gemmsmith_ctypes as gs
 
-Launch = Callable[[], torch.Tensor]
+Launch = Callable[[], torch.Tensor | tuple[torch.Tensor, ...]]
 
 MAX_M = 16384
-TYPES = {"bf16": gs.Type.BF16, "fp16": gs.Type.F16, "e4m3": gs.Type.E4M3, "int8": gs.Type.INT8}
+TYPES = {
+    "bf16": gs.Type.BF16,
+    "fp16": gs.Type.F16,
+    "e4m3": gs.Type.E4M3,
+    "int8": gs.Type.INT8,
+    "tf32": gs.Type.TF32,
+}
 # What gemmsmith gives by default for each of them.
 OUTPUTS = {
+    "tf32": torch.float32,
     "bf16": torch.bfloat16,
     "fp16": torch.float16,
     "e4m3": torch.bfloat16,
@@ -73,16 +80,74 @@ def context() -> gs.Context:
     return gs.Context("sm_90a")
 
 
+def options(static_weights: bool) -> gs.Options:
+    dependent = os.environ.get("GEMMSMITH_BENCH_DEPENDENT_LAUNCH") != "0"
+    return gs.Options(static_weights=static_weights, dependent_launch=dependent)
+
+
 @functools.cache
 def compiled(problem: bytes, static_weights: bool) -> gs.Gemm:
     """Cases that differ only in M share a gemm. It lives on, since graphs hold its launches."""
-    dependent = os.environ.get("GEMMSMITH_BENCH_DEPENDENT_LAUNCH") != "0"
-    options = gs.Options(static_weights=static_weights, dependent_launch=dependent)
-    return context().compile(gs.Problem.from_buffer_copy(problem), options)
+    return context().compile(gs.Problem.from_buffer_copy(problem), options(static_weights))
+
+
+@functools.cache
+def compiled_conv(problem: bytes, static_weights: bool) -> gs.Conv:
+    return context().compile_conv(gs.ConvProblem.from_buffer_copy(problem), options(static_weights))
+
+
+def addresses(tensors: dict[str, torch.Tensor], names: str) -> dict[str, int]:
+    return {name: tensors[name].data_ptr() for name in names.split()}
+
+
+def prepare_conv(case: Any, inputs: Any) -> Launch:
+    batch, channels, *size = case.x
+    problem = gs.ConvProblem(
+        batch=gs.up_to(batch),
+        in_channels=channels,
+        out_channels=case.out_channels,
+        dims=len(size),
+        x_size=tuple(size),
+        kernel=case.kernel,
+        type=TYPES[case.dtype],
+        gradients=case.train,
+    )
+    conv = compiled_conv(bytes(problem), not case.train)
+
+    x, weight = inputs.x, inputs.w
+    grid = (side // patch for side, patch in zip(size, case.kernel, strict=True))
+    tensors = {
+        "x": x,
+        "weight": weight,
+        "y": x.new_empty((batch, case.out_channels, *grid)),
+        "workspace": x.new_empty(conv.workspace_bytes, dtype=torch.uint8),
+    }
+    args = gs.ConvArgs(batch=batch, **addresses(tensors, "x weight y workspace"))
+
+    def infer() -> torch.Tensor:
+        conv.forward(args, torch.cuda.current_stream().cuda_stream)
+        return tensors["y"]
+
+    if not case.train:
+        return infer
+
+    tensors |= {"dy": inputs.dy, "dx": torch.empty_like(x), "dweight": torch.empty_like(weight)}
+    gradients = gs.ConvGradientArgs(
+        batch=batch, **addresses(tensors, "x weight dy dx dweight workspace")
+    )
+
+    def train() -> tuple[torch.Tensor, ...]:
+        y = infer()
+        conv.backward(gradients, torch.cuda.current_stream().cuda_stream)
+        return y, tensors["dx"], tensors["dweight"]
+
+    return train
 
 
 def prepare(case: Any, inputs: Any) -> Launch:
     kind = type(case).__name__
+    if kind == "Patch":
+        return prepare_conv(case, inputs)
     if kind not in DESCRIBE:
         raise NotImplementedError(f"gemmsmith does not compute {kind} cases")
     fields, shape = DESCRIBE[kind](case)

@@ -151,6 +151,38 @@ class Args(_SizedStruct):
     )
 
 
+Axes = c_int64 * 3
+
+
+class ConvProblem(_SizedStruct):
+    _init = "gs_conv_problem_init"
+    _fields_ = _fields(
+        (c_size_t, "size"),
+        (Range, "batch"),
+        (c_int64, "in_channels out_channels"),
+        (c_int32, "dims type"),
+        (Axes, "x_size kernel stride padding dilation"),
+        (c_int64, "groups"),
+        (c_int32, "transposed channels_last bias gradients"),
+    )
+
+
+class ConvArgs(_SizedStruct):
+    _init = "gs_conv_args_init"
+    _fields_ = _fields(
+        (c_size_t, "size"), (c_int64, "batch"), (c_void_p, "x weight bias y workspace")
+    )
+
+
+class ConvGradientArgs(_SizedStruct):
+    _init = "gs_conv_gradient_args_init"
+    _fields_ = _fields(
+        (c_size_t, "size"),
+        (c_int64, "batch"),
+        (c_void_p, "x weight dy dx dweight dbias workspace"),
+    )
+
+
 # Each function's result, and then its parameters.
 PROTOTYPES: dict[str, list[Any]] = {
     "gs_version": [c_char_p],
@@ -159,6 +191,9 @@ PROTOTYPES: dict[str, list[Any]] = {
     "gs_problem_init": [None, POINTER(Problem), c_size_t],
     "gs_options_init": [None, POINTER(Options), c_size_t],
     "gs_args_init": [None, POINTER(Args), c_size_t],
+    "gs_conv_problem_init": [None, POINTER(ConvProblem), c_size_t],
+    "gs_conv_args_init": [None, POINTER(ConvArgs), c_size_t],
+    "gs_conv_gradient_args_init": [None, POINTER(ConvGradientArgs), c_size_t],
     "gs_context_create": [c_int32, POINTER(ContextOptions), POINTER(c_void_p)],
     "gs_context_destroy": [None, c_void_p],
     "gs_context_target": [c_char_p, c_void_p],
@@ -169,6 +204,18 @@ PROTOTYPES: dict[str, list[Any]] = {
     "gs_gemm_workspace_bytes": [c_size_t, c_void_p],
     "gs_launch": [c_int32, c_void_p, POINTER(Args), c_void_p],
     "gs_check": [c_int32, c_void_p, POINTER(Args), c_void_p],
+    "gs_compile_conv": [
+        c_int32,
+        c_void_p,
+        POINTER(ConvProblem),
+        POINTER(Options),
+        POINTER(c_void_p),
+    ],
+    "gs_precompile_conv": [c_int32, c_void_p, POINTER(ConvProblem), POINTER(Options)],
+    "gs_conv_destroy": [None, c_void_p],
+    "gs_conv_workspace_bytes": [c_size_t, c_void_p],
+    "gs_conv_forward": [c_int32, c_void_p, POINTER(ConvArgs), c_void_p],
+    "gs_conv_backward": [c_int32, c_void_p, POINTER(ConvGradientArgs), c_void_p],
 }
 
 
@@ -200,6 +247,19 @@ class Gemm:
         _check(library().gs_check(self._handle, args, stream))
 
 
+class Conv:
+    def __init__(self, handle: c_void_p) -> None:
+        self._handle = handle
+        weakref.finalize(self, library().gs_conv_destroy, handle)
+        self.workspace_bytes: int = library().gs_conv_workspace_bytes(handle)
+
+    def forward(self, args: ConvArgs, stream: int | None = None) -> None:
+        _check(library().gs_conv_forward(self._handle, args, stream))
+
+    def backward(self, args: ConvGradientArgs, stream: int | None = None) -> None:
+        _check(library().gs_conv_backward(self._handle, args, stream))
+
+
 class Context:
     def __init__(self, target: str = "", cache_dir: str | Path = "") -> None:
         options = ContextOptions(target=target.encode(), cache_dir=os.fsencode(cache_dir))
@@ -215,6 +275,14 @@ class Context:
 
     def precompile(self, problem: Problem, options: Options | None = None) -> None:
         _check(library().gs_precompile(self._handle, problem, options))
+
+    def compile_conv(self, problem: ConvProblem, options: Options | None = None) -> Conv:
+        handle = c_void_p()
+        _check(library().gs_compile_conv(self._handle, problem, options, handle))
+        return Conv(handle)
+
+    def precompile_conv(self, problem: ConvProblem, options: Options | None = None) -> None:
+        _check(library().gs_precompile_conv(self._handle, problem, options))
 
     def counters(self) -> Counters:
         counters = Counters()
