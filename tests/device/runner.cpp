@@ -12,14 +12,6 @@
 namespace gemmsmith::test {
 namespace {
 
-// A compiler's log may run to pages.
-std::string abridge(std::string message) {
-  constexpr std::size_t kLongest = 600;
-  if (settings().verbose) return message;
-  std::ranges::replace(message, '\n', ' ');
-  return message.substr(0, kLongest);
-}
-
 void launch_watched(const std::string& what, const Gemm& gemm, Workload& workload) {
   const Args args = workload.args(gemm);
   run_watched(what, [&](Stream stream) { gemm.launch(args, stream); });
@@ -35,6 +27,13 @@ bool repeats_exactly(const std::string& what, const Gemm& gemm, Workload& worklo
 }
 
 }  // namespace
+
+std::string abridge(std::string message) {
+  constexpr std::size_t kLongest = 600;
+  if (settings().verbose) return message;
+  std::ranges::replace(message, '\n', ' ');
+  return message.substr(0, kLongest);
+}
 
 harness::Device& device() {
   if (settings().precompile) skip("only precompiled");

@@ -21,6 +21,9 @@ harness::Device& device();
 /// For tests tagged [gpu].
 harness::Gpu& gpu();
 
+/// One line, unless the tests are verbose: a compiler's log may run to pages.
+std::string abridge(std::string message);
+
 /// Builds the kernels of all cases in parallel. Returns each one's error, if it has one.
 std::vector<std::optional<std::string>> try_precompile(const std::vector<Case>& cases);
 /// The same, but errors fail the test. In the mode that only precompiles, the test ends here.

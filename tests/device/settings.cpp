@@ -27,6 +27,7 @@ Settings read_settings() {
   s.seed = number("GEMMSMITH_TEST_SEED", s.seed);
   s.first = number("GEMMSMITH_TEST_FIRST", s.first);
   s.count = number("GEMMSMITH_TEST_COUNT", s.count);
+  s.convolutions = number("GEMMSMITH_TEST_CONVOLUTIONS", s.convolutions);
   s.patience = number("GEMMSMITH_TEST_PATIENCE", s.patience);
   s.precompile = number("GEMMSMITH_TEST_PRECOMPILE", 0) != 0;
   s.sanitize = number("GEMMSMITH_TEST_SANITIZE", 0) != 0;

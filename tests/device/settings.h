@@ -10,6 +10,8 @@ struct Settings {
   std::string target = "cpu";
   /// The sweep runs `count` cases of the sequence `seed`, from index `first`.
   std::int64_t seed = 1, first = 0, count = 150;
+  /// The same count, for the random convolutions.
+  std::int64_t convolutions = 60;
   /// Seconds after which a launch counts as hung.
   std::int64_t patience = 60;
   /// Compiles each test's kernels, which needs no device, and then skips it.

@@ -1,6 +1,5 @@
 #include "bench/driver.h"
 
-#include <cstring>
 #include <vector>
 
 #include "bench/nvidia.h"
@@ -12,8 +11,6 @@ constexpr unsigned kEventDisableTiming = 2;
 
 struct Driver {
   SharedLibrary library{{"libcuda.so.1"}, "Install NVIDIA's driver."};
-
-  Function<void*, const void*, std::size_t> copy{library, "cuMemcpyDtoD_v2"};
 
   Function<Handle*, unsigned> create_event{library, "cuEventCreate"};
   Function<Handle> destroy_event{library, "cuEventDestroy_v2"};
@@ -40,12 +37,6 @@ std::shared_ptr<void> create_event() {
 }
 
 }  // namespace
-
-void copy(harness::Device& device, void* to, const void* from, std::size_t bytes) {
-  if (bytes == 0) return;
-  if (device.is_gpu()) return driver().copy(to, from, bytes);
-  std::memcpy(to, from, bytes);
-}
 
 std::function<void(const Part&, Stream)> fan_out(harness::Device& gpu, int count) {
   struct Branch {

@@ -1,15 +1,11 @@
 // What timing needs of a device beyond the harness. On a GPU, a context must be current.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 
 #include "harness/device.h"
 
 namespace gemmsmith::bench {
-
-/// Within the device. `Device::synchronize` waits for it.
-void copy(harness::Device& device, void* to, const void* from, std::size_t bytes);
 
 /// Puts the part with this index on this stream.
 using Part = std::function<void(int, Stream)>;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "bench/driver.h"
-
 namespace gemmsmith::bench {
 namespace {
 
@@ -28,7 +26,6 @@ Rotation::Rotation(harness::Device& device, const Problem& problem, const harnes
   sets_.push_back(original);
   const double count = std::min(kMaxSets, kRotationBytes / std::max(bytes_moved(*this), 1.0) + 2);
   while (sets_.size() < static_cast<std::size_t>(count)) sets_.push_back(copy_of(original));
-  device.synchronize();
 }
 
 Rotation::Set Rotation::copy_of(const Set& original) {
@@ -38,7 +35,7 @@ Rotation::Set Rotation::copy_of(const Set& original) {
     const harness::Placement& placement = workload_.placement(role);
     const std::size_t bytes = bytes_of(placement, placement.size);
     buffer = buffers_.emplace_back(device.allocate(bytes)).get();
-    copy(device, buffer, original.buffers.at(role), bytes);
+    device.copy(buffer, original.buffers.at(role), bytes);
   }
   if (problem().form == Form::groups) {
     std::vector<Group> groups(workload_.products());

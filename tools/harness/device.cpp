@@ -28,6 +28,9 @@ class Host final : public Device {
   void download(std::span<std::byte> host, const void* device) override {
     std::copy_n(static_cast<const std::byte*>(device), host.size(), host.data());
   }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    download({static_cast<std::byte*>(to), bytes}, from);
+  }
   void fill(void* device, std::uint16_t pattern, std::size_t bytes) override {
     std::fill_n(static_cast<std::uint16_t*>(device), bytes / sizeof pattern, pattern);
   }

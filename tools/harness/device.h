@@ -32,9 +32,11 @@ class Device {
   /// Exactly `bytes` long, so that a sanitizer sees an access past the end. Never null.
   virtual Buffer allocate(std::size_t bytes) = 0;
 
-  /// These three wait for every stream, and return when they are done.
+  /// These four wait for every stream, and return when they are done.
   virtual void upload(void* device, std::span<const std::byte> host) = 0;
   virtual void download(std::span<std::byte> host, const void* device) = 0;
+  /// Within the device.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   /// `device` and `bytes` are even.
   virtual void fill(void* device, std::uint16_t pattern, std::size_t bytes) = 0;
 

@@ -58,6 +58,7 @@ struct Driver {
   Entry<Handle*, std::size_t> allocate{"cuMemAlloc_v2"};
   Entry<Handle> free{"cuMemFree_v2"};
   Entry<void*, const void*, std::size_t> upload{"cuMemcpyHtoD_v2"}, download{"cuMemcpyDtoH_v2"};
+  Entry<void*, const void*, std::size_t> copy{"cuMemcpyDtoD_v2"};
   Entry<void*, std::uint16_t, std::size_t> fill{"cuMemsetD16_v2"};
 
   Entry<Handle*, unsigned> create_stream{"cuStreamCreate"}, create_event{"cuEventCreate"};
@@ -129,6 +130,12 @@ void Gpu::upload(void* device, std::span<const std::byte> host) {
 void Gpu::download(std::span<std::byte> host, const void* device) {
   synchronize();
   if (!host.empty()) driver().download(host.data(), device, host.size());
+}
+
+void Gpu::copy(void* to, const void* from, std::size_t bytes) {
+  synchronize();
+  if (bytes > 0) driver().copy(to, from, bytes);
+  synchronize();
 }
 
 void Gpu::fill(void* device, std::uint16_t pattern, std::size_t bytes) {

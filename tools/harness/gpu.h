@@ -18,6 +18,7 @@ class Gpu final : public Device {
   Buffer allocate(std::size_t bytes) override;
   void upload(void* device, std::span<const std::byte> host) override;
   void download(std::span<std::byte> host, const void* device) override;
+  void copy(void* to, const void* from, std::size_t bytes) override;
   void fill(void* device, std::uint16_t pattern, std::size_t bytes) override;
   OwnedStream create_stream() override;
   void synchronize() override;

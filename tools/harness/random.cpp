@@ -1,5 +1,6 @@
 #include "harness/random.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -49,10 +50,31 @@ void draw(const std::byte* pool, std::span<std::byte> elements, Random random) {
 
 }  // namespace
 
+std::vector<std::int64_t> even_sample(std::int64_t total, std::int64_t count) {
+  count = std::min(count, total);
+  if (count == 0) return {};
+  Random random{static_cast<std::uint64_t>(total)};
+  std::vector<std::int64_t> chosen(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    chosen[i] = random.between(total * i / count, total * (i + 1) / count - 1);
+  }
+  chosen.front() = 0;
+  chosen.back() = total - 1;
+  return chosen;
+}
+
 void fill_normal(Type type, std::span<std::byte> elements, Random random) {
   const int size = size_of(type);
   const auto draw_elements = size == 1 ? draw<1> : size == 2 ? draw<2> : draw<4>;
   draw_elements(pool(type).data(), elements, random);
+}
+
+void fill_whole(Type type, std::span<std::byte> elements, Random random) {
+  const Bytes choices = encode_all(type, std::array{-1.0, 0.0, 1.0});
+  const std::size_t size = size_of(type);
+  for (std::size_t i = 0; i < elements.size(); i += size) {
+    std::memcpy(&elements[i], &choices[random.between(0, 2) * size], size);
+  }
 }
 
 void fill_scales(Type scaled, std::span<std::byte> scales, Random random) {

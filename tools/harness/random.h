@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <span>
+#include <vector>
 
 #include "gemmsmith/problem.h"
 
@@ -44,9 +45,16 @@ class Random {
   std::uint64_t state_ = 0;
 };
 
+/// Rising numbers below `total`: all of them, or `count` (at least 2) with the first and the last.
+/// The others lie at random places in equal runs, so as not to keep step with tiles.
+std::vector<std::int64_t> even_sample(std::int64_t total, std::int64_t count);
+
 /// Fills with normally distributed elements: of deviation 48 for integers, and else 1.
 /// A shorter fill from the same `random` gives the first elements of a longer one.
 void fill_normal(Type type, std::span<std::byte> elements, Random random);
+
+/// Fills with -1, 0 and 1.
+void fill_whole(Type type, std::span<std::byte> elements, Random random);
 
 /// Fills with f32 scales, spread over a factor of 4, that bring `fill_normal`'s elements of type
 /// `scaled` near 1.

@@ -10,13 +10,10 @@
 #include "gemmsmith/gemm.h"
 #include "harness/device.h"
 #include "harness/placement.h"
+#include "harness/report.h"
 #include "harness/setup.h"
 
 namespace gemmsmith::harness {
-
-/// Fills D's buffer before a launch. It is a NaN of every output type, and none that a kernel
-/// makes.
-constexpr std::uint16_t kOutputPoison = 0xffa5;
 
 /// One row of one product: where it is read, and where it is written.
 struct Row {
