@@ -4,6 +4,7 @@
 
 #include "cpu/jit.h"
 #include "cpu/launcher.h"
+#include "cpu/patch_launcher.h"
 #include "emit/cpu/emit.h"
 #include "gemmsmith/error.h"
 #include "plan/cpu/planner.h"
@@ -45,6 +46,22 @@ class CpuBackend final : public Backend {
 
   std::string emit(const Problem& problem, const Options& options) override {
     return cpu::emit(cpu::plan(problem, options, machine_).back().spec);
+  }
+
+  std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
+                                                 const Options& options) override {
+    const auto compile_gemm = [this](const PlannedGemm& x) {
+      return compile(x.problem, x.options);
+    };
+    return make_patch_launcher(patches, plan_passes(patches, options), compile_gemm,
+                               thread_limit(options, machine_));
+  }
+
+  void precompile_patches(const Patches& patches, const Options& options) override {
+    for (const PassPlan& pass : plan_passes(patches, options)) {
+      precompile(pass.block.problem, pass.block.options);
+      if (pass.merge) precompile(pass.merge->problem, pass.merge->options);
+    }
   }
 
  private:

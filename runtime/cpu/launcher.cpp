@@ -55,7 +55,7 @@ class CpuLauncher final : public Launcher {
   }
 
   void launch(const Call& call, Stream stream) const override {
-    if (stream != nullptr) reject("stream is {}, but a CPU has no streams. Pass null.", stream);
+    require_no_stream(stream);
     std::byte* scratch = thread_scratch(scratch_bytes_);
     if (scratch == nullptr) {
       fail(Status::runtime_failed,
@@ -155,6 +155,10 @@ class CpuLauncher final : public Launcher {
 };
 
 }  // namespace
+
+void require_no_stream(Stream stream) {
+  if (stream != nullptr) reject("stream is {}, but a CPU has no streams. Pass null.", stream);
+}
 
 std::unique_ptr<Launcher> make_launcher(std::span<const PlannedKernel> kernels,
                                         std::span<const Binary> binaries, int max_threads) {

@@ -10,6 +10,8 @@
 
 namespace gemmsmith::cpu {
 
+void require_no_stream(Stream stream);
+
 /// Loads `binaries`, one for each of `kernels`.
 std::unique_ptr<Launcher> make_launcher(std::span<const PlannedKernel> kernels,
                                         std::span<const Binary> binaries, int max_threads);

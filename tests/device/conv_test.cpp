@@ -92,7 +92,7 @@ TEST_CASE("A convolution serves every batch of its range", "[sanitize]") {
   ConvProblem p = layer(0, 16, 48, {8, 32}, {2, 2});
   p.batch = up_to(1 << 20);
   precompile({ConvCase{p}});
-  expect_right({{p, {.batch = 0}}, {p, {.batch = 1}}, {p, {.batch = 301}}});
+  expect_right({{p, {.batch = 0}}, {p, {.batch = 1}}, {p, {.batch = 301, .period = 7}}});
 }
 
 TEST_CASE("A convolution computes only the gradients asked for") {

@@ -35,7 +35,7 @@ std::string describe(std::string_view axis, const Spread& spread) {
   Spread solid;
   for (std::int64_t i = spread.min; i <= std::min(spread.max, spread.min + 63); ++i)
     widen(solid, i);
-  const std::string range = fmt::format("{}s {}..{}", axis, spread.min, spread.max);
+  std::string range = fmt::format("{}s {}..{}", axis, spread.min, spread.max);
   if (spread.residues == solid.residues) return range;
   return fmt::format("{} (mod 64: mask {:016x})", range, spread.residues);
 }
