@@ -73,6 +73,9 @@ DEVICE int lane() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that the result is uniform across the warp.
 DEVICE int warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
 
+/// Makes ptxas keep a value in a register, and not work it out again in each round of a loop.
+DEVICE u32 kept(u32 value) { return __shfl_sync(kAllLanes, value, lane()); }
+
 DEVICE void sync_threads(int barrier, int count) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(count) : "memory");
 }

@@ -1,15 +1,13 @@
 // Block scales travel with the stages, in whatever layout the caller holds them.
 //
 // A slot has the scales of one chunk: one for each `kScaleSpan` rows of A, and then of B. Slots are
-// filled four at a time, so that row-major scales are read in runs. There are four more slots than
-// the stages have chunks, so a slot can still be read just after its stage has been released.
+// filled a run at a time, so that row-major scales are read in whole sectors. There is a run more of
+// them than the stages have chunks, so a slot can still be read just after its stage's release.
 #pragma once
 
 #include "hopper/ring.cuh"
 
 namespace gemmsmith::hopper {
-
-constexpr int kScaleRun = 4;
 
 template <class Side>
 DEVICE int scale_at(int slot, int entry) {

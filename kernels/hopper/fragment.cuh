@@ -21,6 +21,10 @@ DEVICE void pin(T (&sums)[kCount]) {
 
 struct Consumer {
   u32 warp = gemmsmith::warp();
+  /// Where the warpgroup's slabs start in a tile of Left, in units of 16 bytes.
+  u32 slab_units = kConsumers > 1 ? __shfl_sync(kAllLanes, threadIdx.x / 128 * kSlabs * 512, 0) : 0;
+  /// The offset of the block scale of the thread's first row, among those of Left.
+  u32 left_scale_at = kBlockScaled ? kept(left(0, 0) / Left::kScaleSpan * 4) : 0;
 
   DEVICE int group() const { return kConsumers > 1 ? warp / 4 : 0; }
   DEVICE int thread() const { return threadIdx.x % 128; }

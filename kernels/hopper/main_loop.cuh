@@ -8,8 +8,8 @@
 
 namespace gemmsmith::hopper {
 
-DEVICE void acquire_stage(const Ring& ring, bool seen_full = false) {
-  if (!seen_full) ring.wait_until_full();
+/// Lets the tensor cores see what threads have written to a full stage.
+DEVICE void publish_stage() {
   if constexpr (kThreadsMayLoad<A> || kThreadsMayLoad<B>) fence_async_proxy();
 }
 
@@ -24,8 +24,8 @@ DEVICE void skip_steps(Ring& ring, int steps) {
 
 DEVICE void multiply_slab(Partial (&sums)[4 * kQuads], const Consumer& self, const Ring& ring,
                           int chunk, int slab, bool add) {
-  multiply(sums, ring, chunk * kChunkBytes + Left::kAt + self.slab_row(slab) * 128,
-           chunk * kChunkBytes + Right::kAt, add);
+  multiply(sums, ring, (chunk * kChunkBytes + Left::kAt) / 16 + slab * 512 + self.slab_units,
+           (chunk * kChunkBytes + Right::kAt) / 16, add);
 }
 
 }  // namespace gemmsmith::hopper

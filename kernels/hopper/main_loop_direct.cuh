@@ -12,7 +12,8 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
   pin(sums);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    acquire_stage(ring);
+    ring.wait_until_full();
+    publish_stage();
     begin_multiplies();
 #pragma unroll
     for (int i = 0; i < kChunks * kSlabs; ++i) {

@@ -7,59 +7,80 @@
 
 namespace gemmsmith::hopper {
 
+constexpr bool kTie = true;
+
 /// The block scales of one piece. Shared memory is slow to answer while the tensor cores read it,
-/// so all that the registers can hold are fetched while the multiply runs.
+/// so all that the registers can hold are asked for early.
 class PieceScales {
  public:
-  DEVICE PieceScales(const Consumer& self, int slot, int slab)
-      : right_(shared_at<float2>(scale_at<Right>(slot, kByRow ? self.right(0, 0) : 0))) {
-    const float* left = shared_at<float>(scale_at<Left>(slot, 0));
-    left_[0] = left[self.left(slab, 0) / Left::kScaleSpan];
-    left_[1] = Left::kScaleSpan % 16 == 0 ? left_[0] : left[self.left(slab, 1) / Left::kScaleSpan];
+  DEVICE void fetch(const Consumer& self, int slot, int slab) {
+    const float* left = shared_at<float>(scale_at<Left>(slot, 0) + self.left_scale_at);
+    const auto left_at = [&](int half) {
+      constexpr int kSpan = Left::kScaleSpan;
+      if (kSpan == 1) return left[slab * 64 + half * 8];
+      return left[self.left(slab, half) / kSpan - self.left(0, 0) / kSpan];
+    };
+    left_[0] = left_at(0);
+    left_[1] = Left::kScaleSpan % 16 == 0 ? left_[0] : left_at(1);
+    right_ = shared_at<float2>(scale_at<Right>(slot, kByRow ? self.right(0, 0) : 0));
 #pragma unroll
-    for (int i = 0; i < kEarlyScalePairs; ++i) early_[i] = fetch(i);
+    for (int i = 0; i < kEarlyScalePairs; ++i) early_[i] = right_pair(i);
   }
 
-  DEVICE float at(int quad, int half, int next) const {
+  DEVICE float at(int quad, int half, int next, float zero) const {
     const int entry = kByRow ? 2 * quad + next : quad * 8 / Right::kScaleSpan, i = entry / 2;
-    const float2 pair = i < kEarlyScalePairs ? early_[i % kEarlyScalePairs] : fetch(i);
-    return __fmul_rn(left_[half], entry % 2 ? pair.y : pair.x);
+    const float2 pair = i < kEarlyScalePairs ? early_[i % kEarlyScalePairs] : right_pair(i);
+    return fmaf(left_[half], entry % 2 ? pair.y : pair.x, zero);
   }
 
  private:
   static constexpr bool kByRow = Right::kScaleSpan == 1;
 
-  DEVICE float2 fetch(int pair) const { return right_[kByRow ? 4 * pair : pair]; }
+  DEVICE float2 right_pair(int i) const { return right_[kByRow ? 4 * i : i]; }
 
   const float2* right_;
   float left_[2];
   float2 early_[kEarlyScalePairs];
 };
 
-template <int kPiece, class Issue>
-DEVICE void promote_from(Sums& sums, Partial (&scratch)[kScratch][4 * kQuads], const Consumer& self,
-                         const Ring& ring, Issue issue) {
-  constexpr int kSlab = kPiece % kSlabs, kLater = kChunks * kSlabs - 1 - kPiece;
-  auto& partial = scratch[kPiece % kScratch];
-  const auto finish = [&] {
-    wait_for_multiplies<(kLater < kScratch ? kLater : kScratch - 1)>();
-    pin(partial);
-    if (kLater == 0) ring.release();
-  };
-  if constexpr (kBlockScaled) {
-    const PieceScales scales(self, ring.scale_slot() + kPiece / kSlabs, kSlab);
-    finish();
+class Piece {
+ public:
+  DEVICE void start(const Consumer& self, const Ring& ring, int index) {
+    const int chunk = index / kSlabs, slab = index % kSlabs;
+    if constexpr (kBlockScaled) scales_.fetch(self, ring.scale_slot() + chunk, slab);
+    begin_multiplies();
+    multiply_slab(partial_, self, ring, chunk, slab, false);
+    commit_multiplies();
+  }
+
+  /// Its multiply has ended.
+  DEVICE void add_to(Sum (&sums)[4 * kQuads]) {
+    pin(partial_);
+    // A zero that depends on the multiply. Without it, ptxas combines the scales between two of the
+    // multiply's instructions, and holds up the rest until shared memory has answered.
+    const float zero = kTie ? __uint_as_float(to_bits(partial_[0]) & (gridDim.y - 1)) : 0;
 #pragma unroll
     for (int i = 0; i < 4 * kQuads; ++i) {
-      sums[kSlab][i] = fmaf(partial[i], scales.at(i / 4, i / 2 % 2, i % 2), sums[kSlab][i]);
+      const auto scale = [&] { return scales_.at(i / 4, i / 2 % 2, i % 2, zero); };
+      sums[i] = kBlockScaled ? fmaf(partial_[i], scale(), sums[i]) : sums[i] + partial_[i];
     }
-  } else {
-    finish();
-#pragma unroll
-    for (int i = 0; i < 4 * kQuads; ++i) sums[kSlab][i] += partial[i];
   }
-  if constexpr (kLater >= kScratch) issue(kPiece + kScratch);
-  if constexpr (kLater > 0) promote_from<kPiece + 1>(sums, scratch, self, ring, issue);
+
+ private:
+  Partial partial_[4 * kQuads];
+  PieceScales scales_;
+};
+
+template <int kIndex>
+DEVICE void promote_from(Sums& sums, Piece (&pieces)[kScratch], const Consumer& self,
+                         const Ring& ring) {
+  constexpr int kLater = kChunks * kSlabs - 1 - kIndex;
+  Piece& piece = pieces[kIndex % kScratch];
+  wait_for_multiplies<(kLater < kScratch ? kLater : kScratch - 1)>();
+  if constexpr (kLater == 0) ring.release();
+  piece.add_to(sums[kIndex % kSlabs]);
+  if constexpr (kLater >= kScratch) piece.start(self, ring, kIndex + kScratch);
+  if constexpr (kLater > 0) promote_from<kIndex + 1>(sums, pieces, self, ring);
 }
 
 template <class Meanwhile>
@@ -67,23 +88,20 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
                       Meanwhile meanwhile) {
 #pragma unroll
   for (int i = 0; i < kSlabs * 4 * kQuads; ++i) sums[i / (4 * kQuads)][i % (4 * kQuads)] = 0;
-  Partial scratch[kScratch][4 * kQuads];
-  const auto issue = [&](int piece) {
-    begin_multiplies();
-    multiply_slab(scratch[piece % kScratch], self, ring, piece / kSlabs, piece % kSlabs, false);
-    commit_multiplies();
-  };
+  Piece pieces[kScratch];
   bool seen_full = false;
 #pragma unroll 1
   do {
-    acquire_stage(ring, seen_full);
+    if (!seen_full) ring.wait_until_full();
+    publish_stage();
 #pragma unroll
-    for (int piece = 0; piece < kScratch; ++piece) issue(piece);
+    for (int i = 0; i < kScratch; ++i) pieces[i].start(self, ring, i);
     meanwhile();
+    // Asked now, the barrier does not stand between this step's sums and the next multiply.
     Ring next = ring;
     next.advance();
     seen_full = next.is_full();
-    promote_from<0>(sums, scratch, self, ring, issue);
+    promote_from<0>(sums, pieces, self, ring);
     ring = next;
   } while (--steps > 0);
 }

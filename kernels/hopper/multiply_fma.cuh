@@ -16,8 +16,8 @@ DEVICE void wait_for_multiplies() {
 }
 
 DEVICE void multiply(float (&sums)[4 * kQuads], const Ring& ring, int left, int right, bool add) {
-  left += ring.stage_at();
-  right += ring.stage_at();
+  left = ring.stage_at() + left * 16;
+  right = ring.stage_at() + right * 16;
 #pragma unroll
   for (float& sum : sums) sum = add ? sum : 0;
   const int left_row = threadIdx.x / 32 % 4 * 16 + lane() / 4;

@@ -10,6 +10,9 @@ namespace gemmsmith::hopper {
 /// Indexes `Params::tensors`. A and B also name their axes, M and N.
 enum TensorId { kA, kB, kC, kD, kScaleA, kScaleB, kBias };
 
+/// The chunks whose block scales are loaded together.
+constexpr int kScaleRun = 8;
+
 enum class Load {
   host_map,
   device_map,

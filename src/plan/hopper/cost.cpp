@@ -50,6 +50,9 @@ double waits_in_chunk(const Problem& p, const KernelSpec& s) {
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain / s.scratch;
+  // A lone warpgroup has no other to fill its pauses.
+  constexpr double kAlone = 0.3;
+  if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
   return s.slabs * slab + kStep / s.chunks;
 }
 
@@ -86,7 +89,10 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
     const bool wide = size_of(p.d.value_or(p.a)) == 4 && !s.choice.swap;
     store = (wide ? kWideQuad : kQuad) * owned_quads(s);
   }
-  return store + (s.choice.persistent ? kNextTile : kNextBlock) + map_time(s) + split_time(s);
+  // A new cluster starts only when the last one has left all of its multiprocessors.
+  constexpr double kNextCluster = 3000;
+  const double restart = s.choice.split_k > 1 ? kNextCluster : kNextBlock;
+  return store + (s.choice.persistent ? kNextTile : restart) + map_time(s) + split_time(s);
 }
 
 double end_of_last_tile(const KernelSpec& s) {
@@ -183,7 +189,7 @@ double CostModel::memory(const Grid& g) const {
   } else if (g.down > 1.01 * g.products) {
     bytes *= 1 + kKeptInL2;
   }
-  if (is_ragged(p)) bytes += kUnusedRow * line * (g.down * s.span_m() - g.rows) * g.across;
+  if (is_ragged(p)) bytes += kUnusedRow * line * (g.down * s.span_m() - g.rows) * g.across * s.a.sharers;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   const double stalls =
       (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
@@ -195,7 +201,7 @@ double CostModel::memory(const Grid& g) const {
 double CostModel::power(const Grid& g) const {
   constexpr double kResultByte = 9.4e-5, kSharedLine = 0.93, kSharedSector = 1.6;
   // Unswapped, one warpgroup has all of a product's ragged end to store.
-  constexpr double kUnevenEnds = 0.08;
+  constexpr double kUnevenEnds = 0.25;
   // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
   constexpr double kDrift = 0.05;
   const Problem& p = problem_;

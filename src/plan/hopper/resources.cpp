@@ -43,7 +43,6 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
                  : along_right(s, input)          ? 2
                                                   : 2 * s.slabs;
   }
-  if (is_block(p.scaling)) registers += 2;
   if (is_ragged(p)) registers += 6;
   if (p.form == Form::groups) registers += 12;
   if (p.scatter) registers += 4;
@@ -61,15 +60,15 @@ int assign_registers(const Problem& p, KernelSpec& s) {
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
   if (is_block(p.scaling) || (is_fp8(p.a) && !p.fast_accum)) {
-    needed += slab;
+    int piece = slab;
     if (is_block(p.scaling)) {
       const int span = s.right().scale_span;
       const int pairs = span == 1 ? s.right().rows / 8 : ceil_div(s.right().rows / span, 2);
-      s.early_scale_pairs = std::clamp((s.registers - needed) / 2, 1, pairs);
-      needed += 2 * s.early_scale_pairs;
+      s.early_scale_pairs = std::clamp((s.registers - needed - slab - 2) / 2, 1, pairs);
+      piece += 2 + 2 * s.early_scale_pairs;
     }
-    s.scratch = std::clamp(1 + (s.registers - needed) / slab, 1, std::min(s.chunks * s.slabs, 4));
-    needed += (s.scratch - 1) * slab;
+    s.scratch = std::clamp((s.registers - needed) / piece, 1, std::min(s.chunks * s.slabs, 4));
+    needed += s.scratch * piece;
   }
   if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
     constexpr int kStoreRegisters = 8;
@@ -106,9 +105,9 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
   s.map_slots = builds_maps ? stages + 1 : 0;
   if (is_block(p.scaling)) {
     s.b.first_scale = s.a.rows;
-    s.scale_slots = stages * s.chunks + 4;
-    // An odd number of 8s puts the four slots of a run in different banks.
-    s.scale_slot_size = round_up(s.a.rows + s.b.rows / s.b.scale_span, 8) | 8;
+    s.scale_slots = stages * s.chunks + kScaleRun;
+    // An odd number of 4s puts the slots of a run in different banks.
+    s.scale_slot_size = round_up(s.a.rows + s.b.rows / s.b.scale_span, 4) | 4;
     s.scales_at = take(s.scale_slots * s.scale_slot_size * 4);
     reach = std::max(reach, end + (slab_rows - s.left().rows) * 4);
   }
