@@ -9,6 +9,7 @@
 namespace gemmsmith::test {
 namespace {
 
+using harness::mirrored;
 using Sizes = std::vector<std::int64_t>;
 
 // With a bias and all gradients.
@@ -22,14 +23,6 @@ ConvProblem layer(std::int64_t batch, std::int64_t in, std::int64_t out, Sizes s
           .type = type,
           .bias = true,
           .gradients = true};
-}
-
-// The transposed layer that leads back.
-ConvProblem mirrored(ConvProblem p) {
-  p.size = output_size(p);
-  std::swap(p.in_channels, p.out_channels);
-  p.transposed = true;
-  return p;
 }
 
 ConvProblem channels_last(ConvProblem p) {

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "gemmsmith/error.h"
-#include "harness/check.h"
 
 namespace gemmsmith::bench {
 namespace {
@@ -28,14 +27,6 @@ constexpr LapLimits kGpuLap{1.5e-3, 200}, kCpuLap{4e-3, 100'000};
 constexpr auto kCpuRest = 6ms;
 // A call this long on a CPU gains nothing from a lap of warming up.
 constexpr double kCpuWarmSeconds = 20e-3;
-
-// The reference costs each core about this many multiply-adds: a tenth of a second.
-constexpr double kCheckPerCore = 1e8;
-
-bool acceptable_for_peer(const harness::Report& report, const Problem& problem) {
-  const double tolerance = problem.d == int32 ? 0 : problem.fast_accum ? 2e-2 : 5e-3;
-  return report.unwritten + report.nans + report.strays == 0 && report.relative_error <= tolerance;
-}
 
 // A variant, ready to be timed.
 class Runner {
@@ -66,11 +57,10 @@ class Runner {
 
   // Checks what is timed: the graph itself.
   harness::Report check() {
-    harness::Workload& workload = variant_.inputs->workload();
-    workload.reset();
+    variant_.inputs->reset();
     next_ = 0;
     lap_(stream_);
-    return harness::check(workload, kCheckPerCore * std::thread::hardware_concurrency());
+    return variant_.inputs->check();
   }
 
   [[nodiscard]] const Variant& variant() const { return variant_; }
@@ -127,7 +117,7 @@ std::unique_ptr<Runner> qualify(Runners runners, Timing& timing) {
   for (const std::size_t i : order) {
     const Variant& variant = runners[i]->variant();
     const harness::Report report = runners[i]->check();
-    if (report.ok() || (timing.peer && acceptable_for_peer(report, variant.inputs->problem()))) {
+    if (variant.inputs->accepts(report, timing.peer)) {
       timing.relative_error = report.relative_error;
       timing.note = variant.note;
       return std::move(runners[i]);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +14,7 @@ namespace gemmsmith::bench {
 
 /// One way in which a contender can compute its problem.
 struct Variant {
-  Inputs inputs{};
+  std::shared_ptr<Sets> inputs{};
   /// Computes on that set of `inputs`.
   std::function<void(std::size_t, Stream)> launch{};
   /// What a reader of its time should know.

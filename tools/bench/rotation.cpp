@@ -1,13 +1,15 @@
 #include "bench/rotation.h"
 
-#include <algorithm>
 #include <set>
+#include <thread>
+
+#include "harness/check.h"
 
 namespace gemmsmith::bench {
 namespace {
 
-constexpr double kRotationBytes = 200e6;
-constexpr double kMaxSets = 64;
+// The reference costs each core about this many multiply-adds: a tenth of a second.
+constexpr double kCheckPerCore = 1e8;
 
 std::int64_t bytes_of(const harness::Placement& placement, std::int64_t elements) {
   return elements * size_of(placement.type);
@@ -24,8 +26,18 @@ Rotation::Rotation(harness::Device& device, const Problem& problem, const harnes
     original.buffers[role] = workload_.address(role) - bytes_of(placement, placement.of(0).offset);
   }
   sets_.push_back(original);
-  const double count = std::min(kMaxSets, kRotationBytes / std::max(bytes_moved(*this), 1.0) + 2);
-  while (sets_.size() < static_cast<std::size_t>(count)) sets_.push_back(copy_of(original));
+  const std::size_t count = count_for(bytes_moved(*this));
+  while (sets_.size() < count) sets_.push_back(copy_of(original));
+}
+
+harness::Report Rotation::check() const {
+  return harness::check(workload_, kCheckPerCore * std::thread::hardware_concurrency());
+}
+
+bool Rotation::accepts(const harness::Report& report, bool from_peer) const {
+  if (report.ok() || !from_peer) return report.ok();
+  const double tolerance = problem().d == int32 ? 0 : problem().fast_accum ? 2e-2 : 5e-3;
+  return report.unwritten + report.nans + report.strays == 0 && report.relative_error <= tolerance;
 }
 
 Rotation::Set Rotation::copy_of(const Set& original) {

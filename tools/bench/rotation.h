@@ -1,4 +1,4 @@
-// Copies of a workload's operands, which timed launches take in turn so that caches do not help.
+// The sets of a GEMM's operands.
 #pragma once
 
 #include <cstddef>
@@ -6,21 +6,24 @@
 #include <memory>
 #include <vector>
 
+#include "bench/sets.h"
 #include "harness/workload.h"
 
 namespace gemmsmith::bench {
 
 using harness::Role;
 
-/// Set 0 is the workload's own, so it is the one that can be checked. There are enough sets to
-/// hold 200 MB, four times an H100's L2 cache, but at most 64.
-class Rotation {
+class Rotation final : public Sets {
  public:
   Rotation(harness::Device& device, const Problem& problem, const harness::Setup& setup);
 
+  [[nodiscard]] std::size_t size() const override { return sets_.size(); }
+  void reset() override { workload_.reset(); }
+  [[nodiscard]] harness::Report check() const override;
+  [[nodiscard]] bool accepts(const harness::Report& report, bool from_peer) const override;
+
   [[nodiscard]] harness::Workload& workload() { return workload_; }
   [[nodiscard]] const Problem& problem() const { return workload_.problem(); }
-  [[nodiscard]] std::size_t size() const { return sets_.size(); }
   /// With no workspace.
   [[nodiscard]] const Args& args(std::size_t set) const { return sets_[set].args; }
 

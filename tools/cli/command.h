@@ -25,6 +25,9 @@ void explain_command(const Flags& flags, Report& report);
 void emit_command(const Flags& flags, Report& report);
 void run_command(const Flags& flags, Report& report);
 void bench_command(const Flags& flags, Report& report);
+/// What those two hand a convolution to.
+void run_conv_command(const Flags& flags, Report& report);
+void bench_conv_command(const Flags& flags, Report& report);
 
 inline constexpr auto kCommands = std::to_array<Command>({
     {"info", "Show the devices, compilers and cache found, and why not", Takes::nothing,

@@ -2,6 +2,8 @@
 #include "cli/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <utility>
 
@@ -11,6 +13,11 @@
 
 namespace gemmsmith::cli {
 namespace {
+
+constexpr const char* kConvHeading = "Convolution whose stride is its kernel";
+// A convolution takes these flags too, and all those under these headings.
+constexpr auto kSharedWithConv = std::to_array<std::string_view>(
+    {"--dtype", "--batch", "--max-batch", "--bias", "--seed", "Options", "Schedule", "Launch"});
 
 // Flags under one heading of a command's help.
 class Section {
@@ -44,6 +51,16 @@ class Section {
       for (const std::string_view item : split(text, ',')) take(item);
     };
     custom(flag, form, help, take_all)->join(',');
+  }
+
+  // One number for each axis, such as "2x14x14".
+  template <class Sizes>
+  void axes(const char* flag, Sizes& target, const char* help) {
+    custom(flag, "N[xN[xN]]", help, [flag, &target](const std::string& text) {
+      std::vector<std::int64_t> sizes;
+      for (const std::string_view size : split(text, 'x')) parse(flag, size, sizes.emplace_back());
+      target = std::move(sizes);
+    });
   }
 
   template <class T>
@@ -118,6 +135,44 @@ void add_files(Section s, Flags& f) {
   s.value("--seed", "N", f.seed, "For the operands left out, which are random");
 }
 
+void add_conv(Section s, ConvFlags& f, Takes takes) {
+  ConvProblem& p = f.problem;
+  s.value("--in-channels", "N", f.in_channels, "Of x");
+  s.value("--out-channels", "N", f.out_channels, "Of y");
+  s.axes("--size", f.size, "Of x, without its batch and channels");
+  s.axes("--kernel", f.kernel, "One size for each of x's");
+  s.toggle("--transposed", p.transposed, "Each position of x becomes a patch of y");
+  s.toggle("--channels-last", p.channels_last, "x and y have their channels innermost");
+  s.toggle("--with-bias", p.bias, "Add a bias, which is random unless --bias gives it");
+  s.toggle("--gradients", p.gradients, "Also compute dx, dweight and, with a bias, dbias");
+  s.value("--x", "FILE[:TENSOR]", f.x, "[batch,in,size...], or [batch,size...,in]");
+  s.value("--weight", "FILE[:TENSOR]", f.weight,
+          "[out,in,kernel...], or transposed [in,out,kernel...]");
+  s.value("--dy", "FILE[:TENSOR]", f.dy, "The gradient of y. Implies --gradients");
+  s.axes("--conv-stride", p.stride, "Must be the kernel");
+  s.axes("--padding", p.padding, "Must be 0");
+  s.axes("--dilation", p.dilation, "Must be 1");
+  s.value("--groups", "N", p.groups, "Must be 1");
+  if (takes != Takes::bench_flags) return;
+  s.toggle("--all-forms", f.all_forms,
+           "Time it plain and transposed, with channels first and last");
+}
+
+// Returns whether a flag of a convolution is given. Those of a GEMM would then have no effect.
+bool chooses_conv(const CLI::App& app) {
+  const auto given = app.get_options([](const CLI::Option* x) { return x->count() > 0; });
+  const auto own = [](const CLI::Option* x) { return x->get_group() == kConvHeading; };
+  const auto chosen = std::ranges::find_if(given, own);
+  if (chosen == given.end()) return false;
+  const auto shared = [](std::string_view x) { return std::ranges::count(kSharedWithConv, x) > 0; };
+  for (const CLI::Option* flag : given) {
+    if (own(flag) || shared(flag->get_name()) || shared(flag->get_group())) continue;
+    reject("{} applies to a GEMM, but {} makes this a convolution. Leave one of them out.",
+           flag->get_name(), (*chosen)->get_name());
+  }
+  return true;
+}
+
 void add_schedule(Section s, Schedule& schedule) {
   s.value("--tile", "MxNxK", schedule.tile, "What one block takes at a time");
   s.value("--stages", "N", schedule.stages, "Tiles of A and B in shared memory");
@@ -144,7 +199,8 @@ void add_options(Section s, Options& options) {
 
 void add_run(Section s, Flags& f) {
   s.toggle("--check", f.check, "Compare every element with an FP64 reference");
-  s.value("--out", "FILE", f.out, "Write the result to a safetensors file, as the tensor d");
+  s.value("--out", "FILE", f.out,
+          "Write the result to a safetensors file: d, or y and the gradients");
 }
 
 void add_bench(Section s, Flags& f) {
@@ -157,15 +213,19 @@ void add_bench(Section s, Flags& f) {
 
 void add_command(CLI::App& program, const Command& command, Flags& f) {
   CLI::App& app = *program.add_subcommand(command.name, command.summary);
-  app.callback([&f, &command] { f.command = &command; });
+  app.callback([&f, &command, &app] {
+    f.command = &command;
+    f.conv.chosen = chooses_conv(app);
+  });
   add_common({app, "Options"}, f);
   if (command.takes == Takes::nothing) return;
   if (command.takes == Takes::run_flags) add_run({app, "Options"}, f);
-  if (command.takes == Takes::bench_flags) add_bench({app, "Options"}, f);
+  if (command.takes == Takes::bench_flags) add_bench({app, "Timing a GEMM"}, f);
   add_problem({app, "Problem: D[m,n] = alpha * A[m,k] * B[n,k]^T + beta * C + bias"}, f);
   add_layouts({app, "Layouts"}, f.problem);
   add_forms({app, "Many products"}, f);
   add_files({app, "Operands, from safetensors files"}, f);
+  if (command.takes != Takes::problem) add_conv({app, kConvHeading}, f.conv, command.takes);
   add_schedule({app, "Schedule"}, f.options.schedule);
   add_options({app, "Launch"}, f.options);
 }

@@ -19,6 +19,17 @@ struct GroupSize {
   std::optional<std::int64_t> n{}, k{};
 };
 
+struct ConvFlags {
+  /// One of these flags is given, so the problem is a convolution.
+  bool chosen = false;
+  /// The fields that only a flag can give, as in `Flags`.
+  ConvProblem problem{};
+  std::optional<std::int64_t> in_channels{}, out_channels{};
+  std::optional<std::vector<std::int64_t>> size{}, kernel{};
+  std::optional<std::string> x{}, weight{}, dy{};
+  bool all_forms = false;
+};
+
 struct Flags {
   const Command* command = nullptr;
   bool json = false;
@@ -38,6 +49,8 @@ struct Flags {
   /// Each is FILE[:TENSOR].
   std::optional<std::string> a{}, b{}, c{}, scale_a{}, scale_b{}, bias{};
   std::uint64_t seed = 1;
+
+  ConvFlags conv{};
 
   std::optional<std::filesystem::path> out{};
   bool check = false;

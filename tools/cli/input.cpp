@@ -80,4 +80,26 @@ Input open_input(std::string flag, std::string_view argument) {
   return {std::move(flag), path, found->second};
 }
 
+std::optional<Type> settle_type(const Input* input, std::optional<Type> asked,
+                                std::string_view flag) {
+  if (input == nullptr) return asked;
+  const std::optional<Type> stored = type_of(input->tensor.dtype);
+  if (!stored) {
+    reject("{} has a type that gemmsmith does not multiply. Save it as F32, BF16, F16, FP8 or I8.",
+           input->label());
+  }
+  if (asked && dtype_of(*asked) != input->tensor.dtype) {
+    reject("{} is {}, but {} holds {}. Leave {} out, or convert the file.", flag, name(*asked),
+           input->label(), name(*stored), flag);
+  }
+  return asked.value_or(*stored);
+}
+
+void require_spared(const Input& input, const std::filesystem::path& out) {
+  std::error_code error;
+  if (std::filesystem::equivalent(out, input.path, error)) {
+    reject("--out would replace {}, which {} reads. Name another file.", out.string(), input.flag);
+  }
+}
+
 }  // namespace gemmsmith::cli

@@ -5,40 +5,12 @@
 #include <utility>
 
 #include "cli/command.h"
+#include "cli/fact.h"
 #include "cli/shapes.h"
 #include "core/fail.h"
 
 namespace gemmsmith::cli {
 namespace {
-
-// Something that several flags and files may each state. They must agree.
-template <class T>
-class Fact {
- public:
-  explicit Fact(std::string_view what, std::string_view remedy = "Make them agree.")
-      : what_(what), remedy_(remedy) {}
-
-  void learn(std::optional<T> value, std::string_view source) {
-    if (!value) return;
-    if (value_ && *value_ != *value) {
-      reject("{} is {} in {}, but {} in {}. {}", what_, *value_, source_, *value, source, remedy_);
-    }
-    value_ = value;
-    source_ = source;
-  }
-
-  [[nodiscard]] const std::optional<T>& value() const { return value_; }
-
-  [[nodiscard]] T required(std::string_view givers) const {
-    if (!value_) reject("{} is not given. Pass {}.", what_, givers);
-    return *value_;
-  }
-
- private:
-  std::string_view what_, remedy_;
-  std::optional<T> value_;
-  std::string source_;
-};
 
 const Input* find_input(const Job& job, Role role) {
   const auto found = job.inputs.find(role);
@@ -55,22 +27,6 @@ void open_inputs(const Flags& flags, Job& job) {
   open(Role::scale_a, flags.scale_a);
   open(Role::scale_b, flags.scale_b);
   open(Role::bias, flags.bias);
-}
-
-// The type of an operand: its file's, which a flag may repeat, or sharpen from f32 to tf32.
-std::optional<Type> settle_type(const Input* input, std::optional<Type> asked,
-                                std::string_view flag) {
-  if (input == nullptr) return asked;
-  const std::optional<Type> stored = type_of(input->tensor.dtype);
-  if (!stored) {
-    reject("{} has a type that gemmsmith does not multiply. Save it as F32, BF16, F16, FP8 or I8.",
-           input->label());
-  }
-  if (asked && dtype_of(*asked) != input->tensor.dtype) {
-    reject("{} is {}, but {} holds {}. Leave {} out, or convert the file.", flag, name(*asked),
-           input->label(), name(*stored), flag);
-  }
-  return asked.value_or(*stored);
 }
 
 void settle_types(const Flags& flags, Job& job) {
@@ -118,13 +74,6 @@ std::optional<std::int64_t> settle_batch(const Job& job, std::size_t axis,
   }
   if (size.value() ? stretched == 2 : present) size.learn(1, "--a and --b");
   return size.value();
-}
-
-Range range_around(Range launched, std::optional<std::int64_t> max, std::string_view what) {
-  if (max && *max < launched.max) {
-    reject("{0} is {1}, but --max-{0} is {2}. Raise --max-{0}.", what, launched.max, *max);
-  }
-  return max ? up_to(*max) : launched;
 }
 
 void require_expert_shapes(const Job& job) {

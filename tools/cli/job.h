@@ -28,4 +28,8 @@ Job make_job(const Flags& flags);
 /// What the harness needs for a launch with `m` rows. It reads the inputs' data.
 harness::Setup make_setup(const Flags& flags, const Job& job, std::int64_t m);
 
+/// Throws `Error` if the host lacks that many bytes. The system would kill the program instead,
+/// slowly and without a word.
+void require_room(double needed);
+
 }  // namespace gemmsmith::cli

@@ -46,6 +46,18 @@ std::string describe(const Problem& p) {
   return text;
 }
 
+std::string describe(const ConvProblem& p) {
+  std::string text =
+      fmt::format("batch {}, {} channels of {} -> {} of {}, kernel {}: {}", to_string(p.batch),
+                  p.in_channels, fmt::join(p.size, "x"), p.out_channels,
+                  fmt::join(output_size(p), "x"), fmt::join(p.kernel, "x"), name(p.type));
+  if (p.transposed) text += ", transposed";
+  if (p.channels_last) text += ", channels last";
+  if (p.bias) text += ", bias";
+  if (p.gradients) text += ", gradients";
+  return text;
+}
+
 }  // namespace
 
 void Report::line(std::string_view label, std::string_view value) {
@@ -66,6 +78,23 @@ void Report::add_problem(const Context& context, const Problem& p) {
                      {"form", name(p.form)},
                      {"batch", p.batch.max},
                      {"inner_batch", p.inner_batch}};
+}
+
+void Report::add_problem(const Context& context, const ConvProblem& p) {
+  line("target", context.target());
+  line("problem", describe(p));
+  json["target"] = context.target();
+  json["problem"] = {
+      {"batch", p.batch.max},  {"in_channels", p.in_channels}, {"out_channels", p.out_channels},
+      {"size", p.size},        {"kernel", p.kernel},           {"output_size", output_size(p)},
+      {"dtype", name(p.type)}, {"transposed", p.transposed},   {"channels_last", p.channels_last},
+      {"bias", p.bias},        {"gradients", p.gradients}};
+}
+
+void Report::add_device(const harness::Device& device, int threads) {
+  line("device", device.name() + (device.is_gpu() ? "" : fmt::format(", threads {}", threads)));
+  json["device"] = device.name();
+  if (!device.is_gpu()) json["threads"] = threads;
 }
 
 void Report::add_counters(const Counters& counters) {
@@ -118,6 +147,26 @@ Json to_json(const Kernel& kernel) {
           {"shared_bytes", kernel.shared_bytes},
           {"estimated_us", kernel.estimated_us},
           {"reason", kernel.reason}};
+}
+
+Json to_json(const harness::Report& check) {
+  const harness::Element& worst = check.worst;
+  return {{"passed", check.ok()},
+          {"checked", check.checked},
+          {"wrong", check.wrong},
+          {"relative_error", check.relative_error},
+          {"worst",
+           {{"product", worst.product},
+            {"row", worst.row},
+            {"column", worst.column},
+            {"got", worst.got},
+            {"want", worst.want},
+            {"bound", worst.bound}}}};
+}
+
+std::string verdict(const harness::Report& check) {
+  return fmt::format("{}: {} elements against FP64, relative error {:.2g}",
+                     check.ok() ? "passed" : "FAILED", check.checked, check.relative_error);
 }
 
 std::string to_string(Range range) {

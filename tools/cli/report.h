@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "gemmsmith/context.h"
+#include "harness/device.h"
+#include "harness/report.h"
 #include "harness/setup.h"
 
 namespace gemmsmith::cli {
@@ -23,6 +25,9 @@ struct Report {
   void line(std::string_view label, std::string_view value);
 
   void add_problem(const Context& context, const Problem& problem);
+  void add_problem(const Context& context, const ConvProblem& problem);
+  /// `threads` is told only for a CPU.
+  void add_device(const harness::Device& device, int threads);
   void add_counters(const Counters& counters);
 };
 
@@ -30,6 +35,9 @@ struct Report {
 std::string to_flags(const Schedule& schedule);
 Json to_json(const Schedule& schedule);
 Json to_json(const Kernel& kernel);
+Json to_json(const harness::Report& check);
+/// Such as "passed: 64 elements against FP64, relative error 0.0017".
+std::string verdict(const harness::Report& check);
 
 /// Such as "16" or "1..8192".
 std::string to_string(Range range);

@@ -50,8 +50,7 @@ void add_group_sizes(const std::vector<GroupSize>& groups, const Problem& p,
   }
 }
 
-// The harness holds a copy of each operand on the host. Past the machine's memory, the system
-// would kill the program, slowly and without a word.
+// The harness holds a copy of each operand on the host.
 void require_memory(const Job& job, std::int64_t m) {
   const Problem& p = job.problem;
   const auto bytes = [&job](Role role, Type type, std::int64_t rows, std::int64_t columns) {
@@ -59,16 +58,19 @@ void require_memory(const Job& job, std::int64_t m) {
     for (const std::int64_t size : batch_of(job, role)) total *= static_cast<double>(size);
     return total;
   };
-  const double needed = bytes(Role::a, p.a, m, p.k) + bytes(Role::b, p.a, p.n, p.k) +
-                        bytes(Role::d, p.d.value_or(p.a), m, p.n);
+  require_room(bytes(Role::a, p.a, m, p.k) + bytes(Role::b, p.a, p.n, p.k) +
+               bytes(Role::d, p.d.value_or(p.a), m, p.n));
+}
+
+}  // namespace
+
+void require_room(double needed) {
   const auto present = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   if (needed > present) {
     reject("the operands take {:.1f} GB, and this machine has {:.1f} GB. Use a smaller problem.",
            needed * 1e-9, present * 1e-9);
   }
 }
-
-}  // namespace
 
 harness::Setup make_setup(const Flags& flags, const Job& job, std::int64_t m) {
   if (job.problem.form != Form::groups || flags.group_sizes.empty()) require_memory(job, m);

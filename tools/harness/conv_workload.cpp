@@ -82,6 +82,17 @@ std::vector<std::int64_t> shape_of(const ConvProblem& p, ConvRole role, std::int
   return shape;
 }
 
+std::int64_t bytes_of(const ConvProblem& problem, ConvRole role, std::int64_t batch) {
+  return product(shape_of(problem, role, batch)) * size_of(problem.type);
+}
+
+ConvProblem mirrored(ConvProblem problem) {
+  problem.size = output_size(problem);
+  std::swap(problem.in_channels, problem.out_channels);
+  problem.transposed = !problem.transposed;
+  return problem;
+}
+
 ConvWorkload::ConvWorkload(Device& device, ConvProblem problem, std::size_t workspace_bytes,
                            ConvSetup setup)
     : device_(&device),
@@ -96,18 +107,14 @@ ConvWorkload::ConvWorkload(Device& device, ConvProblem problem, std::size_t work
   }
 }
 
-std::int64_t ConvWorkload::bytes_of(ConvRole role, std::int64_t batch) const {
-  return product(shape_of(problem_, role, batch)) * size_of(problem_.type);
-}
-
 void ConvWorkload::allocate(ConvRole role) {
   const int misalign = setup_.misalign.contains(role) ? setup_.misalign.at(role) : 0;
-  tensors_.try_emplace(role, *device_, bytes_of(role, batch()), misalign * size_of(problem_.type),
-                       setup_.guard_bands);
+  tensors_.try_emplace(role, *device_, bytes_of(problem_, role, batch()),
+                       misalign * size_of(problem_.type), setup_.guard_bands);
 }
 
 void ConvWorkload::load(ConvRole role) {
-  const std::int64_t bytes = bytes_of(role, setup_.period);
+  const std::int64_t bytes = bytes_of(problem_, role, setup_.period);
   if (!setup_.values.contains(role)) {
     setup_.values[role] = random_values(problem_.type, role, bytes, setup_);
   }

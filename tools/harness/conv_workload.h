@@ -22,6 +22,10 @@ std::vector<ConvRole> results_of(const ConvProblem& problem);
 
 /// The sizes of a tensor, in the order in which it is stored.
 std::vector<std::int64_t> shape_of(const ConvProblem& problem, ConvRole role, std::int64_t batch);
+std::int64_t bytes_of(const ConvProblem& problem, ConvRole role, std::int64_t batch);
+
+/// The layer of the other kind that leads back from y's shape.
+ConvProblem mirrored(ConvProblem problem);
 
 struct ConvSetup {
   std::uint64_t seed = 1;
@@ -69,7 +73,6 @@ class ConvWorkload {
   [[nodiscard]] const Guarded& workspace() const { return workspace_; }
 
  private:
-  [[nodiscard]] std::int64_t bytes_of(ConvRole role, std::int64_t batch) const;
   [[nodiscard]] std::byte* address(ConvRole role) const;
   void allocate(ConvRole role);
   void load(ConvRole role);

@@ -12,16 +12,13 @@
 #include "core/math.h"
 
 namespace gemmsmith::harness {
-namespace {
 
 // In a container, `hardware_concurrency` may count the whole machine.
-std::int64_t usable_cores() {
+int usable_cores() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return std::thread::hardware_concurrency();
+  return static_cast<int>(std::thread::hardware_concurrency());
 }
-
-}  // namespace
 
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& work,
                   std::int64_t grain) {
@@ -40,7 +37,7 @@ void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& w
     }
   };
   {
-    const std::int64_t threads = std::min(usable_cores(), ceil_div(count, grain));
+    const std::int64_t threads = std::min<std::int64_t>(usable_cores(), ceil_div(count, grain));
     std::vector<std::jthread> others;
     for (std::int64_t i = 1; i < threads; ++i) others.emplace_back(serve);
     serve();

@@ -1,5 +1,3 @@
-#include <sched.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -18,11 +16,6 @@ namespace gemmsmith::cli {
 namespace {
 
 using bench::Timing;
-
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 bool has_work(const Job& job) {
   const auto is_zero = [](std::int64_t size) { return size == 0; };
@@ -44,13 +37,11 @@ class Bench {
   Bench(const Flags& flags, Report& report)
       : flags_(flags), report_(report), job_(make_job(flags)), options_(flags.options) {
     if (!has_work(job_)) reject("a size is 0, so there is nothing to time. Give sizes from 1 up.");
-    if (!device_->is_gpu() && options_.max_threads == 0) options_.max_threads = usable_cores();
+    if (!device_->is_gpu() && options_.max_threads == 0)
+      options_.max_threads = harness::usable_cores();
     plan_ = context_.plan(job_.problem, options_);
     report.add_problem(context_, job_.problem);
-    const std::string threads = fmt::format(", threads {}", options_.max_threads);
-    report.line("device", device_->name() + (device_->is_gpu() ? "" : threads));
-    report.json["device"] = device_->name();
-    if (!device_->is_gpu()) report.json["threads"] = options_.max_threads;
+    report.add_device(*device_, options_.max_threads);
   }
 
   void time_plan() {
@@ -206,6 +197,7 @@ class Bench {
 }  // namespace
 
 void bench_command(const Flags& flags, Report& report) {
+  if (flags.conv.chosen) return bench_conv_command(flags, report);
   // NVRTC has a cache of its own, which would hide the time that it takes.
   if (flags.host) setenv("CUDA_CACHE_DISABLE", "1", 1);
   Bench bench(flags, report);

@@ -1,5 +1,3 @@
-#include <system_error>
-
 #include "cli/command.h"
 #include "cli/file.h"
 #include "cli/job.h"
@@ -12,13 +10,7 @@ namespace gemmsmith::cli {
 namespace {
 
 void require_safe_output(const std::filesystem::path& out, const Job& job) {
-  for (const auto& [role, input] : job.inputs) {
-    std::error_code error;
-    if (std::filesystem::equivalent(out, input.path, error)) {
-      reject("--out would replace {}, which {} reads. Name another file.", out.string(),
-             input.flag);
-    }
-  }
+  for (const auto& [role, input] : job.inputs) require_spared(input, out);
   // Finds a path that cannot be written before the work is done, not after.
   const AtomicFile trial(out);
 }
@@ -35,9 +27,7 @@ void write_result(const std::filesystem::path& out, const Job& job,
 void check_result(const harness::Workload& workload, Report& report) {
   const harness::Report check = harness::check(workload);
   const harness::Element& worst = check.worst;
-  report.line("check",
-              fmt::format("{}: {} elements against FP64, relative error {:.2g}",
-                          check.ok() ? "passed" : "FAILED", check.checked, check.relative_error));
+  report.line("check", verdict(check));
   if (check.worst_share > 0) {
     report.line(
         "worst",
@@ -46,23 +36,14 @@ void check_result(const harness::Workload& workload, Report& report) {
                     workload.products() > 1 ? fmt::format(" of product {}", worst.product) : "",
                     worst.got, worst.want, 100 * check.worst_share, worst.bound));
   }
-  report.json["check"] = {{"passed", check.ok()},
-                          {"checked", check.checked},
-                          {"wrong", check.wrong},
-                          {"relative_error", check.relative_error},
-                          {"worst",
-                           {{"product", worst.product},
-                            {"row", worst.row},
-                            {"column", worst.column},
-                            {"got", worst.got},
-                            {"want", worst.want},
-                            {"bound", worst.bound}}}};
+  report.json["check"] = to_json(check);
   if (!check.ok()) fail(Status::runtime_failed, "the result is wrong: {}", check.summary());
 }
 
 }  // namespace
 
 void run_command(const Flags& flags, Report& report) {
+  if (flags.conv.chosen) return run_conv_command(flags, report);
   const Job job = make_job(flags);
   if (flags.out) require_safe_output(*flags.out, job);
   harness::Setup setup = make_setup(flags, job, job.m.front());
