@@ -75,10 +75,10 @@ class Layouts(unittest.TestCase):
 
 
 class Products(unittest.TestCase):
-    def compile(self, problem):
+    def compile(self, problem, method=gs.Context.compile):
         with tempfile.TemporaryDirectory() as cache:
             try:
-                return gs.Context("cpu", cache).compile(problem)
+                return method(gs.Context("cpu", cache), problem)
             except gs.Error as error:
                 if error.status == gs.Status.UNAVAILABLE:
                     self.skipTest(str(error))
@@ -105,6 +105,44 @@ class Products(unittest.TestCase):
             for i, j, row, column in itertools.product(*map(range, (side, side, m, n)))
         ]
         self.assertEqual(list(d), [*expected, 2**30])
+
+    def test_a_transposed_convolution_with_channels_last(self):
+        batch, inputs, outputs, height, width, kh, kw = sizes = 2, 3, 4, 2, 5, 3, 2
+        x_count, y_count = (
+            batch * height * width * inputs,
+            batch * height * kh * width * kw * outputs,
+        )
+        counts = {"x": x_count, "y": y_count, "weight": inputs * outputs * kh * kw, "bias": outputs}
+        counts |= {f"d{name}": count for name, count in counts.items()}
+        rng = random.Random(1)
+        t = {
+            name: (ctypes.c_float * n)(*rng.choices(range(-9, 9), k=n))
+            for name, n in counts.items()
+        }
+        problem = gs.ConvProblem(batch=gs.up_to(4), in_channels=inputs, out_channels=outputs)
+        problem.dims, problem.x_size, problem.kernel = 2, (height, width), (kh, kw)
+        problem.type = gs.Type.F32
+        problem.transposed = problem.channels_last = problem.bias = problem.gradients = True
+
+        conv = self.compile(problem, gs.Context.compile_conv)
+        t["workspace"] = ctypes.create_string_buffer(conv.workspace_bytes)
+        for launch, struct in (conv.forward, gs.ConvArgs), (conv.backward, gs.ConvGradientArgs):
+            tensors = {name: ctypes.addressof(x) for name, x in t.items() if hasattr(struct, name)}
+            launch(struct(batch=batch, **tensors))
+
+        y = [t["bias"][i % outputs] for i in range(y_count)]
+        dx, dweight = [0] * x_count, [0] * counts["weight"]
+        for n, i, o, h, w, p, q in itertools.product(*map(range, sizes)):
+            at_x = ((n * height + h) * width + w) * inputs + i
+            at_y = (((n * height + h) * kh + p) * width * kw + w * kw + q) * outputs + o
+            at_weight = ((i * outputs + o) * kh + p) * kw + q
+            y[at_y] += t["x"][at_x] * t["weight"][at_weight]
+            dx[at_x] += t["dy"][at_y] * t["weight"][at_weight]
+            dweight[at_weight] += t["dy"][at_y] * t["x"][at_x]
+        dbias = [sum(t["dy"][o::outputs]) for o in range(outputs)]
+        self.assertEqual(
+            [list(t[name]) for name in ("y", "dx", "dweight", "dbias")], [y, dx, dweight, dbias]
+        )
 
     def test_an_error_carries_its_status_and_message(self):
         with self.assertRaisesRegex(gs.Error, "n is -1") as raised:

@@ -30,6 +30,13 @@ ConvProblem channels_last(ConvProblem p) {
   return p;
 }
 
+std::vector<Bytes> read_results(const ConvWorkload& workload) {
+  std::vector<Bytes> results;
+  for (const ConvRole role : harness::results_of(workload.problem()))
+    results.push_back(workload.read(role));
+  return results;
+}
+
 TEST_CASE("Random convolutions are right") {
   std::vector<ConvCase> cases;
   for (std::int64_t i = 0; i < settings().convolutions; ++i) {
@@ -117,15 +124,9 @@ TEST_CASE("A convolution gives the same bits on every launch and replay") {
   precompile({c});
   const Conv conv = context().compile_conv(c.problem);
   const ConvWorkload workload = make_workload(conv, c);
-  const auto read_all = [&] {
-    std::vector<Bytes> results;
-    for (const ConvRole role : harness::results_of(c.problem))
-      results.push_back(workload.read(role));
-    return results;
-  };
   launch(describe(c), conv, workload);
   CHECK_THAT(find_fault(workload, ConvRole::dweight), Catch::Matchers::Equals(""));
-  const std::vector<Bytes> first = read_all();
+  const std::vector<Bytes> first = read_results(workload);
 
   const harness::Work replay = device().capture([&](Stream stream) {
     conv.forward(workload.args(), stream);
@@ -135,7 +136,7 @@ TEST_CASE("A convolution gives the same bits on every launch and replay") {
   // From the second round on, the workspace holds what the one before left.
   for (int round = 0; round < 4; ++round) {
     run_watched(describe(c), replay);
-    CHECK((read_all() == first));
+    CHECK((read_results(workload) == first));
   }
 }
 

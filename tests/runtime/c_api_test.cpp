@@ -193,10 +193,54 @@ TEST_CASE("The C ABI reports null pointers") {
   CHECK(refused(gs_check(nullptr, nullptr, nullptr), "gemm is null"));
   CHECK_ERROR(from_c(static_cast<gs_args*>(nullptr)), Status::invalid_argument, "args is null");
   gs_args_init(nullptr, sizeof(gs_args));
+  auto* conv = reinterpret_cast<gs_conv*>(&counters);
+  CHECK(refused(gs_compile_conv(nullptr, nullptr, nullptr, &conv), "context is null"));
+  CHECK(conv == nullptr);
+  CHECK(refused(gs_conv_forward(nullptr, nullptr, nullptr), "conv is null"));
+  CHECK(refused(gs_conv_backward(nullptr, nullptr, nullptr), "conv is null"));
+  CHECK(gs_conv_workspace_bytes(nullptr) == 0);
+  gs_conv_destroy(nullptr);
   gs_gemm_destroy(nullptr);
   gs_context_destroy(nullptr);
   CHECK(gs_gemm_workspace_bytes(nullptr) == 0);
   CHECK(*gs_context_target(nullptr) == '\0');
+}
+
+TEST_CASE("Every field of a convolution's C structs arrives") {
+  gs_conv_problem c = initialised(gs_conv_problem_init);
+  CHECK_ERROR(from_c(&c), Status::invalid_argument, "dims is 0");
+  c.dims = 2;
+  ConvProblem p{
+      .size = {0, 0}, .kernel = {0, 0}, .stride = {0, 0}, .padding = {0, 0}, .dilation = {1, 1}};
+  const auto arrives = [&](auto& c_field, auto& field, auto value) {
+    c_field = field = value;
+    return from_c(&c) == p;
+  };
+  CHECK(from_c(&c) == p);
+  CHECK(arrives(c.batch.max, p.batch.max, 2));
+  CHECK(arrives(c.in_channels, p.in_channels, 3));
+  CHECK(arrives(c.out_channels, p.out_channels, 4));
+  CHECK(arrives(c.x_size[1], p.size[1], 5));
+  CHECK(arrives(c.stride[1], p.stride[1], 6));
+  p.stride[0] = 7;
+  CHECK(arrives(c.kernel[0], p.kernel[0], 7));
+  CHECK(arrives(c.padding[0], p.padding[0], 8));
+  CHECK(arrives(c.dilation[1], p.dilation[1], 9));
+  CHECK(arrives(c.groups, p.groups, 10));
+  CHECK(arrives(c.transposed, p.transposed, true));
+  CHECK(arrives(c.channels_last, p.channels_last, true));
+  CHECK(arrives(c.bias, p.bias, true));
+  CHECK(arrives(c.gradients, p.gradients, true));
+  c.type = GS_TYPE_TF32;
+  CHECK(from_c(&c).type == tf32);
+  c.kernel[2] = 2;
+  CHECK_ERROR(from_c(&c), Status::invalid_argument, "kernel[2] is 2, but dims is 2");
+
+  const gs_conv_args args = initialised(gs_conv_args_init);
+  gs_conv_gradient_args gradients = initialised(gs_conv_gradient_args_init);
+  CHECK((!from_c(&args).batch && !from_c(&gradients).batch && from_c(&gradients).dx == nullptr));
+  gradients.size = 0;
+  CHECK_ERROR(from_c(&gradients), Status::invalid_argument, "gs_conv_gradient_args_init");
 }
 
 TEST_CASE("Each thread has its own last error") {
