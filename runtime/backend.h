@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "core/call.h"
-#include "core/fail.h"
 #include "core/patches.h"
 #include "gemmsmith/context.h"
 
@@ -48,12 +47,9 @@ class Backend {
 
   /// `options` has no schedule and no `batch_invariant`. Its `static_weights` holds for the first
   /// pass alone.
-  virtual std::unique_ptr<PatchLauncher> compile_patches(const Patches&, const Options&) {
-    fail(Status::unsupported, "target {} has no convolutions.", target());
-  }
-  virtual void precompile_patches(const Patches&, const Options&) {
-    fail(Status::unsupported, "target {} has no convolutions.", target());
-  }
+  virtual std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
+                                                         const Options& options) = 0;
+  virtual void precompile_patches(const Patches& patches, const Options& options) = 0;
 };
 
 }  // namespace gemmsmith

@@ -51,6 +51,16 @@ DEVICE u32 pack<F16>(float low, float high) {
   return bits;
 }
 
+template <class T, class Result>
+DEVICE Pair<T> narrow(Result low, Result high) {
+  if constexpr (sizeof(T) == 2) {
+    const u32 bits = pack<T>(low, high);
+    return {{u16(bits)}, {u16(bits >> 16)}};
+  } else {
+    return {low, high};
+  }
+}
+
 DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
 DEVICE u32 to_bits(int x) { return x; }
 

@@ -40,6 +40,8 @@ struct Params {
   unsigned long long b_policy;
 
   int m, n, k, products;
+  /// Where a convolution's products take stretches of one K: its length.
+  int whole_k;
   /// Tiles are counted in clusters, and are visited in bands of `band` rows of tiles.
   int tiles, tiles_m, tiles_n;
   Divisor product_tiles, band_tiles, band, last_band, inner_batch;

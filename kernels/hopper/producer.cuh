@@ -3,7 +3,6 @@
 
 #include "hopper/block_scales.cuh"
 #include "hopper/device_map.cuh"
-#include "hopper/load_threads.cuh"
 #include "hopper/load_tma.cuh"
 
 namespace gemmsmith::hopper {

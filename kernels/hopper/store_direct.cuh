@@ -6,16 +6,6 @@
 
 namespace gemmsmith::hopper {
 
-template <class T, class Result>
-DEVICE Pair<T> narrow(Result low, Result high) {
-  if constexpr (sizeof(T) == 2) {
-    const u32 bits = pack<T>(low, high);
-    return {{u16(bits)}, {u16(bits >> 16)}};
-  } else {
-    return {low, high};
-  }
-}
-
 class Store {
  public:
   static DEVICE void prefetch_maps(const Params&) {}

@@ -1,13 +1,19 @@
 #include "cuda/hopper_backend.h"
 
+#include <algorithm>
+#include <iterator>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "compile/nvrtc.h"
 #include "core/fail.h"
 #include "cuda/hopper_launcher.h"
+#include "cuda/hopper_params.h"
+#include "cuda/patch_launcher.h"
 #include "emit/hopper/emit.h"
+#include "emit/hopper/patches.h"
 #include "plan/hopper/cost.h"
 
 namespace gemmsmith::cuda {
@@ -18,6 +24,19 @@ std::vector<Source> sources_of(const Problem& problem, const hopper::Plan& plan)
   sources.reserve(plan.kernels.size());
   for (const auto& spec : plan.kernels) sources.push_back(hopper::emit(problem, spec));
   return sources;
+}
+
+std::vector<Source> sources_of(const std::vector<hopper::PassPlan>& plans) {
+  std::vector<Source> sources;
+  for (const auto& plan : plans) std::ranges::move(hopper::emit(plan), std::back_inserter(sources));
+  return sources;
+}
+
+void check_options(const Options& options) {
+  if (options.max_threads != 0) {
+    fail(Status::unsupported, "max_threads is {}, but it limits only the cpu target. Use max_sms.",
+         options.max_threads);
+  }
 }
 
 class HopperBackend final : public Backend {
@@ -35,8 +54,9 @@ class HopperBackend final : public Backend {
 
   std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
     hopper::Plan plan = make_plan(problem, options);
-    if (!why_no_device_.empty()) fail(Status::unavailable, "{}", why_no_device_);
-    auto modules = load(plan, sources_of(problem, plan));
+    std::vector<LaunchConfig> shapes;
+    std::ranges::transform(plan.kernels, std::back_inserter(shapes), launch_shape);
+    auto modules = load(sources_of(problem, plan), shapes);
     return std::make_unique<HopperLauncher>(problem, options, std::move(plan), std::move(modules));
   }
 
@@ -57,19 +77,43 @@ class HopperBackend final : public Backend {
     return hopper::emit(problem, plan.kernels[plan.kernel_for(problem.m.max)]).text;
   }
 
+  std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
+                                                 const Options& options) override {
+    check_options(options);
+    const auto plans = hopper::plan_patches(patches, options, device_.sms);
+    std::vector<LaunchConfig> shapes;
+    for (const auto& plan : plans)
+      std::ranges::copy(launch_shapes(plan), std::back_inserter(shapes));
+    const auto modules = load(sources_of(plans), shapes);
+
+    std::vector<LoadedPass> passes;
+    auto next = modules.begin();
+    for (const auto& plan : plans) {
+      const auto end = next + std::ssize(launch_shapes(plan));
+      passes.push_back({plan, {std::exchange(next, end), end}});
+    }
+    const std::optional<Problem> dense = hopper::as_dense(patches);
+    return make_patch_launcher(patches, options, device_.sms, std::move(passes),
+                               dense ? compile(*dense, options) : nullptr);
+  }
+
+  void precompile_patches(const Patches& patches, const Options& options) override {
+    check_options(options);
+    builder_.build(sources_of(hopper::plan_patches(patches, options, device_.sms)),
+                   compile_with_nvrtc);
+    if (const auto dense = hopper::as_dense(patches)) precompile(*dense, options);
+  }
+
  private:
   [[nodiscard]] hopper::Plan make_plan(const Problem& problem, const Options& options) const {
-    if (options.max_threads != 0) {
-      fail(Status::unsupported,
-           "max_threads is {}, but it limits only the cpu target. Use max_sms.",
-           options.max_threads);
-    }
+    check_options(options);
     return hopper::make_plan(problem, options, device_.sms);
   }
 
   // Problems share each module that they have in common. Nothing compiles under the lock.
-  std::vector<std::shared_ptr<const Module>> load(const hopper::Plan& plan,
-                                                  const std::vector<Source>& sources) {
+  std::vector<std::shared_ptr<const Module>> load(const std::vector<Source>& sources,
+                                                  const std::vector<LaunchConfig>& shapes) {
+    if (!why_no_device_.empty()) fail(Status::unavailable, "{}", why_no_device_);
     std::vector<std::shared_ptr<const Module>> modules(sources.size());
     std::vector<std::size_t> missing;
     std::vector<Source> to_build;
@@ -87,8 +131,8 @@ class HopperBackend final : public Backend {
     lock.lock();
     for (std::size_t j = 0; j < missing.size(); ++j) {
       const std::size_t i = missing[j];
-      auto module = std::make_shared<const Module>(device_, sources[i].name, binaries[j],
-                                                   launch_shape(plan.kernels[i]));
+      auto module =
+          std::make_shared<const Module>(device_, sources[i].name, binaries[j], shapes[i]);
       modules[i] = modules_.try_emplace(sources[i].text, std::move(module)).first->second;
     }
     return modules;

@@ -1,13 +1,13 @@
 #include "cuda/hopper_launcher.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <utility>
 
 #include "core/fail.h"
 #include "core/math.h"
 #include "core/types.h"
+#include "cuda/hopper_params.h"
 #include "plan/hopper/grid.h"
 
 namespace gemmsmith::cuda {
@@ -22,13 +22,6 @@ static_assert(sizeof(Group) == sizeof(hopper::GroupRecord) &&
 
 /// The device writes a map only to an address that is a multiple of its size.
 constexpr std::size_t kMapBytes = sizeof(hopper::TensorMap);
-
-hopper::Divisor divisor(std::int64_t value) {
-  const auto d = static_cast<std::uint64_t>(value);
-  const auto shift = static_cast<unsigned>(std::bit_width(d - 1));
-  const std::uint64_t excess = (std::uint64_t{1} << shift) - d;
-  return {static_cast<int>(value), static_cast<unsigned>((excess << 32) / d + 1), shift};
-}
 
 hopper::Tensor tensor(const View& view) {
   const Strides& s = view.strides;
@@ -56,26 +49,7 @@ void set_operands(Params& params, const Problem& p, const Call& call) {
       workspace + -reinterpret_cast<std::uintptr_t>(workspace) % kMapBytes);
 }
 
-void set_input_maps(Params& params, hopper::TensorId id, const hopper::Side& side, const Stored& x,
-                    int rank) {
-  if (side.load != hopper::Load::host_map) return;
-  if (side.transposed) return encode(params.maps[id], x, rank, {64});
-  const auto rows = static_cast<int>(x.lines);
-  params.edge_rows[id] = rows % side.rows;
-  if (rows >= side.rows) encode(params.maps[id], x, rank, {side.rows});
-  if (rows % side.rows > 0) encode(params.edge_maps[id], x, rank, {rows % side.rows});
-}
-
 }  // namespace
-
-LaunchConfig launch_shape(const KernelSpec& spec) {
-  return {.grid = {static_cast<unsigned>(spec.cluster_blocks()), 1, 1},
-          .block = {static_cast<unsigned>(spec.threads), 1, 1},
-          .shared_bytes = static_cast<unsigned>(spec.shared_bytes),
-          .stream = nullptr,
-          .attributes = nullptr,
-          .attribute_count = 0};
-}
 
 HopperLauncher::HopperLauncher(const Problem& problem, const Options& options, hopper::Plan plan,
                                std::vector<std::shared_ptr<const Module>> modules)
@@ -97,18 +71,8 @@ std::int64_t HopperLauncher::most_clusters(int kernel) const {
 }
 
 void HopperLauncher::set_tiles(Params& params, const Call& call, const KernelSpec& spec) const {
-  const std::int64_t down = ceil_div(call.m, spec.span_m()),
-                     across = ceil_div(problem_.n, spec.span_n());
-  // Bands of even height, so that the last is no sliver.
-  const std::int64_t band = ceil_div(down, ceil_div(down, spec.band));
+  set_tile_order(params, spec, problem_.inner_batch);
   params.tiles = static_cast<int>(most_tiles(problem_, spec, call.m, call.batch));
-  params.tiles_m = static_cast<int>(down);
-  params.tiles_n = static_cast<int>(across);
-  params.product_tiles = divisor(down * across);
-  params.band_tiles = divisor(band * across);
-  params.band = divisor(band);
-  params.last_band = divisor((down - 1) % band + 1);
-  params.inner_batch = divisor(problem_.inner_batch);
 
   // Weights that are read once should not push anything out of L2.
   const std::int64_t rows =
@@ -159,16 +123,12 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   set_tiles(params, call, spec);
   set_maps(params, call, spec, a, b);
   params.early_steps = options_.static_weights && options_.dependent_launch ? spec.early_steps : 0;
-  // The next kernel would settle on the multiprocessors that max_sms is meant to leave free.
-  params.release_dependents = options_.dependent_launch && options_.max_sms == 0;
+  params.release_dependents = releases_dependents(options_);
 
-  static constexpr LaunchAttribute kDependent{kProgrammaticStreamSerialization, {1}};
   LaunchConfig config = launch_shape(spec);
   config.grid[0] *=
       static_cast<unsigned>(std::min<std::int64_t>(params.tiles, most_clusters(kernel)));
-  config.stream = stream;
-  config.attributes = &kDependent;
-  config.attribute_count = options_.dependent_launch ? 1 : 0;
+  set_stream(config, stream, options_);
   modules_[kernel]->launch(guard.context(), config, &params);
 }
 

@@ -35,7 +35,4 @@ class HopperLauncher final : public Launcher {
   std::size_t workspace_bytes_ = 0;
 };
 
-/// The block and shared memory of a kernel, with one cluster as its grid.
-LaunchConfig launch_shape(const hopper::KernelSpec& spec);
-
 }  // namespace gemmsmith::cuda

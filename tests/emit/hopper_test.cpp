@@ -3,8 +3,10 @@
 
 #include "compile/nvrtc.h"
 #include "compile/parallel.h"
+#include "core/conv_problem.h"
 #include "core/environment.h"
 #include "emit/hopper/emit.h"
+#include "emit/hopper/patches.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
 #include "plan/hopper/plan.h"
@@ -15,20 +17,23 @@ namespace gemmsmith::test {
 namespace {
 
 struct Sample {
-  Problem problem;
-  hopper::KernelSpec spec;
+  Sample(std::string label, Source source) : label(std::move(label)), source(std::move(source)) {}
+  Sample(const Problem& problem, const hopper::KernelSpec& spec)
+      : Sample(test::label(problem, spec), hopper::emit(problem, spec)) {}
+
+  std::string label;
+  Source source;
 };
 
 // A spill or a serialised multiply (C75xx) still compiles, and shows only in the log.
 void expect_clean_logs(const std::vector<Sample>& samples) {
   if (const Component nvrtc = nvrtc_component(); !nvrtc.found) skip(nvrtc.detail);
   std::vector<std::string> logs(samples.size());
-  run_in_parallel(samples.size(), [&](std::size_t i) {
-    logs[i] = compile_with_nvrtc(hopper::emit(samples[i].problem, samples[i].spec)).log;
-  });
+  run_in_parallel(samples.size(),
+                  [&](std::size_t i) { logs[i] = compile_with_nvrtc(samples[i].source).log; });
   for (std::size_t i = 0; i < samples.size(); ++i) {
     const auto says = [&](const char* part) { return logs[i].find(part) != std::string::npos; };
-    INFO(label(samples[i].problem, samples[i].spec) << "\n" << logs[i]);
+    INFO(samples[i].label << "\n" << logs[i]);
     CHECK(says(" 0 bytes stack frame, 0 bytes spill stores"));
     CHECK_FALSE(says("C75"));
     CHECK_FALSE(says("warning"));
@@ -49,8 +54,8 @@ TEST_CASE("A sample of all legal Hopper schedules compiles cleanly") {
     // Kernels that trade registers are few, but they are the ones with none to spare.
     const auto roomy = [](const hopper::KernelSpec& s) { return s.producer_registers == 0; };
     if (i % 2 == 0 && !std::ranges::all_of(specs, roomy)) std::erase_if(specs, roomy);
-    samples.push_back({problem, specs[source.below(specs.size())]});
-    if (i % 8 == 0) samples.push_back({problem, hopper::generic_kernel(problem)});
+    samples.emplace_back(problem, specs[source.below(specs.size())]);
+    if (i % 8 == 0) samples.emplace_back(problem, hopper::generic_kernel(problem));
   }
   expect_clean_logs(samples);
 }
@@ -68,7 +73,32 @@ TEST_CASE("The kernels that a server gets compile cleanly") {
   for (Problem& problem : problems) {
     problem = validate(problem);
     const auto plan = hopper::make_plan(problem, {.static_weights = true}, hopper::kDefaultSms);
-    for (const hopper::KernelSpec& spec : plan.kernels) samples.push_back({problem, spec});
+    for (const hopper::KernelSpec& spec : plan.kernels) samples.emplace_back(problem, spec);
+  }
+  expect_clean_logs(samples);
+}
+
+TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
+  ProblemSource source(seed());
+  std::vector<Sample> samples;
+  for (int i = 0; i < 12; ++i) {
+    ConvProblem p{.batch = up_to(8),
+                  .in_channels = source.any_of({3, 15, 48}),
+                  .out_channels = source.any_of({15, 48, 192, 1280}),
+                  .transposed = source.one_in(3),
+                  .channels_last = source.one_in(2),
+                  .type = source.any_of({bf16, f16, tf32, f32}),
+                  .bias = source.one_in(2),
+                  .gradients = true};
+    for (std::uint64_t axes = 1 + source.below(3); axes > 0; --axes) {
+      p.kernel.push_back(source.any_of({1, 2, 3, 4, 14}));
+      p.size.push_back(source.any_of({16, 28, 31}));
+    }
+    for (const auto& plan : hopper::plan_patches(normalise(p), {}, hopper::kDefaultSms)) {
+      for (Source& kernel : hopper::emit(plan)) {
+        samples.emplace_back(fmt::format("case {}: {}", i, kernel.name), std::move(kernel));
+      }
+    }
   }
   expect_clean_logs(samples);
 }

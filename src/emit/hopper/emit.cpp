@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "core/types.h"
@@ -17,10 +18,6 @@ constexpr std::array kValueNames{"a", "b", "c", "d", "scale_a", "scale_b", "bias
 constexpr std::array kExtentNames{"m", "n", "scalar", "matrix"};
 constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned", "aligned",
                                 "unaligned"};
-
-std::string_view device_type(Type type) {
-  return type == bf16 ? "Bf16" : type == f16 ? "F16" : type == int32 ? "int" : "float";
-}
 
 std::string side(std::string_view name, const Side& s) {
   return fmt::format(R"(struct {0} {{
@@ -107,7 +104,8 @@ std::string formula(const Problem& p, const KernelSpec& s) {
   }
   if (!common.empty()) value = times(value, common);
   if (p.beta != 0) value = fmt::format("__fmaf_rn(p.beta, c, {})", value);
-  if (p.bias) value = fmt::format("__fadd_rn({}, bias)", value);
+  if (std::ranges::count(s.inputs, kBias, &EpilogueInput::id) > 0)
+    value = fmt::format("__fadd_rn({}, bias)", value);
   return fmt::format("DEVICE {} formula(const Params& p, Sum sum{}) {{\n  return {};\n}}\n",
                      p.d == int32 ? "int" : "float", parameters, value);
 }
@@ -136,10 +134,21 @@ extern "C" __global__ void __launch_bounds__({}, {}){}
 
 }  // namespace
 
-Source emit(const Problem& problem, const KernelSpec& spec) {
+std::string_view device_type(Type type) {
+  return type == bf16 ? "Bf16" : type == f16 ? "F16" : type == int32 ? "int" : "float";
+}
+
+Source source_of(const std::string& entry, std::string text) {
+  // Warnings 39, 177, 179, 186 and 550 only say that a constant has made some code dead.
+  return {entry, std::move(text), "sm_90a", {"-std=c++20", "--diag-suppress=39,177,179,186,550"}};
+}
+
+Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views) {
+  const bool patches = !views.empty();
   const Tile& tile = spec.choice.tile;
-  const std::string entry = fmt::format("gemmsmith_{}_{}_{}x{}x{}", name(problem.form),
-                                        name(problem.a), tile.m, tile.n, tile.k);
+  const std::string entry =
+      fmt::format("gemmsmith_{}_{}_{}x{}x{}", patches ? "patches" : name(problem.form),
+                  name(problem.a), tile.m, tile.n, tile.k);
   SourceText text;
   text.append(fmt::format(
       "// {}\n// nvcc -std=c++20 -cubin -gencode=arch=compute_90a,code=sm_90a\n", entry));
@@ -151,15 +160,18 @@ Source emit(const Problem& problem, const KernelSpec& spec) {
   text.append(resource_constants(spec));
   if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
   text.append(formula(problem, spec));
+  text.append(views);
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(is_ragged(problem) ? "hopper/scheduler_ragged.cuh" : "hopper/scheduler_uniform.cuh");
+  text.include(patches ? "hopper/load_patches.cuh" : "hopper/load_threads.cuh");
   text.include(problem.a == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
   text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
-  text.include(spec.staging_buffers > 0 ? "hopper/store_staged.cuh" : "hopper/store_direct.cuh");
+  text.include(patches                    ? "hopper/store_patches.cuh"
+               : spec.staging_buffers > 0 ? "hopper/store_staged.cuh"
+                                          : "hopper/store_direct.cuh");
   text.include("hopper/gemm.cuh");
   text.append(entry_point(entry, spec));
-  // Warnings 39, 177, 179, 186 and 550 only say that a constant has made some code dead.
-  return {entry, text.take(), "sm_90a", {"-std=c++20", "--diag-suppress=39,177,179,186,550"}};
+  return source_of(entry, text.take());
 }
 
 }  // namespace gemmsmith::hopper

@@ -8,6 +8,13 @@ namespace gemmsmith::hopper {
 /// The kernel's CUDA source: its constants, its one matrix instruction, its epilogue and its entry
 /// point, around the hand-written parts that it needs. Sizes appear only if the spec fixes them,
 /// so that problems share kernels.
-Source emit(const Problem& problem, const KernelSpec& spec);
+/// With the text of its operands' `views`, it is a pass of a convolution.
+Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views = {});
+
+/// CUDA text, with the options that it is compiled with.
+Source source_of(const std::string& entry, std::string text);
+
+/// The name that device code has for a type of D.
+std::string_view device_type(Type type);
 
 }  // namespace gemmsmith::hopper

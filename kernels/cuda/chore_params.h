@@ -1,0 +1,17 @@
+// The argument of the small kernels around a convolution. The host fills it in.
+#pragma once
+
+namespace gemmsmith {
+
+constexpr int kChoreThreads = 256;
+
+struct ChoreParams {
+  const void* from;
+  void* to;
+  /// What a copy writes, or what a total adds up for each channel.
+  unsigned long long count;
+  int parts;
+  bool release_next;
+};
+
+}  // namespace gemmsmith
