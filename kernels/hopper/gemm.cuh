@@ -27,7 +27,7 @@ DEVICE void consume(const Params& p) {
     }
     Sums sums;
     Epilogue epilogue;
-    prefetch_address<kD>(p, work);
+    prefetch_destination(p, work);
     split.start_tile(self);
     epilogue.start_tile(p, work, self);
     main_loop(sums, self, ring, work.steps(), [&] { store.advance(p, self); });

@@ -120,13 +120,16 @@ DEVICE Matrix<T> locate(const Params& p, const Work& work) {
   }
 }
 
-/// Spares a later `locate` the wait for memory.
-template <TensorId kId>
-DEVICE void prefetch_address(const Params& p, const Work& work) {
+/// Spares the end of a tile the wait for the tables that say where it goes.
+DEVICE void prefetch_destination(const Params& p, const Work& work) {
+  const auto prefetch = [](const void* entry) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(entry));
+  };
   if constexpr (kForm == Form::pointers) {
-    const auto* table = static_cast<const void* const*>(p.tensors[kId].data);
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(table + work.product));
+    prefetch(static_cast<const void* const*>(p.tensors[kD].data) + work.product);
   }
+  if (kScatter && int(threadIdx.x) < work.rows<A>())
+    prefetch(p.scatter + work.origin[kA] + threadIdx.x);
 }
 
 /// The row of an operand that holds row `i` of the tile's A or B, or -1 if there is none.

@@ -92,7 +92,7 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
                   .gradients = true};
     for (std::uint64_t axes = 1 + source.below(3); axes > 0; --axes) {
       p.kernel.push_back(source.any_of({1, 2, 3, 4, 14}));
-      p.size.push_back(source.any_of({16, 28, 31}));
+      p.size.push_back(p.transposed ? source.any_of({4, 7}) : source.any_of({16, 28, 31}));
     }
     for (const auto& plan : hopper::plan_patches(normalise(p), {}, hopper::kDefaultSms)) {
       for (Source& kernel : hopper::emit(plan)) {
