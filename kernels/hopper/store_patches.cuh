@@ -20,28 +20,30 @@ class Store {
                         u32(work.origin[kA] + self.left(0, 1))};
     const u32 first = work.origin[kB] + lane() % 4 * kOwn;
 #pragma unroll
-    for (int i = 0; i < 2 * kQuads; i += kVector) {
-      const int across = i / kOwn * 4 * kOwn + i % kOwn;
-      const bool exists = first + across < work.end[kB];
-      const Offset column = offset_of<V::Columns, kTileAlignment<B>>(first, across);
-      float biases[kVector];
+    for (int i = 0; i < 2 * kQuads; i += kOwn) {
+      const auto exists = [&](int j) { return first + 4 * i + j < work.end[kB]; };
+      float biases[kOwn];
 #pragma unroll
-      for (int j = 0; j < kVector; ++j) biases[j] = exists ? bias(p, first, across + j) : 0;
+      for (int j = 0; j < kOwn; ++j) biases[j] = exists(j) ? bias(p, first, 4 * i + j) : 0;
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const auto value = [&](int j) {
-          const float sum = result({0, (i + j) / 2, half, (i + j) % 2});
+          const float sum = result({0, (i + j) / 2, half, j % 2});
           return kBiasBytes > 0 ? sum + biases[j] : sum;
         };
         u32 words[4] = {};
 #pragma unroll
-        for (int j = 0; j < kVector; j += kPerWord) {
+        for (int j = 0; j < kOwn; j += kPerWord) {
           if constexpr (sizeof(T) == 4) words[j] = to_bits(value(j));
-          if constexpr (sizeof(T) == 2)
-            words[j / 2] = pack<T>(value(j), value(kVector > 1 ? j + 1 : j));
+          if constexpr (sizeof(T) == 2) words[j / 2] = pack<T>(value(j), value(j + 1));
         }
-        store_if(exists && rows[half] < work.end[kA],
-                 element_at(data, column, {V::Rows::at(rows[half]), 0}), words);
+#pragma unroll
+        for (int j = 0; j < kOwn; j += kVector) {
+          const Offset column = offset_of<V::Columns, kTileAlignment<B>>(first, 4 * i + j);
+          store_if(exists(j) && rows[half] < work.end[kA],
+                   element_at(data, column, {V::Rows::at(rows[half]), 0}), words);
+          words[0] = kPerWord == 2 ? words[0] >> 16 : words[1];  // For a lone column's neighbour.
+        }
       }
     }
   }
