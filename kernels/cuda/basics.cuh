@@ -115,13 +115,6 @@ DEVICE void copy_async(int to, const void* from, bool exists) {
   }
 }
 
-/// Starts to fill a word of shared memory with `bytes` bytes, and then zeros.
-DEVICE void copy_part_async(int to, const void* from, int bytes) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(bytes)
-               : "memory");
-}
-
 /// The offset of a 16-byte unit among rows of 128 bytes, under the swizzle that spreads each
 /// column of units over all banks.
 DEVICE int swizzled(int row, int unit) { return row * 128 + (unit ^ row % 8) * 16; }

@@ -1,7 +1,7 @@
 // Block scales travel with the stages, in whatever layout the caller holds them.
 //
 // A slot has the scales of one chunk: one for each `kScaleSpan` rows of A, and then of B. Slots are
-// filled a run at a time, so that row-major scales are read in whole sectors. There is a run more of
+// filled a run at a time, so that row-major scales are read in runs too. There are two runs more of
 // them than the stages have chunks, so a slot can still be read just after its stage's release.
 #pragma once
 
@@ -9,20 +9,24 @@
 
 namespace gemmsmith::hopper {
 
+/// The steps by which a run is asked for before it is due, unless it is a tile's first.
+constexpr int kScaleLead = kBlockScaled && kChunks == 1 ? 2 : 0;
+
 template <class Side>
 DEVICE int scale_at(int slot, int entry) {
   return kScalesAt + (slot * kScaleSlotSize + Side::kFirstScale + entry) * 4;
 }
 
-/// Called by all producers at the start of a run. `chunks_left` counts to the end of the tile.
+/// Called by all producers, for the run that starts `lead` chunks after the ring's position, which
+/// is `first_chunk`. `chunks_left` counts from there to the end of the tile.
 template <class Side>
 DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int chunks_left,
-                        const Ring& ring) {
+                        int lead, const Ring& ring) {
   constexpr TensorId kId = Side::kId == kA ? kScaleA : kScaleB;
   constexpr int kEntries = Side::kRows / Side::kScaleSpan,
                 kPerPass = 32 * kProducerWarps / kScaleRun;
   const u32 thread = afresh(producer_thread());
-  const int ahead = thread % kScaleRun, chunk = first_chunk + ahead;
+  const int ahead = lead + thread % kScaleRun, chunk = first_chunk + ahead;
   if (ahead >= chunks_left) return;
   const auto scales = locate<kId, const float>(p, work);
   const float* column = scales.data + chunk * scales.column;

@@ -8,16 +8,7 @@ namespace gemmsmith::hopper {
 
 constexpr int kPerUnit = 16 / kElementBytes;
 
-/// Fills the 16 bytes at `to` with up to `count` neighbouring elements, and then zeros.
-DEVICE void copy_words(int to, const Element* from, int count) {
-  const int bytes = clamp(count, 0, kPerUnit) * kElementBytes;
-#pragma unroll
-  for (int at = 0; at < 16; at += 4) {
-    copy_part_async(to + at, from + at / kElementBytes, clamp(bytes - at, 0, 4));
-  }
-}
-
-/// The same for elements of any alignment that lie `step` apart.
+/// Fills the 16 bytes at `to` with up to `count` elements that lie `step` apart, and then zeros.
 DEVICE void copy_elements(int to, const Element* from, i64 step, int count) {
   if constexpr (kElementBytes == 4) {
 #pragma unroll
@@ -31,6 +22,14 @@ DEVICE void copy_elements(int to, const Element* from, i64 step, int count) {
     }
     *shared_at<uint4>(to) = {words[0], words[1], words[2], words[3]};
   }
+}
+
+/// The same for neighbouring elements that start on 4 bytes.
+DEVICE void copy_words(int to, const Element* from, int count) {
+  const int bytes = clamp(count, 0, kPerUnit) * kElementBytes;
+  if (bytes % 4 != 0) return copy_elements(to, from, 1, count);
+#pragma unroll
+  for (int at = 0; at < 16; at += 4) copy_async<4>(to + at, from + at / kElementBytes, at < bytes);
 }
 
 /// The producers cover a tile in passes of 16 lines, each thread taking one unit of 16 bytes.

@@ -7,8 +7,6 @@
 
 namespace gemmsmith::hopper {
 
-constexpr bool kTie = true;
-
 /// The block scales of one piece. Shared memory is slow to answer while the tensor cores read it,
 /// so all that the registers can hold are asked for early.
 class PieceScales {
@@ -27,10 +25,10 @@ class PieceScales {
     for (int i = 0; i < kEarlyScalePairs; ++i) early_[i] = right_pair(i);
   }
 
-  DEVICE float at(int quad, int half, int next, float zero) const {
+  DEVICE float at(int quad, int half, int next) const {
     const int entry = kByRow ? 2 * quad + next : quad * 8 / Right::kScaleSpan, i = entry / 2;
     const float2 pair = i < kEarlyScalePairs ? early_[i % kEarlyScalePairs] : right_pair(i);
-    return fmaf(left_[half], entry % 2 ? pair.y : pair.x, zero);
+    return __fmul_rn(left_[half], entry % 2 ? pair.y : pair.x);
   }
 
  private:
@@ -56,12 +54,9 @@ class Piece {
   /// Its multiply has ended.
   DEVICE void add_to(Sum (&sums)[4 * kQuads]) {
     pin(partial_);
-    // A zero that depends on the multiply. Without it, ptxas combines the scales between two of the
-    // multiply's instructions, and holds up the rest until shared memory has answered.
-    const float zero = kTie ? __uint_as_float(to_bits(partial_[0]) & (gridDim.y - 1)) : 0;
 #pragma unroll
     for (int i = 0; i < 4 * kQuads; ++i) {
-      const auto scale = [&] { return scales_.at(i / 4, i / 2 % 2, i % 2, zero); };
+      const auto scale = [&] { return scales_.at(i / 4, i / 2 % 2, i % 2); };
       sums[i] = kBlockScaled ? fmaf(partial_[i], scale(), sums[i]) : sums[i] + partial_[i];
     }
   }

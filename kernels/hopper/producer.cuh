@@ -113,14 +113,16 @@ DEVICE void produce(const Params& p) {
       if (i >= early_steps) b.load(p, work, step, ring, leads);
       a.load(p, work, step, ring, leads);
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
-      if (scales_due) {
-        load_scales<A>(p, work, step * kChunks, (steps - i) * kChunks, ring);
-        load_scales<B>(p, work, step * kChunks, (steps - i) * kChunks, ring);
-      }
+      const auto load_run = [&](int lead) {
+        load_scales<A>(p, work, step * kChunks, (steps - i) * kChunks, lead, ring);
+        load_scales<B>(p, work, step * kChunks, (steps - i) * kChunks, lead, ring);
+      };
+      if (scales_due && (kScaleLead == 0 || i == 0)) load_run(0);
       if (scales_due || kThreadsMayLoad<A> || kThreadsMayLoad<B>) ring.full().track_copies();
       __syncwarp();
       if (elect())
         ring.full().arrive_and_expect(leads ? a.announced_bytes() + b.announced_bytes() : 0);
+      if (kScaleLead > 0 && (i + kScaleLead) % kScaleRun == 0) load_run(kScaleLead);
     }
     early_steps = 0;
   }

@@ -11,7 +11,7 @@ namespace gemmsmith::hopper {
 enum TensorId { kA, kB, kC, kD, kScaleA, kScaleB, kBias };
 
 /// The chunks whose block scales are loaded together.
-constexpr int kScaleRun = 8;
+constexpr int kScaleRun = 4;
 
 enum class Load {
   host_map,

@@ -36,7 +36,8 @@ Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, s
 }
 
 void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
-  constexpr int kSwizzle128 = 3, kPromoteTo256 = 3;
+  constexpr int kSwizzle128 = 3, kPromoteTo128 = 2, kPromoteTo256 = 3;
+  const int promotion = straddles_lines(t.line_stride) ? kPromoteTo128 : kPromoteTo256;
   // The stride of a lone line is never used, but the driver wants one.
   const std::uint64_t spare = round_up(t.length * t.element_bytes, 16);
   const auto stride = [&](std::uint64_t bytes) { return bytes != 0 ? bytes : spare; };
@@ -49,7 +50,7 @@ void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
   // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
   check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
                                    strides.data(), sides.data(), kEveryElement.data(), 0,
-                                   kSwizzle128, kPromoteTo256, 0),
+                                   kSwizzle128, promotion, 0),
         "encode a tensor map");
 }
 

@@ -108,6 +108,13 @@ TEST_CASE("A few tokens keep most multiprocessors busy, however narrow the layer
   }
 }
 
+TEST_CASE("Blocks share the loading of rows that lie across cache lines") {
+  const KernelSpec spec = kernel_for({.m = 8192, .n = 2560, .k = 1176});
+  CHECK(spec.a.straddles);
+  CHECK(spec.choice.cluster == 2);
+  CHECK_FALSE(kernel_for({.m = 8192, .n = 2560, .k = 1152}).a.straddles);
+}
+
 TEST_CASE("An impossible Hopper schedule is refused with its reason") {
   const Problem problem{.m = 512, .n = 512, .k = 512};
   const auto with_schedule = [&](const Schedule& s) { plan_of(problem, {.schedule = s}); };

@@ -35,6 +35,13 @@ double row_time(const Problem& p, const Side& side) {
   return has_own_addresses(p) ? kByThreads : kByWords;
 }
 
+// Rows across two cache lines make TMA itself the limit. Blocks that share a tile share this work.
+double straddling_time(const KernelSpec& s, double a_rows) {
+  constexpr double kRow = 3;
+  return kRow * ((s.a.straddles ? a_rows / s.a.sharers : 0) +
+                 (s.b.straddles ? 1.0 * s.b.rows / s.b.sharers : 0));
+}
+
 bool scales_each_column(const Problem& p, const KernelSpec& s) {
   return is_block(p.scaling) && s.right().scale_span == 1;
 }
@@ -168,7 +175,8 @@ double CostModel::chain(const Grid& g) const {
   const double launch = kLaunch + kLaunchIfFull * g.busy * g.sharing / spec_.blocks_per_sm;
   const bool refills = steps_ * g.waves > spec_.choice.stages;
   const double waits = chunk_waits_ + (refills ? kRefill / chunks_ahead(spec_) : 0);
-  const double chunk = chunk_work_ + row_time(problem_, spec_.a) * g.tile_rows + waits / g.sharing;
+  const double work = chunk_work_ + row_time(problem_, spec_.a) * g.tile_rows;
+  const double chunk = std::max(work + waits / g.sharing, straddling_time(spec_, g.tile_rows));
   return launch + map_time(spec_) + g.waves * steps_ * spec_.chunks * chunk +
          (g.waves - 1) * gap_ / g.sharing + tail_;
 }
@@ -189,7 +197,8 @@ double CostModel::memory(const Grid& g) const {
   } else if (g.down > 1.01 * g.products) {
     bytes *= 1 + kKeptInL2;
   }
-  if (is_ragged(p)) bytes += kUnusedRow * line * (g.down * s.span_m() - g.rows) * g.across * s.a.sharers;
+  if (is_ragged(p))
+    bytes += kUnusedRow * line * (g.down * s.span_m() - g.rows) * g.across * s.a.sharers;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   const double stalls =
       (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;

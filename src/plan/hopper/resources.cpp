@@ -105,9 +105,9 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
   s.map_slots = builds_maps ? stages + 1 : 0;
   if (is_block(p.scaling)) {
     s.b.first_scale = s.a.rows;
-    s.scale_slots = stages * s.chunks + kScaleRun;
-    // An odd number of 4s puts the slots of a run in different banks.
-    s.scale_slot_size = round_up(s.a.rows + s.b.rows / s.b.scale_span, 4) | 4;
+    s.scale_slots = stages * s.chunks + 2 * kScaleRun;
+    // An odd number of 8s puts the slots of a run in different banks.
+    s.scale_slot_size = round_up(s.a.rows + s.b.rows / s.b.scale_span, 8) | 8;
     s.scales_at = take(s.scale_slots * s.scale_slot_size * 4);
     reach = std::max(reach, end + (slab_rows - s.left().rows) * 4);
   }

@@ -16,6 +16,10 @@ namespace {
 constexpr int kMaxTileSide = 256;
 constexpr int kMaxClusterBlocks = 8;
 
+std::int64_t leading_stride(const Operand& x, const Strides& strides) {
+  return x.layout->transposed ? strides.column : strides.row;
+}
+
 // Whether every row of an operand starts on 16 bytes if its first does. A stride that is M itself
 // gets the benefit of the doubt, since the launcher can fall back on the generic kernel.
 bool rows_are_aligned(const Problem& p, Role role) {
@@ -23,7 +27,7 @@ bool rows_are_aligned(const Problem& p, Role role) {
   if (p.m.min != p.m.max || p.gather) sizes.a_rows = round_up(sizes.a_rows, 16);
   const Operand x = operand(p, role, sizes);
   const Strides strides = x.strides(p.inner_batch);
-  const std::int64_t leading = x.layout->transposed ? strides.column : strides.row;
+  const std::int64_t leading = leading_stride(x, strides);
   const std::int64_t batch = p.batch.max > 1 ? strides.batch : 0;
   return !x.empty() && (leading | batch | strides.inner) * size_of(x.type) % 16 == 0;
 }
@@ -42,6 +46,9 @@ Side side_of(const Problem& p, const Choice& c, Role role) {
             .sharers = c.cluster_axis == (is_a ? Axis::n : Axis::m) ? c.cluster : 1,
             .transposed = (is_a ? p.a_layout : p.b_layout).transposed};
   side.load = load_of(p, c, role, side.transposed);
+  const Operand x = operand(p, role, largest_sizes(p));
+  side.straddles = side.load == Load::host_map &&
+                   straddles_lines(leading_stride(x, x.strides(p.inner_batch)) * size_of(p.a));
   if (is_block(p.scaling)) {
     side.scale_rows = !is_a && p.scaling == Scaling::block ? kScaleBlock : 1;
     side.scale_span = std::gcd(side.rows, side.scale_rows);

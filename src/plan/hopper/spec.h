@@ -39,6 +39,8 @@ struct Side {
   int sharers = 1;
   Load load = Load::host_map;
   bool transposed = false;
+  /// TMA makes two requests for each of its rows.
+  bool straddles = false;
   /// Block scales: the rows under one scale, and under one entry of a slot, and the first entry.
   int scale_rows = 1, scale_span = 1, first_scale = 0;
   bool scale_transposed = false;
