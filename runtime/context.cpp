@@ -11,7 +11,7 @@ namespace gemmsmith {
 
 struct Context::State {
   explicit State(const ContextOptions& options)
-      : builder(options), backend(make_backend(options.target, builder)) {}
+      : builder(options), backend(make_backend(options, builder)) {}
 
   /// Calls one of the back end's functions, which see only valid requests.
   template <class Function>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 #include <vector>
 
 #include "backend.h"
@@ -10,8 +9,8 @@
 
 namespace gemmsmith {
 
-/// An empty `target` means the current GPU, else the CPU. `builder` outlives the result.
-std::unique_ptr<Backend> make_backend(std::string_view target, Builder& builder);
+/// An empty target means the current GPU, else the CPU. `builder` outlives the result.
+std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& builder);
 
 /// The devices and compilers of all targets.
 std::vector<Component> target_components();
