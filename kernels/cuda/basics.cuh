@@ -1,6 +1,9 @@
 // Types and instructions that every NVIDIA kernel shares.
 #pragma once
 
+// These warnings only say that a constant has made some code dead.
+#pragma nv_diag_suppress 39, 177, 179, 186, 550
+
 #define DEVICE __device__ __forceinline__
 #define PTX(text) asm volatile(text ::: "memory")
 

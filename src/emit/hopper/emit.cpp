@@ -139,8 +139,7 @@ std::string_view device_type(Type type) {
 }
 
 Source source_of(const std::string& entry, std::string text) {
-  // Warnings 39, 177, 179, 186 and 550 only say that a constant has made some code dead.
-  return {entry, std::move(text), "sm_90a", {"-std=c++20", "--diag-suppress=39,177,179,186,550"}};
+  return {entry, std::move(text), "sm_90a", {"-std=c++20"}};
 }
 
 Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views) {
