@@ -1,7 +1,5 @@
 #include "compile/parallel.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -9,16 +7,9 @@
 #include <thread>
 #include <vector>
 
+#include "core/cores.h"
+
 namespace gemmsmith {
-namespace {
-
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) != 0) return std::thread::hardware_concurrency();
-  return CPU_COUNT(&cores);
-}
-
-}  // namespace
 
 void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& task) {
   std::atomic<std::size_t> next = 0;
@@ -34,7 +25,7 @@ void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& 
     }
   };
 
-  const std::size_t threads = std::min(count, usable_cores());
+  const std::size_t threads = std::min<std::size_t>(count, usable_cores());
   std::vector<std::jthread> workers;
   try {
     while (workers.size() + 1 < threads) workers.emplace_back(work);

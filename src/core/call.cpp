@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/math.h"
+#include "core/types.h"
 #include "core/validate.h"
 
 namespace gemmsmith {
@@ -93,7 +94,7 @@ Call resolve(const Problem& p, const Args& args) {
   if (call.empty) return call;
 
   validate_size("expected_m", args.expected_m);
-  const bool hinted = args.expected_m > 0 && (p.form == Form::masked || p.form == Form::groups);
+  const bool hinted = args.expected_m > 0 && takes_hint(p);
   call.expected_m = hinted ? std::min(args.expected_m, call.m) : call.m;
 
   call.sizes = {mapped_rows("gather", p.gather, args.gather, call.m),

@@ -102,7 +102,7 @@ void validate_layout_fields(const Problem& p, Role role, const Operand& x) {
     reject("{}_layout.stride is {}, but form groups takes strides from each Group. Leave it 0.",
            x.name, layout.stride);
   }
-  const bool addressed = p.form == Form::pointers || p.form == Form::groups;
+  const bool addressed = has_own_addresses(p);
   if ((layout.batch_stride || layout.inner_stride) && (addressed || !x.per_product)) {
     reject("{0}_layout has a batch stride, but in form {1}, {0} has none. Leave it unset.", x.name,
            name(p.form));

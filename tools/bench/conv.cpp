@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "core/cores.h"
 #include "harness/conv_check.h"
-#include "harness/parallel.h"
 
 namespace gemmsmith::bench {
 namespace {
@@ -88,7 +88,7 @@ class PassRotation final : public Sets {
   void reset() override { copies_->workload().memory(result_).poison(); }
 
   [[nodiscard]] harness::Report check() const override {
-    return harness::check(copies_->workload(), result_, kCheckPerCore * harness::usable_cores());
+    return harness::check(copies_->workload(), result_, kCheckPerCore * usable_cores());
   }
 
   // The bounds of long sums are too wide to catch much, so the overall error is limited too. Among

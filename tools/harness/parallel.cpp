@@ -1,7 +1,5 @@
 #include "harness/parallel.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -9,16 +7,10 @@
 #include <thread>
 #include <vector>
 
+#include "core/cores.h"
 #include "core/math.h"
 
 namespace gemmsmith::harness {
-
-// In a container, `hardware_concurrency` may count the whole machine.
-int usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::thread::hardware_concurrency());
-}
 
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& work,
                   std::int64_t grain) {

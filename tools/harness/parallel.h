@@ -5,9 +5,6 @@
 
 namespace gemmsmith::harness {
 
-/// Those that the process may run on.
-int usable_cores();
-
 /// Calls `work(i)` for each i below `count`, with a thread on each core that the process may use.
 /// A thread takes `grain` values at a time. Rethrows the first exception once all have stopped.
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& work,

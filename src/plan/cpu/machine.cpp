@@ -1,11 +1,10 @@
 #include "plan/cpu/machine.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <thread>
 
+#include "core/cores.h"
 #include "core/environment.h"
 #include "core/fail.h"
 
@@ -39,12 +38,6 @@ Isa chosen_isa() {
 bool is_narrower(const Isa& isa, const Isa& native) {
   if (isa.name == kGeneric.name) return native.name != kGeneric.name;
   return isa.triple == native.triple && isa.lanes < native.lanes;
-}
-
-int usable_cores() {
-  cpu_set_t set;
-  if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
 std::int64_t l2_bytes() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/types.h"
 #include "plan/cpu/spec.h"
 
 namespace gemmsmith::cpu {
@@ -31,7 +32,7 @@ PassPlan plan_map(const Patches& p, Pass pass, const Options& options) {
                 .k = refines ? p.coarse_channels : p.features(),
                 .a = p.type,
                 .b_layout = {.transposed = refines}};
-  if (p.bias && pass == p.passes.front()) block.bias = p.type == tf32 ? f32 : p.type;
+  if (p.bias && pass == p.passes.front()) block.bias = stored_type(p.type);
   // A small batch is cut into shorter blocks for more threads.
   Options invariant = one_thread(options);
   invariant.batch_invariant = true;

@@ -79,7 +79,7 @@ std::vector<Path> allowed_paths(const Options& options) {
 
 // The rows that one product can have.
 Range product_rows(const Problem& p) {
-  const bool ragged = p.form == Form::groups || p.form == Form::experts || p.form == Form::masked;
+  const bool ragged = is_ragged(p);
   return ragged ? up_to(p.m.max) : p.m;
 }
 

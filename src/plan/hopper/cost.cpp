@@ -1,6 +1,7 @@
 // Times are in nanoseconds. The coefficients are a least-squares fit to 10,000 timings on an H100
 // SXM, of many schedules on the layers of several models, weighted towards ranking the best first.
-// Those for exact FP32 and for unaligned operands are counted from their instructions instead.
+// A few were then adjusted to mend wrong choices. Those for exact FP32 and for unaligned operands
+// are counted from their instructions instead.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/math.h"
+#include "core/types.h"
 #include "core/validate.h"
 
 namespace gemmsmith::hopper {
@@ -149,8 +150,8 @@ class Planner {
                            tile_width(n, p_.type, std::max(4 * d.granule, 8)), Form::dense);
     main.problem.n = n;
     main.problem.k = k;
-    main.problem.d = stored_type();
-    if (p_.bias && pass == p_.passes.front()) main.problem.bias = stored_type();
+    main.problem.d = stored_type(p_.type);
+    if (p_.bias && pass == p_.passes.front()) main.problem.bias = stored_type(p_.type);
     main.spec.b.load = Load::host_map;
     main.d = d;
     main.bias = bias;
@@ -159,7 +160,7 @@ class Planner {
     const IndexMap order = weights.columns.then(interleaved(weights.rows, d.granule));
     const std::int64_t stride = packed_stride(p_.type, k);
     if (order.run() < n * k || stride != k || alignment_ < 16) {
-      plan.pack = Copy{stored_type(), stored_type(), order, {{k, 1}, {n, stride}}};
+      plan.pack = Copy{stored_type(p_.type), stored_type(p_.type), order, {{k, 1}, {n, stride}}};
       plan.workspace_bytes = n * stride * bytes_;
     }
     return plan;
@@ -191,8 +192,11 @@ class Planner {
       if (side.extent > 0) {
         const IndexMap place{box[2], box[1], box[0]};
         const IndexMap sample = p_.channels_last ? channel.then(place) : place.then(channel);
-        copies.push_back(
-            {f32, stored_type(), {}, sample.then({{0, fine.sample}}), covered * side.stride});
+        copies.push_back({f32,
+                          stored_type(p_.type),
+                          {},
+                          sample.then({{0, fine.sample}}),
+                          covered * side.stride});
       }
       side.extent = covered;
     }
@@ -216,7 +220,7 @@ class Planner {
     const bool fine = pass == Pass::total_fine;
     const std::int64_t channels = fine ? p_.fine_channels : p_.coarse_channels;
     const std::int64_t places = fine ? p_.size[0] * p_.size[1] * p_.size[2] : p_.patches();
-    const Total main{stored_type(),
+    const Total main{stored_type(p_.type),
                      {{places, p_.channels_last ? channels : 1}, {0, channels * places}},
                      {channels, p_.channels_last ? 1 : places},
                      p_.channels_last || places < 32 ? 32 : 1};
@@ -227,12 +231,10 @@ class Planner {
 
   [[nodiscard]] PassPlan in_parts(PassPlan plan, std::int64_t parts, const IndexMap& to) const {
     plan.parts = static_cast<int>(std::max<std::int64_t>(parts, 1));
-    plan.finish = {{f32, stored_type(), {{to.size(), 1}}, to}};
+    plan.finish = {{f32, stored_type(p_.type), {{to.size(), 1}}, to}};
     plan.workspace_bytes = plan.parts * to.size() * size_of(f32);
     return plan;
   }
-
-  [[nodiscard]] Type stored_type() const { return p_.type == tf32 ? f32 : p_.type; }
 
   const Patches& p_;
   Maps maps_;
@@ -268,7 +270,7 @@ std::optional<Problem> as_dense(const Patches& p) {
                   .n = p.coarse_channels,
                   .k = p.features(),
                   .a = p.type};
-  if (p.bias) problem.bias = p.type == tf32 ? f32 : p.type;
+  if (p.bias) problem.bias = stored_type(p.type);
   return validate(problem);
 }
 

@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "core/math.h"
+#include "core/types.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
 #include "plan/hopper/grid.h"
@@ -17,8 +18,8 @@ namespace {
 
 // The values of M that can pick a kernel. With a hint, that includes those below the range.
 Range picking_range(const Problem& p) {
-  const bool hinted = p.form == Form::masked || p.form == Form::groups;
-  return {hinted ? 1 : std::max<std::int64_t>(p.m.min, 1), std::max<std::int64_t>(p.m.max, 1)};
+  return {takes_hint(p) ? 1 : std::max<std::int64_t>(p.m.min, 1),
+          std::max<std::int64_t>(p.m.max, 1)};
 }
 
 // Multiples of 8, thinned out to `per_octave`, and the range's end.

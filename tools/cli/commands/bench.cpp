@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/report.h"
+#include "core/cores.h"
 #include "core/fail.h"
 #include "harness/gpu.h"
 #include "harness/parallel.h"
@@ -37,8 +38,7 @@ class Bench {
   Bench(const Flags& flags, Report& report)
       : flags_(flags), report_(report), job_(make_job(flags)), options_(flags.options) {
     if (!has_work(job_)) reject("a size is 0, so there is nothing to time. Give sizes from 1 up.");
-    if (!device_->is_gpu() && options_.max_threads == 0)
-      options_.max_threads = harness::usable_cores();
+    if (!device_->is_gpu() && options_.max_threads == 0) options_.max_threads = usable_cores();
     plan_ = context_.plan(job_.problem, options_);
     report.add_problem(context_, job_.problem);
     report.add_device(*device_, options_.max_threads);

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/conv_job.h"
 #include "cli/report.h"
+#include "core/cores.h"
 #include "core/fail.h"
 #include "harness/parallel.h"
 
@@ -110,7 +111,7 @@ void bench_conv_command(const Flags& flags, Report& report) {
   const Context context(flags.context);
   const auto device = harness::open_device(context.target());
   Options options = flags.options;
-  if (!device->is_gpu() && options.max_threads == 0) options.max_threads = harness::usable_cores();
+  if (!device->is_gpu() && options.max_threads == 0) options.max_threads = usable_cores();
   harness::parallel_for(std::ssize(forms), [&](std::int64_t i) {
     context.precompile_conv(forms[i].problem, options);
   });
