@@ -8,7 +8,9 @@
 
 #include "core/call.h"
 #include "core/patches.h"
+#include "core/quantizer.h"
 #include "gemmsmith/context.h"
+#include "gemmsmith/error.h"
 
 namespace gemmsmith {
 
@@ -33,6 +35,15 @@ class PatchLauncher {
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
 };
 
+/// The loaded kernels of one quantiser.
+class QuantizerLauncher {
+ public:
+  virtual ~QuantizerLauncher() = default;
+
+  virtual void launch(const QuantizerCall& call, Stream stream) const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
+};
+
 /// `Context`'s functions, for a problem and options that have been validated.
 class Backend {
  public:
@@ -50,6 +61,15 @@ class Backend {
   virtual std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
                                                          const Options& options) = 0;
   virtual void precompile_patches(const Patches& patches, const Options& options) = 0;
+
+  /// `options` has no schedule.
+  virtual std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem&,
+                                                               const Options&) {
+    throw Error(Status::unsupported, "This target has no quantisers yet.");
+  }
+  virtual void precompile_quantizer(const QuantizerProblem&, const Options&) {
+    throw Error(Status::unsupported, "This target has no quantisers yet.");
+  }
 };
 
 }  // namespace gemmsmith

@@ -5,6 +5,7 @@
 #include "core/conv_problem.h"
 #include "core/validate.h"
 #include "gemm_state.h"
+#include "quantizer_state.h"
 #include "targets.h"
 
 namespace gemmsmith {
@@ -46,6 +47,19 @@ Conv Context::compile_conv(const ConvProblem& problem, const Options& options) c
 void Context::precompile_conv(const ConvProblem& problem, const Options& options) const {
   validate_conv_options(options);
   state_->backend->precompile_patches(normalise(problem), options);
+}
+
+Quantizer Context::compile_quantizer(const QuantizerProblem& problem,
+                                     const Options& options) const {
+  validate(problem, options);
+  auto launcher = state_->backend->compile_quantizer(problem, options);
+  return Quantizer(
+      std::make_shared<Quantizer::State>(Quantizer::State{problem, std::move(launcher)}));
+}
+
+void Context::precompile_quantizer(const QuantizerProblem& problem, const Options& options) const {
+  validate(problem, options);
+  state_->backend->precompile_quantizer(problem, options);
 }
 
 std::vector<Kernel> Context::plan(const Problem& problem, const Options& options) const {

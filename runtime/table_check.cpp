@@ -41,15 +41,10 @@ class Checker {
   }
 
   void pointers() const {
-    for (const auto& [role, view] : {std::pair{Role::a, call_.a},
-                                     {Role::b, call_.b},
-                                     {Role::c, call_.c},
-                                     {Role::d, call_.d},
-                                     {Role::scale_a, call_.scale_a},
-                                     {Role::scale_b, call_.scale_b},
-                                     {Role::bias, call_.bias}}) {
+    for (const Role role : roles_of(problem_)) {
+      const View& view = call_.view(role);
       const Operand x = operand(problem_, role, call_.sizes);
-      if (!x.present || x.empty()) continue;
+      if (view.data == nullptr || x.empty()) continue;
       const auto* table = static_cast<const void* const*>(view.data);
       for (int i = 0; const void* address : read(table, call_.batch)) {
         if (address == nullptr || !is_aligned(address, size_of(x.type))) {
@@ -98,7 +93,7 @@ void check_tables(const Problem& problem, const Call& call, const Launcher& laun
   if (problem.form == Form::experts) checker.experts();
   if (problem.form == Form::masked) checker.masked();
   if (problem.form == Form::groups) checker.groups();
-  if (problem.form == Form::pointers) checker.pointers();
+  if (has_own_addresses(problem)) checker.pointers();
 }
 
 }  // namespace gemmsmith

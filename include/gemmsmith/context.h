@@ -13,13 +13,14 @@
 #include "gemmsmith/export.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/problem.h"
+#include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"
 
 namespace gemmsmith {
 
 struct ContextOptions {
   /// "sm_90a" or "cpu". If empty: the current GPU, else the CPU.
-  /// All but `Context::compile` and `compile_conv` works for a GPU that is not there.
+  /// All but the `compile` functions works for a GPU that is not there.
   std::string target{};
   /// If empty: $GEMMSMITH_CACHE_DIR, else gemmsmith in $XDG_CACHE_HOME or ~/.cache.
   std::filesystem::path cache_dir{};
@@ -70,6 +71,11 @@ class GEMMSMITH_EXPORT Context {
   /// `static_weights` is a promise about `Conv::forward` alone.
   [[nodiscard]] Conv compile_conv(const ConvProblem& problem, const Options& options = {}) const;
   void precompile_conv(const ConvProblem& problem, const Options& options = {}) const;
+
+  /// The same for a quantiser. It takes no `Schedule`.
+  [[nodiscard]] Quantizer compile_quantizer(const QuantizerProblem& problem,
+                                            const Options& options = {}) const;
+  void precompile_quantizer(const QuantizerProblem& problem, const Options& options = {}) const;
 
   /// The kernels that `compile` would build.
   [[nodiscard]] std::vector<Kernel> plan(const Problem& problem, const Options& options = {}) const;

@@ -1,12 +1,14 @@
 // A compiled problem, and what a launch of it takes.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 
 #include "gemmsmith/export.h"
+#include "gemmsmith/problem.h"
 
 namespace gemmsmith {
 
@@ -40,10 +42,14 @@ struct Args {
   void* d = nullptr;
   const void *scale_a = nullptr, *scale_b = nullptr;
   const void* bias = nullptr;
+  /// For `Form::groups`, as for `Form::pointers`, these are arrays with an address for each
+  /// product.
+  std::array<const void*, kMaxOperands> operands{};
+  void* scale_d = nullptr;
 
   /// May be left out where the problem gives an exact count.
   std::optional<std::int64_t> batch{};
-  /// `Form::groups`: one for each product, in place of m and the operands above.
+  /// `Form::groups`: one for each product, in place of m and of a to bias.
   const Group* groups = nullptr;
   /// `Form::experts`: the row after each expert's last. Each is clamped between the one before
   /// it and m. Rows past the last end are not written.
@@ -52,7 +58,7 @@ struct Args {
   const std::int32_t* counts = nullptr;
   /// `Form::masked` and `Form::groups`: the mean rows a product, if known. It only picks a kernel.
   std::int64_t expected_m = 0;
-  /// `gather` addresses A and scale_a, `scatter` addresses C and D.
+  /// `gather` addresses A and scale_a, `scatter` addresses D and all that shares its rows.
   RowMap gather{}, scatter{};
 
   /// `Gemm::workspace_bytes()` bytes, which no other launch in flight uses. Any content will do.

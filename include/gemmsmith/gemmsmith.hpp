@@ -6,4 +6,5 @@
 #include "gemmsmith/error.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/problem.h"
+#include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"

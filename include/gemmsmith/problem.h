@@ -1,9 +1,11 @@
-// What to compute:  D[m,n] = alpha * (A[m,k] * B[n,k]^T) + beta * C[m,n] + bias[n].
+// What to compute:  D[m,n] = epilogue(A[m,k] * B[n,k]^T).
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "gemmsmith/export.h"
 
@@ -24,6 +26,9 @@ enum class Scaling {
   tensor_row,   ///< scale_a [1],            scale_b [n]
   block_1x128,  ///< scale_a [m, blocks(k)], scale_b [n, blocks(k)]
 };
+
+/// The part of one matrix that a scale covers.
+enum class Granularity { none, tensor, row, block_1x128, block_128x128 };
 
 /// How many products one launch computes, and where their operands are.
 enum class Form {
@@ -59,6 +64,32 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+/// What an operand of an epilogue varies with: `x`, `x[m]`, `x[n]` or `x[m,n]`.
+enum class Extent { scalar, m, n, matrix };
+
+inline constexpr int kMaxOperands = 8;
+
+/// An array in the device's memory that an epilogue reads. Its m and n are D's row and column.
+/// Each product has its own, except that experts share one that varies with m, as they share D.
+struct NamedOperand {
+  std::string name{};
+  /// f32, bf16 or f16.
+  Type type = f32;
+  /// A vector's `stride` is from one element to the next.
+  Layout layout{};
+  /// As the epilogue writes it, if unset.
+  std::optional<Extent> extent{};
+
+  bool operator==(const NamedOperand&) const = default;
+};
+
+/// Which rows of B give `gate` and `up` for column j of D, which is then n / 2 wide.
+enum class Gating {
+  none,
+  halves,       ///< j and n / 2 + j
+  interleaved,  ///< 2j and 2j + 1
+};
+
 struct Problem {
   Range m{};
   std::int64_t n = 0, k = 0;
@@ -78,6 +109,17 @@ struct Problem {
   /// The type of the bias, if there is one: f32, bf16 or f16.
   std::optional<Type> bias{};
 
+  /// An element of D, such as "gelu(acc + bias[n]) + residual[m,n]", where `acc` is the product
+  /// with its scales applied. If empty: alpha * acc + beta * c[m,n] + bias[n].
+  std::string epilogue{};
+  /// The epilogue's other names, in the order of `Args::operands`.
+  std::vector<NamedOperand> operands{};
+  /// For an epilogue over `gate` and `up`, in place of `acc`. Left at none, it is `halves`.
+  Gating gating = Gating::none;
+  /// For an FP8 D, which saturates. With `tensor`, results are divided by scale_d [1].
+  /// With `block_1x128`, the launch also writes scale_d [m, blocks(D's width)].
+  Granularity d_scaling = Granularity::none;
+
   Form form = Form::dense;
   /// The number of products, groups or experts.
   Range batch = 1;
@@ -87,7 +129,7 @@ struct Problem {
   bool gather = false, scatter = false;
 
   Layout a_layout{}, b_layout{}, c_layout{}, d_layout{};
-  Layout scale_a_layout{}, scale_b_layout{}, bias_layout{};
+  Layout scale_a_layout{}, scale_b_layout{}, bias_layout{}, scale_d_layout{};
 
   bool operator==(const Problem&) const = default;
 };
@@ -96,11 +138,14 @@ struct Problem {
 GEMMSMITH_EXPORT std::string_view name(Type type);
 GEMMSMITH_EXPORT std::string_view name(Scaling scaling);
 GEMMSMITH_EXPORT std::string_view name(Form form);
+GEMMSMITH_EXPORT std::string_view name(Granularity granularity);
+GEMMSMITH_EXPORT std::string_view name(Extent extent);
+GEMMSMITH_EXPORT std::string_view name(Gating gating);
 
 /// Bytes in one element.
 GEMMSMITH_EXPORT int size_of(Type type);
 
-/// Returns `problem` with B's and D's types filled in. Throws `Error` if it is wrong.
+/// Returns `problem` with its types, extents and gating filled in. Throws `Error` if it is wrong.
 GEMMSMITH_EXPORT Problem validate(Problem problem);
 
 }  // namespace gemmsmith

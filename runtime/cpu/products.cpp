@@ -17,7 +17,7 @@ struct Slot {
   Matrix Product::*matrix;
 };
 
-constexpr std::array<Slot, kRoles.size()> kSlots{
+constexpr std::array<Slot, 7> kSlots{
     {{Role::a, &Call::a, &Product::a},
      {Role::b, &Call::b, &Product::b},
      {Role::c, &Call::c, &Product::c},

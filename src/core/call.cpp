@@ -10,9 +10,13 @@
 namespace gemmsmith {
 namespace {
 
+bool is_in_group(const Problem& p, Role role) {
+  return p.form == Form::groups && role <= Role::bias;
+}
+
 [[noreturn]] void reject_null(const Problem& p, Role role, const Sizes& sizes) {
   const Operand x = operand(p, role, sizes);
-  const bool indirect = p.form == Form::pointers;
+  const bool indirect = has_own_addresses(p);
   reject("{} is null. Pass {}{}{}.", x.name, indirect ? "an array of pointers to " : "", x.shape(),
          x.per_product && !indirect ? " for each product" : "");
 }
@@ -27,28 +31,45 @@ const T* table(std::string_view field, const T* pointer, bool needed, std::strin
   return pointer;
 }
 
-template <Role kRole>
-View view(const Problem& p, const Sizes& sizes, const void* data, std::string_view switch_on = {}) {
-  const Operand x = operand(p, kRole, sizes);
-  const bool grouped = p.form == Form::groups, indirect = p.form == Form::pointers;
+[[gnu::always_inline]] inline View view(const Problem& p, Role role, const Sizes& sizes,
+                                        const void* data, std::string_view switch_on = {}) {
+  const Operand x = operand(p, role, sizes);
+  const bool grouped = is_in_group(p, role), indirect = has_own_addresses(p);
   if (!x.present || grouped) {
     if (data != nullptr) reject_unused(x.name, grouped ? "another form than groups" : switch_on);
     return {};
   }
-  if (data == nullptr && (indirect || !x.empty())) reject_null(p, kRole, sizes);
+  if (data == nullptr && (indirect || !x.empty())) reject_null(p, role, sizes);
   const int alignment = indirect ? int{alignof(void*)} : size_of(x.type);
   if (!is_aligned(data, alignment)) reject_misaligned(x.name, data, alignment);
   return {data, x.strides(p.inner_batch)};
 }
 
 // Otherwise one thread would overwrite what another has yet to read.
-void check_in_place(const Problem& p, const Call& call) {
-  if (call.c.data == nullptr || call.c.data != call.d.data) return;
-  const Strides &c = call.c.strides, &d = call.d.strides;
+void check_in_place(const Problem& p, const Call& call, Role role) {
+  const Operand x = operand(p, role, call.sizes), d = operand(p, Role::d, call.sizes);
+  const Strides &from = call.view(role).strides, &to = call.d.strides;
   const bool strided = p.form != Form::pointers && call.batch > 1;
-  if ((call.sizes.d_rows > 1 && c.row != d.row) || (strided && c.batch != d.batch) ||
-      c.inner != d.inner) {
-    reject("c is d itself, but c_layout and d_layout differ. Give both the same strides.");
+  if (x.type != d.type || x.rows != d.rows || x.columns != d.columns ||
+      (d.rows > 1 && from.row != to.row) || (strided && from.batch != to.batch) ||
+      from.inner != to.inner) {
+    reject(
+        "{0} is d itself, but {0}_layout and d_layout, or their types or shapes, differ. Give "
+        "both the same strides, or give {0} its own memory.",
+        x.name);
+  }
+}
+
+void resolve_operands(const Problem& p, const Args& args, Call& call) {
+  for (std::size_t i = 0; i < kMaxOperands; ++i) {
+    if (i < p.operands.size()) {
+      call.operands[i] = view(p, named_role(i), call.sizes, args.operands[i]);
+      if (call.d.data != nullptr && args.operands[i] == call.d.data) {
+        check_in_place(p, call, named_role(i));
+      }
+    } else if (args.operands[i] != nullptr) {
+      reject_unused(fmt::format("operands[{}]", i), "it in the problem's operands");
+    }
   }
 }
 
@@ -62,6 +83,11 @@ std::int64_t mapped_rows(std::string_view field, bool mapped, const RowMap& map,
 }
 
 }  // namespace
+
+const View& Call::view(Role role) const {
+  if (role >= Role::named) return operands[named_index(role)];
+  return *std::array{&a, &b, &c, &d, &scale_a, &scale_b, &bias, &scale_d}[static_cast<int>(role)];
+}
 
 std::int64_t size_within(std::string_view field, Range range, std::optional<std::int64_t> given) {
   if (!given && range.min != range.max) {
@@ -100,17 +126,19 @@ Call resolve(const Problem& p, const Args& args) {
   call.sizes = {mapped_rows("gather", p.gather, args.gather, call.m),
                 mapped_rows("scatter", p.scatter, args.scatter, call.m), p.n, p.k};
   if (std::max(call.sizes.a_rows, call.sizes.d_rows) > p.m.max) {
-    for (const Role role : kRoles) validate_layout(p, role, call.sizes);
+    validate_layouts(p, call.sizes);
   }
-  call.a = view<Role::a>(p, call.sizes, args.a);
-  call.b = view<Role::b>(p, call.sizes, args.b);
+  call.a = view(p, Role::a, call.sizes, args.a);
+  call.b = view(p, Role::b, call.sizes, args.b);
   // As in BLAS, C is ignored when beta is 0.
-  call.c = view<Role::c>(p, call.sizes, p.beta != 0 ? args.c : nullptr);
-  call.d = view<Role::d>(p, call.sizes, args.d);
-  check_in_place(p, call);
-  call.scale_a = view<Role::scale_a>(p, call.sizes, args.scale_a, "scaling");
-  call.scale_b = view<Role::scale_b>(p, call.sizes, args.scale_b, "scaling");
-  call.bias = view<Role::bias>(p, call.sizes, args.bias, "the bias's type");
+  call.c = view(p, Role::c, call.sizes, p.beta != 0 ? args.c : nullptr);
+  call.d = view(p, Role::d, call.sizes, args.d);
+  if (call.c.data != nullptr && call.c.data == call.d.data) check_in_place(p, call, Role::c);
+  call.scale_a = view(p, Role::scale_a, call.sizes, args.scale_a, "scaling");
+  call.scale_b = view(p, Role::scale_b, call.sizes, args.scale_b, "scaling");
+  call.bias = view(p, Role::bias, call.sizes, args.bias, "the bias's type");
+  call.scale_d = view(p, Role::scale_d, call.sizes, args.scale_d, "d_scaling");
+  resolve_operands(p, args, call);
 
   call.groups = table("groups", args.groups, p.form == Form::groups, "form groups");
   const auto* ends = table("ends", args.ends, p.form == Form::experts, "form experts");

@@ -1,6 +1,7 @@
 // The arguments of one launch, checked and with every default resolved.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -17,12 +18,14 @@ struct View {
 };
 
 struct Call {
-  /// For `Form::groups`, m is the problem's bound and the views are empty.
+  /// For `Form::groups`, m is the problem's bound and a to bias are empty. The later views are
+  /// arrays of addresses, whose strides follow from the group's sizes.
   std::int64_t m = 0, batch = 0;
   /// The rows that pick the kernel: m, or the caller's hint.
   std::int64_t expected_m = 0;
   Sizes sizes{};
-  View a{}, b{}, c{}, d{}, scale_a{}, scale_b{}, bias{};
+  View a{}, b{}, c{}, d{}, scale_a{}, scale_b{}, bias{}, scale_d{};
+  std::array<View, kMaxOperands> operands{};
   const Group* groups = nullptr;
   /// The experts' ends, or the masked products' counts.
   const std::int32_t* rows = nullptr;
@@ -30,6 +33,8 @@ struct Call {
   void* workspace = nullptr;
   /// There is nothing to write, and only the sizes above are set.
   bool empty = false;
+
+  [[nodiscard]] const View& view(Role role) const;
 };
 
 /// `problem` has been validated. Throws `Error` if the arguments do not suit it.

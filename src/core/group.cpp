@@ -17,6 +17,7 @@ std::optional<std::string> find_fault(const Problem& p, const Group& g) {
         "m, n and k are {}, {} and {}. Keep them from 0 to the problem's {}, {} and {}.", g.m, g.n,
         g.k, p.m.max, p.n, p.k);
   }
+  if (is_gated(p) && g.n % 2 != 0) return fmt::format("n is {}. A gated B has pairs of rows.", g.n);
   if (g.m == 0 || g.n == 0) return std::nullopt;
 
   const auto operands =

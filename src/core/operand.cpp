@@ -4,6 +4,12 @@
 
 namespace gemmsmith {
 
+std::vector<Role> roles_of(const Problem& p) {
+  std::vector<Role> roles;
+  for (int i = 0; Role(i) != named_role(p.operands.size()); ++i) roles.push_back(Role(i));
+  return roles;
+}
+
 bool Operand::admits(std::int64_t stride) const {
   return stride == 0 || stride >= stored_length() || (stride > 0 && stored_rows() <= 1);
 }

@@ -1,11 +1,11 @@
-// The seven operands of a problem, each seen as a batch of matrices.
+// The operands of a problem, each seen as a batch of matrices.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/math.h"
 #include "core/types.h"
@@ -13,10 +13,16 @@
 
 namespace gemmsmith {
 
-enum class Role { a, b, c, d, scale_a, scale_b, bias };
+/// `named` is the first of `Problem::operands`, and the others follow it.
+enum class Role { a, b, c, d, scale_a, scale_b, bias, scale_d, named };
 
-inline constexpr std::array kRoles{Role::a,       Role::b,       Role::c,   Role::d,
-                                   Role::scale_a, Role::scale_b, Role::bias};
+constexpr Role named_role(std::size_t i) { return Role(static_cast<std::size_t>(Role::named) + i); }
+constexpr std::size_t named_index(Role role) {
+  return static_cast<std::size_t>(role) - static_cast<std::size_t>(Role::named);
+}
+
+/// The roles that every problem has a place for, and then its named operands.
+std::vector<Role> roles_of(const Problem& p);
 
 /// The sizes of one product. A gather or a scatter gives A or D a row count of its own.
 struct Sizes {
@@ -25,7 +31,7 @@ struct Sizes {
 
 /// Element (row, column) of product (i, j) lies `i * batch + j * inner + row * row + column *
 /// column` elements from the first. A is [m,k], B is [n,k], C and D are [m,n], the bias is [1,n],
-/// and a scale has one row for each run of rows that share it.
+/// a named vector is one column, and a scale has one row for each run of rows that share it.
 struct Strides {
   std::int64_t row = 0, column = 0, batch = 0, inner = 0;
 };
@@ -81,29 +87,46 @@ inline Operand scale_operand(std::string_view name, Granularity granularity, std
   }
 }
 
-/// `p` has its types filled in, and outlives the result.
+inline Operand named_operand(const NamedOperand& x, std::int64_t m, std::int64_t n, Form form) {
+  const bool by_rows = x.extent == Extent::m || x.extent == Extent::matrix;
+  return {.name = x.name,
+          .present = true,
+          .type = x.type,
+          .rows = by_rows                 ? m
+                  : x.extent == Extent::n ? n
+                                          : 1,
+          .columns = x.extent == Extent::matrix ? n : 1,
+          .layout = &x.layout,
+          .per_product = form != Form::dense && (form != Form::experts || !by_rows)};
+}
+
+/// `p` has its types and extents filled in, and outlives the result.
 [[gnu::always_inline]] inline Operand operand(const Problem& p, Role role, const Sizes& sizes) {
   const bool batched = p.form != Form::dense;
   const bool own_rows = batched && p.form != Form::experts;
   const Type d = p.d.value_or(p.a);
+  const std::int64_t width = d_columns(p, sizes.n);
   switch (role) {
     case Role::a:
       return {"a", true, p.a, sizes.a_rows, sizes.k, &p.a_layout, own_rows};
     case Role::b:
       return {"b", true, p.b.value_or(p.a), sizes.n, sizes.k, &p.b_layout, batched};
     case Role::c:
-      return {"c", p.beta != 0, d, sizes.d_rows, sizes.n, &p.c_layout, own_rows};
+      return {"c", p.beta != 0, d, sizes.d_rows, width, &p.c_layout, own_rows};
     case Role::d:
-      return {"d", true, d, sizes.d_rows, sizes.n, &p.d_layout, own_rows};
+      return {"d", true, d, sizes.d_rows, width, &p.d_layout, own_rows};
     case Role::scale_a:
       return scale_operand("scale_a", granularity_a(p.scaling), sizes.a_rows, sizes.k,
                            p.scale_a_layout, own_rows);
     case Role::scale_b:
       return scale_operand("scale_b", granularity_b(p.scaling), sizes.n, sizes.k, p.scale_b_layout,
                            batched);
+    case Role::bias:
+      return {"bias", p.bias.has_value(), p.bias.value_or(f32), 1, width, &p.bias_layout, batched};
+    case Role::scale_d:
+      return scale_operand("scale_d", p.d_scaling, sizes.d_rows, width, p.scale_d_layout, own_rows);
     default:
-      return {"bias", p.bias.has_value(), p.bias.value_or(f32), 1, sizes.n, &p.bias_layout,
-              batched};
+      return named_operand(p.operands[named_index(role)], sizes.d_rows, width, p.form);
   }
 }
 

@@ -41,6 +41,11 @@ constexpr auto kScalings = std::to_array<ScalingFacts>(
 constexpr auto kForms = std::to_array<std::string_view>(
     {"dense", "strided", "pointers", "groups", "experts", "masked"});
 
+constexpr auto kGranularities =
+    std::to_array<std::string_view>({"none", "tensor", "row", "block_1x128", "block_128x128"});
+constexpr auto kExtents = std::to_array<std::string_view>({"scalar", "m", "n", "matrix"});
+constexpr auto kGatings = std::to_array<std::string_view>({"none", "halves", "interleaved"});
+
 // Through the C ABI, any integer can arrive as an enumerator.
 template <class Table, class Enum>
 const auto& look_up(const Table& table, Enum value, std::string_view kind) {
@@ -56,6 +61,11 @@ const auto& look_up(const Table& table, Enum value, std::string_view kind) {
 std::string_view name(Type type) { return look_up(kTypes, type, "type").name; }
 std::string_view name(Scaling scaling) { return look_up(kScalings, scaling, "scaling").name; }
 std::string_view name(Form form) { return look_up(kForms, form, "form"); }
+std::string_view name(Granularity granularity) {
+  return look_up(kGranularities, granularity, "granularity");
+}
+std::string_view name(Extent extent) { return look_up(kExtents, extent, "extent"); }
+std::string_view name(Gating gating) { return look_up(kGatings, gating, "gating"); }
 
 int size_of(Type type) { return look_up(kTypes, type, "type").size; }
 

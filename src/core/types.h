@@ -13,8 +13,12 @@ constexpr bool is_fp8(Type type) { return type == e4m3 || type == e5m2 || type =
 /// The type whose bits an element has in memory.
 constexpr Type stored_type(Type type) { return type == tf32 ? f32 : type; }
 
-/// The part of one operand that a scale covers.
-enum class Granularity { none, tensor, row, block_1x128, block_128x128 };
+/// The largest finite value of an 8-bit type, onto which a computed scale maps the largest element.
+constexpr float largest_value(Type type) {
+  return type == e4m3 ? 448.F : type == e5m2 ? 57344.F : type == e4m3fnuz ? 240.F : 127.F;
+}
+
+constexpr bool is_wide_float(Type type) { return type == f32 || type == bf16 || type == f16; }
 
 Granularity granularity_a(Scaling scaling);
 Granularity granularity_b(Scaling scaling);
@@ -23,6 +27,13 @@ Granularity granularity_b(Scaling scaling);
 constexpr bool is_block(Scaling scaling) {
   return scaling == Scaling::block || scaling == Scaling::block_1x128;
 }
+
+constexpr bool is_gated(const Problem& p) { return p.gating != Gating::none; }
+/// The columns of D, where B has `n` rows.
+constexpr std::int64_t d_columns(const Problem& p, std::int64_t n) {
+  return is_gated(p) ? n / 2 : n;
+}
+constexpr bool writes_scales(const Problem& p) { return p.d_scaling == Granularity::block_1x128; }
 
 /// Only the device knows where each product's operands lie.
 constexpr bool has_own_addresses(const Problem& p) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/formula.h"
 #include "core/types.h"
 
 namespace gemmsmith {
@@ -14,10 +15,9 @@ namespace {
 // 128 * 128 * k must fit in an int32.
 constexpr std::int64_t kMaxInt8K = (std::int64_t{1} << 17) - 1;
 
-bool is_float_output(Type type) { return type == f32 || type == bf16 || type == f16; }
-
 Type default_output(const Problem& p) {
-  if (p.a == int8 && p.scaling == Scaling::none) return int32;
+  if (p.d_scaling != Granularity::none) return is_fp8(p.a) ? p.a : e4m3;
+  if (p.a == int8 && p.scaling == Scaling::none && p.epilogue.empty()) return int32;
   return size_of(p.a) == 1 ? bf16 : p.a;
 }
 
@@ -48,19 +48,33 @@ void validate_inputs(const Problem& p, Type b) {
   }
 }
 
-void validate_epilogue(const Problem& p, Type d) {
+void validate_output(const Problem& p, Type d) {
   if (!std::isfinite(p.alpha) || !std::isfinite(p.beta)) {
     reject("alpha is {} and beta is {}. Both must be finite.", p.alpha, p.beta);
   }
-  if (p.bias && !is_float_output(*p.bias)) {
+  if (p.bias && !is_wide_float(*p.bias)) {
     reject("bias is {}. Use f32, bf16 or f16.", name(*p.bias));
   }
-  if (d != int32) {
-    if (!is_float_output(d)) reject("d is {}. Use f32, bf16, f16 or int32.", name(d));
-  } else if (p.a != int8 || p.scaling != Scaling::none || p.alpha != 1 || p.beta != 0 || p.bias) {
+  if (d != int32 && !is_wide_float(d) && !is_fp8(d)) {
+    reject("d is {}. Use f32, bf16, f16, int32 or an FP8 type.", name(d));
+  }
+  const bool plain = p.alpha == 1 && p.beta == 0 && !p.bias && p.epilogue.empty();
+  if (d == int32 && (p.a != int8 || p.scaling != Scaling::none || !plain)) {
     reject(
         "d is int32, which holds only the exact product of int8 inputs, with no scales, alpha, "
-        "beta or bias. Set d to f32, bf16 or f16.");
+        "beta, bias or epilogue. Set d to f32, bf16 or f16.");
+  }
+  if (is_fp8(d) && p.beta != 0) {
+    reject("beta is {}, but C would have D's type, {}. Add a named operand in the epilogue.",
+           p.beta, name(d));
+  }
+  if (p.d_scaling == Granularity::none) return;
+  if (p.d_scaling != Granularity::tensor && !writes_scales(p)) {
+    reject("d_scaling is {}. Use tensor or block_1x128, or follow the product with a quantiser.",
+           name(p.d_scaling));
+  }
+  if (!is_fp8(d)) {
+    reject("d_scaling is {}, but d is {}. Set d to an FP8 type.", name(p.d_scaling), name(d));
   }
 }
 
@@ -92,9 +106,10 @@ void validate_layout_fields(const Problem& p, Role role, const Operand& x) {
   if (!x.present && layout != Layout{}) {
     reject("{0}_layout is set, but the problem has no {0}. Leave it unset.", x.name);
   }
-  if (layout.transposed && (role == Role::c || role == Role::d || role == Role::bias)) {
+  if (layout.transposed &&
+      (role == Role::c || role == Role::d || role == Role::bias || role >= Role::named)) {
     reject(
-        "{}_layout is transposed, which only inputs and scales can be. For a column-major "
+        "{}_layout is transposed, which only A, B and scales can be. For a column-major "
         "result, exchange A and B.",
         x.name);
   }
@@ -113,17 +128,50 @@ void validate_layout_fields(const Problem& p, Role role, const Operand& x) {
 void validate_disjoint(const Problem& p, const Operand& d) {
   const Strides strides = d.strides(p.inner_batch);
   std::array<std::pair<std::int64_t, std::int64_t>, 3> dimensions{
-      {{strides.row, d.rows}, {strides.inner, p.inner_batch}, {strides.batch, p.batch.max}}};
+      {{std::max(strides.row, strides.column), d.stored_rows()},
+       {strides.inner, p.inner_batch},
+       {strides.batch, p.batch.max}}};
   std::ranges::sort(dimensions);
-  std::int64_t span = d.columns;
+  std::int64_t span = d.stored_length();
   for (const auto& [stride, count] : dimensions) {
     if (count > 1 && stride < span) {
       reject(
-          "d_layout has a stride of {} over parts that span {} elements, so products would "
+          "{}_layout has a stride of {} over parts that span {} elements, so products would "
           "overwrite each other. Use at least {}.",
-          stride, span, span);
+          d.name, stride, span, span);
     }
     span += (count - 1) * stride;
+  }
+}
+
+void validate_layout(const Problem& p, Role role, const Sizes& sizes) {
+  const Operand x = operand(p, role, sizes);
+  const Layout& layout = *x.layout;
+  validate_layout_fields(p, role, x);
+  if (!x.present) return;
+  validate_stride(x);
+  for (const auto& stride : {layout.batch_stride, layout.inner_stride}) {
+    if (stride.value_or(0) < 0) {
+      reject("{}_layout has a batch stride of {}. It must be 0 or more.", x.name,
+             stride.value_or(0));
+    }
+  }
+
+  // In floating point, since this is the check that rules out overflow.
+  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+  const bool strided = x.per_product && p.form != Form::pointers && p.form != Form::groups;
+  const double matrix = real(x.stored_rows()) * real(std::max(layout.stride, x.stored_length()));
+  const double inner =
+      real(p.inner_batch) * (layout.inner_stride ? real(*layout.inner_stride) : matrix);
+  const double step = layout.batch_stride ? real(*layout.batch_stride) : std::max(inner, matrix);
+  const double span = std::max({matrix, inner, strided ? real(p.batch.max) * step : 0});
+  if (span > real(kMaxSpan)) {
+    reject("{} spans {:.3g} elements, past the limit of {}. Check its sizes and strides.", x.name,
+           span, kMaxSpan);
+  }
+  const bool written = role == Role::d || (role == Role::scale_d && writes_scales(p));
+  if (written && strided && !x.empty() && p.batch.max * p.inner_batch > 0) {
+    validate_disjoint(p, x);
   }
 }
 
@@ -144,37 +192,16 @@ void validate_range(std::string_view field, Range range) {
   }
 }
 
-void validate_layout(const Problem& p, Role role, const Sizes& sizes) {
-  const Operand x = operand(p, role, sizes);
-  const Layout& layout = *x.layout;
-  validate_layout_fields(p, role, x);
-  if (!x.present) return;
-  if (!x.admits(layout.stride)) {
+void validate_stride(const Operand& x) {
+  if (!x.admits(x.layout->stride)) {
     reject("{0}_layout.stride is {1}, but {0} is stored as {2}. Use at least {3}, or 0 for no gap.",
-           x.name, layout.stride, x.shape(), x.stored_length());
+           x.name, x.layout->stride, x.shape(), x.stored_length());
   }
-  for (const auto& stride : {layout.batch_stride, layout.inner_stride}) {
-    if (stride.value_or(0) < 0) {
-      reject("{}_layout has a batch stride of {}. It must be 0 or more.", x.name,
-             stride.value_or(0));
-    }
-  }
+}
 
-  // In floating point, since this is the check that rules out overflow.
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
-  const bool strided = x.per_product && p.form != Form::pointers && p.form != Form::groups;
-  const double matrix = real(x.stored_rows()) * real(std::max(layout.stride, x.stored_length()));
-  const double inner =
-      real(p.inner_batch) * (layout.inner_stride ? real(*layout.inner_stride) : matrix);
-  const double step = layout.batch_stride ? real(*layout.batch_stride) : std::max(inner, matrix);
-  const double span = std::max({matrix, inner, strided ? real(p.batch.max) * step : 0});
-  if (span > real(kMaxSpan)) {
-    reject("{} spans {:.3g} elements, past the limit of {}. Check its sizes and strides.", x.name,
-           span, kMaxSpan);
-  }
-  if (role == Role::d && strided && !x.empty() && p.batch.max * p.inner_batch > 0) {
-    validate_disjoint(p, x);
-  }
+void validate_layouts(const Problem& problem, const Sizes& sizes) {
+  for (int i = 0; Role(i) != named_role(problem.operands.size()); ++i)
+    validate_layout(problem, Role(i), sizes);
 }
 
 Problem validate(Problem problem) {
@@ -187,9 +214,10 @@ Problem validate(Problem problem) {
   problem.b = b;
   problem.d = d;
   validate_inputs(problem, b);
-  validate_epilogue(problem, d);
+  validate_output(problem, d);
+  validate_epilogue(problem);
   validate_form(problem);
-  for (const Role role : kRoles) validate_layout(problem, role, largest_sizes(problem));
+  validate_layouts(problem, largest_sizes(problem));
   return problem;
 }
 

@@ -21,7 +21,9 @@ void validate(const Options& options);
 void validate_size(std::string_view field, std::int64_t value);
 void validate_range(std::string_view field, Range range);
 
-/// Rejects a layout that does not suit the operand at `sizes`.
-void validate_layout(const Problem& problem, Role role, const Sizes& sizes);
+/// Rejects a layout that does not suit its operand at `sizes`.
+void validate_layouts(const Problem& problem, const Sizes& sizes);
+/// Rejects a stride that does not keep an operand's rows apart.
+void validate_stride(const Operand& x);
 
 }  // namespace gemmsmith

@@ -1,0 +1,61 @@
+// Turns a matrix into the 8-bit elements and FP32 scales that a product reads.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "gemmsmith/export.h"
+#include "gemmsmith/gemm.h"
+#include "gemmsmith/problem.h"
+
+namespace gemmsmith {
+
+/// q = x * (1 / scale), rounded to the nearest and saturated, where x and q are [m, k].
+///
+/// A scale is the largest magnitude under it over q's largest value, and at least 2^-126, so zeros
+/// stay zeros. An infinity counts as the largest finite f32. A NaN does not count, and stays NaN,
+/// or becomes 0 in int8.
+struct QuantizerProblem {
+  Range m{};
+  std::int64_t k = 0;
+  /// x is f32, bf16 or f16, and q is an FP8 type or int8.
+  Type x = bf16, q = e4m3;
+  /// The scales are [1], [m], [m, blocks(k)] or [blocks(m), blocks(k)].
+  Granularity granularity = Granularity::row;
+  /// For `Granularity::tensor`: the scale is read, and not computed.
+  bool given_scale = false;
+  /// Only the scales may be transposed. There is no batch.
+  Layout x_layout{}, q_layout{}, scale_layout{};
+
+  bool operator==(const QuantizerProblem&) const = default;
+};
+
+/// Every pointer is to the device's memory, and needs only its element's alignment.
+struct QuantizerArgs {
+  /// May be left out where the problem gives an exact size.
+  std::optional<std::int64_t> m{};
+  const void* x = nullptr;
+  void *q = nullptr, *scale = nullptr;
+  /// `Quantizer::workspace_bytes()` bytes at a multiple of 4, which no other launch in flight uses.
+  /// Any content will do.
+  void* workspace = nullptr;
+};
+
+/// It makes the promises that `Gemm` makes. With no elements, it writes nothing.
+class GEMMSMITH_EXPORT Quantizer {
+ public:
+  void launch(const QuantizerArgs& args, Stream stream = nullptr) const;
+
+  /// 0 unless it computes one scale for the whole tensor.
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
+ private:
+  friend class Context;
+  struct State;
+  explicit Quantizer(std::shared_ptr<const State> state);
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace gemmsmith
