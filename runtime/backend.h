@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compile/source.h"
 #include "core/call.h"
 #include "core/patches.h"
 #include "core/quantizer.h"
@@ -44,14 +45,26 @@ class QuantizerLauncher {
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
 };
 
-/// `Context`'s functions, for a problem and options that have been validated.
+/// What a back end plans for.
+struct Chip {
+  /// Such as "NVIDIA H100 PCIe". Empty for a GPU that is not there.
+  std::string model;
+  /// 0 for a CPU.
+  int sms = 0;
+};
+
+/// `Context`'s functions, for a problem and options that have been validated. Each `sources`
+/// function gives what its `compile` function would build, and needs no device.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual std::string target() const = 0;
+  [[nodiscard]] virtual Chip chip() const = 0;
+  [[nodiscard]] virtual Compiler compiler() const = 0;
+
   virtual std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) = 0;
-  virtual void precompile(const Problem& problem, const Options& options) = 0;
+  virtual std::vector<Source> sources(const Problem& problem, const Options& options) = 0;
   virtual std::vector<Kernel> plan(const Problem& problem, const Options& options) = 0;
   virtual std::vector<Kernel> candidates(const Problem& problem, const Options& options) = 0;
   virtual std::string emit(const Problem& problem, const Options& options) = 0;
@@ -60,14 +73,14 @@ class Backend {
   /// pass alone.
   virtual std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
                                                          const Options& options) = 0;
-  virtual void precompile_patches(const Patches& patches, const Options& options) = 0;
+  virtual std::vector<Source> patch_sources(const Patches& patches, const Options& options) = 0;
 
   /// `options` has no schedule.
   virtual std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem&,
                                                                const Options&) {
     throw Error(Status::unsupported, "This target has no quantisers yet.");
   }
-  virtual void precompile_quantizer(const QuantizerProblem&, const Options&) {
+  virtual std::vector<Source> quantizer_sources(const QuantizerProblem&, const Options&) {
     throw Error(Status::unsupported, "This target has no quantisers yet.");
   }
 };

@@ -21,6 +21,8 @@ struct Context::State {
     return (*backend.*function)(validate(problem), options);
   }
 
+  void build(const std::vector<Source>& sources) { builder.build(sources, backend->compiler()); }
+
   Builder builder;
   std::unique_ptr<Backend> backend;
 };
@@ -35,7 +37,7 @@ Gemm Context::compile(const Problem& problem, const Options& options) const {
 }
 
 void Context::precompile(const Problem& problem, const Options& options) const {
-  state_->ask(&Backend::precompile, problem, options);
+  state_->build(state_->ask(&Backend::sources, problem, options));
 }
 
 Conv Context::compile_conv(const ConvProblem& problem, const Options& options) const {
@@ -46,7 +48,7 @@ Conv Context::compile_conv(const ConvProblem& problem, const Options& options) c
 
 void Context::precompile_conv(const ConvProblem& problem, const Options& options) const {
   validate_conv_options(options);
-  state_->backend->precompile_patches(normalise(problem), options);
+  state_->build(state_->backend->patch_sources(normalise(problem), options));
 }
 
 Quantizer Context::compile_quantizer(const QuantizerProblem& problem,
@@ -59,7 +61,7 @@ Quantizer Context::compile_quantizer(const QuantizerProblem& problem,
 
 void Context::precompile_quantizer(const QuantizerProblem& problem, const Options& options) const {
   validate(problem, options);
-  state_->backend->precompile_quantizer(problem, options);
+  state_->build(state_->backend->quantizer_sources(problem, options));
 }
 
 std::vector<Kernel> Context::plan(const Problem& problem, const Options& options) const {

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "cpu/jit.h"
 #include "cpu/launcher.h"
 #include "cpu/patch_launcher.h"
@@ -26,14 +29,17 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(Builder& builder) : builder_(builder), machine_(host_machine()) {}
 
   [[nodiscard]] std::string target() const override { return "cpu"; }
+  [[nodiscard]] Chip chip() const override { return {architecture_for(machine_)}; }
+  [[nodiscard]] Compiler compiler() const override { return compile_with_llvm; }
 
   std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
     const auto kernels = cpu::plan(problem, options, machine_);
-    return make_launcher(kernels, build(kernels), thread_limit(options, machine_));
+    return make_launcher(kernels, builder_.build(sources_of(kernels), compile_with_llvm),
+                         thread_limit(options, machine_));
   }
 
-  void precompile(const Problem& problem, const Options& options) override {
-    build(cpu::plan(problem, options, machine_));
+  std::vector<Source> sources(const Problem& problem, const Options& options) override {
+    return sources_of(cpu::plan(problem, options, machine_));
   }
 
   std::vector<Kernel> plan(const Problem& problem, const Options& options) override {
@@ -57,21 +63,26 @@ class CpuBackend final : public Backend {
                                thread_limit(options, machine_));
   }
 
-  void precompile_patches(const Patches& patches, const Options& options) override {
+  std::vector<Source> patch_sources(const Patches& patches, const Options& options) override {
+    std::vector<Source> all;
+    const auto add = [&](const PlannedGemm& x) {
+      std::ranges::move(sources(x.problem, x.options), std::back_inserter(all));
+    };
     for (const PassPlan& pass : plan_passes(patches, options)) {
-      precompile(pass.block.problem, pass.block.options);
-      if (pass.merge) precompile(pass.merge->problem, pass.merge->options);
+      add(pass.block);
+      if (pass.merge) add(*pass.merge);
     }
+    return all;
   }
 
  private:
-  std::vector<Binary> build(const std::vector<PlannedKernel>& kernels) {
+  [[nodiscard]] std::vector<Source> sources_of(const std::vector<PlannedKernel>& kernels) const {
     std::vector<Source> sources;
     sources.reserve(kernels.size());
     for (const PlannedKernel& kernel : kernels) {
       sources.push_back(source_of(kernel.spec, machine_));
     }
-    return builder_.build(sources, compile_with_llvm);
+    return sources;
   }
 
   [[nodiscard]] std::vector<Kernel> describe_all(const std::vector<PlannedKernel>& kernels,

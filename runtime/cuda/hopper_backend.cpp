@@ -51,6 +51,8 @@ class HopperBackend final : public Backend {
   }
 
   [[nodiscard]] std::string target() const override { return "sm_90a"; }
+  [[nodiscard]] Chip chip() const override { return {device_.name, device_.sms}; }
+  [[nodiscard]] Compiler compiler() const override { return compile_with_nvrtc; }
 
   std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
     hopper::Plan plan = make_plan(problem, options);
@@ -60,8 +62,8 @@ class HopperBackend final : public Backend {
     return std::make_unique<HopperLauncher>(problem, options, std::move(plan), std::move(modules));
   }
 
-  void precompile(const Problem& problem, const Options& options) override {
-    builder_.build(sources_of(problem, make_plan(problem, options)), compile_with_nvrtc);
+  std::vector<Source> sources(const Problem& problem, const Options& options) override {
+    return sources_of(problem, make_plan(problem, options));
   }
 
   std::vector<Kernel> plan(const Problem& problem, const Options& options) override {
@@ -97,11 +99,13 @@ class HopperBackend final : public Backend {
                                dense ? compile(*dense, options) : nullptr);
   }
 
-  void precompile_patches(const Patches& patches, const Options& options) override {
+  std::vector<Source> patch_sources(const Patches& patches, const Options& options) override {
     check_options(options);
-    builder_.build(sources_of(hopper::plan_patches(patches, options, device_.sms)),
-                   compile_with_nvrtc);
-    if (const auto dense = hopper::as_dense(patches)) precompile(*dense, options);
+    std::vector<Source> all = sources_of(hopper::plan_patches(patches, options, device_.sms));
+    if (const auto dense = hopper::as_dense(patches)) {
+      std::ranges::move(sources(*dense, options), std::back_inserter(all));
+    }
+    return all;
   }
 
  private:
