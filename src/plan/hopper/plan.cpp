@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/math.h"
 #include "core/types.h"
+#include "core/validate.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
 #include "plan/hopper/grid.h"
@@ -22,12 +23,32 @@ Range picking_range(const Problem& p) {
           std::max<std::int64_t>(p.m.max, 1)};
 }
 
-// Multiples of 8, thinned out to `per_octave`, and the range's end.
+// A layer's kernels are chosen for the same M whatever its range, which only says which of them
+// it needs. So a cache that was filled for one range serves every range within it. The other forms
+// and a transposed A have M in their strides, which decide what is legal.
+bool shares_plan_across_ranges(const Problem& p) {
+  return p.m.min != p.m.max && !p.a_layout.transposed &&
+         (p.form == Form::dense || p.form == Form::experts);
+}
+
+// Past these rows, other kernels would gain little.
+Problem with_every_m(Problem p) {
+  constexpr std::int64_t kRows = 16384, kRowsOfAnExpert = 2048;
+  p.m = up_to(std::clamp(kRowsOfAnExpert * p.batch.max, kRows, kMaxSize));
+  return p;
+}
+
+// Multiples of 8, thinned out to `per_octave`.
+std::int64_t sample_from(std::int64_t m, std::int64_t per_octave) {
+  const auto octave = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)));
+  return round_up(m, std::max<std::int64_t>(octave / per_octave, 8));
+}
+
+// The last is the range's end.
 std::vector<std::int64_t> sample(Range range, std::int64_t per_octave) {
   std::vector<std::int64_t> ms;
   for (std::int64_t m = range.min; m <= range.max; ++m) {
-    const auto octave = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)));
-    m = std::min(round_up(m, std::max<std::int64_t>(octave / per_octave, 8)), range.max);
+    m = std::min(sample_from(m, per_octave), range.max);
     ms.push_back(m);
   }
   return ms;
@@ -50,9 +71,7 @@ struct Contender {
 std::vector<Contender> contenders(const Problem& p, const Options& options, int sms,
                                   const std::vector<KernelSpec>& candidates,
                                   const std::vector<std::int64_t>& ms) {
-  constexpr double kNearly = 1.04, kHopeless = 1.6;
-  // A kernel with no chance at one M has none at the next few either.
-  constexpr std::size_t kLeap = 6;
+  constexpr double kNearly = 1.04;
   std::vector<double> best(ms.size(), std::numeric_limits<double>::infinity());
   const auto has_a_chance = [&](const KernelSpec& spec) {
     const CostModel model(p, options, spec, sms);
@@ -61,10 +80,14 @@ std::vector<Contender> contenders(const Problem& p, const Options& options, int 
       const double time = model.at(ms[i]).microseconds;
       best[i] = std::min(best[i], time);
       near |= time <= kNearly * best[i];
-      i += time > kHopeless * best[i] && ms[i] > 256 ? kLeap : 1;
+      // More rows hardly ever take less time, so it has no chance until the best takes as long.
+      for (++i; i < ms.size() && kNearly * best[i] < time;) ++i;
     }
     return near;
   };
+  // A few from all over the list make a bar that lets the rest leap far.
+  constexpr std::size_t kStride = 31;
+  for (std::size_t i = 0; i < candidates.size(); i += kStride) has_a_chance(candidates[i]);
   // The first round sets the bar, which the second applies to all alike.
   std::vector<const KernelSpec*> hopefuls;
   for (const KernelSpec& spec : candidates) {
@@ -151,14 +174,19 @@ int Plan::kernel_for(std::int64_t m) const {
 }
 
 Plan make_plan(const Problem& problem, const Options& options, int sms) {
-  const std::vector<KernelSpec> chosen = choose(problem, options, sms);
+  const bool shared = shares_plan_across_ranges(problem);
+  const std::vector<KernelSpec> chosen =
+      choose(shared ? with_every_m(problem) : problem, options, sms);
   std::vector<CostModel> models;
   models.reserve(chosen.size());
   for (const KernelSpec& spec : chosen) models.emplace_back(problem, options, spec, sms);
   Plan plan;
   // Kernels are numbered as they first serve, which drops any that later picks have displaced.
   std::vector<int> numbers(chosen.size(), -1);
-  for (const std::int64_t m : sample(picking_range(problem), 256)) {
+  constexpr std::int64_t kPerOctave = 256;
+  Range range = picking_range(problem);
+  if (shared) range.max = sample_from(range.max, kPerOctave);
+  for (const std::int64_t m : sample(range, kPerOctave)) {
     std::vector<double> times;
     times.reserve(chosen.size());
     for (const CostModel& model : models) times.push_back(model.at(m).microseconds);
