@@ -23,7 +23,7 @@ struct gs_conv {
 
 namespace {
 
-static_assert(GS_RUNTIME_FAILED == int(gs::Status::runtime_failed));
+static_assert(GS_CACHE_MISS == int(gs::Status::cache_miss));
 
 thread_local std::string last_error;
 
@@ -105,7 +105,8 @@ gs_status gs_context_counters(const gs_context* context, gs_counters* counters, 
   return guarded([&] {
     const gs::Counters now = required("context", context).context.counters();
     copy_out(&required("counters", counters), size,
-             {now.compiled, now.cached, now.compile_seconds, now.load_seconds});
+             {now.compiled, now.cached, now.compile_seconds, now.load_seconds, now.from_layers,
+              now.missed, now.unusable, now.evicted, now.unstored});
   });
 }
 

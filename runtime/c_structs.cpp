@@ -14,6 +14,7 @@ static_assert(GS_TYPE_F32 - 1 == int(f32) && GS_TYPE_INT32 - 1 == int(int32));
 static_assert(GS_SCALING_BLOCK_1X128 == int(Scaling::block_1x128));
 static_assert(GS_FORM_MASKED == int(Form::masked));
 static_assert(GS_AXIS_N - 1 == int(Axis::n));
+static_assert(GS_ON_MISS_FAIL - 1 == int(OnMiss::fail));
 
 // A table of groups is passed on as it lies.
 #define SAME_PLACE(field) (offsetof(gs_group, field) == offsetof(Group, field))
@@ -26,7 +27,7 @@ static_assert(sizeof(gs_group) == sizeof(Group) && SAME_PLACE(m) && SAME_PLACE(n
 
 // These are the first release's sizes, so no program has shorter structs. Whoever adds a field
 // makes `checked` complete a shorter struct from `kDefault`.
-static_assert(sizeof(gs_context_options) == 40 && sizeof(gs_problem) == 336 &&
+static_assert(sizeof(gs_context_options) == 88 && sizeof(gs_problem) == 336 &&
               sizeof(gs_options) == 72 && sizeof(gs_args) == 152);
 static_assert(sizeof(gs_conv_problem) == 192 && sizeof(gs_conv_args) == 56 &&
               sizeof(gs_conv_gradient_args) == 72);
@@ -78,6 +79,16 @@ std::optional<Axis> axis(std::string_view field, gs_axis value) {
   return Axis{enumerator(field, value, GS_AXIS_M, GS_AXIS_N, "GS_AXIS") - GS_AXIS_M};
 }
 
+std::optional<OnMiss> on_miss(std::string_view field, gs_on_miss value) {
+  if (value == GS_ON_MISS_UNSET) return std::nullopt;
+  return OnMiss{enumerator(field, value, GS_ON_MISS_COMPILE, GS_ON_MISS_FAIL, "GS_ON_MISS") - 1};
+}
+
+std::function<void(std::string_view)> callback(void (*function)(const char*, void*), void* data) {
+  if (function == nullptr) return nullptr;
+  return [=](std::string_view message) { function(std::string(message).c_str(), data); };
+}
+
 std::optional<bool> choice(std::string_view field, gs_switch value) {
   if (value == GS_SWITCH_UNSET) return std::nullopt;
   return enumerator(field, value, GS_SWITCH_OFF, GS_SWITCH_ON, "GS_SWITCH") == GS_SWITCH_ON;
@@ -109,11 +120,18 @@ ContextOptions from_c(const gs_context_options* given) {
   const gs_context_options& x = checked("context_options", given);
   if (x.target != nullptr) options.target = x.target;
   if (x.cache_dir != nullptr) options.cache_dir = x.cache_dir;
-  if (x.warn != nullptr) {
-    options.warn = [warn = x.warn, data = x.warn_data](std::string_view message) {
-      warn(std::string(message).c_str(), data);
-    };
+  options.warn = callback(x.warn, x.warn_data);
+  options.log = callback(x.log, x.log_data);
+  for (std::size_t i = 0; i < x.cache_layer_count; ++i) {
+    if (x.cache_layers == nullptr || x.cache_layers[i] == nullptr) {
+      reject("cache_layers[{}] is null, but cache_layer_count is {}. Pass that many paths.", i,
+             x.cache_layer_count);
+    }
+    options.cache_layers.emplace_back(x.cache_layers[i]);
   }
+  options.on_miss = on_miss("on_miss", x.on_miss);
+  options.cache_max_bytes = unless(GS_UNSET, x.cache_max_bytes);
+  options.trust_cache = x.trust_cache != 0;
   return options;
 }
 

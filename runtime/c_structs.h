@@ -13,6 +13,13 @@ inline constexpr gs_layout kDefaultLayout{
     .stride = 0, .batch_stride = GS_UNSET, .inner_stride = GS_UNSET, .transposed = 0};
 
 template <>
+inline constexpr gs_context_options kDefault<gs_context_options> = [] {
+  gs_context_options options{};
+  options.cache_max_bytes = GS_UNSET;
+  return options;
+}();
+
+template <>
 inline constexpr gs_problem kDefault<gs_problem> = [] {
   gs_problem p{};
   p.a = GS_TYPE_BF16;

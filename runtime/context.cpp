@@ -3,6 +3,7 @@
 #include "compile/builder.h"
 #include "conv_state.h"
 #include "core/conv_problem.h"
+#include "core/describe.h"
 #include "core/validate.h"
 #include "gemm_state.h"
 #include "quantizer_state.h"
@@ -18,7 +19,9 @@ struct Context::State {
   template <class Function>
   auto ask(Function function, const Problem& problem, const Options& options) {
     validate(options);
-    return (*backend.*function)(validate(problem), options);
+    const Problem valid = validate(problem);
+    const Builder::Purpose purpose(describe(valid));
+    return (*backend.*function)(valid, options);
   }
 
   void build(const std::vector<Source>& sources) { builder.build(sources, backend->compiler()); }
@@ -42,18 +45,23 @@ void Context::precompile(const Problem& problem, const Options& options) const {
 
 Conv Context::compile_conv(const ConvProblem& problem, const Options& options) const {
   validate_conv_options(options);
-  auto launcher = state_->backend->compile_patches(normalise(problem), options);
+  const Patches patches = normalise(problem);
+  const Builder::Purpose purpose(describe(problem));
+  auto launcher = state_->backend->compile_patches(patches, options);
   return Conv(std::make_shared<Conv::State>(Conv::State{problem, std::move(launcher)}));
 }
 
 void Context::precompile_conv(const ConvProblem& problem, const Options& options) const {
   validate_conv_options(options);
+  const Patches patches = normalise(problem);
+  const Builder::Purpose purpose(describe(problem));
   state_->build(state_->backend->patch_sources(normalise(problem), options));
 }
 
 Quantizer Context::compile_quantizer(const QuantizerProblem& problem,
                                      const Options& options) const {
   validate(problem, options);
+  const Builder::Purpose purpose(describe(problem));
   auto launcher = state_->backend->compile_quantizer(problem, options);
   return Quantizer(
       std::make_shared<Quantizer::State>(Quantizer::State{problem, std::move(launcher)}));
@@ -61,6 +69,7 @@ Quantizer Context::compile_quantizer(const QuantizerProblem& problem,
 
 void Context::precompile_quantizer(const QuantizerProblem& problem, const Options& options) const {
   validate(problem, options);
+  const Builder::Purpose purpose(describe(problem));
   state_->build(state_->backend->quantizer_sources(problem, options));
 }
 
@@ -82,7 +91,8 @@ Counters Context::counters() const { return state_->builder.counters(); }
 
 std::vector<Component> Context::components() const {
   std::vector<Component> components = target_components();
-  components.push_back(state_->builder.cache_component());
+  for (Component& cache : state_->builder.cache_components())
+    components.push_back(std::move(cache));
   return components;
 }
 

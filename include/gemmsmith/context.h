@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,14 +19,39 @@
 
 namespace gemmsmith {
 
+/// What happens when a kernel is in no cache. It binds the `precompile` functions too, which with
+/// `fail` check that a cache is complete.
+enum class OnMiss {
+  compile,
+  warn,  ///< Warn, on standard error if there is no callback, and then compile.
+  fail,  ///< Throw `Status::cache_miss`.
+};
+
+GEMMSMITH_EXPORT std::string_view name(OnMiss policy);
+
+/// An environment variable applies only where its field is left unset.
 struct ContextOptions {
   /// "sm_90a" or "cpu". If empty: the current GPU, else the CPU.
   /// All but the `compile` functions works for a GPU that is not there.
   std::string target{};
   /// If empty: $GEMMSMITH_CACHE_DIR, else gemmsmith in $XDG_CACHE_HOME or ~/.cache.
   std::filesystem::path cache_dir{};
-  /// Receives warnings, from any thread but one at a time. gemmsmith itself never prints.
+  /// Receives warnings, from any thread but one at a time. gemmsmith never prints unasked.
   std::function<void(std::string_view)> warn{};
+  /// Likewise receives a line for each hit, miss, compilation and eviction. $GEMMSMITH_LOG=1 prints
+  /// on standard error what has no callback.
+  std::function<void(std::string_view)> log{};
+
+  /// Caches that are only read, in this order, after `cache_dir`. If empty:
+  /// $GEMMSMITH_CACHE_LAYERS, separated by colons.
+  std::vector<std::filesystem::path> cache_layers{};
+  /// If unset: $GEMMSMITH_ON_MISS, else `compile`.
+  std::optional<OnMiss> on_miss{};
+  /// Past this, `cache_dir` loses its least recently used entries. `INT64_MAX` is no cap.
+  /// If unset: $GEMMSMITH_CACHE_MAX_SIZE, such as "500M", else 4 GiB.
+  std::optional<std::int64_t> cache_max_bytes{};
+  /// Run code even from a cache that everyone can write to. So does $GEMMSMITH_TRUST_CACHE=1.
+  bool trust_cache = false;
 };
 
 /// One kernel of a plan.
@@ -45,6 +71,14 @@ struct Kernel {
 struct Counters {
   std::int64_t compiled = 0, cached = 0;
   double compile_seconds = 0, load_seconds = 0;
+  /// Those of `cached` that lay in a layer.
+  std::int64_t from_layers = 0;
+  /// Kernels that were in no cache when asked for, whether they were then compiled, waited for or
+  /// refused.
+  std::int64_t missed = 0;
+  /// Entries passed over as damaged or unsafe, entries evicted, and kernels that could not be
+  /// stored.
+  std::int64_t unusable = 0, evicted = 0, unstored = 0;
 };
 
 /// Something that gemmsmith looked for on this machine: a device, a compiler or the cache.

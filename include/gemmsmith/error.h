@@ -14,6 +14,7 @@ enum class Status {
   unavailable,       ///< A driver, device or compiler is missing.
   compile_failed,    ///< The message carries the compiler's log.
   runtime_failed,    ///< The driver or the operating system reported a failure.
+  cache_miss,        ///< A kernel is in no cache, and `OnMiss::fail` forbids compiling it.
 };
 
 /// Every failure that gemmsmith reports. The message names the field, its value and the remedy.

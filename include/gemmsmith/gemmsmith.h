@@ -31,7 +31,8 @@ enum {
   GS_UNSUPPORTED,
   GS_UNAVAILABLE,
   GS_COMPILE_FAILED,
-  GS_RUNTIME_FAILED
+  GS_RUNTIME_FAILED,
+  GS_CACHE_MISS
 };
 
 typedef int32_t gs_type;
@@ -72,6 +73,9 @@ enum {
 typedef int32_t gs_axis;
 enum { GS_AXIS_UNSET, GS_AXIS_M, GS_AXIS_N };
 
+typedef int32_t gs_on_miss;
+enum { GS_ON_MISS_UNSET, GS_ON_MISS_COMPILE, GS_ON_MISS_WARN, GS_ON_MISS_FAIL };
+
 /// A yes or no that may be left to the planner. False and true convert to off and on.
 typedef int32_t gs_switch;
 enum { GS_SWITCH_UNSET = -1, GS_SWITCH_OFF, GS_SWITCH_ON };
@@ -90,11 +94,22 @@ typedef struct gs_context_options {
   /// May be null. `warn_data` must stay valid for as long as the context.
   void (*warn)(const char* message, void* warn_data);
   void* warn_data;
+  /// Likewise.
+  void (*log)(const char* message, void* log_data);
+  void* log_data;
+  /// `cache_layer_count` paths, which are copied.
+  const char* const* cache_layers;
+  size_t cache_layer_count;
+  /// May stay `GS_UNSET`.
+  int64_t cache_max_bytes;
+  gs_on_miss on_miss;
+  gs_bool trust_cache;
 } gs_context_options;
 
 typedef struct gs_counters {
   int64_t compiled, cached;
   double compile_seconds, load_seconds;
+  int64_t from_layers, missed, unusable, evicted, unstored;
 } gs_counters;
 
 typedef struct gs_range {

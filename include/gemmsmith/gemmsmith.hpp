@@ -1,6 +1,7 @@
 // The whole C++ API. The C ABI is in gemmsmith.h.
 #pragma once
 
+#include "gemmsmith/cache.h"
 #include "gemmsmith/context.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/error.h"

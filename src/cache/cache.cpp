@@ -5,24 +5,16 @@
 #include <unistd.h>
 
 #include <cerrno>
-
-#include "core/environment.h"
+#include <filesystem>
+#include <utility>
 
 namespace gemmsmith {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kMaxEntryBytes = std::size_t{256} << 20;
 // Far longer than any compilation. An owner that takes longer has been stopped or cut off.
 constexpr std::chrono::seconds kLockPatience{60};
-
-fs::path default_directory() {
-  const fs::path cache_home = environment("XDG_CACHE_HOME");
-  if (cache_home.is_absolute()) return cache_home / "gemmsmith";
-  const fs::path home = environment("HOME");
-  return home.is_absolute() ? home / ".cache" / "gemmsmith" : fs::path();
-}
 
 std::error_code make_directories(const fs::path& path, mode_t mode) {
   std::error_code ignored;
@@ -38,81 +30,114 @@ std::error_code make_directories(const fs::path& path, mode_t mode) {
 /// Whether `path` can be written to, or else created.
 std::error_code check_writable(const fs::path& path) {
   if (eaccess(path.c_str(), W_OK | X_OK) == 0) return {};
-  const std::error_code error(errno, std::generic_category());
+  const std::error_code error = last_error();
   const bool absent = error == std::errc::no_such_file_or_directory;
   return absent && path.has_relative_path() ? check_writable(path.parent_path()) : error;
 }
 
-bool others_can_write(const fs::path& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return false;
-  return (status.st_mode & S_IWOTH) != 0 || (status.st_uid != geteuid() && status.st_uid != 0);
+bool is_anothers(const struct stat& status) {
+  return status.st_uid != 0 && status.st_uid != geteuid();
 }
+
+bool is_everyones(const struct stat& status) { return (status.st_mode & S_IWOTH) != 0; }
 
 }  // namespace
 
-Cache::Cache(const fs::path& directory)
-    : root_(directory.empty() ? fs::path(environment("GEMMSMITH_CACHE_DIR")) : directory),
-      named_(!root_.empty()) {
-  // The host program may change its working directory later.
-  std::error_code ignored;
-  root_ = named_ ? fs::absolute(root_, ignored) : default_directory();
-  entries_ = root_ / "v1";
+Cache::Cache(Location location) : location_(std::move(location)), folder_(location_.root / "v1") {}
+
+std::string Cache::entry_path(const Key& key) const {
+  return folder_ + '/' + key.hex() + ".kernel";
 }
 
-fs::path Cache::entry_path(const Key& key) const { return entries_ / (key.hex() + ".kernel"); }
-
-std::optional<Binary> Cache::load(const Key& key) const {
-  const auto entry = read_file(entry_path(key), kMaxEntryBytes);
-  // Trust is checked second, or the directory could appear between the check and the read.
-  if (!entry || check_trust()) return std::nullopt;
-  return decode_entry(key, *entry);
+Cache::Lookup Cache::load(const Key& key) const {
+  if (location_.root.empty()) return {};
+  const InputFile file(entry_path(key));
+  if (file.error() && file.error() != std::errc::permission_denied) return {};
+  // Trust is checked second, or the directory could appear between the check and the read. It may
+  // also be replaced later, but nobody else can make a file of ours.
+  if ((!vetted_ || is_anothers(file.status())) && check_trust()) return {};
+  if (std::string flaw = flaw_of(file); !flaw.empty()) return {.flaw = std::move(flaw)};
+  auto binary = decode_entry(key, file.read(kMaxEntryBytes).value_or(""));
+  if (!binary) return {.flaw = std::string(kDamaged)};
+  if (stamps_) file.touch();
+  return {.binary = std::move(binary)};
 }
 
-std::optional<std::string> Cache::store(const Key& key, const Source& source,
-                                        const Binary& binary) const {
-  if (auto fault = create()) return fault;
-  const auto error = write_file_atomically(entry_path(key), encode_entry(key, source, binary));
-  return error ? std::optional(unwritable(error)) : std::nullopt;
+Cache::Stored Cache::store(const Key& key, const Source& source, const Binary& binary) const {
+  if (auto fault = vetted_ ? Fault() : create()) return {.fault = std::move(fault)};
+  const std::string entry = encode_entry(key, source, binary);
+  std::error_code error = write_file_atomically(entry_path(key), entry);
+  // Deleting the directory is a way to empty it.
+  if (error == std::errc::no_such_file_or_directory && !create()) {
+    error = write_file_atomically(entry_path(key), entry);
+  }
+  return error ? Stored{.fault = unwritable(error)} : Stored{.bytes = std::ssize(entry)};
 }
 
 std::unique_ptr<FileLock> Cache::lock(const Key& key) const {
   if (create()) return nullptr;
-  return std::make_unique<FileLock>(entry_path(key).replace_extension("lock"), kLockPatience);
+  return std::make_unique<FileLock>(folder_ + '/' + key.hex() + ".lock", kLockPatience);
+}
+
+Fault Cache::check_trust() const {
+  if (location_.root.empty()) {
+    return "There is no home directory for the cache. Set GEMMSMITH_CACHE_DIR.";
+  }
+  struct stat status {};
+  for (const std::string& path : {location_.root.native(), folder_}) {
+    if (stat(path.c_str(), &status) != 0) {
+      vetted_ = false;
+      return std::nullopt;
+    }
+    const bool stolen = location_.kind == Location::home && is_anothers(status);
+    if (location_.trusted || !(stolen || is_everyones(status))) continue;
+    vetted_ = false;
+    return fmt::format(
+        "The cache {} is not trusted, because {}, and cached code gets executed. {}, or set "
+        "GEMMSMITH_TRUST_CACHE=1 if you trust all who can write to it.",
+        path, stolen ? "it belongs to another user" : "everyone can write to it",
+        stolen ? "Use one of your own" : "Run chmod -R o-w on it");
+  }
+  // Permissions do not bind root, which should still leave a write-protected directory as it is.
+  stamps_ = location_.kind != Location::layer && (status.st_mode & S_IWUSR) != 0;
+  vetted_ = true;
+  return std::nullopt;
+}
+
+std::string Cache::flaw_of(const InputFile& entry) const {
+  if (entry.error()) return "not readable: " + entry.error().message();
+  return !location_.trusted && is_everyones(entry.status()) ? "writable by everyone" : "";
 }
 
 Component Cache::component() const {
-  if (const auto fault = check_trust()) return {"cache", false, *fault};
-  if (const auto error = check_writable(entries_)) {
-    return {"cache", eaccess(entries_.c_str(), X_OK) == 0, unwritable(error)};
+  const bool is_layer = location_.kind == Location::layer;
+  const std::string name = is_layer ? "cache layer" : "cache";
+  if (const auto fault = check_trust()) return {name, false, *fault};
+  const std::error_code unreadable =
+      eaccess(folder_.c_str(), X_OK) == 0 ? std::error_code() : last_error();
+  if (is_layer && unreadable) {
+    return {name, false,
+            fmt::format("The cache layer {} cannot be read: {}. Name a directory that gemmsmith "
+                        "precompile has filled.",
+                        location_.root.native(), unreadable.message())};
   }
-  return {"cache", true, root_};
+  if (const auto error = is_layer ? std::error_code() : check_writable(folder_)) {
+    return {name, !unreadable, unwritable(error)};
+  }
+  return {name, true, location_.root};
 }
 
-std::optional<std::string> Cache::check_trust() const {
-  if (root_.empty()) return "There is no home directory for the cache. Set GEMMSMITH_CACHE_DIR.";
-  if (named_) return std::nullopt;
-  for (const fs::path& path : {root_, entries_}) {
-    if (others_can_write(path)) {
-      return fmt::format(
-          "The cache {} is not trusted, because other users can write to it. Make it yours alone "
-          "(chmod 700), or set GEMMSMITH_CACHE_DIR to it if you trust them.",
-          path.native());
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> Cache::create() const {
-  if (auto fault = check_trust()) return fault;
-  if (const auto error = make_directories(entries_, named_ ? 0775 : 0700)) return unwritable(error);
-  return std::nullopt;
+Fault Cache::create() const {
+  if (auto fault = check_trust(); fault || vetted_) return fault;
+  const mode_t mode = location_.kind == Location::home ? 0700 : 0775;
+  if (const auto error = make_directories(folder_, mode)) return unwritable(error);
+  return check_trust();
 }
 
 std::string Cache::unwritable(std::error_code error) const {
   return fmt::format(
       "The cache {} cannot be written: {}. Set GEMMSMITH_CACHE_DIR to a directory that can.",
-      root_.native(), error.message());
+      location_.root.native(), error.message());
 }
 
 }  // namespace gemmsmith

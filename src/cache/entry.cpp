@@ -1,12 +1,13 @@
 #include "cache/entry.h"
 
 #define XXH_INLINE_ALL
-#include <fmt/format.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace gemmsmith {
 namespace {
@@ -17,6 +18,8 @@ using Hash = std::array<char, 16>;
 
 constexpr std::string_view kMagicAndVersion("GEMMSMTH\1\0\0\0", 12);
 constexpr std::size_t kHeaderBytes = kMagicAndVersion.size() + sizeof(Hash);
+
+constexpr std::string_view kHexDigits = "0123456789abcdef";
 
 // A field is a tag of four letters, a 64-bit size, and that many bytes.
 constexpr std::size_t kTagBytes = 4;
@@ -36,6 +39,10 @@ std::optional<std::string_view> find_field(std::string_view fields, std::string_
     fields.remove_prefix(kFieldHeaderBytes + size);
   }
   return std::nullopt;
+}
+
+std::string text_of(std::string_view fields, std::string_view tag) {
+  return std::string(find_field(fields, tag).value_or(""));
 }
 
 Hash hash(std::string_view bytes) {
@@ -59,8 +66,27 @@ std::string key_fields(const Source& source) {
 
 Key::Key(const Source& source) : bytes(hash(key_fields(source))) {}
 
+std::optional<Key> Key::parse(std::string_view hex) {
+  Key key;
+  if (hex.size() != 2 * key.bytes.size() ||
+      hex.find_first_not_of(kHexDigits) != std::string_view::npos) {
+    return std::nullopt;
+  }
+  for (std::size_t i = 0; i < key.bytes.size(); ++i) {
+    key.bytes[i] =
+        static_cast<char>(kHexDigits.find(hex[2 * i]) * 16 + kHexDigits.find(hex[2 * i + 1]));
+  }
+  return key;
+}
+
 std::string Key::hex() const {
-  return fmt::format("{:02x}", fmt::join(std::bit_cast<std::array<std::uint8_t, 16>>(bytes), ""));
+  std::string text;
+  text.reserve(2 * bytes.size());
+  for (const unsigned char byte : bytes) {
+    text.push_back(kHexDigits[byte / 16]);
+    text.push_back(kHexDigits[byte % 16]);
+  }
+  return text;
 }
 
 std::string encode_entry(const Key& key, const Source& source, const Binary& binary) {
@@ -77,17 +103,28 @@ std::string encode_entry(const Key& key, const Source& source, const Binary& bin
   return entry;
 }
 
-std::optional<Binary> decode_entry(const Key& key, std::string_view entry) {
-  if (entry.size() < kHeaderBytes || !entry.starts_with(kMagicAndVersion)) return std::nullopt;
-  const std::string_view checksum = entry.substr(kMagicAndVersion.size(), sizeof(Hash));
-  const std::string_view fields = entry.substr(kHeaderBytes);
+std::optional<Binary> decode_entry(const Key& key, std::string entry) {
+  const std::string_view all = entry;
+  if (all.size() < kHeaderBytes || !all.starts_with(kMagicAndVersion)) return std::nullopt;
+  const std::string_view checksum = all.substr(kMagicAndVersion.size(), sizeof(Hash));
+  const std::string_view fields = all.substr(kHeaderBytes);
   const auto code = find_field(fields, "code");
   if (!code || checksum != view(hash(fields)) || find_field(fields, "hash") != view(key.bytes)) {
     return std::nullopt;
   }
-  return Binary{.bytes = std::string(*code),
-                .compiler = std::string(find_field(fields, "tool").value_or("")),
-                .log = std::string(find_field(fields, "logs").value_or(""))};
+  Binary binary{.bytes = {}, .compiler = text_of(fields, "tool"), .log = text_of(fields, "logs")};
+  // The code is most of the entry, and keeps its memory.
+  entry.erase(0, code->data() - all.data()).resize(code->size());
+  binary.bytes = std::move(entry);
+  return binary;
+}
+
+Source describe_entry(std::string_view entry) {
+  const std::string_view fields = entry.substr(std::min(kHeaderBytes, entry.size()));
+  return {.name = text_of(fields, "name"),
+          .text = {},
+          .architecture = text_of(fields, "arch"),
+          .options = {}};
 }
 
 }  // namespace gemmsmith

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "compile/source.h"
@@ -13,6 +14,20 @@ namespace gemmsmith {
 /// Safe to use from many threads at once.
 class Builder {
  public:
+  /// While it lives, what this thread builds is said to be for `problem`. The back ends between a
+  /// context and its builder divide a problem into others that the user would not recognise.
+  class Purpose {
+   public:
+    explicit Purpose(std::string problem);
+    Purpose(const Purpose&) = delete;
+    Purpose& operator=(const Purpose&) = delete;
+    ~Purpose();
+
+   private:
+    std::string problem_;
+    const std::string* outer_;
+  };
+
   explicit Builder(const ContextOptions& options);
   ~Builder();
 
@@ -20,8 +35,8 @@ class Builder {
   std::vector<Binary> build(std::span<const Source> sources, const Compiler& compiler);
 
   [[nodiscard]] Counters counters() const;
-  /// Where the cache is, and whether it can be written.
-  [[nodiscard]] Component cache_component() const;
+  /// Where the cache and each layer is, and whether it can be used.
+  [[nodiscard]] std::vector<Component> cache_components() const;
 
  private:
   struct State;

@@ -18,6 +18,12 @@ struct Source {
   std::vector<std::string> options;
 };
 
+/// The architecture without a CPU's features, which are its third word and fill a screen.
+inline std::string short_architecture(const Source& source) {
+  const std::string& all = source.architecture;
+  return all.substr(0, all.find(' ', all.find(' ') + 1));
+}
+
 struct Binary {
   /// A CUBIN or an object file.
   std::string bytes;

@@ -31,7 +31,7 @@ class Exports(unittest.TestCase):
         api = re.compile(
             r"gs_\w+|(typeinfo|typeinfo name|vtable) for gemmsmith::Error"
             r"|gemmsmith::(Context|Conv|Gemm|Error)::~?\w+[(\[].*"
-            r"|gemmsmith::(name|output_size|size_of|validate|version)[(\[].*"
+            r"|gemmsmith::(list_cache|name|output_size|prune_cache|size_of|validate|version)[(\[].*"
         )
         self.assertEqual([name for name in self.symbols if not api.fullmatch(name)], [])
 
@@ -65,6 +65,7 @@ class Layouts(unittest.TestCase):
         constants = {f"GS_{status.name}": status.value for status in gs.Status}
         for enum in (gs.Type, gs.Scaling, gs.Form, gs.Axis, gs.Switch):
             constants |= {f"GS_{enum.__name__.upper()}_{x.name}": x.value for x in enum}
+        constants |= {f"GS_ON_MISS_{x.name}": x.value for x in gs.OnMiss}
         self.assertEqual({*constants, "GS_UNSET"}, set(re.findall(r"\bGS_\w+", HEADER)))
         conditions = [f"{name} == {value}" for name, value in constants.items()]
         self.assert_in_c([*conditions, f"GS_UNSET + 1 == {gs.UNSET + 1}"])

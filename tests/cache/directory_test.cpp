@@ -23,15 +23,15 @@ bool warned_once(const CacheFixture& fixture, std::string_view part) {
 }
 
 TEST_CASE_METHOD(DefaultCacheFixture, "The cache is where the user says or else under home") {
-  CHECK(Cache({}).component().detail == root);
+  CHECK(cache_at({}).component().detail == root);
   const ScopedVariable relative("XDG_CACHE_HOME", "relative");
-  CHECK(Cache({}).component().detail == root);
+  CHECK(cache_at({}).component().detail == root);
   const ScopedVariable absolute("XDG_CACHE_HOME", scratch.path() / "xdg");
-  CHECK(Cache({}).component().detail == scratch.path() / "xdg/gemmsmith");
+  CHECK(cache_at({}).component().detail == scratch.path() / "xdg/gemmsmith");
   const ScopedVariable variable("GEMMSMITH_CACHE_DIR", scratch.path() / "variable");
-  CHECK(Cache({}).component().detail == scratch.path() / "variable");
-  CHECK(Cache(scratch.path() / "option").component().detail == scratch.path() / "option");
-  CHECK(Cache("relative").entry_path(Key(source())).is_absolute());
+  CHECK(cache_at({}).component().detail == scratch.path() / "variable");
+  CHECK(cache_at(scratch.path() / "option").component().detail == scratch.path() / "option");
+  CHECK(cache_at("relative").location().root.is_absolute());
   CHECK(fs::is_empty(scratch.path()));
 }
 
@@ -43,7 +43,8 @@ TEST_CASE_METHOD(DefaultCacheFixture, "The default cache is private whatever the
   CHECK((fs::status(entry()).permissions() & fs::perms::others_write) == fs::perms::none);
 }
 
-TEST_CASE_METHOD(DefaultCacheFixture, "A cache that others can write is trusted only if named") {
+TEST_CASE_METHOD(DefaultCacheFixture,
+                 "A default cache that others can write needs the user's trust") {
   REQUIRE(build());
   SECTION("the root") { fs::permissions(root, fs::perms::all); }
   SECTION("the entries") { fs::permissions(entry().parent_path(), fs::perms::all); }
@@ -53,9 +54,9 @@ TEST_CASE_METHOD(DefaultCacheFixture, "A cache that others can write is trusted 
   CHECK(build());
   CHECK(compilations == 2);
   CHECK(warned_once(*this, "not trusted"));
-  CHECK_FALSE(Cache({}).component().found);
+  CHECK_FALSE(cache_at({}).component().found);
 
-  options.cache_dir = root;
+  options.trust_cache = true;
   CHECK(build());
   CHECK(compilations == 2);
 }
@@ -69,7 +70,7 @@ TEST_CASE_METHOD(DefaultCacheFixture, "With no home misses compile in memory wit
   }
   CHECK(compilations == 2);
   CHECK(warned_once(*this, "GEMMSMITH_CACHE_DIR"));
-  CHECK_FALSE(builder.cache_component().found);
+  CHECK_FALSE(builder.cache_components().at(0).found);
 }
 
 TEST_CASE_METHOD(CacheFixture, "A read-only cache serves an arbitrary user") {
@@ -83,7 +84,7 @@ TEST_CASE_METHOD(CacheFixture, "A read-only cache serves an arbitrary user") {
     // Permissions do not bind root.
     if (geteuid() == 0 && setuid(54321) != 0) return false;
     const bool hit = build() && compilations == 1 && warnings.empty();
-    const Component cache = Cache(options.cache_dir).component();
+    const Component cache = cache_at(options.cache_dir).component();
     return hit && build(source("new")) && warned_once(*this, "Permission denied") && cache.found &&
            cache.detail.find("cannot be written") != std::string::npos;
   })));
@@ -104,7 +105,7 @@ TEST_CASE_METHOD(CacheFixture, "A file in the cache's place is left alone") {
   write_text(options.cache_dir, "precious");
   CHECK(build());
   CHECK(warned_once(*this, "Not a directory"));
-  CHECK_FALSE(Cache(options.cache_dir).component().found);
+  CHECK_FALSE(cache_at(options.cache_dir).component().found);
   CHECK(read_text(options.cache_dir) == "precious");
 }
 

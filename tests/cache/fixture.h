@@ -25,6 +25,11 @@ inline Binary translate(const Source& given) {
   return {.bytes = std::string("\0code of ", 9) + given.text, .compiler = "Test 1.0", .log = "log"};
 }
 
+/// The writable cache that `cache_dir` and the environment choose.
+inline Cache cache_at(const fs::path& cache_dir) {
+  return Cache(CacheSettings({.cache_dir = cache_dir}).locations.front());
+}
+
 inline std::ptrdiff_t count_files(const fs::path& directory) {
   return std::distance(fs::directory_iterator(directory), {});
 }
@@ -50,7 +55,7 @@ struct CacheFixture {
   }
 
   [[nodiscard]] fs::path entry() const {
-    return Cache(options.cache_dir).entry_path(Key(source()));
+    return cache_at(options.cache_dir).entry_path(Key(source()));
   }
 
   ScratchDirectory scratch;

@@ -126,15 +126,34 @@ TEST_CASE("Every field of gs_args arrives") {
 }
 
 TEST_CASE("Every field of gs_context_options arrives") {
-  std::string heard;
-  const gs_context_options c{
-      sizeof(c), "cpu", "/cache",
-      [](const char* message, void* data) { *static_cast<std::string*>(data) = message; }, &heard};
+  std::string heard, logged;
+  const auto keep = [](const char* message, void* data) {
+    *static_cast<std::string*>(data) = message;
+  };
+  std::array layers{"/a", "/b"};
+  gs_context_options c{};
+  gs_context_options_init(&c, sizeof(c));
+  CHECK((!from_c(&c).on_miss && !from_c(&c).cache_max_bytes && !from_c(&c).log));
+  c.target = "cpu";
+  c.cache_dir = "/cache";
+  c.warn = c.log = keep;
+  c.warn_data = &heard;
+  c.log_data = &logged;
+  c.cache_layers = layers.data();
+  c.cache_layer_count = layers.size();
+  c.cache_max_bytes = 0;
+  c.on_miss = GS_ON_MISS_WARN;
+  c.trust_cache = 2;
   const ContextOptions options = from_c(&c);
   options.warn(std::string_view("a warning, and more").substr(0, 9));
+  options.log("a hit");
   CHECK(options.target == "cpu");
   CHECK(options.cache_dir == "/cache");
-  CHECK(heard == "a warning");
+  CHECK((heard == "a warning" && logged == "a hit"));
+  CHECK(options.cache_layers == std::vector<std::filesystem::path>{"/a", "/b"});
+  CHECK((options.cache_max_bytes == 0 && options.on_miss == OnMiss::warn && options.trust_cache));
+  layers[1] = nullptr;
+  CHECK_ERROR(from_c(&c), Status::invalid_argument, "cache_layers[1] is null");
 }
 
 TEST_CASE("An integer that is no constant of the C ABI is refused") {

@@ -30,12 +30,15 @@ from typing import Any, ClassVar
 UNSET = -(2**63)
 
 Status = IntEnum(
-    "Status", "OK INVALID_ARGUMENT UNSUPPORTED UNAVAILABLE COMPILE_FAILED RUNTIME_FAILED", start=0
+    "Status",
+    "OK INVALID_ARGUMENT UNSUPPORTED UNAVAILABLE COMPILE_FAILED RUNTIME_FAILED CACHE_MISS",
+    start=0,
 )
 Type = IntEnum("Type", "UNSET F32 TF32 BF16 F16 E4M3 E5M2 E4M3FNUZ INT8 INT32", start=0)
 Scaling = IntEnum("Scaling", "NONE TENSOR ROW BLOCK ROW_TENSOR TENSOR_ROW BLOCK_1X128", start=0)
 Form = IntEnum("Form", "DENSE STRIDED POINTERS GROUPS EXPERTS MASKED", start=0)
 Axis = IntEnum("Axis", "UNSET M N", start=0)
+OnMiss = IntEnum("OnMiss", "UNSET COMPILE WARN FAIL", start=0)
 Switch = IntEnum("Switch", "UNSET OFF ON", start=-1)
 
 
@@ -70,12 +73,21 @@ class _SizedStruct(_Struct):
 class ContextOptions(_SizedStruct):
     _init = "gs_context_options_init"
     _fields_ = _fields(
-        (c_size_t, "size"), (c_char_p, "target cache_dir"), (c_void_p, "warn warn_data")
+        (c_size_t, "size"),
+        (c_char_p, "target cache_dir"),
+        (c_void_p, "warn warn_data log log_data cache_layers"),
+        (c_size_t, "cache_layer_count"),
+        (c_int64, "cache_max_bytes"),
+        (c_int32, "on_miss trust_cache"),
     )
 
 
 class Counters(_Struct):
-    _fields_ = _fields((c_int64, "compiled cached"), (c_double, "compile_seconds load_seconds"))
+    _fields_ = _fields(
+        (c_int64, "compiled cached"),
+        (c_double, "compile_seconds load_seconds"),
+        (c_int64, "from_layers missed unusable evicted unstored"),
+    )
 
 
 class Range(_Struct):

@@ -110,6 +110,10 @@ std::vector<Timing> launch_costs(const Gemm& gemm, const Inputs& inputs) {
 BuildCosts build_costs(ContextOptions where, const Problem& problem, Options options) {
   const TemporaryDirectory cache;
   where.cache_dir = cache.path();
+  // An empty path is no layer, but hides those of the environment, which may hold these kernels.
+  where.cache_layers = {""};
+  where.on_miss = OnMiss::compile;
+  where.cache_max_bytes = INT64_MAX;
   const Context cold(where), warm(where);
   std::vector<Kernel> kernels = cold.candidates(problem, options);
   kernels.resize(std::min(kernels.size(), kSchedules));

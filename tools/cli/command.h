@@ -9,9 +9,8 @@ namespace gemmsmith::cli {
 
 struct Report;
 
-/// The flags of a command, besides --target, --cache-dir and --json. All but the first take a
-/// problem.
-enum class Takes { nothing, problem, run_flags, bench_flags };
+/// The flags of a command, besides those that all share. All but the first two take a problem.
+enum class Takes { nothing, cache_action, problem, run_flags, bench_flags };
 
 struct Command {
   const char* name;
@@ -21,6 +20,7 @@ struct Command {
 };
 
 void info_command(const Flags& flags, Report& report);
+void cache_command(const Flags& flags, Report& report);
 void explain_command(const Flags& flags, Report& report);
 void emit_command(const Flags& flags, Report& report);
 void run_command(const Flags& flags, Report& report);
@@ -38,6 +38,7 @@ inline constexpr auto kCommands = std::to_array<Command>({
     {"run", "Compile and launch; with --check, compare with a reference", Takes::run_flags,
      run_command},
     {"bench", "Time it beside the vendor's library", Takes::bench_flags, bench_command},
+    {"cache", "List, verify or prune the cached kernels", Takes::cache_action, cache_command},
 });
 
 }  // namespace gemmsmith::cli

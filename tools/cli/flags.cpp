@@ -9,6 +9,7 @@
 
 #include "cli/command.h"
 #include "cli/values.h"
+#include "core/byte_size.h"
 #include "core/fail.h"
 
 namespace gemmsmith::cli {
@@ -82,6 +83,20 @@ void add_common(Section s, Flags& f) {
           "sm_90a or cpu. Default: the GPU present, else cpu");
   s.value("--cache-dir", "DIR", f.context.cache_dir,
           "Default: $GEMMSMITH_CACHE_DIR, else ~/.cache/gemmsmith");
+  s.custom("--cache-layer", "DIR[:DIR]", "A cache that is only read. May be repeated",
+           [&f](const std::string& text) {
+             for (const std::string_view layer : split(text, ':')) {
+               parse("--cache-layer", layer, f.context.cache_layers.emplace_back());
+             }
+           })
+      ->join(':');
+  s.custom("--cache-max-size", "SIZE", "Such as 500M, 4G (default) or unlimited",
+           [&f](const std::string& text) {
+             f.context.cache_max_bytes = parse_byte_size("--cache-max-size", text);
+           });
+  s.toggle("--trust-cache", f.context.trust_cache, "Use a cache that everyone can write to");
+  s.value("--on-miss", "POLICY", f.context.on_miss, "compile (default), warn or fail");
+  s.toggle("--verbose", f.verbose, "Tell of each hit, miss, compilation and eviction");
   s.toggle("--json", f.json, "Print one JSON object");
 }
 
@@ -211,6 +226,15 @@ void add_bench(Section s, Flags& f) {
       ->excludes(sweep);
 }
 
+void add_cache_action(CLI::App& app, Flags& f) {
+  app.add_option("action", f.cache_action,
+                 "ls: show each entry. verify: fail if one is unusable. prune: remove what is "
+                 "damaged, left over or past --cache-max-size")
+      ->type_name("")
+      ->check(CLI::IsMember({"ls", "verify", "prune"}))
+      ->required();
+}
+
 void add_command(CLI::App& program, const Command& command, Flags& f) {
   CLI::App& app = *program.add_subcommand(command.name, command.summary);
   app.callback([&f, &command, &app] {
@@ -218,7 +242,8 @@ void add_command(CLI::App& program, const Command& command, Flags& f) {
     f.conv.chosen = chooses_conv(app);
   });
   add_common({app, "Options"}, f);
-  if (command.takes == Takes::nothing) return;
+  if (command.takes == Takes::cache_action) add_cache_action(app, f);
+  if (command.takes == Takes::nothing || command.takes == Takes::cache_action) return;
   if (command.takes == Takes::run_flags) add_run({app, "Options"}, f);
   if (command.takes == Takes::bench_flags) add_bench({app, "Timing a GEMM"}, f);
   add_problem({app, "Problem: D[m,n] = alpha * A[m,k] * B[n,k]^T + beta * C + bias"}, f);

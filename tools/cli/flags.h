@@ -32,7 +32,7 @@ struct ConvFlags {
 
 struct Flags {
   const Command* command = nullptr;
-  bool json = false;
+  bool json = false, verbose = false;
   ContextOptions context{};
   Options options{};
 
@@ -57,6 +57,9 @@ struct Flags {
 
   std::optional<int> sweep{};
   bool host = false;
+
+  /// "ls", "verify" or "prune".
+  std::string cache_action{};
 };
 
 /// Throws `Error` for bad input. Returns nothing once it has answered --help or --version.

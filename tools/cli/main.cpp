@@ -24,6 +24,9 @@ void execute(int argc, const char* const* argv, Report& report) {
   flags->context.warn = [](std::string_view text) {
     fmt::print(stderr, "gemmsmith: warning: {}\n", text);
   };
+  if (flags->verbose) {
+    flags->context.log = [](std::string_view text) { fmt::print(stderr, "gemmsmith: {}\n", text); };
+  }
   report.json["command"] = flags->command->name;
   flags->command->run(*flags, report);
 }

@@ -29,35 +29,6 @@ std::string cluster_shape(int blocks, std::optional<Axis> axis) {
   return axis == Axis::m ? fmt::format("{}x1", blocks) : fmt::format("1x{}", blocks);
 }
 
-std::string describe(const Problem& p) {
-  std::string text = fmt::format("m {}, n {}, k {}: {} x {} -> {}", to_string(p.m), p.n, p.k,
-                                 name(p.a), name(p.b.value_or(p.a)), name(p.d.value_or(p.a)));
-  if (p.scaling != Scaling::none) text += fmt::format(", {} scaling", name(p.scaling));
-  if (p.fast_accum) text += ", fast_accum";
-  if (p.a_layout.transposed) text += ", A transposed";
-  if (p.b_layout.transposed) text += ", B transposed";
-  if (p.alpha != 1) text += fmt::format(", alpha {}", p.alpha);
-  if (p.beta != 0) text += fmt::format(", beta {}", p.beta);
-  if (p.bias) text += fmt::format(", {} bias", name(*p.bias));
-  if (p.form != Form::dense) text += fmt::format(", {} of {}", name(p.form), to_string(p.batch));
-  if (p.inner_batch != 1) text += fmt::format(" x {}", p.inner_batch);
-  if (p.gather) text += ", gather";
-  if (p.scatter) text += ", scatter";
-  return text;
-}
-
-std::string describe(const ConvProblem& p) {
-  std::string text =
-      fmt::format("batch {}, {} channels of {} -> {} of {}, kernel {}: {}", to_string(p.batch),
-                  p.in_channels, fmt::join(p.size, "x"), p.out_channels,
-                  fmt::join(output_size(p), "x"), fmt::join(p.kernel, "x"), name(p.type));
-  if (p.transposed) text += ", transposed";
-  if (p.channels_last) text += ", channels last";
-  if (p.bias) text += ", bias";
-  if (p.gradients) text += ", gradients";
-  return text;
-}
-
 }  // namespace
 
 void Report::line(std::string_view label, std::string_view value) {
@@ -105,6 +76,11 @@ void Report::add_counters(const Counters& counters) {
   json["cached"] = counters.cached;
   json["compile_seconds"] = counters.compile_seconds;
   json["load_seconds"] = counters.load_seconds;
+  json["from_layers"] = counters.from_layers;
+  json["missed"] = counters.missed;
+  json["unusable"] = counters.unusable;
+  json["evicted"] = counters.evicted;
+  json["unstored"] = counters.unstored;
 }
 
 std::string to_flags(const Schedule& s) {
@@ -167,11 +143,6 @@ Json to_json(const harness::Report& check) {
 std::string verdict(const harness::Report& check) {
   return fmt::format("{}: {} elements against FP64, relative error {:.2g}",
                      check.ok() ? "passed" : "FAILED", check.checked, check.relative_error);
-}
-
-std::string to_string(Range range) {
-  return range.min == range.max ? fmt::to_string(range.max)
-                                : fmt::format("{}..{}", range.min, range.max);
 }
 
 const Kernel* kernel_for(const std::vector<Kernel>& plan, const harness::Setup& setup) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/describe.h"
 #include "gemmsmith/context.h"
 #include "harness/device.h"
 #include "harness/report.h"
@@ -38,9 +39,6 @@ Json to_json(const Kernel& kernel);
 Json to_json(const harness::Report& check);
 /// Such as "passed: 64 elements against FP64, relative error 0.0017".
 std::string verdict(const harness::Report& check);
-
-/// Such as "16" or "1..8192".
-std::string to_string(Range range);
 
 /// The one of `plan` that the launch uses, or null if there is nothing to compute.
 const Kernel* kernel_for(const std::vector<Kernel>& plan, const harness::Setup& setup);

@@ -115,6 +115,10 @@ void parse(std::string_view flag, std::string_view text, Form& value) {
   value = parse_name(flag, text, Form::masked);
 }
 
+void parse(std::string_view flag, std::string_view text, OnMiss& value) {
+  value = parse_name(flag, text, OnMiss::fail);
+}
+
 void parse(std::string_view flag, std::string_view text, Tile& value) {
   if (std::ranges::count(text, 'x') != 2) {
     reject("{} is \"{}\". Give MxNxK, such as 128x256x64.", flag, text);

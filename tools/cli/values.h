@@ -19,6 +19,7 @@ void parse(std::string_view flag, std::string_view text, std::filesystem::path& 
 void parse(std::string_view flag, std::string_view text, Type& value);
 void parse(std::string_view flag, std::string_view text, Scaling& value);
 void parse(std::string_view flag, std::string_view text, Form& value);
+void parse(std::string_view flag, std::string_view text, OnMiss& value);
 void parse(std::string_view flag, std::string_view text, Tile& value);
 void parse(std::string_view flag, std::string_view text, GroupSize& value);
 

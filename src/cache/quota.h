@@ -1,0 +1,34 @@
+// Keeping a cache under its size cap.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "cache/inventory.h"
+
+namespace gemmsmith {
+
+/// An index would go wrong whenever directories are merged or a writer is killed, so the size is
+/// found by listing the cache: at the first store, and then only once the room seen is used up.
+class Quota {
+ public:
+  struct Outcome {
+    std::vector<Inventory::File> evicted{};
+    Fault fault{};
+  };
+
+  /// `cache` outlives this.
+  Quota(const Cache& cache, std::int64_t max_bytes) : cache_(cache), max_bytes_(max_bytes) {}
+
+  /// Accounts for `bytes` that were just stored. Safe to call from many threads at once.
+  Outcome charge(std::int64_t bytes);
+
+ private:
+  const Cache& cache_;
+  std::int64_t max_bytes_;
+  std::mutex mutex_;
+  std::int64_t room_ = 0;
+};
+
+}  // namespace gemmsmith

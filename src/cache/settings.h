@@ -1,0 +1,34 @@
+// What `ContextOptions` and the environment say about the cache, with the defaults filled in.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "gemmsmith/context.h"
+
+namespace gemmsmith {
+
+struct Location {
+  enum Kind { home, named, layer };
+
+  /// Absolute, or empty where there is no home directory.
+  std::filesystem::path root;
+  Kind kind = named;
+  /// The user vouches for whoever can write to it.
+  bool trusted = false;
+};
+
+struct CacheSettings {
+  /// Throws `Error` for a value that means nothing.
+  explicit CacheSettings(const ContextOptions& options);
+
+  /// In the order of lookup. The first is the writable directory, and the others are layers.
+  std::vector<Location> locations;
+  OnMiss on_miss;
+  std::int64_t max_bytes;
+  /// $GEMMSMITH_LOG asks for messages on standard error.
+  bool print_log;
+};
+
+}  // namespace gemmsmith
