@@ -1,18 +1,10 @@
 #include "core/quantizer.h"
 
-#include <array>
-
 #include "core/fail.h"
 #include "core/validate.h"
 
 namespace gemmsmith {
 namespace {
-
-std::array<Operand, 3> operands_of(const QuantizerProblem& p, std::int64_t m) {
-  return {Operand{"x", true, p.x, m, p.k, &p.x_layout, false},
-          Operand{"q", true, p.q, m, p.k, &p.q_layout, false},
-          scale_operand("scale", p.granularity, m, p.k, p.scale_layout, false)};
-}
 
 View view(const Operand& x, const void* data) {
   if (data == nullptr) reject("{} is null. Pass {}.", x.name, x.shape());
@@ -38,6 +30,12 @@ void validate_layout(const Operand& x) {
 }
 
 }  // namespace
+
+std::array<Operand, 3> operands_of(const QuantizerProblem& p, std::int64_t m) {
+  return {Operand{"x", true, p.x, m, p.k, &p.x_layout, false},
+          Operand{"q", true, p.q, m, p.k, &p.q_layout, false},
+          scale_operand("scale", p.granularity, m, p.k, p.scale_layout, false)};
+}
 
 void validate(const QuantizerProblem& p, const Options& options) {
   validate(options);

@@ -1,6 +1,7 @@
 // A quantiser's request and arguments, checked for every target.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -16,6 +17,9 @@ struct QuantizerCall {
   View x{}, q{}, scale{};
   void* workspace = nullptr;
 };
+
+/// x, q and the scales, at `m` rows. `problem` outlives them.
+std::array<Operand, 3> operands_of(const QuantizerProblem& problem, std::int64_t m);
 
 void validate(const QuantizerProblem& problem, const Options& options);
 
