@@ -48,6 +48,9 @@ void add_problem(Words& words, const Problem& p) {
   words.add_if(p.alpha != 1, "alpha={}", p.alpha);
   words.add_if(p.beta != 0, "beta={}", p.beta);
   words.add_if(p.bias.has_value(), "bias={}", name(p.bias.value_or(f32)));
+  words.add_if(!p.epilogue.empty(), "epilogue='{}'", p.epilogue);
+  words.add_if(p.gating != Gating::none, "gating={}", name(p.gating));
+  words.add_if(p.d_scaling != Granularity::none, "d_scaling={}", name(p.d_scaling));
   words.add_if(p.gather, "gather");
   words.add_if(p.scatter, "scatter");
   add_layout(words, "a", p.a_layout);
@@ -57,6 +60,11 @@ void add_problem(Words& words, const Problem& p) {
   add_layout(words, "scale_a", p.scale_a_layout);
   add_layout(words, "scale_b", p.scale_b_layout);
   add_layout(words, "bias", p.bias_layout);
+  add_layout(words, "scale_d", p.scale_d_layout);
+  for (const NamedOperand& x : p.operands) {
+    words.add_if(true, "{}={}", x.name, name(x.type));
+    add_layout(words, x.name, x.layout);
+  }
 }
 
 template <class T>

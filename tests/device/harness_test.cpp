@@ -4,6 +4,7 @@
 
 #include "device/problems.h"
 #include "harness/check.h"
+#include "harness/estimate.h"
 #include "harness/random.h"
 #include "harness/sum.h"
 #include "support/catch.h"
@@ -152,6 +153,44 @@ TEST_CASE("The reference gives a result worked by hand", "[harness]") {
   CHECK(report.checked == 2);
   CHECK(report.relative_error == 0);
   CHECK(report.ok());
+}
+
+TEST_CASE("The reference gives a gated result with computed scales worked by hand", "[harness]") {
+  const auto values = [](Type type, std::vector<double> list) { return encode_all(type, list); };
+  const bool halves = GENERATE(true, false);
+  const Workload workload(
+      host(),
+      test::with_scaled_d({.m = 1,
+                           .n = 4,
+                           .k = 1,
+                           .epilogue = "relu(gate) * up - x[n] / y",
+                           .operands = {{"x"}, {"y", f16}},
+                           .gating = halves ? Gating::halves : Gating::interleaved}),
+      {.values = {{Role::a, values(bf16, {2})},
+                  {Role::b, values(bf16, {15, halves ? -1.0 : 15, halves ? 15.0 : -1, 7})},
+                  {named_role(0), values(f32, {8, 48})},
+                  {named_role(1), values(f16, {2})}}});
+  const auto verdict = [&](double scale, const std::vector<double>& d) {
+    host().upload(workload.address(Role::scale_d), values(f32, {scale}));
+    host().upload(workload.address(Role::d), values(e4m3, d));
+    return check(workload);
+  };
+  CHECK(verdict(2, {448, -12}).ok());
+  CHECK(verdict(2, {448, -13}).wrong == 1);
+  CHECK(verdict(2.001, {448, -12}).summary().starts_with("scale_d: 1 of 1 wrong"));
+  encode(e4m3, 0, workload.address(Role::d) + 2);
+  CHECK(verdict(2, {448, -12}).first_stray == 2);
+}
+
+TEST_CASE("Bounds follow errors through an epilogue and tell the two gelus apart", "[harness]") {
+  const Estimate gelu = apply(Op::gelu, {2}), approximate = apply(Op::gelu_tanh, {2});
+  CHECK(std::abs(gelu.value - 1.9544997361) < 1e-9);
+  CHECK(std::abs(approximate.value - 1.9545976941) < 1e-9);
+  CHECK(gelu.error + approximate.error < approximate.value - gelu.value);
+  CHECK(std::abs(apply(Op::multiply, {3, 0.5}, {-2, 0.25}).error - 1.875) < 1e-5);
+  CHECK(apply(Op::relu, {-3, 1}).error == 0);
+  CHECK(std::isinf(apply(Op::divide, {1}, {0.1, 0.2}).error));
+  CHECK(std::isnan(apply(Op::max, {1}, {NAN}).value));
 }
 
 // Hopper's FP8 tensor core: each step keeps 13 bits below its largest term's leading one.

@@ -1,5 +1,5 @@
 // Launches among other work: graphs, streams, and kernels that come before.
-#include <bit>
+#include <cmath>
 
 #include "device/problems.h"
 #include "device/runner.h"
@@ -8,64 +8,14 @@
 namespace gemmsmith::test {
 namespace {
 
-// Lets the next kernel start, waits for 2 ms, and only then copies. `bytes` is a multiple of 4.
-constexpr const char* kCopyLate = R"(
-.version 7.8
-.target sm_90
-.address_size 64
-.visible .entry copy_late(.param .u64 to, .param .u64 from, .param .u64 bytes) {
-  .reg .u64 %to, %from, %bytes, %offset, %step, %address, %now, %deadline;
-  .reg .u32 %thread, %threads, %word;
-  .reg .pred %more;
-  griddepcontrol.launch_dependents;
-  mov.u64 %now, %globaltimer;
-  add.u64 %deadline, %now, 2000000;
-SLEEP:
-  nanosleep.u32 10000;
-  mov.u64 %now, %globaltimer;
-  setp.lt.u64 %more, %now, %deadline;
-  @%more bra SLEEP;
-  ld.param.u64 %to, [to];
-  ld.param.u64 %from, [from];
-  ld.param.u64 %bytes, [bytes];
-  mov.u32 %thread, %tid.x;
-  mov.u32 %threads, %ntid.x;
-  mul.wide.u32 %offset, %thread, 4;
-  mul.wide.u32 %step, %threads, 4;
-COPY:
-  setp.lt.u64 %more, %offset, %bytes;
-  @!%more ret;
-  add.u64 %address, %from, %offset;
-  ld.u32 %word, [%address];
-  add.u64 %address, %to, %offset;
-  st.u32 [%address], %word;
-  add.u64 %offset, %offset, %step;
-  bra COPY;
-}
-)";
-
-// Zeroes `memory`, and has the kernel before the product put it back at the last moment.
 void expect_right_when_late(const std::string& what, const void* memory, std::size_t size,
                             const Gemm& gemm, Workload& workload) {
   if (memory == nullptr) return;
   INFO(what << " is written late");
   workload.reset();
-  Bytes bytes(size);
-  device().download(bytes, memory);
-  const harness::Buffer saved = device().allocate(size);
-  device().upload(saved.get(), bytes);
-  const auto copy_late = gpu().load_kernel(
-      kCopyLate, "copy_late", 256,
-      {std::bit_cast<std::uint64_t>(memory), std::bit_cast<std::uint64_t>(saved.get()), size});
-  // A first launch may load its kernel, and wait for the device to do so.
-  run_watched("copy_late alone", copy_late);
-
-  device().fill(const_cast<void*>(memory), 0, size);
   const Args args = workload.args(gemm);
-  run_watched(what + " written late", [&](Stream stream) {
-    copy_late(stream);
-    gemm.launch(args, stream);
-  });
+  run_after_late_write(what, {static_cast<const std::byte*>(memory), size},
+                       [&](Stream stream) { gemm.launch(args, stream); });
   expect_right(workload);
 }
 

@@ -23,4 +23,23 @@ inline Problem in_form(Problem problem, Form form, Range batch) {
   return problem;
 }
 
+/// One operand of each extent. The matrix may be D itself, if D is bf16.
+inline Problem with_operands(Problem problem) {
+  problem.epilogue = "gelu(acc / 8 * gain + shift[n]) * weight[m] + residual[m,n]";
+  problem.operands = {{"gain", f32}, {"weight", f16}, {"shift", bf16}, {"residual", bf16}};
+  return problem;
+}
+
+inline Problem gated(Problem problem, Gating gating) {
+  problem.epilogue = "silu(gate / 8) * up";
+  problem.gating = gating;
+  return problem;
+}
+
+inline Problem with_scaled_d(Problem problem) {
+  problem.d = e4m3;
+  problem.d_scaling = Granularity::block_1x128;
+  return problem;
+}
+
 }  // namespace gemmsmith::test

@@ -1,8 +1,11 @@
 #include "device/random_case.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "core/math.h"
+#include "device/random_epilogue.h"
+#include "device/settings.h"
 #include "harness/placement.h"
 
 namespace gemmsmith::test {
@@ -44,14 +47,26 @@ class Generator {
 
   void choose_epilogue() {
     const bool unscaled_int8 = p_.a == int8 && p_.scaling == Scaling::none;
-    if (unscaled_int8 && random_.chance(0.7)) return;
+    const bool written = random_.between(1, 100) <= settings().epilogues;
+    if (unscaled_int8 && !written && random_.chance(0.7)) return;
     p_.d = random_.pick({bf16, bf16, f16, f32, f32});
+    if (written && random_.chance(0.35)) choose_fp8_output();
     if (random_.chance(0.3)) p_.alpha = random_.pick({-1.0F, 0.37F, 2.5F});
-    if (unscaled_int8) p_.alpha /= 2048;
-    if (random_.chance(0.25)) p_.beta = random_.pick({1.0F, -0.75F, 3.0F});
+    if (unscaled_int8 && !written) p_.alpha /= 2048;
+    if (size_of(p_.d.value()) > 1 && random_.chance(0.25))
+      p_.beta = random_.pick({1.0F, -0.75F, 3.0F});
     if (random_.chance(0.25)) p_.bias = random_.pick({f32, bf16, f16});
-    setup_.in_place = p_.beta != 0 && random_.chance(0.4);
+    if (written) add_random_epilogue(random_, p_, unscaled_int8 ? 0x1p-15F : 0x1p-4F);
+    if (random_.chance(0.4)) overwritten_ = harness::overwritable(p_);
   }
+
+  void choose_fp8_output() {
+    using enum Granularity;
+    p_.d = random_.pick({e4m3, e4m3, e5m2, for_gpu_ ? e4m3 : e4m3fnuz});
+    p_.d_scaling = random_.pick({none, tensor, block_1x128, block_1x128, block_1x128});
+  }
+
+  [[nodiscard]] std::int64_t rows_per_column() const { return p_.gating == Gating::none ? 1 : 2; }
 
   void choose_form() {
     using enum Form;
@@ -101,7 +116,7 @@ class Generator {
       std::int64_t& side = *random_.pick({&m, &p_.n, &p_.k});
       side = ceil_div(side, 2);
     }
-    p_.n = maybe_round(p_.n);
+    p_.n = maybe_round(ceil_div(p_.n, rows_per_column())) * rows_per_column();
     p_.k = maybe_round(p_.k);
     p_.m = m;
     if (p_.form == Form::groups || random_.chance(0.7)) return;
@@ -135,7 +150,9 @@ class Generator {
     const auto side = [&](std::int64_t most) {
       return std::min(most, maybe_round(random_.chance(0.4) ? most : part_of(most)));
     };
-    return {.m = side(p_.m.max), .n = side(p_.n), .k = side(p_.k)};
+    return {.m = side(p_.m.max),
+            .n = side(p_.n / rows_per_column()) * rows_per_column(),
+            .k = side(p_.k)};
   }
 
   std::int64_t padded(std::int64_t length) {
@@ -157,7 +174,7 @@ class Generator {
   }
 
   void choose_batch_strides(Role role, Layout& layout, const harness::Matrix& matrix) {
-    const bool writes = role == Role::d, two_levels = p_.inner_batch > 1;
+    const bool writes = harness::is_output(p_, role), two_levels = p_.inner_batch > 1;
     const std::int64_t whole = matrix.stored_rows() * std::max(layout.stride, matrix.stride);
     if (random_.chance(0.6)) return;
     if (!writes && random_.chance(0.4)) {
@@ -175,11 +192,12 @@ class Generator {
 
   void choose_layout(Role role, Layout& layout) {
     if (!harness::uses(p_, role)) return;
-    const bool is_scale = role == Role::scale_a || role == Role::scale_b;
-    const bool of_expert = role == Role::b || role == Role::scale_b || role == Role::bias;
+    const bool is_scale = role == Role::scale_a || role == Role::scale_b || role == Role::scale_d;
+    const bool of_expert = role == Role::b || role == Role::scale_b || role == Role::bias ||
+                           (role >= Role::named && !harness::follows_d(p_, role));
     if (role == Role::b || (role == Role::a && p_.form != Form::experts)) {
       layout.transposed = random_.chance(size_of(p_.a) == 2 ? 0.3 : 0.12);
-    } else if (is_scale && harness::has_block_scales(p_.scaling)) {
+    } else if (is_scale && (role == Role::scale_d || harness::has_block_scales(p_.scaling))) {
       layout.transposed = random_.chance(0.4);
     }
     if (random_.chance(aligned_ ? 0.025 : 0.2))
@@ -187,13 +205,20 @@ class Generator {
     if (p_.form == Form::groups) return;
 
     const harness::Matrix matrix = packed(role);
-    if (role != Role::bias && (!is_scale || random_.chance(0.15))) {
+    const bool is_vector = role >= Role::named && matrix.columns == 1;
+    if (role != Role::bias && ((!is_scale && !is_vector) || random_.chance(0.15))) {
       layout.stride = stride(matrix.stored_length());
     }
     if (p_.form == Form::strided || p_.form == Form::masked ||
         (p_.form == Form::experts && of_expert)) {
       choose_batch_strides(role, layout, matrix);
     }
+  }
+
+  void choose_or_share_layout(Role role, Layout& layout) {
+    if (role != overwritten_) return choose_layout(role, layout);
+    layout = p_.d_layout;
+    setup_.in_place = true;
   }
 
   void choose_layouts() {
@@ -203,16 +228,17 @@ class Generator {
     choose_layout(Role::scale_a, p_.scale_a_layout);
     choose_layout(Role::scale_b, p_.scale_b_layout);
     choose_layout(Role::bias, p_.bias_layout);
-    if (setup_.in_place) {
-      p_.c_layout = p_.d_layout;
-    } else {
-      choose_layout(Role::c, p_.c_layout);
+    choose_layout(Role::scale_d, p_.scale_d_layout);
+    choose_or_share_layout(Role::c, p_.c_layout);
+    for (std::size_t i = 0; i < p_.operands.size(); ++i) {
+      choose_or_share_layout(harness::named_role(i), p_.operands[i].layout);
     }
     for (Group& g : setup_.groups) {
       g.a_stride = stride(p_.a_layout.transposed ? g.m : g.k);
       g.b_stride = stride(p_.b_layout.transposed ? g.n : g.k);
-      g.c_stride = stride(g.n);
-      g.d_stride = stride(g.n);
+      g.c_stride = stride(g.n / rows_per_column());
+      // A group's named operands have no gaps.
+      if (overwritten_ < Role::named) g.d_stride = stride(g.n / rows_per_column());
     }
   }
 
@@ -228,6 +254,7 @@ class Generator {
 
   Random& random_;
   bool for_gpu_, aligned_;
+  std::optional<Role> overwritten_;
   Case c_;
   Problem& p_ = c_.problem;
   harness::Setup& setup_ = c_.setup;

@@ -55,10 +55,6 @@ TEST_CASE("A few block FP8 kernels serve every M up to 16384") {
   expect_every_kernel_right(fp8(Scaling::block, up_to(16384), on_gpu() ? 1280 : 96, 2048));
 }
 
-Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of) {
-  return {matrix.end() - std::ssize(matrix) / of * rows, matrix.end()};
-}
-
 TEST_CASE("With batch_invariant a row's bits depend on neither M nor its place") {
   constexpr std::int64_t kMost = 1000;
   std::vector<Case> cases;

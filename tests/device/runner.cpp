@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "device/watchdog.h"
 #include "harness/parallel.h"
@@ -20,10 +21,15 @@ void launch_watched(const std::string& what, const Gemm& gemm, Workload& workloa
 bool repeats_exactly(const std::string& what, const Gemm& gemm, Workload& workload) {
   constexpr std::size_t kLargestRepeated = std::size_t{32} << 20;
   if (settings().sanitize || workload.memory(Role::d).size() > kLargestRepeated) return true;
-  const Bytes first = workload.download(Role::d);
+  const auto outputs = [&] {
+    const bool scaled = uses(workload.problem(), Role::scale_d);
+    return std::pair(workload.download(Role::d),
+                     scaled ? workload.download(Role::scale_d) : Bytes{});
+  };
+  const auto first = outputs();
   workload.reset();
   launch_watched(what + " (second launch)", gemm, workload);
-  return workload.download(Role::d) == first;
+  return outputs() == first;
 }
 
 }  // namespace
@@ -167,6 +173,10 @@ void expect_right(const std::vector<Case>& cases) {
     }
   }
   if (settings().precompile) skip("only precompiled");
+}
+
+Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of) {
+  return {matrix.end() - std::ssize(matrix) / of * rows, matrix.end()};
 }
 
 Options split_k(int parts) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,10 @@ Gemm compile(const Case& c);
 Workload make_workload(const Case& c);
 /// Runs `work` on a stream of its own and waits for it. A hang or a crash ends the process.
 void run_watched(const std::string& what, const harness::Work& work);
+/// The same on a GPU, with `memory` zeroed: the kernel before `work` lets it start, and only later
+/// puts `memory` back.
+void run_after_late_write(const std::string& what, std::span<const std::byte> memory,
+                          const harness::Work& work);
 /// Checks as many rows as the target has time for.
 harness::Report check_result(const Workload& workload);
 
@@ -46,6 +51,9 @@ void expect_right(const Workload& workload);
 void expect_right(const Gemm& gemm, Workload& workload);
 void expect_right(const Gemm& gemm, const Case& c);
 void expect_right(const std::vector<Case>& cases);
+
+/// The last `rows` of a matrix that has `of`.
+Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of);
 
 /// A CPU does not split K, so there this asks for nothing.
 Options split_k(int parts);

@@ -28,6 +28,8 @@ Settings read_settings() {
   s.first = number("GEMMSMITH_TEST_FIRST", s.first);
   s.count = number("GEMMSMITH_TEST_COUNT", s.count);
   s.convolutions = number("GEMMSMITH_TEST_CONVOLUTIONS", s.convolutions);
+  s.epilogues = number("GEMMSMITH_TEST_EPILOGUES", s.epilogues);
+  s.quantizers = number("GEMMSMITH_TEST_QUANTIZERS", s.quantizers);
   s.patience = number("GEMMSMITH_TEST_PATIENCE", s.patience);
   s.precompile = number("GEMMSMITH_TEST_PRECOMPILE", 0) != 0;
   s.sanitize = number("GEMMSMITH_TEST_SANITIZE", 0) != 0;

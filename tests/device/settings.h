@@ -10,8 +10,10 @@ struct Settings {
   std::string target = "cpu";
   /// The sweep runs `count` cases of the sequence `seed`, from index `first`.
   std::int64_t seed = 1, first = 0, count = 150;
-  /// The same count, for the random convolutions.
-  std::int64_t convolutions = 60;
+  /// The percentage of them that have an epilogue, and so may be gated or have an FP8 D.
+  std::int64_t epilogues = 35;
+  /// The same count, for the random convolutions and quantisers.
+  std::int64_t convolutions = 60, quantizers = 40;
   /// Seconds after which a launch counts as hung.
   std::int64_t patience = 60;
   /// Compiles each test's kernels, which needs no device, and then skips it.

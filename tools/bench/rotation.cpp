@@ -49,6 +49,10 @@ Rotation::Set Rotation::copy_of(const Set& original) {
     buffer = buffers_.emplace_back(device.allocate(bytes)).get();
     device.copy(buffer, original.buffers.at(role), bytes);
   }
+  set.args.scale_d = argument(set, Role::scale_d);
+  for (std::size_t i = 0; i < kMaxOperands; ++i) {
+    set.args.operands[i] = argument(set, harness::named_role(i));
+  }
   if (problem().form == Form::groups) {
     std::vector<Group> groups(workload_.products());
     for (std::int64_t i = 0; i < std::ssize(groups); ++i) groups[i] = group(set, i);
@@ -72,7 +76,8 @@ std::byte* Rotation::address(const Set& set, Role role, std::int64_t product) co
 }
 
 void* Rotation::argument(const Set& set, Role role) {
-  if (problem().form != Form::pointers || !set.buffers.contains(role)) return address(set, role, 0);
+  const bool addressed = problem().form == Form::pointers || problem().form == Form::groups;
+  if (!addressed || !set.buffers.contains(role)) return address(set, role, 0);
   std::vector<void*> addresses(workload_.products());
   for (std::int64_t i = 0; i < std::ssize(addresses); ++i) addresses[i] = address(set, role, i);
   return table(addresses);

@@ -1,7 +1,8 @@
 # Plays the host program for the command line and the device tests. It derives every address from
-# the public headers alone, so that it checks them.
+# the public headers alone, so that it checks them. Of an epilogue, it shares only the parser.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(gemmsmith_harness STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/core/shared_library.cpp)
+add_library(gemmsmith_harness STATIC ${sources}
+  ${PROJECT_SOURCE_DIR}/src/core/expression.cpp ${PROJECT_SOURCE_DIR}/src/core/shared_library.cpp)
 target_include_directories(gemmsmith_harness
   PUBLIC ${PROJECT_SOURCE_DIR}/tools ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(gemmsmith_harness

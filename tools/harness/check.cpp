@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
-#include "core/math.h"
 #include "harness/image.h"
 #include "harness/parallel.h"
 #include "harness/random.h"
@@ -20,7 +20,8 @@ std::vector<Row> sample(const std::vector<Row>& rows, std::int64_t count) {
 
 std::vector<Patch> cut(std::span<const Row> rows, const Placement& d) {
   constexpr std::size_t kRows = 32;
-  constexpr std::int64_t kColumns = 64;
+  // A row of a patch lies under one scale of D.
+  constexpr std::int64_t kColumns = kScaleBlock;
   std::vector<Patch> patches;
   while (!rows.empty()) {
     std::size_t count = 1;
@@ -34,57 +35,79 @@ std::vector<Patch> cut(std::span<const Row> rows, const Placement& d) {
   return patches;
 }
 
+// D or its scales, as the device holds them.
+class Result {
+ public:
+  Result(const Workload& workload, Role role)
+      : placement_(workload.placement(role)), image_(workload.download(role)) {}
+
+  [[nodiscard]] double at(std::int64_t product, std::int64_t row, std::int64_t column) const {
+    return decode(placement_.type, address(product, row, column));
+  }
+
+  void expect(const Row& row, std::int64_t column, Estimate want) {
+    tally_.add({row.product, row.d, column, at(row.product, row.d, column), want.value, want.error},
+               placement_.type, address(row.product, row.d, column));
+  }
+
+  // With the rows that a launch writes poisoned again, all of the buffer should be poison.
+  Report finish(const std::vector<Row>& rows) {
+    constexpr std::int64_t kGrain = 1 << 20;
+    parallel_for(
+        std::ssize(rows),
+        [&](std::int64_t i) {
+          poison_row(image_, placement_, placement_.of(rows[i].product), rows[i].d,
+                     output_poison(placement_.type));
+        },
+        std::ssize(rows) / (placement_.size / kGrain + 1));
+    Report report = tally_.report();
+    count_strays(report, image_, placement_);
+    return report;
+  }
+
+ private:
+  [[nodiscard]] const std::byte* address(std::int64_t product, std::int64_t row,
+                                         std::int64_t column) const {
+    return &image_[placement_.of(product).at(row, column) * size_of(placement_.type)];
+  }
+
+  const Placement& placement_;
+  Bytes image_;
+  Tally tally_;
+};
+
+// D is held to the scale that the kernel wrote, and that scale to the reference.
+void compare(const Problem& p, const Patch& patch, std::span<const Estimate> expected, Result& d,
+             std::optional<Result>& scales) {
+  const std::int64_t block = patch.first_column / kScaleBlock;
+  for (const Row& row : patch.rows) {
+    const auto results = expected.first(patch.columns);
+    double scale = 1;
+    if (scales && is_output(p, Role::scale_d)) {
+      scales->expect(row, block, scale_for(p.d.value(), results));
+      scale = scales->at(row.product, row.d, block);
+    } else if (scales) {
+      scale = scales->at(row.product, 0, 0);
+    }
+    for (std::int64_t column = patch.first_column; const Estimate& result : results) {
+      d.expect(row, column++, stored_as(p.d.value(), result, scale));
+    }
+    expected = expected.subspan(patch.columns);
+  }
+}
+
 // References are computed in parallel, a round at a time, and tallied in order.
-Report compare(const Workload& workload, const Bytes& result, std::span<const Patch> patches) {
-  constexpr std::size_t kRound = 2048;
-  const Placement& d = workload.placement(Role::d);
-  const std::int64_t size = size_of(d.type);
-  Tally tally;
+void compare(const Workload& workload, std::span<const Patch> patches, Result& d,
+             std::optional<Result>& scales) {
+  constexpr std::size_t kRound = 1024;
   while (!patches.empty()) {
-    std::vector<std::vector<Expected>> round(std::min(kRound, patches.size()));
+    std::vector<std::vector<Estimate>> round(std::min(kRound, patches.size()));
     parallel_for(std::ssize(round),
                  [&](std::int64_t i) { round[i] = reference(workload, patches[i]); });
     for (std::size_t i = 0; i < round.size(); ++i) {
-      const Patch& patch = patches[i];
-      const Matrix& matrix = d.of(patch.rows.front().product);
-      auto expected = round[i].begin();
-      for (const Row& row : patch.rows) {
-        for (std::int64_t j = 0; j < patch.columns; ++j, ++expected) {
-          const std::int64_t column = patch.first_column + j;
-          const std::byte* stored = &result[matrix.at(row.d, column) * size];
-          const double got = decode(d.type, stored);
-          tally.add({row.product, row.d, column, got, expected->value, expected->bound}, d.type,
-                    stored);
-        }
-      }
+      compare(workload.problem(), patches[i], round[i], d, scales);
     }
     patches = patches.subspan(round.size());
-  }
-  return tally.report();
-}
-
-// With the rows that a launch writes poisoned again, all of the buffer should be poison.
-void find_strays(Report& report, Bytes& result, const Placement& d, const std::vector<Row>& rows) {
-  constexpr std::int64_t kChunk = 1 << 20;
-  const std::int64_t size = size_of(d.type), chunks = ceil_div(d.size, kChunk);
-  parallel_for(
-      std::ssize(rows),
-      [&](std::int64_t i) {
-        poison_row(result, d, d.of(rows[i].product), rows[i].d, kOutputPoison);
-      },
-      std::ssize(rows) / std::max<std::int64_t>(chunks, 1));
-
-  std::vector<char> dirty(chunks);
-  const auto end_of = [&](std::int64_t chunk) { return std::min((chunk + 1) * kChunk, d.size); };
-  parallel_for(chunks, [&](std::int64_t chunk) {
-    const std::int64_t first = chunk * kChunk;
-    dirty[chunk] = is_poison(&result[first * size], (end_of(chunk) - first) * size) ? 0 : 1;
-  });
-  for (std::int64_t chunk = 0; chunk < chunks; ++chunk) {
-    for (std::int64_t i = chunk * kChunk; dirty[chunk] != 0 && i < end_of(chunk); ++i) {
-      if (is_poison(&result[i * size], size)) continue;
-      if (report.strays++ == 0) report.first_stray = i - d.origin;
-    }
   }
 }
 
@@ -93,17 +116,23 @@ void find_strays(Report& report, Bytes& result, const Placement& d, const std::v
 Report check(const Workload& workload, double max_multiply_adds) {
   // Rounding, comparing and tallying an element costs about as much as this many multiply-adds.
   constexpr double kElementCost = 64;
-  const Placement& d = workload.placement(Role::d);
+  const Problem& p = workload.problem();
   const std::vector<Row> rows = workload.rows();
   const auto count = static_cast<double>(rows.size());
-  const double cost =
-      workload.multiply_adds() + kElementCost * count * static_cast<double>(workload.problem().n);
+  const double cost = workload.multiply_adds() + kElementCost * count * static_cast<double>(p.n);
   const double affordable = cost > max_multiply_adds ? count * max_multiply_adds / cost : count;
   const std::vector<Row> chosen = sample(rows, std::llround(std::max(affordable, 2.0)));
 
-  Bytes result = workload.download(Role::d);
-  Report report = compare(workload, result, cut(chosen, d));
-  find_strays(report, result, d, rows);
+  Result d(workload, Role::d);
+  std::optional<Result> scales;
+  if (uses(p, Role::scale_d)) scales.emplace(workload, Role::scale_d);
+  compare(workload, cut(chosen, workload.placement(Role::d)), d, scales);
+  if (scales && is_output(p, Role::scale_d)) {
+    Report report = scales->finish(rows);
+    report.subject = name(Role::scale_d);
+    if (!report.ok()) return report;
+  }
+  Report report = d.finish(rows);
   report.workspace_overrun = !workload.workspaces_intact();
   return report;
 }

@@ -6,9 +6,9 @@
 
 namespace gemmsmith::harness {
 
-/// Waits for the device and checks D. If the reference would take more than `max_multiply_adds`
-/// (a core does about 1e9 a second), it checks an even sample of rows, the first and the last
-/// among them. Stray writes are always looked for everywhere.
+/// Waits for the device and checks D and its scales. If the reference would take more than
+/// `max_multiply_adds` (a core does about 1e9 a second), it checks an even sample of rows, the
+/// first and the last among them. Stray writes are always looked for everywhere.
 Report check(const Workload& workload, double max_multiply_adds = 1e11);
 
 }  // namespace gemmsmith::harness

@@ -81,9 +81,9 @@ Report check(const ConvWorkload& workload, ConvRole result, double max_multiply_
     const ConvReference::Index at = reference.index(excerpt.offset(chosen[i]));
     const std::int64_t position =
         (at[2] * reference.sizes()[3] + at[3]) * reference.sizes()[4] + at[4];
-    const Expected expected = reference.at(at);
+    const Estimate expected = reference.at(at);
     const double got = decode(type, excerpt.stored(chosen[i]));
-    elements[i] = {at[0], at[1], position, got, expected.value, expected.bound};
+    elements[i] = {at[0], at[1], position, got, expected.value, expected.error};
   };
   parallel_for(std::ssize(chosen), compare, kGrain / cost);
   Tally tally;

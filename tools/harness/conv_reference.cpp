@@ -172,7 +172,7 @@ std::int64_t ConvReference::cost() const {
   return box[0] * box[1] * box[2] * box[3];
 }
 
-Expected ConvReference::at(const Index& index) const {
+Estimate ConvReference::at(const Index& index) const {
   const Type type = workload_.problem().type;
   const std::int64_t batch = workload_.batch(), period = workload_.setup().period;
   const bool over_batch = role_ == ConvRole::dweight || role_ == ConvRole::dbias;

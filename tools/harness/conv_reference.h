@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "harness/conv_workload.h"
-#include "harness/reference.h"
+#include "harness/estimate.h"
 
 namespace gemmsmith::harness {
 
@@ -20,7 +20,7 @@ class ConvReference {
   /// Of the element at `offset` in the result's memory.
   [[nodiscard]] Index index(std::int64_t offset) const;
   [[nodiscard]] const Index& sizes() const { return result_.sizes; }
-  [[nodiscard]] Expected at(const Index& index) const;
+  [[nodiscard]] Estimate at(const Index& index) const;
   /// The multiply-adds that `at` takes.
   [[nodiscard]] std::int64_t cost() const;
 

@@ -56,6 +56,34 @@ void poison_row(Bytes& image, const Placement& placement, const Matrix& matrix, 
   }
 }
 
+void poison_output(Device& device, std::byte* buffer, const Placement& placement) {
+  const std::uint16_t pattern = output_poison(placement.type);
+  const std::size_t even = placement.bytes() & ~std::size_t{1};
+  device.fill(buffer, pattern, even);
+  if (even < placement.bytes())
+    device.upload(buffer + even, Bytes{static_cast<std::byte>(pattern)});
+}
+
+void count_strays(Report& report, const Bytes& image, const Placement& placement) {
+  constexpr std::int64_t kChunk = 1 << 20;
+  const std::int64_t size = size_of(placement.type), chunks = ceil_div(placement.size, kChunk);
+  const auto untouched = [&](std::int64_t first, std::int64_t end) {
+    return is_poison(&image[first * size], (end - first) * size, output_poison(placement.type));
+  };
+  const auto end_of = [&](std::int64_t chunk) {
+    return std::min((chunk + 1) * kChunk, placement.size);
+  };
+  std::vector<char> dirty(chunks);
+  parallel_for(chunks, [&](std::int64_t chunk) {
+    dirty[chunk] = untouched(chunk * kChunk, end_of(chunk)) ? 0 : 1;
+  });
+  for (std::int64_t chunk = 0; chunk < chunks; ++chunk) {
+    for (std::int64_t i = chunk * kChunk; dirty[chunk] != 0 && i < end_of(chunk); ++i) {
+      if (!untouched(i, i + 1) && report.strays++ == 0) report.first_stray = i - placement.origin;
+    }
+  }
+}
+
 void randomise(Bytes& image, const Placement& placement, Role role, Type a, std::uint64_t seed) {
   std::int64_t most_rows = 0;
   for (const Matrix& x : placement.matrices) most_rows = std::max(most_rows, x.stored_rows());
@@ -67,6 +95,7 @@ void randomise(Bytes& image, const Placement& placement, Role role, Type a, std:
     const Random random{seed, static_cast<std::uint64_t>(role), static_cast<std::uint64_t>(index),
                         static_cast<std::uint64_t>(row)};
     if (role == Role::scale_a || role == Role::scale_b) return fill_scales(a, elements, random);
+    if (role == Role::scale_d) return fill_scales(f32, elements, random);
     fill_normal(placement.type, elements, random);
   };
   const std::int64_t tasks = most_rows * std::ssize(placement.matrices);

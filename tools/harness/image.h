@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <span>
 
+#include "harness/device.h"
 #include "harness/placement.h"
+#include "harness/report.h"
 
 namespace gemmsmith::harness {
 
@@ -15,6 +17,11 @@ std::uint16_t input_poison(Type type);
 void poison(std::span<std::byte> bytes, std::uint16_t pattern);
 void poison_row(Bytes& image, const Placement& placement, const Matrix& matrix, std::int64_t row,
                 std::uint16_t pattern);
+
+/// Fills an output's buffer in the device's memory with `output_poison`.
+void poison_output(Device& device, std::byte* buffer, const Placement& placement);
+/// Counts the elements of `image` that do not hold it.
+void count_strays(Report& report, const Bytes& image, const Placement& placement);
 
 /// Gives every element of `role` its random value.
 void randomise(Bytes& image, const Placement& placement, Role role, Type a, std::uint64_t seed);

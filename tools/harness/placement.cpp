@@ -23,7 +23,22 @@ struct Description {
   std::int64_t Group::*group_stride = nullptr;
 };
 
+// A vector is one column.
+Description describe(const NamedOperand& x, std::int64_t m, std::int64_t n) {
+  switch (x.extent.value()) {
+    case Extent::scalar:
+      return {x.type, x.layout, 1, 1, false};
+    case Extent::m:
+      return {x.type, x.layout, m, 1, true};
+    case Extent::n:
+      return {x.type, x.layout, n, 1, false};
+    default:
+      return {x.type, x.layout, m, n, true};
+  }
+}
+
 Description describe(const Problem& p, Role role, const Sizes& s) {
+  const std::int64_t width = p.gating == Gating::none ? s.n : s.n / 2;
   const auto scale_rows = [&](std::int64_t rows) {
     const std::int64_t covered = rows_per_scale(p.scaling, role);
     return covered == 0 ? 1 : ceil_div(rows, covered);
@@ -35,15 +50,20 @@ Description describe(const Problem& p, Role role, const Sizes& s) {
     case Role::b:
       return {p.b.value(), p.b_layout, s.n, s.k, false, &Group::b_stride};
     case Role::c:
-      return {p.d.value(), p.c_layout, s.d_rows, s.n, true, &Group::c_stride};
+      return {p.d.value(), p.c_layout, s.d_rows, width, true, &Group::c_stride};
     case Role::d:
-      return {p.d.value(), p.d_layout, s.d_rows, s.n, true, &Group::d_stride};
+      return {p.d.value(), p.d_layout, s.d_rows, width, true, &Group::d_stride};
     case Role::scale_a:
       return {f32, p.scale_a_layout, scale_rows(s.a_rows), blocks, true};
     case Role::scale_b:
       return {f32, p.scale_b_layout, scale_rows(s.n), blocks, false};
+    case Role::bias:
+      return {p.bias.value(), p.bias_layout, 1, width, false};
+    case Role::scale_d:
+      if (p.d_scaling == Granularity::tensor) return {f32, p.scale_d_layout, 1, 1, true};
+      return {f32, p.scale_d_layout, s.d_rows, ceil_div(width, kScaleBlock), true};
     default:
-      return {p.bias.value(), p.bias_layout, 1, s.n, false};
+      return describe(p.operands.at(named_index(role)), s.d_rows, width);
   }
 }
 
@@ -87,13 +107,40 @@ void place_apart(Placement& placement, const Setup& setup, std::int64_t misalign
   }
 }
 
+std::int64_t band_of(Type type, bool guard_bands) {
+  return guard_bands ? kGuardBytes / size_of(type) : 0;
+}
+
+void set_size(Placement& placement, bool guard_bands) {
+  const std::int64_t band = band_of(placement.type, guard_bands);
+  placement.size = placement.origin + band;
+  for (const Matrix& matrix : placement.matrices) {
+    // Some of a row past the last falls in the band, whichever of its columns are touched.
+    const std::int64_t spare_row = guard_bands ? matrix.stored_length() : 0;
+    placement.size = std::max(placement.size, end_of(matrix) + spare_row + band);
+  }
+}
+
 }  // namespace
 
 bool uses(const Problem& problem, Role role) {
+  if (role >= Role::named) return named_index(role) < problem.operands.size();
+  if (role == Role::scale_d) return problem.d_scaling != Granularity::none;
   if (role == Role::c) return problem.beta != 0;
   if (role == Role::bias) return problem.bias.has_value();
   if (role == Role::scale_a || role == Role::scale_b) return problem.scaling != Scaling::none;
   return true;
+}
+
+bool is_output(const Problem& problem, Role role) {
+  return role == Role::d ||
+         (role == Role::scale_d && problem.d_scaling == Granularity::block_1x128);
+}
+
+bool follows_d(const Problem& problem, Role role) {
+  if (role < Role::named) return role == Role::c || is_output(problem, role);
+  const std::optional<Extent> extent = problem.operands.at(named_index(role)).extent;
+  return extent == Extent::m || extent == Extent::matrix;
 }
 
 std::int64_t rows_per_scale(Scaling scaling, Role scale) {
@@ -114,13 +161,12 @@ std::int64_t rows_per_scale(Scaling scaling, Role scale) {
 }
 
 Placement place(const Problem& p, const Setup& setup, Role role) {
-  if (setup.in_place && role == Role::c) role = Role::d;
+  if (setup.in_place && role == overwritable(p)) role = Role::d;
   const Description x = describe(p, role, {setup.gather_rows, setup.scatter_rows, p.n, p.k});
   const std::int64_t batch = setup.batch.value();
-  const std::int64_t band = setup.guard_bands ? kGuardBytes / size_of(x.type) : 0;
   const std::int64_t misalign = setup.misalign.contains(role) ? setup.misalign.at(role) : 0;
   Placement placement{.type = x.type,
-                      .origin = band + misalign,
+                      .origin = band_of(x.type, setup.guard_bands) + misalign,
                       .inner_batch = std::max<std::int64_t>(p.inner_batch, 1)};
 
   if (p.form == Form::groups) {
@@ -135,13 +181,15 @@ Placement place(const Problem& p, const Setup& setup, Role role) {
   } else {
     place_strided(placement, x, p.form == Form::experts && x.follows_rows ? 1 : batch);
   }
+  set_size(placement, setup.guard_bands);
+  return placement;
+}
 
-  placement.size = placement.origin + band;
-  for (const Matrix& matrix : placement.matrices) {
-    // Some of a row past the last falls in the band, whichever of its columns are touched.
-    const std::int64_t spare_row = setup.guard_bands ? matrix.stored_length() : 0;
-    placement.size = std::max(placement.size, end_of(matrix) + spare_row + band);
-  }
+Placement place_matrix(Type type, std::int64_t rows, std::int64_t columns, const Layout& layout,
+                       int misalign, bool guard_bands) {
+  Placement placement{.type = type, .origin = band_of(type, guard_bands) + misalign};
+  place_strided(placement, {type, layout, rows, columns, true}, 1);
+  set_size(placement, guard_bands);
   return placement;
 }
 

@@ -39,6 +39,7 @@ struct Placement {
   /// Steps through `matrices` along `batch` and `inner_batch`.
   std::int64_t batch_step = 0, inner_step = 0, inner_batch = 1;
 
+  [[nodiscard]] std::size_t bytes() const { return size * size_of(type); }
   /// Products are numbered with `inner_batch` varying fastest.
   [[nodiscard]] std::int64_t index(std::int64_t product) const {
     return product / inner_batch * batch_step + product % inner_batch * inner_step;
@@ -48,6 +49,10 @@ struct Placement {
 
 /// Whether `problem` has the operand.
 bool uses(const Problem& problem, Role role);
+/// Whether a launch writes it.
+bool is_output(const Problem& problem, Role role);
+/// Whether it has a row for each of D's.
+bool follows_d(const Problem& problem, Role role);
 
 /// The rows of A or B that one row of its scales covers; 0 for all.
 std::int64_t rows_per_scale(Scaling scaling, Role scale);
@@ -58,5 +63,8 @@ constexpr bool has_block_scales(Scaling scaling) {
 
 /// `problem` is validated and `setup` complete.
 Placement place(const Problem& problem, const Setup& setup, Role role);
+/// One matrix, `misalign` elements past a multiple of 256 bytes.
+Placement place_matrix(Type type, std::int64_t rows, std::int64_t columns, const Layout& layout,
+                       int misalign, bool guard_bands);
 
 }  // namespace gemmsmith::harness

@@ -21,6 +21,7 @@ class Input {
     image_ = workload.image(role).data();
   }
 
+  [[nodiscard]] std::int64_t rows() const { return matrix_->rows; }
   [[nodiscard]] std::int64_t columns() const { return matrix_->columns; }
 
   [[nodiscard]] double at(std::int64_t row, std::int64_t column) const {
@@ -91,7 +92,12 @@ Block multiply(std::span<const double> a, const double* b) {
           .magnitude = magnitude[0] + magnitude[1] + magnitude[2] + magnitude[3]};
 }
 
-std::vector<Sum> dot_products(const Workload& workload, const Patch& patch) {
+// Column j of D takes row `first + step * j` of B.
+struct RowsOfB {
+  std::int64_t first = 0, step = 1;
+};
+
+std::vector<Sum> dot_products(const Workload& workload, const Patch& patch, RowsOfB rows) {
   const std::int64_t product = patch.rows.front().product;
   const ScaledRows a(workload, Role::a, Role::scale_a, product);
   const ScaledRows b(workload, Role::b, Role::scale_b, product);
@@ -103,7 +109,8 @@ std::vector<Sum> dot_products(const Workload& workload, const Patch& patch) {
     a_row.resize(terms);
     b_rows.resize(patch.columns * terms);
     for (std::int64_t j = 0; j < patch.columns; ++j) {
-      b_tops[j] = b.read(patch.first_column + j, first_k, std::span(&b_rows[j * terms], terms));
+      b_tops[j] = b.read(rows.first + rows.step * (patch.first_column + j), first_k,
+                         std::span(&b_rows[j * terms], terms));
     }
     for (std::int64_t i = 0; i < std::ssize(patch.rows); ++i) {
       if (patch.rows[i].a < 0) continue;
@@ -125,28 +132,84 @@ Arithmetic arithmetic(const Problem& p, bool on_gpu) {
   return p.fast_accum ? Arithmetic::fp8_fast : Arithmetic::fp8_promoted;
 }
 
+// What a symbol stands for at each element of a patch, row after row.
+class Binder {
+ public:
+  using Values = std::vector<Estimate>;
+
+  Binder(const Workload& workload, const Patch& patch) : workload_(workload), patch_(patch) {}
+
+  [[nodiscard]] Values bind(const Symbol& symbol) const {
+    const Problem& p = workload_.problem();
+    const std::string& name = symbol.name;
+    const bool halves = p.gating == Gating::halves;
+    if (name == "acc") return products({});
+    if (name == "gate") return products({0, halves ? 1 : 2});
+    if (name == "up") return products(halves ? RowsOfB{input(Role::b).rows() / 2} : RowsOfB{1, 2});
+    for (std::size_t i = 0; i < p.operands.size(); ++i) {
+      if (p.operands[i].name == name) return named(input(named_role(i)), symbol.extent);
+    }
+    if (name == "alpha") return each([&](auto, auto) { return p.alpha; });
+    if (name == "beta") return each([&](auto, auto) { return p.beta; });
+    if (name == "c") return named(input(Role::c), Extent::matrix);
+    return each([bias = input(Role::bias)](auto, auto column) { return bias.at(0, column); });
+  }
+
+ private:
+  [[nodiscard]] Input input(Role role) const {
+    return {workload_, role, patch_.rows.front().product};
+  }
+
+  template <class At>
+  [[nodiscard]] Values each(At at) const {
+    Values values;
+    values.reserve(patch_.rows.size() * patch_.columns);
+    for (const Row& row : patch_.rows) {
+      for (std::int64_t j = 0; j < patch_.columns; ++j) {
+        values.push_back({at(row.d, patch_.first_column + j)});
+      }
+    }
+    return values;
+  }
+
+  [[nodiscard]] Values named(const Input& x, Extent extent) const {
+    return each([&](std::int64_t row, std::int64_t column) {
+      if (extent == Extent::matrix) return x.at(row, column);
+      return x.at(extent == Extent::m ? row : extent == Extent::n ? column : 0, 0);
+    });
+  }
+
+  [[nodiscard]] Values products(RowsOfB rows) const {
+    const Arithmetic kind = arithmetic(workload_.problem(), workload_.device().is_gpu());
+    Values values;
+    for (const Sum& sum : dot_products(workload_, patch_, rows)) {
+      values.push_back({sum.value(), std::isfinite(sum.value()) ? sum.error(kind) : 0});
+    }
+    return values;
+  }
+
+  const Workload& workload_;
+  const Patch& patch_;
+};
+
+std::string epilogue_of(const Problem& p) {
+  if (!p.epilogue.empty()) return p.epilogue;
+  return std::string(p.alpha != 1 ? "alpha * acc" : "acc") +
+         (p.beta != 0 ? " + beta * c[m,n]" : "") + (p.bias ? " + bias[n]" : "");
+}
+
 }  // namespace
 
-std::vector<Expected> reference(const Workload& workload, const Patch& patch) {
-  const Problem& p = workload.problem();
-  const Arithmetic kind = arithmetic(p, workload.device().is_gpu());
-  const std::int64_t product = patch.rows.front().product;
-  const Input c(workload, Role::c, product), bias(workload, Role::bias, product);
+std::vector<Estimate> reference(const Workload& workload, const Patch& patch) {
+  const Expression expression = parse_expression(epilogue_of(workload.problem()));
+  const Binder binder(workload, patch);
+  std::vector<Binder::Values> bound;
+  for (const Symbol& symbol : expression.symbols) bound.push_back(binder.bind(symbol));
 
-  std::vector<Expected> results;
-  results.reserve(patch.rows.size() * patch.columns);
-  for (std::int64_t i = 0; const Sum& sum : dot_products(workload, patch)) {
-    const std::int64_t row = patch.rows[i / patch.columns].d;
-    const std::int64_t column = patch.first_column + i % patch.columns;
-    const double scaled = p.alpha * sum.value();
-    const double old = p.beta * c.at(row, column), offset = bias.at(0, column);
-    const double value = scaled + old + offset;
-    // Up to eight roundings to FP32, in any order.
-    const double epilogue = 0x1p-21 * (std::abs(scaled) + std::abs(old) + std::abs(offset));
-    const double error = std::abs(p.alpha) * sum.error(kind) + epilogue;
-    const double rounding = spacing(p.d.value(), std::abs(value) + error) / 2;
-    results.push_back({value, kind == Arithmetic::exact ? 0 : error + rounding});
-    ++i;
+  std::vector<Estimate> results(patch.rows.size() * patch.columns), symbols(bound.size()), scratch;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    for (std::size_t j = 0; j < bound.size(); ++j) symbols[j] = bound[j][i];
+    results[i] = evaluate(expression, symbols, scratch);
   }
   return results;
 }

@@ -5,23 +5,18 @@
 #include <span>
 #include <vector>
 
+#include "harness/estimate.h"
 #include "harness/workload.h"
 
 namespace gemmsmith::harness {
 
-struct Expected {
-  double value = 0;
-  /// The most that a right kernel's sums and its rounding to D's type may add or take away.
-  double bound = 0;
-};
-
-/// Some rows of one product, by a run of its columns.
+/// Some rows of one product, by a run of D's columns.
 struct Patch {
   std::span<const Row> rows{};
   std::int64_t first_column = 0, columns = 0;
 };
 
-/// Row after row.
-std::vector<Expected> reference(const Workload& workload, const Patch& patch);
+/// The epilogue's results, row after row, before they are scaled and stored as D.
+std::vector<Estimate> reference(const Workload& workload, const Patch& patch);
 
 }  // namespace gemmsmith::harness

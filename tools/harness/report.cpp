@@ -15,7 +15,7 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double share_of_bound(const Element& e, Type type) {
-  if (e.got == e.want) return 0;
+  if (e.got == e.want || std::isinf(e.bound)) return 0;
   if (!std::isfinite(e.want)) return std::isnan(e.got) ? 0 : kInfinity;
   if (std::isinf(e.got)) {
     const double toward = e.got > 0 ? e.want : -e.want;
@@ -42,12 +42,13 @@ std::string describe(std::string_view axis, const Spread& spread) {
 
 }  // namespace
 
-bool is_poison(const std::byte* first, std::int64_t bytes) {
+bool is_poison(const std::byte* first, std::int64_t bytes, std::uint16_t pattern) {
+  if (bytes % 2 != 0 && first[bytes - 1] != static_cast<std::byte>(pattern)) return false;
   std::uint16_t differences = 0;
-  for (std::int64_t i = 0; i < bytes; i += 2) {
+  for (std::int64_t i = 0; i + 1 < bytes; i += 2) {
     std::uint16_t word = 0;
     std::memcpy(&word, first + i, sizeof word);
-    differences |= word ^ kOutputPoison;
+    differences |= word ^ pattern;
   }
   return differences == 0;
 }
@@ -68,7 +69,7 @@ std::string Report::summary() const {
   }
   if (strays > 0) text += fmt::format("; {} stray writes, from element {}", strays, first_stray);
   if (workspace_overrun) text += "; wrote outside the workspace";
-  return text;
+  return subject.empty() ? text : fmt::format("{}: {}", subject, text);
 }
 
 void Tally::add(const Element& e, Type type, const std::byte* stored) {
@@ -83,7 +84,7 @@ void Tally::add(const Element& e, Type type, const std::byte* stored) {
   }
   if (share <= 1) return;
   ++report_.wrong;
-  if (is_poison(stored, size_of(type))) {
+  if (is_poison(stored, size_of(type), output_poison(type))) {
     ++report_.unwritten;
   } else if (std::isnan(e.got)) {
     ++report_.nans;

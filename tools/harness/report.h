@@ -11,12 +11,18 @@
 
 namespace gemmsmith::harness {
 
-/// Fills a result's buffer before a launch. It is a NaN of every output type, and none that a
+/// Fills a result's buffer before a launch. It is a NaN of every wider output type, and none that a
 /// kernel makes.
 constexpr std::uint16_t kOutputPoison = 0xffa5;
 
-/// Whether all `bytes`, an even number, still hold it.
-bool is_poison(const std::byte* first, std::int64_t bytes);
+/// The 8-bit types have no code to spare, and take a NaN or -128.
+constexpr std::uint16_t output_poison(Type type) {
+  if (type == e4m3 || type == e5m2) return 0xffff;
+  return type == int8 || type == e4m3fnuz ? 0x8080 : kOutputPoison;
+}
+
+/// Whether all `bytes` still hold `pattern`.
+bool is_poison(const std::byte* first, std::int64_t bytes, std::uint16_t pattern = kOutputPoison);
 
 /// One element of a result. `bound` is the most that a right kernel may differ from `want`.
 struct Element {
@@ -32,6 +38,8 @@ struct Spread {
 };
 
 struct Report {
+  /// Empty for the main result, and else what is reported on, such as its scales.
+  std::string_view subject{};
   std::int64_t checked = 0, wrong = 0;
   /// Of the wrong elements: those never written, and the other NaNs.
   std::int64_t unwritten = 0, nans = 0;

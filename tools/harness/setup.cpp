@@ -58,8 +58,20 @@ void complete_tables(const Problem& p, Setup& setup) {
 }  // namespace
 
 std::string_view name(Role role) {
-  constexpr std::array kNames{"a", "b", "c", "d", "scale_a", "scale_b", "bias"};
+  constexpr std::array<std::string_view, kRoles.size()> kNames{
+      "a",           "b",           "c",           "d",           "scale_a",     "scale_b",
+      "bias",        "scale_d",     "operands[0]", "operands[1]", "operands[2]", "operands[3]",
+      "operands[4]", "operands[5]", "operands[6]", "operands[7]"};
   return kNames.at(static_cast<std::size_t>(role));
+}
+
+std::optional<Role> overwritable(const Problem& p) {
+  if (p.beta != 0 && p.c_layout == p.d_layout) return Role::c;
+  for (std::size_t i = 0; i < p.operands.size(); ++i) {
+    const NamedOperand& x = p.operands[i];
+    if (x.extent == Extent::matrix && x.type == p.d && x.layout == p.d_layout) return named_role(i);
+  }
+  return std::nullopt;
 }
 
 Setup complete(const Problem& problem, Setup setup) {
@@ -84,12 +96,12 @@ Setup complete(const Problem& problem, Setup setup) {
   }
 
   for (const auto& [role, values] : setup.values) {
-    if (role == Role::d || !uses(problem, role)) {
+    if (is_output(problem, role) || !uses(problem, role)) {
       reject("{} is given, but the problem does not read it. Leave it out.", name(role));
     }
   }
-  if (setup.in_place && (problem.beta == 0 || problem.c_layout != problem.d_layout)) {
-    reject("in_place is set. It needs a beta that is not 0, and C laid out as D is.");
+  if (setup.in_place && !overwritable(problem)) {
+    reject("in_place is set. It needs C, or a matrix of the epilogue, with D's type and layout.");
   }
   return setup;
 }

@@ -14,9 +14,22 @@
 
 namespace gemmsmith::harness {
 
-enum class Role { a, b, c, d, scale_a, scale_b, bias };
-inline constexpr std::array kRoles{Role::a,       Role::b,       Role::c,   Role::d,
-                                   Role::scale_a, Role::scale_b, Role::bias};
+/// `named` is the first of `Problem::operands`, and the others follow it.
+enum class Role { a, b, c, d, scale_a, scale_b, bias, scale_d, named };
+
+constexpr Role named_role(std::size_t i) { return Role(static_cast<std::size_t>(Role::named) + i); }
+constexpr std::size_t named_index(Role role) {
+  return static_cast<std::size_t>(role) - static_cast<std::size_t>(Role::named);
+}
+
+/// Every role that a problem may use.
+inline constexpr auto kRoles = [] {
+  std::array<Role, static_cast<std::size_t>(named_role(kMaxOperands))> roles{};
+  for (std::size_t i = 0; i < roles.size(); ++i) roles[i] = Role(i);
+  return roles;
+}();
+
+/// As a field of `Args`.
 std::string_view name(Role role);
 
 /// The arrays of `Args`. They may be malformed: the reference clamps as `Args` says.
@@ -45,11 +58,14 @@ struct Setup {
   std::map<Role, Bytes> values{};
   /// Elements by which an operand starts past a multiple of 256 bytes.
   std::map<Role, int> misalign{};
-  /// C is D itself. Their layouts must be equal.
+  /// D is also the first of C and the epilogue's matrices that has its type and layout.
   bool in_place = false;
   /// Off, each buffer ends with its last element, for a sanitizer.
   bool guard_bands = true;
 };
+
+/// The input that `Setup::in_place` would lay over D, if any.
+std::optional<Role> overwritable(const Problem& problem);
 
 /// Fills in what `setup` leaves open. Throws `Error` if it does not fit `problem`.
 Setup complete(const Problem& problem, Setup setup);

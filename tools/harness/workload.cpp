@@ -8,10 +8,6 @@
 namespace gemmsmith::harness {
 namespace {
 
-std::size_t bytes_of(const Placement& placement) {
-  return placement.size * size_of(placement.type);
-}
-
 // Negative for an index outside the matrix.
 std::int64_t mapped(const std::vector<std::int32_t>& index, std::int64_t rows, std::int64_t i) {
   if (index.empty()) return i;
@@ -30,14 +26,15 @@ Workload::Workload(Device& device, const Problem& problem, Setup setup)
     : device_(&device),
       problem_(validate(problem)),
       setup_(complete(problem_, std::move(setup))),
+      overwritten_(setup_.in_place ? overwritable(problem_) : std::nullopt),
       skipped_(setup_.groups.size()) {
+  const Buffer d = device.allocate(place(problem_, setup_, Role::d).bytes());
   for (const Role role : kRoles) {
     if (!uses(problem_, role)) continue;
     Operand& x = operands_[role];
     x.placement = place(problem_, setup_, role);
-    const bool shared = role == Role::d && setup_.in_place;
-    x.buffer = shared ? operands_.at(Role::c).buffer : device.allocate(bytes_of(x.placement));
-    if (role != Role::d) load(role);
+    x.buffer = role == Role::d || role == overwritten_ ? d : device.allocate(x.placement.bytes());
+    if (!is_output(problem_, role)) load(role);
   }
   reset();
   make_args();
@@ -45,9 +42,9 @@ Workload::Workload(Device& device, const Problem& problem, Setup setup)
 
 void Workload::load(Role role) {
   Operand& x = operands_.at(role);
-  const bool is_output = role == Role::c && setup_.in_place;
-  const std::uint16_t pattern = is_output ? kOutputPoison : input_poison(x.placement.type);
-  x.image.resize(bytes_of(x.placement));
+  const std::uint16_t pattern =
+      role == overwritten_ ? kOutputPoison : input_poison(x.placement.type);
+  x.image.resize(x.placement.bytes());
   poison(x.image, pattern);
   if (setup_.values.contains(role)) {
     unpack(x.image, x.placement, role, setup_.values.at(role));
@@ -61,7 +58,7 @@ void Workload::load(Role role) {
 bool Workload::may_have_unused_rows(Role role) const {
   const Form form = problem_.form;
   if (form != Form::experts && form != Form::masked && form != Form::groups) return false;
-  return role == Role::a || role == Role::c ||
+  return role == Role::a || (follows_d(problem_, role) && !is_output(problem_, role)) ||
          (role == Role::scale_a && rows_per_scale(problem_.scaling, role) == 1);
 }
 
@@ -72,7 +69,7 @@ void Workload::poison_unused_rows(Role role, std::uint16_t pattern) {
   used.reserve(matrices.size());
   for (const Matrix& matrix : matrices) used.emplace_back(matrix.rows);
   for (const Row& row : rows()) {
-    const std::int64_t index = role == Role::c ? row.d : row.a;
+    const std::int64_t index = follows_d(problem_, role) ? row.d : row.a;
     if (index >= 0) used[x.placement.index(row.product)][index] = true;
   }
   for (std::size_t i = 0; i < matrices.size(); ++i) {
@@ -92,8 +89,9 @@ const T* Workload::new_table(const std::vector<T>& values) {
 }
 
 const void* Workload::pointer_argument(Role role) {
-  if (!uses(problem_, role) || problem_.form == Form::groups) return nullptr;
-  if (problem_.form != Form::pointers) return address(role);
+  const bool grouped = problem_.form == Form::groups;
+  if (!uses(problem_, role) || (grouped && role <= Role::bias)) return nullptr;
+  if (!grouped && problem_.form != Form::pointers) return address(role);
   std::vector<const void*> addresses(products());
   for (std::int64_t i = 0; i < products(); ++i) addresses[i] = address(role, i);
   return new_table(addresses);
@@ -111,7 +109,7 @@ void Workload::make_args() {
     group.scale_a = static_cast<const float*>(at(Role::scale_a));
     group.scale_b = static_cast<const float*>(at(Role::scale_b));
     group.bias = at(Role::bias);
-    if (setup_.in_place) group.c_stride = group.d_stride;
+    if (overwritten_ == Role::c) group.c_stride = group.d_stride;
     ++i;
   }
   const Tables& tables = setup_.tables;
@@ -123,6 +121,7 @@ void Workload::make_args() {
            .scale_a = pointer_argument(Role::scale_a),
            .scale_b = pointer_argument(Role::scale_b),
            .bias = pointer_argument(Role::bias),
+           .scale_d = const_cast<void*>(pointer_argument(Role::scale_d)),
            .batch = setup_.batch,
            .groups = new_table(setup_.groups),
            .ends = new_table(tables.ends),
@@ -130,6 +129,8 @@ void Workload::make_args() {
            .expected_m = setup_.expected_m,
            .gather = {new_table(tables.gather), problem_.gather ? setup_.gather_rows : 0},
            .scatter = {new_table(tables.scatter), problem_.scatter ? setup_.scatter_rows : 0}};
+  for (std::size_t i = 0; i < kMaxOperands; ++i)
+    args_.operands[i] = pointer_argument(named_role(i));
 }
 
 Args Workload::args(const Gemm& gemm) {
@@ -161,14 +162,18 @@ bool Workload::workspaces_intact() const {
 }
 
 void Workload::reset() {
-  const Operand& d = operands_.at(Role::d);
-  if (setup_.in_place) return device_->upload(d.buffer.get(), image(Role::c));
-  device_->fill(d.buffer.get(), kOutputPoison, bytes_of(d.placement));
+  for (const auto& [role, x] : operands_) {
+    if (role == Role::d && overwritten_) {
+      device_->upload(x.buffer.get(), image(*overwritten_));
+    } else if (is_output(problem_, role)) {
+      poison_output(*device_, x.buffer.get(), x.placement);
+    }
+  }
 }
 
 std::span<std::byte> Workload::memory(Role role) const {
   const Operand& x = operands_.at(role);
-  return {x.buffer.get(), bytes_of(x.placement)};
+  return {x.buffer.get(), x.placement.bytes()};
 }
 
 Bytes Workload::download(Role role) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,7 +35,7 @@ class Workload {
   /// With no workspace.
   [[nodiscard]] const Args& args() const { return args_; }
 
-  /// Returns D to its state before any launch.
+  /// Returns the outputs to their state before any launch.
   void reset();
   /// The operand as the device now holds it, in the order of `Setup::values`.
   [[nodiscard]] Bytes read(Role role) const;
@@ -92,6 +93,8 @@ class Workload {
   Device* device_;
   Problem problem_;
   Setup setup_;
+  /// The input that shares D's buffer.
+  std::optional<Role> overwritten_;
   std::map<Role, Operand> operands_;
   std::vector<Buffer> tables_;
   /// By size.

@@ -1,0 +1,260 @@
+// Quantisers, alone and ahead of products. Every test's name starts with "quantizer".
+#include <fmt/format.h>
+
+#include <array>
+#include <cfloat>
+#include <cmath>
+
+#include "core/math.h"
+#include "device/problems.h"
+#include "device/runner.h"
+#include "harness/parallel.h"
+#include "harness/quantizer_workload.h"
+#include "harness/random.h"
+#include "support/catch.h"
+
+namespace gemmsmith::test {
+namespace {
+
+using harness::QuantizerWorkload;
+using enum Granularity;
+
+constexpr std::array kGranularities{tensor, row, block_1x128, block_128x128};
+
+struct QuantizerCase {
+  QuantizerProblem problem{};
+  harness::QuantizerSetup setup{};
+  Options options{};
+};
+
+std::string describe(const QuantizerCase& c) {
+  const auto& [p, setup, options] = c;
+  return fmt::format(
+      "quantizer {}x{} of {} rows, {} to {}, {}{}, strides {} {} {}{}, misaligned {} {} {}, "
+      "max_sms={}",
+      setup.m.value_or(p.m.max), p.k, p.m.max, name(p.x), name(p.q), name(p.granularity),
+      p.given_scale ? " given" : "", p.x_layout.stride, p.q_layout.stride, p.scale_layout.stride,
+      p.scale_layout.transposed ? " transposed" : "", setup.misalign_x, setup.misalign_q,
+      setup.misalign_scale, options.max_sms);
+}
+
+void precompile_all(const std::vector<QuantizerCase>& cases) {
+  const Context& shared = context();
+  harness::parallel_for(std::ssize(cases), [&](std::int64_t i) {
+    shared.precompile_quantizer(cases[i].problem, cases[i].options);
+  });
+}
+
+struct Loaded {
+  explicit Loaded(const QuantizerCase& c)
+      : label(describe(c)),
+        workload(device(), c.problem, sanitized(c.setup)),
+        quantizer(context().compile_quantizer(c.problem, c.options)),
+        args(workload.args(quantizer)) {}
+
+  static harness::QuantizerSetup sanitized(harness::QuantizerSetup setup) {
+    setup.guard_bands = !settings().sanitize;
+    return setup;
+  }
+  [[nodiscard]] harness::Work work() const {
+    return [this](Stream stream) { quantizer.launch(args, stream); };
+  }
+  void expect_right() const {
+    const harness::Report report = workload.check();
+    INFO(label << ": " << report.summary());
+    CHECK(report.ok());
+  }
+
+  std::string label;
+  QuantizerWorkload workload;
+  Quantizer quantizer;
+  QuantizerArgs args;
+};
+
+// The second launch finds the workspace as the first left it.
+void expect_all_right(const std::vector<QuantizerCase>& cases) {
+  precompile_all(cases);
+  for (const QuantizerCase& c : cases) {
+    Loaded loaded(c);
+    for (int launch = 0; launch < (loaded.args.workspace != nullptr ? 2 : 1); ++launch) {
+      loaded.workload.reset();
+      run_watched(loaded.label, loaded.work());
+      loaded.expect_right();
+    }
+  }
+}
+
+QuantizerCase random_quantizer(harness::Random& random) {
+  QuantizerCase c;
+  auto& [p, setup, options] = c;
+  const bool aligned = random.chance(0.6);
+  const auto size = [&](std::int64_t most) {
+    return random.between(1, random.pick<std::int64_t>({9, 140, 140, most, most}));
+  };
+  const auto stride = [&](std::int64_t length) {
+    if (random.chance(0.6)) return std::int64_t{0};
+    return aligned ? round_up(length, 16) + 16 : length + random.between(1, 9);
+  };
+  setup.seed = random.next();
+  setup.m = size(400);
+  p.m = random.chance(0.3) ? up_to(*setup.m + size(5000)) : Range(*setup.m);
+  p.k = round_up(size(*setup.m < 20 ? 40000 : 1500), aligned ? random.pick({16, 128}) : 1);
+  p.x = random.pick({bf16, bf16, f16, f32});
+  p.q = random.pick({e4m3, e4m3, e5m2, int8, on_gpu() ? e4m3 : e4m3fnuz});
+  p.granularity = random.pick({tensor, row, block_1x128, block_128x128});
+  p.given_scale = p.granularity == tensor && random.chance(0.4);
+  p.x_layout.stride = stride(p.k);
+  p.q_layout.stride = stride(p.k);
+  p.scale_layout.transposed = random.chance(0.4);
+  p.scale_layout.stride = stride(p.scale_layout.transposed ? p.m.max : ceil_div(p.k, 128));
+  for (int* misalign : {&setup.misalign_x, &setup.misalign_q, &setup.misalign_scale}) {
+    *misalign = random.chance(aligned ? 0.05 : 0.4) ? random.pick({1, 2, 3, 4, 8}) : 0;
+  }
+  options.dependent_launch = random.chance(0.8);
+  (on_gpu() ? options.max_sms : options.max_threads) = random.pick({0, 0, 1, 3});
+  return c;
+}
+
+TEST_CASE("quantizer: random problems give exactly the defined bits", "[sanitize]") {
+  std::vector<QuantizerCase> cases;
+  for (std::int64_t i = 0; i < settings().quantizers; ++i) {
+    harness::Random random{static_cast<std::uint64_t>(settings().seed),
+                           static_cast<std::uint64_t>(settings().first + i)};
+    cases.push_back(random_quantizer(random));
+  }
+  expect_all_right(cases);
+}
+
+TEST_CASE("quantizer: long rows and many rows") {
+  std::vector<QuantizerCase> cases;
+  for (const Granularity granularity : kGranularities) {
+    cases.push_back({{.m = 300, .k = 7168, .granularity = granularity}});
+    cases.push_back({{.m = 70000, .k = 16, .granularity = granularity}});
+    cases.push_back({{.m = 2, .k = 300000, .granularity = granularity}});
+  }
+  expect_all_right(cases);
+}
+
+TEST_CASE("quantizer: every bf16 value is rounded and saturated under a given scale") {
+  std::vector<std::uint16_t> codes(1 << 16);
+  for (std::size_t i = 0; i < codes.size(); ++i) codes[i] = static_cast<std::uint16_t>(i);
+  const auto bytes = std::as_bytes(std::span(codes));
+  std::vector<QuantizerCase> cases;
+  for (const Type q : {e4m3, e5m2, int8, on_gpu() ? e4m3 : e4m3fnuz}) {
+    for (const float scale : {1.F, 0.3F}) {
+      cases.push_back({{.m = 64, .k = 1024, .q = q, .granularity = tensor, .given_scale = true},
+                       {.x = {bytes.begin(), bytes.end()}, .scale = scale}});
+    }
+  }
+  expect_all_right(cases);
+}
+
+TEST_CASE("quantizer: zeros and NaN and infinity and tiny values") {
+  constexpr std::int64_t kLength = 256;
+  const std::vector<std::vector<double>> patterns{
+      {0, -0.0},       {NAN}, {NAN, 1, -3}, {1, -INFINITY, 3e38}, {1e-37, -3e-39, 1e-45},
+      {FLT_MAX, -1e36}};
+  std::vector<QuantizerCase> cases;
+  for (const Granularity granularity : kGranularities) {
+    for (const auto& [x, q] : {std::pair{f32, e4m3}, std::pair{bf16, int8}, std::pair{f16, e5m2}}) {
+      for (const std::vector<double>& pattern : patterns) {
+        std::vector<double> values(2 * kLength);
+        for (std::size_t i = 0; i < values.size(); ++i) values[i] = pattern[i % pattern.size()];
+        cases.push_back({{.m = 2, .k = kLength, .x = x, .q = q, .granularity = granularity},
+                         {.x = harness::encode_all(x, values)}});
+      }
+    }
+  }
+  expect_all_right(cases);
+}
+
+TEST_CASE("quantizer: a row worked by hand") {
+  const QuantizerCase c{{.m = 1, .k = 5, .x = f32, .q = int8},
+                        {.x = harness::encode_all(f32, std::array{-254.0, 1.0, 3.0, 100.4, 0.0})}};
+  precompile_all({c});
+  const Loaded loaded(c);
+  run_watched(loaded.label, loaded.work());
+  CHECK(harness::decode_all(f32, loaded.workload.read_scale()) == std::vector{2.0});
+  CHECK(harness::decode_all(int8, loaded.workload.read_q()) ==
+        std::vector<double>{-127, 0, 2, 50, 0});
+}
+
+TEST_CASE("quantizer: with no elements nothing is written") {
+  expect_all_right({{{.m = up_to(8), .k = 128, .granularity = tensor}, {.m = 0}},
+                    {{.m = 4, .k = 0, .granularity = row}}});
+}
+
+TEST_CASE("quantizer: a dependent launch waits for x", "[gpu]") {
+  std::vector<QuantizerCase> cases;
+  for (const Granularity granularity : kGranularities) {
+    cases.push_back({{.m = 40, .k = 512, .granularity = granularity}});
+  }
+  precompile_all(cases);
+  for (const QuantizerCase& c : cases) {
+    Loaded loaded(c);
+    run_watched(loaded.label, loaded.work());
+    loaded.workload.reset();
+    run_after_late_write(loaded.label, loaded.workload.x_memory(), loaded.work());
+    loaded.expect_right();
+  }
+}
+
+// Each step is first run and checked alone. In the chain each then reads the one before's output.
+void expect_chain_right(const QuantizerCase& first, Case up, Case down) {
+  Loaded loaded(first);
+  run_watched(loaded.label, loaded.work());
+  up.setup.values = {{Role::a, loaded.workload.read_q()},
+                     {Role::scale_a, loaded.workload.read_scale()}};
+  const Gemm up_gemm = compile(up), down_gemm = compile(down);
+  Workload hidden = make_workload(up);
+  expect_right(up_gemm, hidden);
+  down.setup.values = {{Role::a, hidden.read(Role::d)},
+                       {Role::scale_a, hidden.read(Role::scale_d)}};
+  Workload output = make_workload(down);
+  expect_right(down_gemm, output);
+
+  Args up_args = hidden.args(up_gemm), down_args = output.args(down_gemm);
+  up_args.a = loaded.args.q;
+  up_args.scale_a = loaded.args.scale;
+  down_args.a = up_args.d;
+  down_args.scale_a = up_args.scale_d;
+  const harness::Work chain = [&](Stream stream) {
+    loaded.work()(stream);
+    up_gemm.launch(up_args, stream);
+    down_gemm.launch(down_args, stream);
+  };
+  for (const harness::Work& work : {chain, device().capture(chain)}) {
+    loaded.workload.reset();
+    hidden.reset();
+    output.reset();
+    run_watched("a chain from " + loaded.label, work);
+    loaded.expect_right();
+    expect_right(hidden);
+    expect_right(output);
+  }
+}
+
+TEST_CASE("quantizer: a gated layer reads its output and feeds the next in FP8") {
+  const Options early{.static_weights = true};
+  std::vector<QuantizerCase> firsts;
+  std::vector<Case> layers;
+  for (const std::int64_t m : {16, 260}) {
+    const bool few = m == 16;
+    const Layout scales{.transposed = !few};
+    Problem up = with_scaled_d(
+        gated(fp8(few ? Scaling::row : Scaling::block, m, 2 * 384, 512), Gating::halves));
+    Problem down = with_operands(fp8(Scaling::block, m, 256, 384));
+    up.scale_a_layout = up.scale_d_layout = down.scale_a_layout = scales;
+    firsts.push_back(
+        {{.m = m, .k = 512, .granularity = few ? row : block_1x128, .scale_layout = scales}});
+    layers.insert(layers.end(), {{up, early}, {down, early}});
+  }
+  precompile_all(firsts);
+  precompile(layers);
+  for (std::size_t i = 0; i < firsts.size(); ++i) {
+    expect_chain_right(firsts[i], layers[2 * i], layers[2 * i + 1]);
+  }
+}
+
+}  // namespace
+}  // namespace gemmsmith::test
