@@ -16,53 +16,8 @@ using u64 = unsigned long long;
 using i64 = long long;
 
 enum class Form { dense, strided, pointers, groups, experts, masked };
-
-struct Bf16 {
-  u16 bits;
-};
-struct F16 {
-  u16 bits;
-};
-
-DEVICE float widen(float x) { return x; }
-DEVICE float widen(Bf16 x) { return __uint_as_float(u32{x.bits} << 16); }
-DEVICE float widen(F16 x) {
-  float wide;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
-  return wide;
-}
-
-/// Two neighbouring elements, which one instruction stores.
-template <class T>
-struct alignas(2 * sizeof(T)) Pair {
-  T low, high;
-};
-
-/// Rounds two values to a 16-bit type, in one register.
-template <class T>
-DEVICE u32 pack(float low, float high);
-template <>
-DEVICE u32 pack<Bf16>(float low, float high) {
-  u32 bits;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
-  return bits;
-}
-template <>
-DEVICE u32 pack<F16>(float low, float high) {
-  u32 bits;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
-  return bits;
-}
-
-template <class T, class Result>
-DEVICE Pair<T> narrow(Result low, Result high) {
-  if constexpr (sizeof(T) == 2) {
-    const u32 bits = pack<T>(low, high);
-    return {{u16(bits)}, {u16(bits >> 16)}};
-  } else {
-    return {low, high};
-  }
-}
+enum class Extent { scalar, m, n, matrix };
+enum class Gating { none, halves, interleaved };
 
 DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
 DEVICE u32 to_bits(int x) { return x; }
@@ -91,6 +46,11 @@ DEVICE u32 kept(u32 value) { return __shfl_sync(kAllLanes, value, lane()); }
 
 DEVICE void sync_threads(int barrier, int count) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(count) : "memory");
+}
+
+DEVICE void follow_previous_kernel(bool release_next) {
+  PTX("griddepcontrol.wait;");
+  if (release_next) PTX("griddepcontrol.launch_dependents;");
 }
 
 extern __shared__ __align__(1024) char shared[];

@@ -1,15 +1,10 @@
 // The small kernels around a convolution. Each adds in a fixed order.
 #pragma once
 
-#include "cuda/basics.cuh"
 #include "cuda/chore_params.h"
+#include "cuda/elements.cuh"
 
 namespace gemmsmith {
-
-DEVICE void follow_previous_kernel(bool release_next) {
-  PTX("griddepcontrol.wait;");
-  if (release_next) PTX("griddepcontrol.launch_dependents;");
-}
 
 /// Writes the sum of `parts` arrays that follow one another. With one it rearranges, and with none
 /// it clears.

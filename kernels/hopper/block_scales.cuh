@@ -36,7 +36,7 @@ DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int 
   for (int pass = 0; pass < ceil_div(kEntries, kPerPass); ++pass) {
     const int entry = pass * kPerPass + thread / kScaleRun;
     if (entry >= kEntries) break;
-    const int row = row_of<kId>(p, work, entry * Side::kScaleSpan);
+    const int row = row_of<kId>(p, work, first_row_of_entry<Side>(entry));
     copy_async<4>(scale_at<Side>(slot, entry), column + u32(row) / Side::kScaleRows * scales.row,
                   row >= 0 && chunk * 128 < work.k);
   }

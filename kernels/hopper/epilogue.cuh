@@ -1,106 +1,72 @@
-// Feeds the emitted `formula` with a sum and the values of its inputs at that place.
-//
-// Inputs are fetched when a tile starts and first used when it ends, so memory's latency hides
-// behind the main loop.
+// Turns sums into results: applies their scales, and feeds the emitted `formula` with them and with
+// the values of its operands at that place.
 #pragma once
 
-#include "hopper/fragment.cuh"
+#include "hopper/inputs.cuh"
 
 namespace gemmsmith::hopper {
 
-/// Names one of a thread's sums.
-struct Place {
-  int slab, quad, half, next;
-
-  /// Its row and column in the tile of D.
-  DEVICE int m(const Consumer& self) const {
-    return kSwap ? self.right(quad, next) : self.left(slab, half);
-  }
-  DEVICE int n(const Consumer& self) const {
-    return kSwap ? self.left(slab, half) : self.right(quad, next);
-  }
-};
-
-/// A vector along Right is spread through a table in shared memory, at `kTableAt`.
-template <TensorId kId, class T, Extent kExtent, int kTableAt = 0>
-class Input {
- public:
-  static constexpr bool kAlongLeft = kExtent == (kSwap ? Extent::n : Extent::m);
-  static constexpr bool kAlongRight = kExtent == (kSwap ? Extent::m : Extent::n);
-
-  DEVICE void fetch(const Params& p, const Work& work, const Consumer& self) {
-    const auto matrix = locate<kId, const T>(p, work);
-    const auto entry = [&](int i) {
-      const int row = row_of<kId>(p, work, i);
-      return row >= 0 ? matrix.data[row * (kId == kBias ? 1 : matrix.row)] : T{};
-    };
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      if constexpr (kAlongLeft) held_[i] = entry(self.left(i / 2, i % 2));
-      if constexpr (kAlongRight) held_[i] = entry(i * 128 + self.thread());
-      if constexpr (kExtent == Extent::scalar) held_[i] = *matrix.data;
-    }
-  }
-
-  DEVICE void publish(const Consumer& self) const {
-#pragma unroll
-    for (int i = 0; kAlongRight && i < kHeld; ++i) {
-      const int entry = i * 128 + self.thread();
-      if (entry < Right::kRows) table(self)[entry] = widen(held_[i]);
-    }
-  }
-
-  DEVICE float at(const Params& p, const Work& work, const Consumer& self, Place place) const {
-    if constexpr (kAlongRight) {
-      const float2 pair = *reinterpret_cast<const float2*>(table(self) + self.right(place.quad, 0));
-      return place.next ? pair.y : pair.x;
-    } else if constexpr (kExtent == Extent::matrix) {
-      const auto matrix = locate<kId, const T>(p, work);
-      const int row = row_of<kId>(p, work, afresh(place.m(self))), n = place.n(self);
-      const T* origin = matrix.data + row * matrix.row + work.origin[kB];
-      return row >= 0 && n < work.rows<B>() ? widen(origin[n]) : 0;
-    } else {
-      return widen(held_[kAlongLeft ? 2 * place.slab + place.half : 0]);
-    }
-  }
-
- private:
-  static constexpr int kHeld = kAlongLeft    ? 2 * kSlabs
-                               : kAlongRight ? ceil_div(Right::kRows, 128)
-                                             : 1;
-
-  static DEVICE float* table(const Consumer& self) {
-    return shared_at<float>(kTableAt) + self.group() * Right::kRows;
-  }
-
-  T held_[kHeld];
-};
-
 template <class... Inputs>
-class EpilogueOf : Inputs... {
+struct List {};
+
+template <class Scales, class Operands>
+class EpilogueOf;
+
+template <class... Scales, class... Operands>
+class EpilogueOf<List<Scales...>, List<Operands...>> : Scales..., Operands... {
  public:
   DEVICE void start_tile(const Params& p, const Work& work, const Consumer& self) {
-    (Inputs::fetch(p, work, self), ...);
+    (Scales::fetch(p, work, self), ...);
+    (Operands::fetch(p, work, self), ...);
     // A block's only tile waits for its first stage anyway, but is in a hurry at its end.
     if constexpr (!kPersistent) publish(self);
   }
 
-  DEVICE void end_tile(const Consumer& self) const {
+  /// `ring` stands behind the tile's last step, where the staged matrices begin.
+  DEVICE void end_tile(const Consumer& self, Ring ring) const {
     if constexpr (kPersistent) publish(self);
+#pragma unroll
+    for (int i = 0; i < kInputStages; ++i, ring.advance()) ring.wait_until_full();
   }
 
-  DEVICE auto result(const Params& p, const Work& work, const Consumer& self, const Sums& sums,
-                     Place place) const {
-    Sum sum = sums[place.slab][place.quad * 4 + place.half * 2 + place.next];
-    pin(sum);  // Or else all results are computed at once, with no registers to hold them.
-    return formula(p, sum, Inputs::at(p, work, self, place)...);
+  static DEVICE void release_inputs(Ring& ring) {
+    if constexpr (kInputStages > 0) __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kInputStages; ++i, ring.advance()) ring.release();
+  }
+
+  DEVICE auto result(const Params& p, const Work& work, const Consumer& self, const Ring& ring,
+                     const Sums& sums, Place place) const {
+    const auto product = [&](int which) {
+      const Place term = term_of(place, which);
+      Sum sum = sums[term.slab][term.index()];
+      pin(sum);  // Or else all results are computed at once, with no registers to hold them.
+      return scaled(sum, Scales::at(p, work, self, ring, term)...);
+    };
+    return apply(p, product, Operands::at(p, work, self, ring, place)...);
   }
 
  private:
+  static DEVICE Sum scaled(Sum sum) { return sum; }
+  static DEVICE float scaled(float sum, float a, float b) {
+    // Two scalars have one product for all sums.
+    return (Scales::kScalar && ...) ? __fmul_rn(sum, __fmul_rn(a, b))
+                                    : __fmul_rn(__fmul_rn(sum, a), b);
+  }
+
+  static DEVICE auto apply(const Params& p, auto product, auto... values) {
+    if constexpr (B::kGated) {
+      return formula(p, product(0), product(1), values...);
+    } else {
+      return formula(p, product(0), values...);
+    }
+  }
+
   DEVICE void publish(const Consumer& self) const {
-    if constexpr ((Inputs::kAlongRight || ...)) {
+    if constexpr ((Scales::kAlongRight || ...) || (Operands::kAlongRight || ...)) {
       if (kPersistent) self.sync_group();  // The last tile's table is no longer being read.
-      (Inputs::publish(self), ...);
+      (Scales::publish(self), ...);
+      (Operands::publish(self), ...);
       self.sync_group();
     }
   }

@@ -1,4 +1,4 @@
-// Which sums of a tile a consumer thread holds.
+// Which sums of a tile a consumer thread holds, and which results come of them.
 #pragma once
 
 #include "hopper/ring.cuh"
@@ -19,18 +19,39 @@ DEVICE void pin(T (&sums)[kCount]) {
   for (T& sum : sums) pin(sum);
 }
 
+/// Names one of a thread's sums, or one of its results.
+struct Place {
+  int slab, quad, half, next;
+
+  DEVICE int index() const { return quad * 4 + half * 2 + next; }
+};
+
+/// A gate and its up lie 8 rows of B apart, and so in one thread: in neighbouring quads, or else in
+/// the halves of one. In that case the slabs of the sums become the halves of the results.
+constexpr bool kFoldsQuads = Right::kGated, kFoldsHalves = Left::kGated;
+constexpr int kResultSlabs = kFoldsHalves ? 1 : kSlabs, kResultHalves = kFoldsHalves ? kSlabs : 2;
+constexpr int kResultQuads = kFoldsQuads ? kQuads / 2 : kQuads;
+
+/// The sum that is a result's gate or only term (0), or its up (1).
+DEVICE Place term_of(Place result, int which) {
+  if constexpr (kFoldsHalves) return {result.half, result.quad, which, result.next};
+  return {result.slab, kFoldsQuads ? 2 * result.quad + which : result.quad, result.half,
+          result.next};
+}
+
 struct Consumer {
   u32 warp = gemmsmith::warp();
   /// Where the warpgroup's slabs start in a tile of Left, in units of 16 bytes.
   u32 slab_units = kConsumers > 1 ? __shfl_sync(kAllLanes, threadIdx.x / 128 * kSlabs * 512, 0) : 0;
   /// The offset of the block scale of the thread's first row, among those of Left.
-  u32 left_scale_at = kBlockScaled ? kept(left(0, 0) / Left::kScaleSpan * 4) : 0;
+  u32 left_scale_at = kBlockScaled ? kept(scale_entry<Left>(left(0, 0)) * 4) : 0;
 
   DEVICE int group() const { return kConsumers > 1 ? warp / 4 : 0; }
   DEVICE int thread() const { return threadIdx.x % 128; }
   /// True in one thread of the warpgroup, always the same.
   DEVICE bool leads() const { return warp % 4 == 0 && elect(); }
   DEVICE void sync_group() const { sync_threads(1 + group(), 128); }
+  DEVICE void sync_all_groups() const { sync_threads(1 + kConsumers, 128 * kConsumers); }
 
   /// The first row of Left in one of the warpgroup's slabs.
   DEVICE int slab_row(int slab) const { return (group() * kSlabs + slab) * 64; }
@@ -39,6 +60,16 @@ struct Consumer {
     return slab_row(slab) + warp % 4 * 16 + half * 8 + lane() / 4;
   }
   DEVICE int right(int quad, int next) const { return quad * 8 + lane() % 4 * 2 + next; }
+
+  /// The same for a result.
+  DEVICE int result_left(int slab, int half) const {
+    return kFoldsHalves ? slab_row(half) / 2 + warp % 4 * 8 + lane() / 4 : left(slab, half);
+  }
+  /// A result's row and column in the tile of D.
+  DEVICE int m(Place at) const { return kSwap ? right(at.quad, at.next) : left(at.slab, at.half); }
+  DEVICE int n(Place at) const {
+    return kSwap ? result_left(at.slab, at.half) : right(at.quad, at.next);
+  }
 };
 
 }  // namespace gemmsmith::hopper

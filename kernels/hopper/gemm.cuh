@@ -4,15 +4,15 @@
 
 #include "hopper/epilogue.cuh"
 #include "hopper/main_loop.cuh"
+#include "hopper/output_scales.cuh"
 #include "hopper/split_k.cuh"
 
 namespace gemmsmith::hopper {
 
-template <class Epilogue>
+template <class Epilogue, class OutputScales>
 DEVICE void consume(const Params& p) {
-  wait_for_previous_kernel();
-  // Only now, so that whatever the next kernel reads early is at least two kernels old.
-  if (p.release_dependents) PTX("griddepcontrol.launch_dependents;");
+  // The next kernel is released only now, so that what it reads early is at least two kernels old.
+  follow_previous_kernel(p.release_dependents);
 
   const Consumer self;
   Ring ring;
@@ -22,26 +22,29 @@ DEVICE void consume(const Params& p) {
   for (Work work; scheduler.next(p, work);) {
     // A warpgroup whose rows lie past the end leaves the tensor cores to the other one.
     if (kSkipsIdleSlabs && self.slab_row(0) >= work.rows<Left>()) {
-      skip_steps(ring, work.steps());
+      skip_steps(ring, work.steps() + kInputStages);
       continue;
     }
     Sums sums;
     Epilogue epilogue;
+    OutputScales scales;
     prefetch_destination(p, work);
     split.start_tile(self);
     epilogue.start_tile(p, work, self);
+    scales.start_tile(p, work);
     main_loop(sums, self, ring, work.steps(), [&] { store.advance(p, self); });
     store.flush(p, self);
     split.reduce(sums, self);
-    epilogue.end_tile(self);
-    store.take(
-        p, work, self, [&](Place place) { return epilogue.result(p, work, self, sums, place); },
-        [&](int quad) { return split.owns(self, quad); });
+    epilogue.end_tile(self, ring);
+    const auto result = [&](Place at) { return epilogue.result(p, work, self, ring, sums, at); };
+    const auto owns = [&](int quad) { return split.owns(self, quad); };
+    store.take(p, work, self, scales.apply(p, work, self, result, owns), owns);
+    epilogue.release_inputs(ring);
   }
   store.finish(p, self);
 }
 
-template <class Epilogue>
+template <class Epilogue, class OutputScales>
 DEVICE void gemm(const Params& p) {
   if (warp() == kConsumerWarps && elect()) {
     Loader<B>::prefetch_maps(p);
@@ -61,7 +64,7 @@ DEVICE void gemm(const Params& p) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
     }
     if constexpr (kCluster > 1) PTX("barrier.cluster.wait.aligned;");
-    consume<Epilogue>(p);
+    consume<Epilogue, OutputScales>(p);
   } else {
     if constexpr (kConsumerRegisters > 0) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));

@@ -20,7 +20,7 @@ class ThreadLoader {
     // Each product takes its own stretch of one long K.
     const u32 k = work.product * work.k + step * kChunkElements, k_end = p.whole_k;
     const u32 row = afresh(work.origin[Side::kId]), row_end = work.end[Side::kId];
-    if constexpr (kMnMajor<Side>) {
+    if constexpr (Side::kMnMajor) {
 #pragma unroll
       for (int box = 0; box < Side::kRows / 64; ++box) {
         load_lines<typename V::Columns, typename V::Rows, 64>(

@@ -45,7 +45,7 @@ class ThreadLoader {
   DEVICE void load(const Params& p, const Matrix<const Element>& matrix, const Work& work, int step,
                    const Ring& ring) const {
     const i64 stride_bytes = (Side::kTransposed ? matrix.column : matrix.row) * kElementBytes;
-    const bool whole_units = (kMnMajor<Side> ? work.end[Side::kId] : work.k) % kPerUnit == 0;
+    const bool whole_units = (Side::kMnMajor ? work.end[Side::kId] : work.k) % kPerUnit == 0;
     const auto aligned = [&](int bytes) {
       return !kTransposes &&
              (Side::kLoad == Load::aligned || is_aligned(matrix.data, stride_bytes, bytes));
@@ -66,14 +66,14 @@ class ThreadLoader {
  private:
   static constexpr int kPasses = ceil_div(Side::kRows, 16);
   static constexpr bool kGathers = kGather && Side::kId == kA;
-  static constexpr bool kTransposes = Side::kTransposed && !kMnMajor<Side>;
+  static constexpr bool kTransposes = Side::kTransposed && !Side::kMnMajor;
 
   // Neighbouring threads read neighbouring addresses, also when the copy transposes.
   static DEVICE int unit() { return kTransposes ? producer_thread() / 16 : producer_thread() % 8; }
   static DEVICE int line() { return kTransposes ? producer_thread() % 16 : producer_thread() / 8; }
 
   static DEVICE int row(const Params& p, const Work& work, int pass) {
-    return row_of<Side::kId>(p, work, pass * 16 + line());
+    return row_of<Side::kId>(p, work, pass * 16 + (Side::kGated ? afresh(line()) : line()));
   }
 
   /// Calls `copy(to, from, room)` for each of this thread's units of a stage. `room` counts the
@@ -88,16 +88,16 @@ class ThreadLoader {
 #pragma unroll kUnroll
       for (int pass = 0; pass < kPasses; ++pass) {
         const int to = ring.tile_at<Side>(chunk) + swizzled(line(), unit()) + pass * 16 * 128;
-        if constexpr (kMnMajor<Side>) {
+        if constexpr (Side::kMnMajor) {
           const int k = k0 + pass % 4 * 16 + line(), i = origin + pass / 4 * 64 + unit() * kPerUnit;
           copy(to, matrix.data + k * matrix.column + i, k < work.k ? end - i : 0);
         } else if (Side::kRows % 16 == 0 || pass * 16 + line() < Side::kRows) {
           const int k = k0 + unit() * kPerUnit;
-          const i64 i = !kGathers            ? i64{origin + line()} + pass * 16
-                        : kUnroll == kPasses ? afresh(gathered_[pass])
-                                             : row(p, work, pass);
+          const i64 i = !kGathers && !Side::kGated       ? i64{origin + line()} + pass * 16
+                        : kGathers && kUnroll == kPasses ? afresh(gathered_[pass])
+                                                         : row(p, work, pass);
           copy(to, matrix.data + (kTransposes ? k * matrix.column + i : i * matrix.row + k),
-               (kGathers ? i >= 0 : int(i) < end) ? work.k - k : 0);
+               (kGathers || Side::kGated ? i >= 0 : int(i) < end) ? work.k - k : 0);
         }
       }
     }

@@ -9,7 +9,7 @@ namespace gemmsmith::hopper {
 template <class Side>
 DEVICE void load_by_tma(const Params& p, const TensorMap* map, const Work& work, int step,
                         const Ring& ring) {
-  constexpr int kRank = Side::kLoad == Load::host_map ? kHostMapRank : 2;
+  constexpr int kRank = Side::kGated ? 5 : Side::kLoad == Load::host_map ? kHostMapRank : 2;
   const u16 team = ((1 << kMulticast) - 1) << split_rank() * kMulticast;
   const auto load_box = [&](int to, int x, int y) {
     tma_load<kRank, (Side::kSharers > 1)>(shared_address(to), map,
@@ -21,13 +21,13 @@ DEVICE void load_by_tma(const Params& p, const TensorMap* map, const Work& work,
     const u32 chunk = step * kChunks + i;
     if (Side::kSharers > 1 && chunk % kMulticast != team_rank()) continue;
     const int to = ring.tile_at<Side>(i), row = work.origin[Side::kId];
-    if constexpr (kMnMajor<Side>) {
+    if constexpr (Side::kMnMajor) {
 #pragma unroll
       for (int box = 0; box < Side::kRows / 64; ++box) {
         load_box(to + box * kBoxBytes, row + box * 64, chunk * kChunkElements);
       }
     } else {
-      load_box(to, chunk * kChunkElements, row);
+      load_box(to, chunk * kChunkElements, Side::kGated ? row / 16 : row);
     }
   }
 }

@@ -14,19 +14,18 @@ class PieceScales {
   DEVICE void fetch(const Consumer& self, int slot, int slab) {
     const float* left = shared_at<float>(scale_at<Left>(slot, 0) + self.left_scale_at);
     const auto left_at = [&](int half) {
-      constexpr int kSpan = Left::kScaleSpan;
-      if (kSpan == 1) return left[slab * 64 + half * 8];
-      return left[self.left(slab, half) / kSpan - self.left(0, 0) / kSpan];
+      if (Left::kScaleSpan == 1) return left[slab * 64 + half * 8];
+      return left[scale_entry<Left>(self.left(slab, half)) - scale_entry<Left>(self.left(0, 0))];
     };
     left_[0] = left_at(0);
-    left_[1] = Left::kScaleSpan % 16 == 0 ? left_[0] : left_at(1);
+    left_[1] = Left::kScaleSpan % 16 == 0 && !Left::kGated ? left_[0] : left_at(1);
     right_ = shared_at<float2>(scale_at<Right>(slot, kByRow ? self.right(0, 0) : 0));
 #pragma unroll
     for (int i = 0; i < kEarlyScalePairs; ++i) early_[i] = right_pair(i);
   }
 
   DEVICE float at(int quad, int half, int next) const {
-    const int entry = kByRow ? 2 * quad + next : quad * 8 / Right::kScaleSpan, i = entry / 2;
+    const int entry = kByRow ? 2 * quad + next : scale_entry<Right>(quad * 8), i = entry / 2;
     const float2 pair = i < kEarlyScalePairs ? early_[i % kEarlyScalePairs] : right_pair(i);
     return __fmul_rn(left_[half], entry % 2 ? pair.y : pair.x);
   }

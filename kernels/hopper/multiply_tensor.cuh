@@ -8,7 +8,7 @@ namespace gemmsmith::hopper {
 /// Describes a tile under the 128-byte swizzle, whose groups of 8 rows lie 1024 bytes apart.
 template <class Side>
 DEVICE u64 describe(u32 units) {
-  constexpr u32 kBoxStride = kMnMajor<Side> ? kBoxBytes >> 4 : 0;
+  constexpr u32 kBoxStride = Side::kMnMajor ? kBoxBytes >> 4 : 0;
   return u64{1} << 62 | u64{1024 >> 4} << 32 | units + (kBoxStride << 16);
 }
 
@@ -23,8 +23,8 @@ DEVICE void wait_for_multiplies() {
 /// `left` and `right` are offsets within the ring's stage, in units of 16 bytes.
 DEVICE void multiply(Partial (&sums)[4 * kQuads], const Ring& ring, u32 left, u32 right, bool add) {
   // One instruction takes 32 bytes of K, which are 16 whole lines of an MN-major box.
-  constexpr int kLeftStep = kMnMajor<Left> ? 16 * 128 : 32;
-  constexpr int kRightStep = kMnMajor<Right> ? 16 * 128 : 32;
+  constexpr int kLeftStep = Left::kMnMajor ? 16 * 128 : 32;
+  constexpr int kRightStep = Right::kMnMajor ? 16 * 128 : 32;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     wgmma(sums, describe<Left>(ring.stage_units() + left + i * kLeftStep / 16),

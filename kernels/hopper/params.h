@@ -35,6 +35,8 @@ struct Params {
   TensorMap maps[2], edge_maps[2];
   /// Of D: for whole patches, and for those that a tile's rim cuts short.
   TensorMap patch_map, rim_map;
+  /// Of the matrices of the epilogue that come through the ring.
+  TensorMap input_maps[2];
   int edge_rows[2];
   /// How L2 is to treat the lines of B.
   unsigned long long b_policy;
@@ -50,8 +52,8 @@ struct Params {
   bool release_dependents, d_mapped;
 
   float alpha, beta;
-  /// A, B, C, D, scale_a, scale_b and the bias.
-  Tensor tensors[7];
+  /// A, B, C, D, scale_a, scale_b, the bias, scale_d and the named operands.
+  Tensor tensors[16];
 
   const GroupRecord* groups;
   /// The experts' ends, or the masked products' counts.

@@ -3,6 +3,7 @@
 
 #include "hopper/block_scales.cuh"
 #include "hopper/device_map.cuh"
+#include "hopper/load_inputs.cuh"
 #include "hopper/load_tma.cuh"
 
 namespace gemmsmith::hopper {
@@ -93,9 +94,24 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
   return steps;
 }
 
+/// The tables may yet change, but L2 would see that too. They are the first link of a chain of
+/// loads.
+DEVICE void prefetch_tables(const Params& p) {
+  if constexpr (kForm == Form::pointers) {
+    Work work;
+    if (lane() > kBias || !p.tensors[lane()].data || !Scheduler().next(p, work)) return;
+    prefetch_to_l2(static_cast<const void* const*>(p.tensors[lane()].data) + work.product);
+  } else if constexpr (kForm == Form::groups) {
+    if (lane() < p.products) prefetch_to_l2(p.groups + lane());
+  } else if constexpr (Scheduler::kReadsMemory) {
+    if (8 * lane() < p.products) prefetch_to_l2(p.rows + 8 * lane());
+  }
+}
+
 DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
   int early_steps = load_weights_early(p, leads);
+  prefetch_tables(p);
   wait_for_previous_kernel();
 
   Ring ring;
@@ -123,7 +139,9 @@ DEVICE void produce(const Params& p) {
       if (elect())
         ring.full().arrive_and_expect(leads ? a.announced_bytes() + b.announced_bytes() : 0);
       if (kScaleLead > 0 && (i + kScaleLead) % kScaleRun == 0) load_run(kScaleLead);
+      if (kInputStages > 0 && i == steps / 2 && leads && elect()) prefetch_inputs(p, work);
     }
+    load_inputs(p, work, ring, leads);
     early_steps = 0;
   }
   // The block must stay until its team has stopped signalling it.

@@ -1,7 +1,7 @@
 // Hopper's barriers, bulk copies and warpgroup synchronisation.
 #pragma once
 
-#include "cuda/basics.cuh"
+#include "cuda/elements.cuh"
 #include "hopper/params.h"
 
 namespace gemmsmith::hopper {
@@ -67,48 +67,46 @@ DEVICE void fence_async_proxy() { PTX("fence.proxy.async.shared::cta;"); }
 /// Returns when the previous kernel has ended and its writes are visible.
 DEVICE void wait_for_previous_kernel() { PTX("griddepcontrol.wait;"); }
 
-/// Where a box starts in a tensor of rank 2, or of rank 4 with the batch outermost.
+/// Where a box starts. A tensor has rank 2, or 4 with the batch outermost. A gated B has rank 5:
+/// K, the rows of a run, gate and up, the runs, and the batch.
 struct Corner {
   int x, y, inner, outer;
 };
 
-#define TMA_LOAD(rank, multicast)                                                               \
-  "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" multicast \
-  ".L2::cache_hint [%0], "
-#define TMA_LOAD_OPERANDS                                                                     \
-  ::"r"(to), "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(full.address), \
-      "h"(blocks), "l"(policy) : "memory"
+// `head` and `tail` enclose the tensor and the corner, which are operands 0 to 4.
+#define TMA_OF_RANK(rank, corner, verb, head, tail, ...)                                          \
+  if constexpr (kRank == rank)                                                                    \
+  asm volatile("cp.async.bulk." verb "." #rank "d" head "[%0, {" corner "}]" tail ";" ::"l"(map), \
+               "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), __VA_ARGS__                    \
+               : "memory")
+#define TMA(...)                                 \
+  TMA_OF_RANK(2, "%1, %2", __VA_ARGS__);         \
+  TMA_OF_RANK(4, "%1, %2, %3, %4", __VA_ARGS__); \
+  TMA_OF_RANK(5, "%1, 0, 0, %2, %4", __VA_ARGS__)
 
 /// With `kMulticast`, the box lands and is announced in each block of the mask `blocks`.
 template <int kRank, bool kMulticast>
 DEVICE void tma_load(u32 to, const TensorMap* map, Corner at, Barrier full, u16 blocks,
                      u64 policy) {
-  if constexpr (kRank == 2 && !kMulticast) {
-    asm volatile(TMA_LOAD("2d", "") "[%1, {%2, %3}], [%6], %8;" TMA_LOAD_OPERANDS);
-  } else if constexpr (kRank == 2) {
-    asm volatile(
-        TMA_LOAD("2d", ".multicast::cluster") "[%1, {%2, %3}], [%6], %7, %8;" TMA_LOAD_OPERANDS);
-  } else if constexpr (!kMulticast) {
-    asm volatile(TMA_LOAD("4d", "") "[%1, {%2, %3, %4, %5}], [%6], %8;" TMA_LOAD_OPERANDS);
+#define TMA_LOAD(multicast, mask)                                                                \
+  TMA("tensor",                                                                                  \
+      ".shared::cluster.global.mbarrier::complete_tx::bytes" multicast ".L2::cache_hint [%5], ", \
+      ", [%6]" mask ", %8", "r"(to), "r"(full.address), "h"(blocks), "l"(policy))
+  if constexpr (kMulticast) {
+    TMA_LOAD(".multicast::cluster", ", %7");
   } else {
-    asm volatile(TMA_LOAD(
-        "4d", ".multicast::cluster") "[%1, {%2, %3, %4, %5}], [%6], %7, %8;" TMA_LOAD_OPERANDS);
+    TMA_LOAD("", "");
   }
 }
 
-#define TMA_STORE(rank, corner)                                                            \
-  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%1, {" corner \
-               "}], [%0];" ::"r"(from),                                                    \
-               "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer)                \
-               : "memory")
+template <int kRank>
+DEVICE void tma_prefetch(const TensorMap* map, Corner at) {
+  TMA("prefetch.tensor", ".L2.global ", "", "n"(0));
+}
 
 template <int kRank>
 DEVICE void tma_store(u32 from, const TensorMap* map, Corner at) {
-  if constexpr (kRank == 2) {
-    TMA_STORE("2d", "%2, %3");
-  } else {
-    TMA_STORE("4d", "%2, %3, %4, %5");
-  }
+  TMA("tensor", ".global.shared::cta.bulk_group ", ", [%5]", "r"(from));
 }
 
 /// Stores four 8 by 8 matrices of 16-bit elements. Each lane names one row of them.
@@ -132,6 +130,9 @@ DEVICE void wait_for_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
 }
 
+DEVICE void prefetch_to_l2(const void* data) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+}
 DEVICE void prefetch(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
 }  // namespace gemmsmith::hopper

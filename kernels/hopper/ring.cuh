@@ -10,10 +10,7 @@ constexpr int kConsumerWarps = 4 * kConsumers;
 /// A producer's place among the producers, which follow the consumers.
 DEVICE u32 producer_thread() { return threadIdx.x - 32 * kConsumerWarps; }
 
-/// Only 16-bit tiles can lie in shared memory with K as their slow dimension. They then come in
-/// boxes of 64 by 64 elements.
-template <class Side>
-constexpr bool kMnMajor = Side::kTransposed&& kElementBytes == 2;
+/// A tile with K as its slow dimension comes in boxes of 64 by 64 elements.
 constexpr int kBoxBytes = 64 * 128;
 
 /// One warp's position in the ring. Addresses move along with it: worked out afresh, they would
@@ -52,6 +49,9 @@ class Ring {
 
   /// Where the stage starts: as an offset, and as the address that a tensor core takes, in 16s.
   DEVICE int stage_at() const { return stage_ * kStageBytes; }
+  DEVICE int stage_at(int ahead) const {
+    return (stage_ + ahead - (stage_ + ahead < kStages ? 0 : kStages)) * kStageBytes;
+  }
   DEVICE u32 stage_units() const { return units_; }
 
   template <class Side>

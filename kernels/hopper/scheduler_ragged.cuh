@@ -8,7 +8,7 @@ namespace gemmsmith::hopper {
 
 /// The rule that the host applies in `find_fault`.
 DEVICE bool is_sound(const Params& p, const GroupRecord& g) {
-  if (u64(g.m) > p.m || u64(g.n) > p.n || u64(g.k) > p.k) return false;
+  if (u64(g.m) > p.m || u64(g.n) > p.n || u64(g.k) > p.k || g.n % kFold != 0) return false;
   const auto usable = [&](TensorId id, int bytes) {
     return bytes == 0 || (g.data[id] != nullptr && is_aligned(g.data[id], 0, bytes));
   };
@@ -21,8 +21,8 @@ DEVICE bool is_sound(const Params& p, const GroupRecord& g) {
   const int scale_bytes = kScaled && (g.k > 0 || !kBlockScaled) ? 4 : 0;
   return matrix(kA, kElementBytes, A::kTransposed, g.m, g.k) &&
          matrix(kB, kElementBytes, B::kTransposed, g.n, g.k) &&
-         matrix(kC, p.beta != 0 ? sizeof(Out) : 0, false, g.m, g.n) &&
-         matrix(kD, sizeof(Out), false, g.m, g.n) && usable(kScaleA, scale_bytes) &&
+         matrix(kC, p.beta != 0 ? sizeof(Out) : 0, false, g.m, g.n / kFold) &&
+         matrix(kD, sizeof(Out), false, g.m, g.n / kFold) && usable(kScaleA, scale_bytes) &&
          usable(kScaleB, scale_bytes) && usable(kBias, kBiasBytes);
 }
 

@@ -61,8 +61,10 @@ class SplitK {
 
  private:
   static constexpr int kQuadBytes = 32 * 16;
-  static constexpr int kOwnedQuads = ceil_div(kSlabs * kQuads, kSplit);
-  static constexpr int kOwners = kSlabs * kQuads < kSplit ? kSlabs * kQuads : kSplit;
+  /// Quads are dealt out in runs. Where results draw on several slabs, each slab is dealt alike.
+  static constexpr int kOwnedOfRun = ceil_div(kSplitRun, kSplit);
+  static constexpr int kOwnedQuads = kSlabs * kQuads / kSplitRun * kOwnedOfRun;
+  static constexpr int kOwners = kSplitRun < kSplit ? kSplitRun : kSplit;
 
   struct alignas(16) Quad {
     Sum sums[4];
@@ -73,19 +75,22 @@ class SplitK {
   }
   static DEVICE Barrier vacated(int warp) { return {delivered(warp).address + 8}; }
   static DEVICE int block_of(int rank) { return rank * kMulticast + team_rank(); }
+  /// Warps start the deal at different blocks, unless they need each other's results for a scale.
+  static DEVICE u32 first_owner(u32 warp) { return kWritesScales ? 0 : warp % kSplit; }
   static DEVICE int owner(const Consumer& self, int quad) {
-    return u32(quad % kSplit + self.warp) % kSplit;
+    return (quad % kSplitRun % kSplit + first_owner(self.warp)) % kSplit;
   }
 
   static DEVICE bool owns_any(int warp) {
-    return kOwners == kSplit || (split_rank() + kSplit - warp % kSplit) % kSplit < kOwners;
+    return kOwners == kSplit || (split_rank() + kSplit - first_owner(warp)) % kSplit < kOwners;
   }
   static DEVICE int other_owners(int warp) { return kOwners - owns_any(warp); }
 
   /// An owner has a slot for each of its peers, in their order.
   static DEVICE int slot_at(const Consumer& self, int quad, int from, int to) {
     const int peer = from - (from > to);
-    const int slot = (self.warp * kOwnedQuads + quad / kSplit) * (kSplit - 1) + peer;
+    const int nth = quad / kSplitRun * kOwnedOfRun + quad % kSplitRun / kSplit;
+    const int slot = (self.warp * kOwnedQuads + nth) * (kSplit - 1) + peer;
     return kPartialsAt + slot * kQuadBytes + lane() * 16;
   }
 

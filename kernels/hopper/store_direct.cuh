@@ -16,27 +16,27 @@ class Store {
                    Owns owns) {
     const auto d = locate<kD, Out>(p, work);
     const bool pairs_aligned = is_aligned(d.data, d.row * sizeof(Out), sizeof(Pair<Out>));
-    const int rows = work.rows<A>(), columns = work.rows<B>();
+    const int rows = work.rows<A>(), columns = work.columns();
 #pragma unroll
-    for (int turn = 0; turn < kSlabs * kQuads; ++turn) {
+    for (int turn = 0; turn < kResultSlabs * kResultQuads; ++turn) {
       // Slabs take turns, so that the addresses that they have in common do not pile up.
-      const int slab = turn % kSlabs, quad = turn / kSlabs;
+      const int slab = turn % kResultSlabs, quad = turn / kResultSlabs;
       if (!owns(slab * kQuads + quad)) continue;
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        // Two results in one row of D: neighbours, or 8 apart when swapped.
+        // Two results in one row of D: neighbours, or halves when swapped.
         const Place first{slab, quad, kSwap ? 0 : i, kSwap ? i : 0};
-        const Place second{slab, quad, kSwap ? 1 : i, kSwap ? i : 1};
+        const Place second{slab, quad, kSwap ? kResultHalves - 1 : i, kSwap ? i : 1};
         const Pair<Out> pair = narrow<Out>(result(first), result(second));
-        const int row = first.m(self) < rows ? row_of<kD>(p, work, first.m(self)) : -1;
-        Out* to = d.data + row * d.row + work.origin[kB] + first.n(self);
-        const int room = row >= 0 ? columns - first.n(self) : 0;
-        constexpr int kApart = kSwap ? 8 : 1;
+        const int row = self.m(first) < rows ? row_of<kD>(p, work, self.m(first)) : -1;
+        Out* to = d.data + row * d.row + work.first_column() + self.n(first);
+        const int room = row >= 0 ? columns - self.n(first) : 0;
+        constexpr int kApart = kFoldsHalves ? 32 : kSwap ? 8 : 1;
         if (!kSwap && pairs_aligned && room > 1) {
           *reinterpret_cast<Pair<Out>*>(to) = pair;
         } else {
           if (room > 0) to[0] = pair.low;
-          if (room > kApart) to[kApart] = pair.high;
+          if (kResultHalves > 1 && room > kApart) to[kApart] = pair.high;
         }
       }
     }

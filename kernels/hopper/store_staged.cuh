@@ -1,6 +1,6 @@
-// Stores 16-bit results through shared memory, in patches of 64 by 64, so that memory sees whole
-// lines. The last `kHeldPatches` of a tile wait in registers, and leave one at a time during the
-// next tile's first steps.
+// Stores results through shared memory, in patches of 64 by 64 slots of 16 bits, so that memory
+// sees whole lines. An FP8 result has a slot to itself. The last `kHeldPatches` of a tile wait in
+// registers, and leave one at a time during the next tile's first steps.
 #pragma once
 
 #include "hopper/epilogue.cuh"
@@ -11,7 +11,7 @@ class Store {
  public:
   static DEVICE void prefetch_maps(const Params& p) {
     if (!kTmaStore || !p.d_mapped) return;
-    if (A::kRows >= 64 && B::kRows >= 64) prefetch(&p.patch_map);
+    if (A::kRows >= 64 && kTileColumns >= 64) prefetch(&p.patch_map);
     if (kRimRows < 64 || kRimColumns < 64) prefetch(&p.rim_map);
   }
 
@@ -22,8 +22,8 @@ class Store {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         const int slab = patch / kAcross, quad = patch % kAcross * 8 + i / 2, half = i % 2;
-        words[i] = quad < kQuads
-                       ? pack<Out>(result({slab, quad, half, 0}), result({slab, quad, half, 1}))
+        words[i] = quad < kResultQuads
+                       ? to_slots(result({slab, quad, half, 0}), result({slab, quad, half, 1}))
                        : 0;
       }
     };
@@ -67,11 +67,27 @@ class Store {
   }
 
  private:
-  static constexpr int kAcross = ceil_div(kQuads, 8), kPatches = kSlabs * kAcross;
-  static constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (B::kRows - 1) % 64 + 1;
+  static constexpr int kAcross = ceil_div(kResultQuads, 8), kPatches = kResultSlabs * kAcross;
+  static constexpr int kRimRows = (A::kRows - 1) % 64 + 1,
+                       kRimColumns = (kTileColumns - 1) % 64 + 1;
   static constexpr int kFirstHeld = kPatches - kHeldPatches;
 
   using Patch = u32[16];
+
+  static DEVICE u32 to_slots(float low, float high) {
+    const u32 bits = pack<Out>(low, high);
+    return sizeof(Out) == 2 ? bits : __byte_perm(bits, 0, 0x4140);
+  }
+
+  /// Stores the results in 8 slots.
+  static DEVICE void store_unit(Out* to, uint4 slots) {
+    if constexpr (sizeof(Out) == 2) {
+      *reinterpret_cast<uint4*>(to) = slots;
+    } else {
+      *reinterpret_cast<uint2*>(to) = {__byte_perm(slots.x, slots.y, 0x6420),
+                                       __byte_perm(slots.z, slots.w, 0x6420)};
+    }
+  }
 
   /// Passes `next_` as a constant, since nothing else can index registers.
   template <int kFrom, int kTo, class Use>
@@ -103,7 +119,8 @@ class Store {
       const TensorMap* map = map_for(p, {m, n});
       if (!map) copy_out(p, self, buffer(0), m, n);
       if (kTmaStore && self.leads()) {
-        const Corner at = host_map_corner(p, kD, work_, work_.origin[kB] + n, work_.origin[kA] + m);
+        const Corner at =
+            host_map_corner(p, kD, work_, work_.first_column() + n, work_.origin[kA] + m);
         if (map) tma_store<kHostMapRank>(shared_address(buffer(0)), map, at);
         PTX("cp.async.bulk.commit_group;");
       }
@@ -112,7 +129,8 @@ class Store {
 
   /// The next patch's first row and column in the tile.
   DEVICE int2 corner(const Consumer& self) const {
-    const int left = self.slab_row(kSlabs > 1 ? next_ / kAcross : 0), right = next_ % kAcross * 64;
+    const int left = self.slab_row(kResultSlabs > 1 ? next_ / kAcross : 0) / (kFoldsHalves ? 2 : 1);
+    const int right = next_ % kAcross * 64;
     return {kSwap ? right : left, kSwap ? left : right};
   }
 
@@ -120,7 +138,7 @@ class Store {
   /// the tensor's edge, but knows nothing of a tile's or an expert's.
   DEVICE const TensorMap* map_for(const Params& p, int2 corner) const {
     const auto [m, n] = corner;
-    const int rows = min(64, A::kRows - m), columns = min(64, B::kRows - n);
+    const int rows = min(64, A::kRows - m), columns = min(64, kTileColumns - n);
     if (!kTmaStore || !p.d_mapped) return nullptr;
     if (Scheduler::kReadsMemory && m + rows > work_.rows<A>()) return nullptr;
     if (rows == 64 && columns == 64) return &p.patch_map;
@@ -129,7 +147,8 @@ class Store {
 
   /// Writes a patch with D's rows as its lines, transposing it if the kernel is swapped.
   static DEVICE void stage(int buffer, const Consumer& self, const Patch& words) {
-    const int left = self.warp % 4 * 2 + lane() / 8 % 2;
+    const int half = lane() / 8 % 2, warp = self.warp % 4;
+    const int left = kFoldsHalves ? half * 4 + warp : warp * 2 + half;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int right = 2 * i + lane() / 16;
@@ -142,28 +161,28 @@ class Store {
   DEVICE void copy_out(const Params& p, const Consumer& self, int buffer, int m, int n) const {
     const auto d = locate<kD, Out>(p, work_);
     const int unit = self.thread() % 8, column = n + unit * 8;
-    const int count = min(8, work_.rows<B>() - column), lines = min(64, work_.rows<A>() - m);
+    const int count = min(8, work_.columns() - column), lines = min(64, work_.rows<A>() - m);
     const auto row_at = [&](int line) {
       return line < lines ? row_of<kD>(p, work_, m + line) : -1;
     };
     const auto from = [&](int line) { return shared_at<Out>(buffer + swizzled(line, unit)); };
-    const auto to = [&](int row) { return d.data + row * d.row + work_.origin[kB] + column; };
+    const auto to = [&](int row) { return d.data + row * d.row + work_.first_column() + column; };
     const int first = afresh(self.thread()) / 8;
-    if (count == 8 && is_aligned(d.data, d.row * sizeof(Out), 16)) {
+    if (count == 8 && is_aligned(d.data, d.row * sizeof(Out), 8 * sizeof(Out))) {
       // All of a scatter's indices are asked for before the first is needed.
       const int rows[] = {row_at(first), row_at(first + 16), row_at(first + 32),
                           row_at(first + 48)};
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const uint4 values = *reinterpret_cast<const uint4*>(from(first + 16 * i));
-        if (rows[i] >= 0) *reinterpret_cast<uint4*>(to(rows[i])) = values;
+        if (rows[i] >= 0) store_unit(to(rows[i]), values);
       }
     } else {
 #pragma unroll 1
       for (int line = first; line < lines; line += 16) {
         const int row = row_at(line);
 #pragma unroll 1
-        for (int i = 0; row >= 0 && i < count; ++i) to(row)[i] = from(line)[i];
+        for (int i = 0; row >= 0 && i < count; ++i) to(row)[i] = from(line)[i * 2 / sizeof(Out)];
       }
     }
     __syncwarp();

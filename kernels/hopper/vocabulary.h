@@ -8,7 +8,8 @@
 namespace gemmsmith::hopper {
 
 /// Indexes `Params::tensors`. A and B also name their axes, M and N.
-enum TensorId { kA, kB, kC, kD, kScaleA, kScaleB, kBias };
+/// The named operands follow one another from `kNamed` on.
+enum TensorId : int { kA, kB, kC, kD, kScaleA, kScaleB, kBias, kScaleD, kNamed };
 
 /// The chunks whose block scales are loaded together.
 constexpr int kScaleRun = 4;
@@ -24,7 +25,12 @@ enum class Load {
   unaligned,
 };
 
-/// What an input of the epilogue varies with.
-enum class Extent { m, n, scalar, matrix };
+constexpr int kMostStagedInputs = 2;
+
+/// A matrix of the epilogue that comes through the ring.
+struct StagedInput {
+  TensorId id;
+  int box_columns;
+};
 
 }  // namespace gemmsmith::hopper

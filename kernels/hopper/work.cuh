@@ -9,6 +9,8 @@ namespace gemmsmith::hopper {
 constexpr int kChunkElements = 128 / kElementBytes;
 constexpr int kMulticast = A::kSharers * B::kSharers;
 constexpr int kCluster = kMulticast * kSplit;
+/// The rows of B that make one column of D, and the columns of a tile.
+constexpr int kFold = B::kGated ? 2 : 1, kTileColumns = B::kRows / kFold;
 
 /// A cluster is `kSplit` teams of `kMulticast` blocks. A team shares its loads.
 DEVICE int team_rank() { return blockIdx.x % kMulticast; }
@@ -43,6 +45,9 @@ struct Work {
   DEVICE int rows() const {
     return min(Side::kRows, end[Side::kId] - origin[Side::kId]);
   }
+  /// The same for the columns of D.
+  DEVICE int first_column() const { return origin[kB] / kFold; }
+  DEVICE int columns() const { return rows<B>() / kFold; }
 
  private:
   DEVICE int steps_before(int rank) const {
@@ -95,7 +100,7 @@ DEVICE Matrix<T> locate_in_group(const GroupRecord& group, const Work& work) {
     if (kOfA ? A::kTransposed : B::kTransposed) return {data, 1, stride ? stride : rows};
     return {data, stride ? stride : work.k, 1};
   } else if constexpr (kId == kC || kId == kD) {
-    return {data, group.stride[kId] ? group.stride[kId] : work.end[kB], 1};
+    return {data, group.stride[kId] ? group.stride[kId] : work.end[kB] / kFold, 1};
   } else if constexpr (kId != kBias && kBlockScaled) {
     if (kOfA ? A::kScaleTransposed : B::kScaleTransposed) {
       return {data, 1, ceil_div(rows, kOfA ? A::kScaleRows : B::kScaleRows)};
@@ -106,10 +111,22 @@ DEVICE Matrix<T> locate_in_group(const GroupRecord& group, const Work& work) {
   }
 }
 
+/// What a group has no place for comes from an array of addresses, and has no gaps.
+template <TensorId kId, class T>
+DEVICE Matrix<T> locate_beside_group(const Tensor& tensor, const Work& work) {
+  T* data = static_cast<T* const*>(tensor.data)[work.product];
+  const int columns = work.end[kB] / kFold;
+  if constexpr (kId != kScaleD) return {data, columns, 1};
+  if constexpr (kScaleDTransposed) return {data, 1, work.end[kA]};
+  return {data, ceil_div(columns, 128), 1};
+}
+
 template <TensorId kId, class T>
 DEVICE Matrix<T> locate(const Params& p, const Work& work) {
   const Tensor& tensor = p.tensors[kId];
-  if constexpr (kForm == Form::groups) {
+  if constexpr (kForm == Form::groups && kId > kBias) {
+    return locate_beside_group<kId, T>(tensor, work);
+  } else if constexpr (kForm == Form::groups) {
     return locate_in_group<kId, T>(p.groups[work.product], work);
   } else if constexpr (kForm == Form::pointers) {
     return {static_cast<T* const*>(tensor.data)[work.product], tensor.row, tensor.column};
@@ -132,18 +149,46 @@ DEVICE void prefetch_destination(const Params& p, const Work& work) {
     prefetch(p.scatter + work.origin[kA] + threadIdx.x);
 }
 
+/// The column of D that is column `j` of the tile, or -1 if there is none.
+DEVICE int column_of(const Work& work, int j) {
+  return j < work.columns() ? work.first_column() + j : -1;
+}
+
 /// The row of an operand that holds row `i` of the tile's A or B, or -1 if there is none.
+/// A gated tile has runs of 8 gates and of their 8 ups by turns.
 template <TensorId kId>
 DEVICE int row_of(const Params& p, const Work& work, int i) {
-  constexpr TensorId kAxis = kId == kB || kId == kScaleB || kId == kBias ? kB : kA;
+  constexpr TensorId kAxis = kId == kB || kId == kScaleB ? kB : kA;
+  if constexpr (kAxis == kB && B::kGated) {
+    const int column = column_of(work, u32(i) / 16 * 8 + u32(i) % 8), up = u32(i) / 8 % 2;
+    if (column < 0) return -1;
+    return kGating == Gating::halves ? up * (work.end[kB] / 2) + column : 2 * column + up;
+  }
   const int row = work.origin[kAxis] + i;
   if (row >= work.end[kAxis]) return -1;
   const auto look_up = [&](const int* index, u32 rows) {
     return u32(index[row]) < rows ? index[row] : -1;
   };
-  if constexpr (kGather && (kId == kA || kId == kScaleA)) return look_up(p.gather, p.gather_rows);
-  if constexpr (kScatter && (kId == kC || kId == kD)) return look_up(p.scatter, p.scatter_rows);
+  constexpr bool kOfA = kId == kA || kId == kScaleA;
+  if constexpr (kGather && kOfA) return look_up(p.gather, p.gather_rows);
+  if constexpr (kScatter && kAxis == kA && !kOfA) return look_up(p.scatter, p.scatter_rows);
   return row;
+}
+
+/// Block scales have an entry for each `kScaleSpan` rows of a tile, where gates and ups count
+/// apart.
+template <class Side>
+constexpr bool kPairsEntries = Side::kGated&& Side::kScaleSpan > 1;
+
+template <class Side>
+DEVICE int scale_entry(int row) {
+  return kPairsEntries<Side> ? row / (2 * Side::kScaleSpan) * 2 + row / 8 % 2
+                             : row / Side::kScaleSpan;
+}
+template <class Side>
+DEVICE int first_row_of_entry(int entry) {
+  return kPairsEntries<Side> ? entry / 2 * 2 * Side::kScaleSpan + entry % 2 * 8
+                             : entry * Side::kScaleSpan;
 }
 
 }  // namespace gemmsmith::hopper

@@ -12,8 +12,10 @@
 #include "cuda/hopper_launcher.h"
 #include "cuda/hopper_params.h"
 #include "cuda/patch_launcher.h"
+#include "cuda/quantizer_launcher.h"
 #include "emit/hopper/emit.h"
 #include "emit/hopper/patches.h"
+#include "emit/hopper/quantizer.h"
 #include "plan/hopper/cost.h"
 
 namespace gemmsmith::cuda {
@@ -57,7 +59,8 @@ class HopperBackend final : public Backend {
   std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
     hopper::Plan plan = make_plan(problem, options);
     std::vector<LaunchConfig> shapes;
-    std::ranges::transform(plan.kernels, std::back_inserter(shapes), launch_shape);
+    shapes.reserve(plan.kernels.size());
+    for (const auto& spec : plan.kernels) shapes.push_back(launch_shape(spec));
     auto modules = load(sources_of(problem, plan), shapes);
     return std::make_unique<HopperLauncher>(problem, options, std::move(plan), std::move(modules));
   }
@@ -106,6 +109,20 @@ class HopperBackend final : public Backend {
       std::ranges::move(sources(*dense, options), std::back_inserter(all));
     }
     return all;
+  }
+
+  std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem& problem,
+                                                       const Options& options) override {
+    const QuantizerSpec spec = plan_quantizer(problem);
+    const std::vector<Source> all = quantizer_sources(problem, options);
+    return make_quantizer_launcher(problem, options, spec,
+                                   load(all, std::vector(all.size(), launch_shape(spec))));
+  }
+
+  std::vector<Source> quantizer_sources(const QuantizerProblem& problem,
+                                        const Options& options) override {
+    check_options(options);
+    return hopper::emit(problem, plan_quantizer(problem));
   }
 
  private:

@@ -19,6 +19,9 @@ using hopper::Params;
 static_assert(sizeof(Group) == sizeof(hopper::GroupRecord) &&
               offsetof(Group, a) == offsetof(hopper::GroupRecord, data) &&
               offsetof(Group, a_stride) == offsetof(hopper::GroupRecord, stride));
+static_assert(Role(hopper::kNamed) == Role::named &&
+              std::size(Params{}.tensors) == hopper::kNamed + kMaxOperands &&
+              std::size(Params{}.input_maps) == hopper::kMostStagedInputs);
 
 /// The device writes a map only to an address that is a multiple of its size.
 constexpr std::size_t kMapBytes = sizeof(hopper::TensorMap);
@@ -35,9 +38,9 @@ void set_operands(Params& params, const Problem& p, const Call& call) {
   params.products = static_cast<int>(call.batch * p.inner_batch);
   params.alpha = p.alpha;
   params.beta = p.beta;
-  std::ranges::transform(
-      std::array{&call.a, &call.b, &call.c, &call.d, &call.scale_a, &call.scale_b, &call.bias},
-      params.tensors, [](const View* view) { return tensor(*view); });
+  for (int id = 0; id < hopper::kNamed + std::ssize(p.operands); ++id) {
+    params.tensors[id] = tensor(call.view(Role(id)));
+  }
   params.groups = reinterpret_cast<const hopper::GroupRecord*>(call.groups);
   params.rows = call.rows;
   params.gather = call.gather;
@@ -47,6 +50,20 @@ void set_operands(Params& params, const Problem& p, const Call& call) {
   auto* workspace = static_cast<std::byte*>(call.workspace);
   params.workspace = reinterpret_cast<hopper::TensorMap*>(
       workspace + -reinterpret_cast<std::uintptr_t>(workspace) % kMapBytes);
+}
+
+// D, or a matrix of its shape.
+Stored stored_like_d(const Problem& p, const Call& call, Role role, Type type) {
+  return stored(call.view(role), type, false, call.m, d_columns(p, p.n), p.inner_batch, call.batch);
+}
+
+bool suits(const KernelSpec& spec, const Problem& p, const Call& call, const Stored& a,
+           const Stored& b) {
+  return (!spec.a.assumes_alignment() || a.addressable()) &&
+         (!spec.b.assumes_alignment() || b.addressable()) &&
+         std::ranges::all_of(spec.inputs, [&](const hopper::EpilogueInput& x) {
+           return !x.first_box || stored_like_d(p, call, Role(x.id), x.type).addressable();
+         });
 }
 
 }  // namespace
@@ -85,16 +102,20 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
                               const Stored& a, const Stored& b) const {
   const int rank = problem_.form == Form::dense ? 2 : 4;
   set_input_maps(params, hopper::kA, spec.a, a, rank);
-  set_input_maps(params, hopper::kB, spec.b, b, rank);
+  set_input_maps(params, hopper::kB, spec.b, b, rank, problem_.gating);
+  for (hopper::TensorMap* map = params.input_maps; const hopper::EpilogueInput& x : spec.inputs) {
+    if (x.first_box)
+      encode(*map++, stored_like_d(problem_, call, Role(x.id), x.type), rank, {spec.a.rows});
+  }
   if (spec.tma_store) {
-    const Stored d = stored(call.d, problem_.d.value_or(problem_.a), false, call.m, problem_.n,
-                            problem_.inner_batch, call.batch);
+    const Stored d = stored_like_d(problem_, call, Role::d, problem_.d.value_or(problem_.a));
     // A row that ends inside 16 bytes is left to threads, which cannot touch its padding.
-    params.d_mapped = d.addressable() && problem_.n % 8 == 0;
+    params.d_mapped = d.addressable() && d.length % 8 == 0;
     if (!params.d_mapped) return;
-    if (std::min(spec.a.rows, spec.b.rows) >= 64) encode(params.patch_map, d, rank, {64});
-    const Box rim{(spec.a.rows - 1) % 64 + 1, ((spec.b.rows - 1) % 64 + 1) * d.element_bytes};
-    if ((spec.a.rows | spec.b.rows) % 64 != 0) encode(params.rim_map, d, rank, rim);
+    const int rows = spec.a.rows, columns = spec.columns();
+    if (std::min(rows, columns) >= 64) encode(params.patch_map, d, rank, {64});
+    const Box rim{(rows - 1) % 64 + 1, ((columns - 1) % 64 + 1) * d.element_bytes};
+    if ((rows | columns) % 64 != 0) encode(params.rim_map, d, rank, rim);
   }
 }
 
@@ -110,11 +131,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
       stored(call.a, p.a, p.a_layout.transposed, call.sizes.a_rows, p.k, p.inner_batch, call.batch);
   const Stored b = stored(call.b, p.a, p.b_layout.transposed, p.n, p.k, p.inner_batch, call.batch);
   int kernel = plan_.kernel_for(call.expected_m);
-  if (const KernelSpec& first = plan_.kernels[kernel];
-      (first.a.assumes_alignment() && !a.addressable()) ||
-      (first.b.assumes_alignment() && !b.addressable())) {
-    kernel = plan_.generic.value_or(kernel);
-  }
+  if (!suits(plan_.kernels[kernel], p, call, a, b)) kernel = plan_.generic.value_or(kernel);
   const KernelSpec& spec = plan_.kernels[kernel];
 
   const ContextGuard guard(modules_[kernel]->home());

@@ -48,13 +48,16 @@ void set_tile_order(hopper::Params& params, const hopper::KernelSpec& spec,
 }
 
 void set_input_maps(hopper::Params& params, hopper::TensorId id, const hopper::Side& side,
-                    const Stored& x, int rank) {
+                    const Stored& x, int rank, Gating gating) {
   if (side.load != hopper::Load::host_map) return;
   if (side.transposed) return encode(params.maps[id], x, rank, {64});
   const auto rows = static_cast<int>(x.lines);
   params.edge_rows[id] = rows % side.rows;
-  if (rows >= side.rows) encode(params.maps[id], x, rank, {side.rows});
-  if (rows % side.rows > 0) encode(params.edge_maps[id], x, rank, {rows % side.rows});
+  const auto set = [&](hopper::TensorMap& map, int lines) {
+    return side.gated ? encode_gated(map, x, gating, lines) : encode(map, x, rank, {lines});
+  };
+  if (rows >= side.rows) set(params.maps[id], side.rows);
+  if (rows % side.rows > 0) set(params.edge_maps[id], rows % side.rows);
 }
 
 }  // namespace gemmsmith::cuda

@@ -27,6 +27,6 @@ void set_tile_order(hopper::Params& params, const hopper::KernelSpec& spec,
 
 /// Encodes the maps of A or B, if the host is to.
 void set_input_maps(hopper::Params& params, hopper::TensorId id, const hopper::Side& side,
-                    const Stored& x, int rank);
+                    const Stored& x, int rank, Gating gating = Gating::none);
 
 }  // namespace gemmsmith::cuda

@@ -2,11 +2,30 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "core/math.h"
 #include "cuda/driver.h"
 
 namespace gemmsmith::cuda {
+namespace {
+
+void encode(hopper::TensorMap& map, const Stored& t, int rank, std::array<std::uint64_t, 5> sizes,
+            std::array<std::uint64_t, 4> strides, std::array<int, 5> box) {
+  constexpr int kSwizzle128 = 3, kPromoteTo128 = 2, kPromoteTo256 = 3;
+  const int promotion = straddles_lines(t.line_stride) ? kPromoteTo128 : kPromoteTo256;
+  // The stride of a lone line is never used, but the driver wants one.
+  std::ranges::replace(strides, 0, round_up(t.length * t.element_bytes, 16));
+  const auto sides = std::bit_cast<std::array<std::uint32_t, 5>>(box);
+  static constexpr std::array<std::uint32_t, 5> kEveryElement{1, 1, 1, 1, 1};
+  // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
+  check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
+                                   strides.data(), sides.data(), kEveryElement.data(), 0,
+                                   kSwizzle128, promotion, 0),
+        "encode a tensor map");
+}
+
+}  // namespace
 
 bool Stored::addressable() const {
   const std::uint64_t strides = line_stride | inner_stride | batch_stride;
@@ -36,22 +55,17 @@ Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, s
 }
 
 void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
-  constexpr int kSwizzle128 = 3, kPromoteTo128 = 2, kPromoteTo256 = 3;
-  const int promotion = straddles_lines(t.line_stride) ? kPromoteTo128 : kPromoteTo256;
-  // The stride of a lone line is never used, but the driver wants one.
-  const std::uint64_t spare = round_up(t.length * t.element_bytes, 16);
-  const auto stride = [&](std::uint64_t bytes) { return bytes != 0 ? bytes : spare; };
-  const std::array sizes{t.length, t.lines, t.inner_count, t.batch_count};
-  const std::array strides{stride(t.line_stride), stride(t.inner_stride), stride(t.batch_stride)};
-  const std::array<std::uint32_t, 4> sides{
-      static_cast<std::uint32_t>(box.line_bytes / t.element_bytes),
-      static_cast<std::uint32_t>(box.lines), 1, 1};
-  static constexpr std::array<std::uint32_t, 4> kEveryElement{1, 1, 1, 1};
-  // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
-  check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
-                                   strides.data(), sides.data(), kEveryElement.data(), 0,
-                                   kSwizzle128, promotion, 0),
-        "encode a tensor map");
+  encode(map, t, rank, {t.length, t.lines, t.inner_count, t.batch_count},
+         {t.line_stride, t.inner_stride, t.batch_stride},
+         {box.line_bytes / t.element_bytes, box.lines, 1, 1});
+}
+
+void encode_gated(hopper::TensorMap& map, const Stored& t, Gating gating, int lines) {
+  const bool halves = gating == Gating::halves;
+  const std::uint64_t next_gate = t.line_stride * (halves ? 1 : 2);
+  encode(map, t, 5, {t.length, 8, 2, t.lines / 16, t.batch_count},
+         {next_gate, t.line_stride * (halves ? t.lines / 2 : 1), 8 * next_gate, t.batch_stride},
+         {128 / t.element_bytes, 8, 2, lines / 16, 1});
 }
 
 }  // namespace gemmsmith::cuda

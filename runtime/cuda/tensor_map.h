@@ -31,4 +31,7 @@ struct Box {
 /// `rank` is 2, or 4 with the batch. A context must be current.
 void encode(hopper::TensorMap& map, const Stored& tensor, int rank, Box box);
 
+/// The same for a gated B, whose box has runs of 8 gates and 8 ups by turns. Its rank is 5.
+void encode_gated(hopper::TensorMap& map, const Stored& tensor, Gating gating, int lines);
+
 }  // namespace gemmsmith::cuda

@@ -10,6 +10,14 @@ std::vector<Role> roles_of(const Problem& p) {
   return roles;
 }
 
+std::vector<Role> epilogue_roles(const Problem& p) {
+  std::vector<Role> roles;
+  if (p.beta != 0) roles.push_back(Role::c);
+  if (p.bias) roles.push_back(Role::bias);
+  for (std::size_t i = 0; i < p.operands.size(); ++i) roles.push_back(named_role(i));
+  return roles;
+}
+
 bool Operand::admits(std::int64_t stride) const {
   return stride == 0 || stride >= stored_length() || (stride > 0 && stored_rows() <= 1);
 }

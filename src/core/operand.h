@@ -24,6 +24,9 @@ constexpr std::size_t named_index(Role role) {
 /// The roles that every problem has a place for, and then its named operands.
 std::vector<Role> roles_of(const Problem& p);
 
+/// What its epilogue reads: C, the bias and the named operands, as far as it has them.
+std::vector<Role> epilogue_roles(const Problem& p);
+
 /// The sizes of one product. A gather or a scatter gives A or D a row count of its own.
 struct Sizes {
   std::int64_t a_rows = 0, d_rows = 0, n = 0, k = 0;

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "core/types.h"
+#include "emit/formula.h"
 #include "emit/hopper/wgmma.h"
 #include "emit/kernel_files.h"
 
@@ -13,11 +14,15 @@ namespace gemmsmith::hopper {
 namespace {
 
 // Each is in the order of its enumeration.
-constexpr std::array kIdNames{"kA", "kB", "kC", "kD", "kScaleA", "kScaleB", "kBias"};
-constexpr std::array kValueNames{"a", "b", "c", "d", "scale_a", "scale_b", "bias"};
-constexpr std::array kExtentNames{"m", "n", "scalar", "matrix"};
+constexpr std::array kIdNames{"kA", "kB", "kC", "kD", "kScaleA", "kScaleB", "kBias", "kScaleD"};
+constexpr std::array kTypeNames{"float", "float",    "Bf16", "F16", "E4m3",
+                                "E5m2",  "E4m3fnuz", "Int8", "int"};
 constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned", "aligned",
                                 "unaligned"};
+
+std::string id_name(TensorId id) {
+  return id < kNamed ? kIdNames.at(id) : fmt::format("TensorId(kNamed + {})", id - kNamed);
+}
 
 std::string side(std::string_view name, const Side& s) {
   return fmt::format(R"(struct {0} {{
@@ -26,18 +31,22 @@ std::string side(std::string_view name, const Side& s) {
   static constexpr int kRows = {2}, kAt = {3}, kSharers = {4};
   static constexpr int kScaleRows = {5}, kScaleSpan = {6}, kFirstScale = {7};
   static constexpr bool kTransposed = {8}, kScaleTransposed = {9};
+  static constexpr bool kMnMajor = {10}, kGated = {11};
 }};
 )",
                      name, kLoadNames.at(static_cast<std::size_t>(s.load)), s.rows, s.at, s.sharers,
-                     s.scale_rows, s.scale_span, s.first_scale, s.transposed, s.scale_transposed);
+                     s.scale_rows, s.scale_span, s.first_scale, s.transposed, s.scale_transposed,
+                     s.mn_major, s.gated);
 }
 
 std::string problem_constants(const Problem& p, const KernelSpec& s) {
   const bool integers = p.a == int8;
   return fmt::format(R"(// The problem. A size of 0 is given at launch.
 constexpr Form kForm = Form::{};
+constexpr Gating kGating = Gating::{};
 constexpr int kFixedM = {}, kFixedN = {}, kFixedK = {};
 constexpr bool kScaled = {}, kBlockScaled = {}, kGather = {}, kScatter = {};
+constexpr bool kWritesScales = {}, kScaleDTransposed = {};
 constexpr int kElementBytes = {}, kBiasBytes = {};
 using Element = u{};
 using Partial = {};
@@ -45,10 +54,12 @@ using Sum = {};
 using Out = {};
 
 )",
-                     name(p.form), s.fixed.m, s.fixed.n, s.fixed.k, p.scaling != Scaling::none,
-                     is_block(p.scaling), p.gather, p.scatter, size_of(p.a),
-                     p.bias ? size_of(*p.bias) : 0, 8 * size_of(p.a), integers ? "int" : "float",
-                     integers && s.scratch == 0 ? "int" : "float", device_type(p.d.value_or(p.a)));
+                     name(p.form), name(p.gating), s.fixed.m, s.fixed.n, s.fixed.k,
+                     p.scaling != Scaling::none, is_block(p.scaling), p.gather, p.scatter,
+                     writes_scales(p), p.form == Form::groups && p.scale_d_layout.transposed,
+                     size_of(p.a), p.bias ? size_of(*p.bias) : 0, 8 * size_of(p.a),
+                     integers ? "int" : "float", integers && s.scratch == 0 ? "int" : "float",
+                     device_type(p.d.value_or(p.a)));
 }
 
 std::string schedule_constants(const KernelSpec& s) {
@@ -57,14 +68,14 @@ std::string schedule_constants(const KernelSpec& s) {
 {}{}using Left = {};
 using Right = {};
 constexpr bool kSwap = {}, kPersistent = {}, kTmaStore = {};
-constexpr int kStages = {}, kChunks = {}, kSplit = {}, kBand = {};
+constexpr int kStages = {}, kChunks = {}, kSplit = {}, kSplitRun = {}, kBand = {};
 constexpr int kConsumers = {}, kSlabs = {}, kProducerWarps = {};
 constexpr bool kStepsOverlap = {}, kSkipsIdleSlabs = {};
 
 )",
                      side("A", s.a), side("B", s.b), c.swap ? "B" : "A", c.swap ? "A" : "B", c.swap,
-                     c.persistent, s.tma_store, c.stages, s.chunks, c.split_k, s.band, s.consumers,
-                     s.slabs, s.producer_warps, s.steps_overlap, s.skips_idle_slabs);
+                     c.persistent, s.tma_store, c.stages, s.chunks, c.split_k, s.split_run, s.band,
+                     s.consumers, s.slabs, s.producer_warps, s.steps_overlap, s.skips_idle_slabs);
 }
 
 std::string resource_constants(const KernelSpec& s) {
@@ -75,7 +86,7 @@ constexpr int kScratch = {}, kEarlyScalePairs = {}, kHeldPatches = {};
 // Shared memory: {} bytes, with the stages first.
 constexpr int kChunkBytes = {};
 constexpr int kStagingAt = {}, kStagingBuffers = {}, kPartialsAt = {};
-constexpr int kMapDraftAt = {}, kMapSlots = {};
+constexpr int kMapDraftAt = {}, kMapSlots = {}, kMaximaAt = {};
 constexpr int kScalesAt = {}, kScaleSlots = {}, kScaleSlotSize = {};
 constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
 
@@ -83,40 +94,44 @@ constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
                      s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch,
                      s.early_scale_pairs, s.held_patches, s.shared_bytes, s.chunk_bytes,
                      s.staging_at, s.staging_buffers, s.partials_at, s.map_draft_at, s.map_slots,
-                     s.scales_at, s.scale_slots, s.scale_slot_size, s.ring_barriers_at,
+                     s.maxima_at, s.scales_at, s.scale_slots, s.scale_slot_size, s.ring_barriers_at,
                      s.split_barriers_at);
 }
 
-// Each rounding is spelt out, so that every kernel of a problem gives the same bits.
-std::string formula(const Problem& p, const KernelSpec& s) {
-  const auto times = [](const std::string& x, std::string_view y) {
-    return x.empty() ? std::string(y) : fmt::format("__fmul_rn({}, {})", x, y);
-  };
-  std::string parameters;
-  // Factors that are the same for all sums are multiplied first, and so only once.
-  std::string common = p.alpha != 1 ? "p.alpha" : "";
-  std::string value = "sum";
+std::string staged_inputs(const KernelSpec& s) {
+  std::vector<std::string> staged;
   for (const EpilogueInput& input : s.inputs) {
-    parameters += fmt::format(", float {}", kValueNames.at(input.id));
-    if (input.id != kScaleA && input.id != kScaleB) continue;
-    std::string& product = input.extent == Extent::scalar ? common : value;
-    product = times(product, kValueNames.at(input.id));
+    if (!input.first_box) continue;
+    staged.push_back(
+        fmt::format("{{{}, {}}}", id_name(input.id), kChunkBytes / size_of(input.type)));
   }
-  if (!common.empty()) value = times(value, common);
-  if (p.beta != 0) value = fmt::format("__fmaf_rn(p.beta, c, {})", value);
-  if (std::ranges::count(s.inputs, kBias, &EpilogueInput::id) > 0)
-    value = fmt::format("__fadd_rn({}, bias)", value);
-  return fmt::format("DEVICE {} formula(const Params& p, Sum sum{}) {{\n  return {};\n}}\n",
-                     p.d == int32 ? "int" : "float", parameters, value);
+  return fmt::format(R"(// The epilogue.
+constexpr int kStagedInputs = {}, kInputStages = {}, kBoxesPerStage = {};
+DEVICE StagedInput staged_input(int i) {{
+  constexpr StagedInput kInputs[kMostStagedInputs]{{{}}};
+  return kInputs[i];
+}}
+)",
+                     staged.size(), s.input_stages, s.boxes_per_stage, fmt::join(staged, ", "));
 }
 
-std::string entry_point(const std::string& name, const KernelSpec& s) {
-  std::vector<std::string> inputs;
+std::string input_type(const EpilogueInput& input) {
+  const std::string_view type = device_type(input.type);
+  if (input.first_box) return fmt::format("StagedMatrix<{}, {}>", type, *input.first_box);
+  if (input.extent == Extent::matrix)
+    return fmt::format("DirectMatrix<{}, {}>", id_name(input.id), type);
+  return fmt::format("Vector<{}, {}, Extent::{}, {}>", id_name(input.id), type, name(input.extent),
+                     input.table_at);
+}
+
+std::string entry_point(const std::string& name, const Problem& p, const KernelSpec& s) {
+  std::vector<std::string> scales, operands;
   for (const EpilogueInput& input : s.inputs) {
-    inputs.push_back(
-        fmt::format("Input<{}, {}, Extent::{}, {}>", kIdNames.at(input.id), device_type(input.type),
-                    kExtentNames.at(static_cast<std::size_t>(input.extent)), input.table_at));
+    (input.id == kScaleA || input.id == kScaleB ? scales : operands).push_back(input_type(input));
   }
+  const std::string_view output = writes_scales(p)                     ? "BlockScales<Out>"
+                                  : p.d_scaling == Granularity::tensor ? "GivenScale"
+                                                                       : "Unscaled";
   const int cluster = s.cluster_blocks();
   return fmt::format(R"(
 // ---- The entry point ----
@@ -124,19 +139,19 @@ extern "C" __global__ void __launch_bounds__({}, {}){}
 {}(const __grid_constant__ gemmsmith::hopper::Params p) {{
   using namespace gemmsmith;
   using namespace gemmsmith::hopper;
-  gemm<EpilogueOf<{}>>(p);
+  using Scales = List<{}>;
+  using Operands = List<{}>;
+  gemm<EpilogueOf<Scales, Operands>, {}>(p);
 }}
 )",
                      s.threads, s.blocks_per_sm,
                      cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", cluster) : "", name,
-                     fmt::join(inputs, ", "));
+                     fmt::join(scales, ", "), fmt::join(operands, ", "), output);
 }
 
 }  // namespace
 
-std::string_view device_type(Type type) {
-  return type == bf16 ? "Bf16" : type == f16 ? "F16" : type == int32 ? "int" : "float";
-}
+std::string_view device_type(Type type) { return kTypeNames.at(static_cast<std::size_t>(type)); }
 
 Source source_of(const std::string& entry, std::string text) {
   return {entry, std::move(text), "sm_90a", {"-std=c++20"}};
@@ -153,12 +168,15 @@ Source emit(const Problem& problem, const KernelSpec& spec, std::string_view vie
       "// {}\n// nvcc -std=c++20 -cubin -gencode=arch=compute_90a,code=sm_90a\n", entry));
   text.include("hopper/ptx.cuh");
   text.include("hopper/vocabulary.h");
+  text.include("cuda/functions.cuh");
   text.append("\n// ---- This kernel ----\nnamespace gemmsmith::hopper {\n\n");
   text.append(problem_constants(problem, spec));
   text.append(schedule_constants(spec));
   text.append(resource_constants(spec));
   if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
-  text.append(formula(problem, spec));
+  text.append(staged_inputs(spec));
+  // A convolution adds its bias as it stores.
+  text.append(formula_function(patches ? Problem{} : problem));
   text.append(views);
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(is_ragged(problem) ? "hopper/scheduler_ragged.cuh" : "hopper/scheduler_uniform.cuh");
@@ -169,7 +187,7 @@ Source emit(const Problem& problem, const KernelSpec& spec, std::string_view vie
                : spec.staging_buffers > 0 ? "hopper/store_staged.cuh"
                                           : "hopper/store_direct.cuh");
   text.include("hopper/gemm.cuh");
-  text.append(entry_point(entry, spec));
+  text.append(entry_point(entry, problem, spec));
   return source_of(entry, text.take());
 }
 

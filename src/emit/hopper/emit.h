@@ -14,7 +14,7 @@ Source emit(const Problem& problem, const KernelSpec& spec, std::string_view vie
 /// CUDA text, with the options that it is compiled with.
 Source source_of(const std::string& entry, std::string text);
 
-/// The name that device code has for a type of D.
+/// The name that device code has for a type in memory.
 std::string_view device_type(Type type);
 
 }  // namespace gemmsmith::hopper

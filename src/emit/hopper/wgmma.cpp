@@ -26,7 +26,7 @@ std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
   // Floats take a sign for each operand, and 16-bit ones also whether it is MN-major.
   std::string flags = integers ? "" : ", 1, 1";
   if (size_of(a) == 2) {
-    flags += fmt::format(", {:d}, {:d}", spec.left().transposed, spec.right().transposed);
+    flags += fmt::format(", {:d}, {:d}", spec.left().mn_major, spec.right().mn_major);
   }
   const auto placeholder = [](int i) { return fmt::format("%{}", i); };
   const auto binding = [&](int i) {

@@ -48,10 +48,11 @@ std::vector<Shape> shapes_for(const Problem& p, const Schedule& schedule) {
   }
   // A tile of twice the problem's size is of no use, but a transposed operand needs one of 64.
   const auto oversized = [](int side, std::int64_t size) { return side > 64 && side >= 2 * size; };
+  const std::int64_t n = std::max<std::int64_t>(p.n, writes_scales(p) ? 2 * kScaleBlock : 0);
   std::vector<Shape> shapes = default_shapes();
   std::erase_if(shapes, [&](const Shape& shape) {
     return shape.swap != schedule.swap.value_or(shape.swap) || oversized(shape.m, p.m.max) ||
-           oversized(shape.n, p.n);
+           oversized(shape.n, n);
   });
   return shapes;
 }
@@ -154,14 +155,18 @@ std::vector<KernelSpec> list_candidates(const Problem& problem, const Options& o
   if (problem.a == e4m3fnuz) {
     fail(Status::unsupported, "a is e4m3fnuz, which sm_90a cannot multiply. Use e4m3.");
   }
+  if (problem.d == e4m3fnuz) {
+    fail(Status::unsupported, "d is e4m3fnuz, which sm_90a does not have. Use e4m3.");
+  }
   return Lister(problem, options).list();
 }
 
 KernelSpec generic_kernel(const Problem& problem) {
   Refusal closest;
-  for (const int n : {128, 64}) {
-    const Choice choice{
-        .tile = {128, n, kChunkBytes / size_of(problem.a)}, .tma = false, .generic = true};
+  const int k = kChunkBytes / size_of(problem.a);
+  for (const Tile tile :
+       {Tile{128, 128, k}, {128, 64, k}, {64, 128, k}, {64, 256, k}, {8, 128, k}, {8, 256, k}}) {
+    const Choice choice{.tile = tile, .tma = false, .swap = tile.m < 128, .generic = true};
     if (auto spec = make_spec(problem, {}, choice, closest)) return std::move(*spec);
   }
   fail(Status::unsupported, "{}", closest.reason);

@@ -38,11 +38,14 @@ int producer_registers(const Problem& p, const KernelSpec& s) {
 int consumer_overhead(const Problem& p, const KernelSpec& s) {
   int registers = 22;
   for (const EpilogueInput& input : s.inputs) {
-    registers += input.extent == Extent::matrix   ? 40
+    registers += input.first_box                  ? 6
+                 : input.extent == Extent::matrix ? 40
                  : input.extent == Extent::scalar ? 1
                  : along_right(s, input)          ? 2
                                                   : 2 * s.slabs;
   }
+  if (p.d_scaling != Granularity::none) registers += writes_scales(p) ? 16 : 2;
+  if (!p.epilogue.empty()) registers += 6;
   if (is_ragged(p)) registers += 6;
   if (p.form == Form::groups) registers += 12;
   if (p.scatter) registers += 4;
@@ -96,10 +99,13 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
   // A slab of 64 rows is read whole, even where the tile has fewer.
   const int slab_rows = 64 * s.consumers * s.slabs;
   int reach = end - s.chunk_bytes + slab_rows * kChunkBytes;
+  // So are the boxes of the epilogue's matrices.
+  if (s.input_stages > 0 && !s.choice.swap)
+    reach = std::max(reach, end + (slab_rows - s.a.rows) * kChunkBytes);
 
   s.staging_at = take(s.consumers * s.staging_buffers * kPatchBytes);
-  const int split = s.choice.split_k, quads = s.slabs * s.right().rows / 8;
-  s.partials_at = take(warps * ceil_div(quads, split) * (split - 1) * 32 * 16);
+  const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
+  s.partials_at = take(warps * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16);
   const bool builds_maps = s.a.builds_maps() || s.b.builds_maps();
   s.map_draft_at = take(builds_maps ? 128 : 0);
   s.map_slots = builds_maps ? stages + 1 : 0;
@@ -114,6 +120,7 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
   for (EpilogueInput& input : s.inputs) {
     if (along_right(s, input)) input.table_at = take(s.consumers * s.right().rows * 4);
   }
+  if (writes_scales(p) && s.choice.swap) s.maxima_at = take((warps + 2) * s.a.rows * 4);
   s.ring_barriers_at = take(2 * stages * 8);
   s.split_barriers_at = take(split > 1 ? 2 * warps * 8 : 0);
   s.shared_bytes =
@@ -128,7 +135,8 @@ int most_stages(const Problem& p, KernelSpec s) {
   constexpr std::int64_t kEnoughStages = 16;
   if (c.stages == 0) stages = std::min(stages, kEnoughStages);
   if (!c.persistent && c.stages == 0) {
-    stages = std::min(stages, std::max<std::int64_t>(ceil_div(p.k, c.tile.k * c.split_k), 1));
+    stages = std::min(
+        stages, std::max<std::int64_t>(ceil_div(p.k, c.tile.k * c.split_k), 1) + s.input_stages);
   }
   for (s.choice.stages = static_cast<int>(stages); s.choice.stages > 0; --s.choice.stages) {
     lay_out_shared(p, s);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/math.h"
 #include "core/operand.h"
@@ -32,26 +33,48 @@ bool rows_are_aligned(const Problem& p, Role role) {
   return !x.empty() && (leading | batch | strides.inner) * size_of(x.type) % 16 == 0;
 }
 
-Load load_of(const Problem& p, const Choice& c, Role role, bool transposed) {
-  if (c.generic || (transposed && size_of(p.a) != 2)) return Load::unaligned;
-  if (has_own_addresses(p)) return c.tma ? Load::device_map_if_aligned : Load::unaligned;
+// A map takes a gated B in whole runs of 8, and has one dimension left for the batch.
+bool maps_gated_b(const Problem& p, const Choice& c) {
+  return p.n % 16 == 0 && p.inner_batch == 1 && !c.device_maps;
+}
+
+Load load_of(const Problem& p, const Choice& c, Role role, const Side& side) {
+  if (c.generic || (side.transposed && !side.mn_major)) return Load::unaligned;
+  const bool tma = c.tma && (role == Role::a ? !p.gather : !side.gated || maps_gated_b(p, c));
+  if (has_own_addresses(p)) return tma ? Load::device_map_if_aligned : Load::unaligned;
   if (!rows_are_aligned(p, role)) return Load::unaligned;
-  if (!c.tma || (role == Role::a && p.gather)) return Load::aligned;
+  if (!tma) return Load::aligned;
   return c.device_maps ? Load::device_map : Load::host_map;
+}
+
+// The most rows of a tile that are sure to share a block scale. Gates and ups count apart.
+int scale_span(const Problem& p, const Side& side) {
+  if (!side.gated || side.scale_rows == 1) return std::gcd(side.rows, side.scale_rows);
+  if (p.gating == Gating::interleaved) return std::gcd(side.rows / 2, side.scale_rows / 2);
+  const auto span = std::gcd<std::int64_t>(std::gcd(side.rows / 2, side.scale_rows), p.n / 2);
+  return p.form != Form::groups && span >= 8 ? static_cast<int>(span) : 1;
+}
+
+// Only 16-bit tiles can lie in shared memory with K as their slow dimension.
+bool is_mn_major(const Problem& p, Role role) {
+  return size_of(p.a) == 2 &&
+         (role == Role::a ? p.a_layout.transposed : p.b_layout.transposed && !is_gated(p));
 }
 
 Side side_of(const Problem& p, const Choice& c, Role role) {
   const bool is_a = role == Role::a;
   Side side{.rows = is_a ? c.tile.m : c.tile.n,
             .sharers = c.cluster_axis == (is_a ? Axis::n : Axis::m) ? c.cluster : 1,
-            .transposed = (is_a ? p.a_layout : p.b_layout).transposed};
-  side.load = load_of(p, c, role, side.transposed);
+            .transposed = (is_a ? p.a_layout : p.b_layout).transposed,
+            .mn_major = is_mn_major(p, role),
+            .gated = !is_a && is_gated(p)};
+  side.load = load_of(p, c, role, side);
   const Operand x = operand(p, role, largest_sizes(p));
   side.straddles = side.load == Load::host_map &&
                    straddles_lines(leading_stride(x, x.strides(p.inner_batch)) * size_of(p.a));
   if (is_block(p.scaling)) {
     side.scale_rows = !is_a && p.scaling == Scaling::block ? kScaleBlock : 1;
-    side.scale_span = std::gcd(side.rows, side.scale_rows);
+    side.scale_span = scale_span(p, side);
     side.scale_transposed =
         p.form == Form::groups && (is_a ? p.scale_a_layout : p.scale_b_layout).transposed;
   }
@@ -66,9 +89,37 @@ std::vector<EpilogueInput> inputs_of(const Problem& p) {
   };
   scale(kScaleA, granularity_a(p.scaling), Extent::m);
   scale(kScaleB, granularity_b(p.scaling), Extent::n);
-  if (p.beta != 0) inputs.push_back({kC, p.d.value_or(p.a), Extent::matrix});
-  if (p.bias) inputs.push_back({kBias, *p.bias, Extent::n});
+  for (const Role role : epilogue_roles(p)) {
+    const Extent extent = role == Role::c ? Extent::matrix
+                          : role == Role::bias
+                              ? Extent::n
+                              : p.operands[named_index(role)].extent.value_or(Extent::scalar);
+    inputs.push_back({TensorId(role), operand(p, role, {}).type, extent});
+  }
   return inputs;
+}
+
+// Sends through the ring those of the epilogue's matrices that TMA can address and that fit.
+// Should one turn out unaligned, the launcher needs a generic kernel to fall back on.
+void stage_inputs(const Problem& p, KernelSpec& s) {
+  const Choice& c = s.choice;
+  if (!c.tma || has_own_addresses(p) || p.scatter ||
+      !(s.a.assumes_alignment() || s.b.assumes_alignment()))
+    return;
+  constexpr int kBesideRing = 40 << 10, kMostStages = 4;
+  const int stage_rows = s.chunks * (s.a.rows + s.b.rows);
+  const int fit = (kSharedPerBlock / c.blocks_wanted - kBesideRing) / (stage_rows * kChunkBytes);
+  const int stages = std::min(c.stages > 0 ? c.stages : fit, kMostStages);
+  s.boxes_per_stage = stage_rows / s.a.rows;
+  int boxes = 0, staged = 0;
+  for (EpilogueInput& input : s.inputs) {
+    if (input.extent != Extent::matrix || !rows_are_aligned(p, Role(input.id))) continue;
+    const int more = ceil_div(s.columns() * size_of(input.type), kChunkBytes);
+    if (staged == kMostStagedInputs || boxes + more > stages * s.boxes_per_stage) continue;
+    input.first_box = std::exchange(boxes, boxes + more);
+    ++staged;
+  }
+  s.input_stages = ceil_div(boxes, s.boxes_per_stage);
 }
 
 // Small matrices come in great numbers, so each instruction spent on finding one counts.
@@ -101,17 +152,21 @@ class Rules {
 bool tile_is_legal(const Problem& p, const Choice& c, Rules& rules) {
   const auto [m, n, k] = c.tile;
   const int chunk = kChunkBytes / size_of(p.a), right = c.swap ? m : n;
-  const auto whole_boxes = [&](const Layout& layout, int rows) {
-    return !layout.transposed || size_of(p.a) != 2 || rows % 64 == 0;
+  const auto whole_boxes = [&](Role role, int rows) {
+    return !is_mn_major(p, role) || rows % 64 == 0;
   };
+  const int run = (writes_scales(p) ? kScaleBlock : 8) * (is_gated(p) ? 2 : 1);
   return rules.require(m % 8 == 0 && n % 8 == 0 && std::max(m, n) <= kMaxTileSide,
                        "tile is {}x{}x{}, but its M and N must be multiples of 8, up to {}.", m, n,
                        k, kMaxTileSide) &&
+         rules.require(n % run == 0,
+                       "tile is {}x{}x{}, but with {} its N must be a multiple of {}.", m, n, k,
+                       writes_scales(p) ? "d_scaling block_1x128" : "gating", run) &&
          rules.require(k == chunk || k == 2 * chunk || k == 4 * chunk,
                        "tile is {}x{}x{}, but for {} its K must be {}, {} or {}.", m, n, k,
                        name(p.a), chunk, 2 * chunk, 4 * chunk) &&
          rules.require(
-             whole_boxes(p.a_layout, m) && whole_boxes(p.b_layout, n),
+             whole_boxes(Role::a, m) && whole_boxes(Role::b, n),
              "tile is {}x{}x{}, but along a transposed operand it must be a multiple of 64.", m, n,
              k) &&
          rules.require(
@@ -143,6 +198,10 @@ bool cluster_is_legal(const Problem& p, const Options& options, const KernelSpec
                        "split_k is {}, but batch_invariant needs one order of K for every M. Use "
                        "split_k 1.",
                        c.split_k) &&
+         rules.require(
+             c.split_k == 1 || c.swap || !(is_gated(p) || writes_scales(p)),
+             "split_k is {}, but gating and computed scales allow that only with swap. Turn it on.",
+             c.split_k) &&
          rules.require(c.split_k <= steps,
                        "split_k is {}, but K = {} has only {} steps of {}. Use split_k {} or less.",
                        c.split_k, p.k, steps, c.tile.k, steps);
@@ -180,10 +239,14 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   const bool many_scales = is_block(p.scaling) && s.a.rows + s.b.rows / s.b.scale_span > 48;
   s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
 
-  const bool few_results = c.swap && c.tile.m <= 16;
-  const bool staged = size_of(p.d.value_or(p.a)) == 2 && c.split_k == 1 && !few_results;
+  s.split_run = (is_gated(p) || writes_scales(p) ? 1 : s.slabs) * s.right().rows / 8;
+  stage_inputs(p, s);
+
+  const int out = size_of(p.d.value_or(p.a));
+  const bool few_results = c.swap && (c.tile.m <= 16 || (is_gated(p) && s.slabs == 1));
+  const bool staged = out <= 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.patches(), 2) : 0;
-  s.tma_store = staged && c.tma && !has_own_addresses(p) && !p.scatter;
+  s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
   return s;
 }
 
@@ -219,7 +282,7 @@ std::optional<KernelSpec> make_spec(const Problem& problem, const Options& optio
     return std::nullopt;
   }
   const int most = most_stages(problem, s);
-  if (choice.stages == 0) s.choice.stages = std::max(most, 1);
+  if (choice.stages == 0) s.choice.stages = std::max({most, s.input_stages, 1});
   lay_out_shared(problem, s);
   if (!rules.require(s.shared_bytes <= kSharedPerBlock && s.choice.stages <= kMaxStages,
                      "tile {}x{}x{} with {} stages needs {} B of shared memory; sm_90a has {}, for "

@@ -38,7 +38,10 @@ struct Side {
   /// The blocks of a cluster that use the same tile.
   int sharers = 1;
   Load load = Load::host_map;
-  bool transposed = false;
+  /// Stored with K as its slow dimension, and lying so in shared memory too.
+  bool transposed = false, mn_major = false;
+  /// Its tile has runs of 8 gates and 8 ups by turns.
+  bool gated = false;
   /// TMA makes two requests for each of its rows.
   bool straddles = false;
   /// Block scales: the rows under one scale, and under one entry of a slot, and the first entry.
@@ -63,6 +66,8 @@ struct EpilogueInput {
   Extent extent;
   /// The offset of its table in shared memory, if it has one.
   int table_at = 0;
+  /// Of a matrix that comes through the ring: its first box there.
+  std::optional<int> first_box{};
 };
 
 struct KernelSpec {
@@ -85,7 +90,12 @@ struct KernelSpec {
   /// Rows of tiles in one band of the tile order.
   int band = 1;
 
+  /// A's and B's scales, unless they are block scales, and then what the formula reads.
   std::vector<EpilogueInput> inputs;
+  /// The stages that a tile's matrices take in the ring, and the boxes of them in a stage.
+  int input_stages = 0, boxes_per_stage = 1;
+  /// The quads of a warp that a split of K deals out before it starts again.
+  int split_run = 1;
   /// 0 buffers means that results are stored straight from registers.
   int staging_buffers = 0, held_patches = 0;
   bool tma_store = false;
@@ -94,7 +104,7 @@ struct KernelSpec {
   /// `producer_registers` is 0 unless the two roles trade registers.
   int registers = 0, producer_registers = 0;
 
-  int chunk_bytes = 0, staging_at = 0, partials_at = 0, map_draft_at = 0;
+  int chunk_bytes = 0, staging_at = 0, partials_at = 0, map_draft_at = 0, maxima_at = 0;
   int scales_at = 0, scale_slots = 0, scale_slot_size = 0;
   int ring_barriers_at = 0, split_barriers_at = 0;
   std::int64_t shared_bytes = 0;
@@ -105,11 +115,16 @@ struct KernelSpec {
   [[nodiscard]] const Side& left() const { return choice.swap ? b : a; }
   [[nodiscard]] const Side& right() const { return choice.swap ? a : b; }
   [[nodiscard]] int cluster_blocks() const { return choice.cluster * choice.split_k; }
-  /// The rows and columns of D that one cluster takes.
+  /// The rows of A and of B that one cluster takes.
   [[nodiscard]] int span_m() const { return a.rows * b.sharers; }
   [[nodiscard]] int span_n() const { return b.rows * a.sharers; }
+  /// The columns of D in a tile.
+  [[nodiscard]] int columns() const { return b.gated ? b.rows / 2 : b.rows; }
   /// Patches of 64 by 64 results in a warpgroup.
-  [[nodiscard]] int patches() const { return slabs * ((right().rows + 63) / 64); }
+  [[nodiscard]] int patches() const {
+    return choice.swap ? (b.gated ? 1 : slabs) * ((a.rows + 63) / 64)
+                       : slabs * ((columns() + 63) / 64);
+  }
   [[nodiscard]] Schedule schedule() const;
 };
 
