@@ -17,6 +17,10 @@ struct gs_gemm {
   gs::Gemm gemm;
 };
 
+struct gs_quantizer {
+  gs::Quantizer quantizer;
+};
+
 struct gs_conv {
   gs::Conv conv;
 };
@@ -82,6 +86,10 @@ void gs_context_options_init(gs_context_options* options, size_t size) {
 void gs_problem_init(gs_problem* problem, size_t size) { initialise(problem, size); }
 void gs_options_init(gs_options* options, size_t size) { initialise(options, size); }
 void gs_args_init(gs_args* args, size_t size) { initialise(args, size); }
+void gs_quantizer_problem_init(gs_quantizer_problem* problem, size_t size) {
+  initialise(problem, size);
+}
+void gs_quantizer_args_init(gs_quantizer_args* args, size_t size) { initialise(args, size); }
 void gs_conv_problem_init(gs_conv_problem* problem, size_t size) { initialise(problem, size); }
 void gs_conv_args_init(gs_conv_args* args, size_t size) { initialise(args, size); }
 void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size) {
@@ -138,6 +146,36 @@ gs_status gs_launch(const gs_gemm* gemm, const gs_args* args, void* stream) {
 
 gs_status gs_check(const gs_gemm* gemm, const gs_args* args, void* stream) {
   return guarded([&] { required("gemm", gemm).gemm.check(gs::from_c(args), stream); });
+}
+
+gs_status gs_compile_quantizer(const gs_context* context, const gs_quantizer_problem* problem,
+                               const gs_options* options, gs_quantizer** quantizer) {
+  return guarded([&] {
+    required("quantizer", quantizer) = nullptr;
+    const gs::Context& compiler = required("context", context).context;
+    *quantizer =
+        new gs_quantizer{compiler.compile_quantizer(gs::from_c(problem), gs::from_c(options))};
+  });
+}
+
+gs_status gs_precompile_quantizer(const gs_context* context, const gs_quantizer_problem* problem,
+                                  const gs_options* options) {
+  return guarded([&] {
+    const gs::Context& compiler = required("context", context).context;
+    compiler.precompile_quantizer(gs::from_c(problem), gs::from_c(options));
+  });
+}
+
+void gs_quantizer_destroy(gs_quantizer* quantizer) { delete quantizer; }
+
+size_t gs_quantizer_workspace_bytes(const gs_quantizer* quantizer) {
+  return quantizer != nullptr ? quantizer->quantizer.workspace_bytes() : 0;
+}
+
+gs_status gs_quantizer_launch(const gs_quantizer* quantizer, const gs_quantizer_args* args,
+                              void* stream) {
+  return guarded(
+      [&] { required("quantizer", quantizer).quantizer.launch(gs::from_c(args), stream); });
 }
 
 gs_status gs_compile_conv(const gs_context* context, const gs_conv_problem* problem,

@@ -1,6 +1,7 @@
 #include "c_structs.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -12,6 +13,9 @@ namespace {
 // Enumerators convert by their value.
 static_assert(GS_TYPE_F32 - 1 == int(f32) && GS_TYPE_INT32 - 1 == int(int32));
 static_assert(GS_SCALING_BLOCK_1X128 == int(Scaling::block_1x128));
+static_assert(GS_GRANULARITY_BLOCK_128X128 == int(Granularity::block_128x128));
+static_assert(GS_EXTENT_MATRIX - 1 == int(Extent::matrix));
+static_assert(GS_GATING_INTERLEAVED == int(Gating::interleaved));
 static_assert(GS_FORM_MASKED == int(Form::masked));
 static_assert(GS_AXIS_N - 1 == int(Axis::n));
 static_assert(GS_ON_MISS_FAIL - 1 == int(OnMiss::fail));
@@ -27,8 +31,9 @@ static_assert(sizeof(gs_group) == sizeof(Group) && SAME_PLACE(m) && SAME_PLACE(n
 
 // These are the first release's sizes, so no program has shorter structs. Whoever adds a field
 // makes `checked` complete a shorter struct from `kDefault`.
-static_assert(sizeof(gs_context_options) == 88 && sizeof(gs_problem) == 336 &&
-              sizeof(gs_options) == 72 && sizeof(gs_args) == 152);
+static_assert(sizeof(gs_context_options) == 88 && sizeof(gs_problem) == 768 &&
+              sizeof(gs_options) == 72 && sizeof(gs_args) == 224);
+static_assert(sizeof(gs_quantizer_problem) == 144 && sizeof(gs_quantizer_args) == 48);
 static_assert(sizeof(gs_conv_problem) == 192 && sizeof(gs_conv_args) == 56 &&
               sizeof(gs_conv_gradient_args) == 72);
 
@@ -74,6 +79,15 @@ std::optional<Type> type(std::string_view field, gs_type value) {
   return Type{enumerator(field, value, GS_TYPE_F32, GS_TYPE_INT32, "GS_TYPE") - GS_TYPE_F32};
 }
 
+Granularity granularity(std::string_view field, gs_granularity value) {
+  return Granularity{enumerator(field, value, 0, GS_GRANULARITY_BLOCK_128X128, "GS_GRANULARITY")};
+}
+
+std::optional<Extent> extent(std::string_view field, gs_extent value) {
+  if (value == GS_EXTENT_UNSET) return std::nullopt;
+  return Extent{enumerator(field, value, GS_EXTENT_SCALAR, GS_EXTENT_MATRIX, "GS_EXTENT") - 1};
+}
+
 std::optional<Axis> axis(std::string_view field, gs_axis value) {
   if (value == GS_AXIS_UNSET) return std::nullopt;
   return Axis{enumerator(field, value, GS_AXIS_M, GS_AXIS_N, "GS_AXIS") - GS_AXIS_M};
@@ -99,6 +113,21 @@ Layout layout(const gs_layout& x) {
           .stride = x.stride,
           .batch_stride = unless(GS_UNSET, x.batch_stride),
           .inner_stride = unless(GS_UNSET, x.inner_stride)};
+}
+
+std::vector<NamedOperand> named_operands(std::span<const gs_named_operand, kMaxOperands> given) {
+  std::vector<NamedOperand> operands;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const gs_named_operand& x = given[i];
+    if (x.name == nullptr) continue;
+    if (i > operands.size()) {
+      reject("operands[{}] has a name, but operands[{}] has none. Leave no gap.", i,
+             operands.size());
+    }
+    operands.push_back({x.name, type(fmt::format("operands[{}].type", i), x.type).value_or(f32),
+                        layout(x.layout), extent(fmt::format("operands[{}].extent", i), x.extent)});
+  }
+  return operands;
 }
 
 std::vector<std::int64_t> axes(std::string_view field, std::span<const std::int64_t, 3> values,
@@ -149,6 +178,10 @@ Problem from_c(const gs_problem* given) {
       .alpha = x.alpha,
       .beta = x.beta,
       .bias = type("bias", x.bias),
+      .epilogue = x.epilogue != nullptr ? x.epilogue : "",
+      .operands = named_operands(x.operands),
+      .gating = Gating{enumerator("gating", x.gating, 0, GS_GATING_INTERLEAVED, "GS_GATING")},
+      .d_scaling = granularity("d_scaling", x.d_scaling),
       .form = Form{enumerator("form", x.form, 0, GS_FORM_MASKED, "GS_FORM")},
       .batch = {x.batch.min, x.batch.max},
       .inner_batch = x.inner_batch,
@@ -160,7 +193,8 @@ Problem from_c(const gs_problem* given) {
       .d_layout = layout(x.d_layout),
       .scale_a_layout = layout(x.scale_a_layout),
       .scale_b_layout = layout(x.scale_b_layout),
-      .bias_layout = layout(x.bias_layout)};
+      .bias_layout = layout(x.bias_layout),
+      .scale_d_layout = layout(x.scale_d_layout)};
 }
 
 Options from_c(const gs_options* given) {
@@ -192,6 +226,8 @@ Args from_c(const gs_args* given) {
           .scale_a = x.scale_a,
           .scale_b = x.scale_b,
           .bias = x.bias,
+          .operands = std::to_array(x.operands),
+          .scale_d = x.scale_d,
           .batch = unless(GS_UNSET, x.batch),
           .groups = reinterpret_cast<const Group*>(x.groups),
           .ends = x.ends,
@@ -200,6 +236,25 @@ Args from_c(const gs_args* given) {
           .gather = {x.gather.index, x.gather.rows},
           .scatter = {x.scatter.index, x.scatter.rows},
           .workspace = x.workspace};
+}
+
+QuantizerProblem from_c(const gs_quantizer_problem* given) {
+  const gs_quantizer_problem& x = checked("quantizer_problem", given);
+  return {.m = {x.m.min, x.m.max},
+          .k = x.k,
+          .x = type("x", x.x).value_or(QuantizerProblem{}.x),
+          .q = type("q", x.q).value_or(QuantizerProblem{}.q),
+          .granularity = granularity("granularity", x.granularity),
+          .given_scale = x.given_scale != 0,
+          .x_layout = layout(x.x_layout),
+          .q_layout = layout(x.q_layout),
+          .scale_layout = layout(x.scale_layout)};
+}
+
+QuantizerArgs from_c(const gs_quantizer_args* given) {
+  const gs_quantizer_args& x = checked("quantizer_args", given);
+  return {
+      .m = unless(GS_UNSET, x.m), .x = x.x, .q = x.q, .scale = x.scale, .workspace = x.workspace};
 }
 
 ConvProblem from_c(const gs_conv_problem* given) {

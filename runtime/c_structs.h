@@ -27,7 +27,9 @@ inline constexpr gs_problem kDefault<gs_problem> = [] {
   p.batch = {1, 1};
   p.inner_batch = 1;
   p.a_layout = p.b_layout = p.c_layout = p.d_layout = kDefaultLayout;
-  p.scale_a_layout = p.scale_b_layout = p.bias_layout = kDefaultLayout;
+  p.scale_a_layout = p.scale_b_layout = p.bias_layout = p.scale_d_layout = kDefaultLayout;
+  for (gs_named_operand& x : p.operands)
+    x = {nullptr, GS_TYPE_F32, GS_EXTENT_UNSET, kDefaultLayout};
   return p;
 }();
 
@@ -43,6 +45,23 @@ template <>
 inline constexpr gs_args kDefault<gs_args> = [] {
   gs_args args{};
   args.m = args.batch = GS_UNSET;
+  return args;
+}();
+
+template <>
+inline constexpr gs_quantizer_problem kDefault<gs_quantizer_problem> = [] {
+  gs_quantizer_problem p{};
+  p.x = GS_TYPE_BF16;
+  p.q = GS_TYPE_E4M3;
+  p.granularity = GS_GRANULARITY_ROW;
+  p.x_layout = p.q_layout = p.scale_layout = kDefaultLayout;
+  return p;
+}();
+
+template <>
+inline constexpr gs_quantizer_args kDefault<gs_quantizer_args> = [] {
+  gs_quantizer_args args{};
+  args.m = GS_UNSET;
   return args;
 }();
 
@@ -75,6 +94,8 @@ ContextOptions from_c(const gs_context_options* given);
 Problem from_c(const gs_problem* given);
 Options from_c(const gs_options* given);
 Args from_c(const gs_args* given);
+QuantizerProblem from_c(const gs_quantizer_problem* given);
+QuantizerArgs from_c(const gs_quantizer_args* given);
 ConvProblem from_c(const gs_conv_problem* given);
 ConvArgs from_c(const gs_conv_args* given);
 ConvGradientArgs from_c(const gs_conv_gradient_args* given);

@@ -23,6 +23,7 @@ extern "C" {
 
 /// Leaves out a 64-bit field for which 0 is a value.
 #define GS_UNSET INT64_MIN
+#define GS_MAX_OPERANDS 8
 
 typedef int32_t gs_status;
 enum {
@@ -60,6 +61,21 @@ enum {
   GS_SCALING_BLOCK_1X128
 };
 
+typedef int32_t gs_granularity;
+enum {
+  GS_GRANULARITY_NONE,
+  GS_GRANULARITY_TENSOR,
+  GS_GRANULARITY_ROW,
+  GS_GRANULARITY_BLOCK_1X128,
+  GS_GRANULARITY_BLOCK_128X128
+};
+
+typedef int32_t gs_extent;
+enum { GS_EXTENT_UNSET, GS_EXTENT_SCALAR, GS_EXTENT_M, GS_EXTENT_N, GS_EXTENT_MATRIX };
+
+typedef int32_t gs_gating;
+enum { GS_GATING_NONE, GS_GATING_HALVES, GS_GATING_INTERLEAVED };
+
 typedef int32_t gs_form;
 enum {
   GS_FORM_DENSE,
@@ -86,6 +102,7 @@ typedef int32_t gs_bool;
 typedef struct gs_context gs_context;
 typedef struct gs_gemm gs_gemm;
 typedef struct gs_conv gs_conv;
+typedef struct gs_quantizer gs_quantizer;
 
 typedef struct gs_context_options {
   size_t size;
@@ -124,6 +141,14 @@ typedef struct gs_layout {
   gs_bool transposed;
 } gs_layout;
 
+typedef struct gs_named_operand {
+  /// Null for an entry that is not in use. It is copied.
+  const char* name;
+  gs_type type;
+  gs_extent extent;
+  gs_layout layout;
+} gs_named_operand;
+
 typedef struct gs_problem {
   size_t size;
   gs_range m;
@@ -138,7 +163,13 @@ typedef struct gs_problem {
   gs_form form;
   gs_bool gather, scatter;
   gs_layout a_layout, b_layout, c_layout, d_layout;
-  gs_layout scale_a_layout, scale_b_layout, bias_layout;
+  gs_layout scale_a_layout, scale_b_layout, bias_layout, scale_d_layout;
+  /// May be null. It is copied.
+  const char* epilogue;
+  /// Those in use come first.
+  gs_named_operand operands[GS_MAX_OPERANDS];
+  gs_gating gating;
+  gs_granularity d_scaling;
 } gs_problem;
 
 typedef struct gs_tile {
@@ -184,7 +215,27 @@ typedef struct gs_args {
   int64_t expected_m;
   gs_row_map gather, scatter;
   void* workspace;
+  const void* operands[GS_MAX_OPERANDS];
+  void* scale_d;
 } gs_args;
+
+typedef struct gs_quantizer_problem {
+  size_t size;
+  gs_range m;
+  int64_t k;
+  gs_type x, q;
+  gs_granularity granularity;
+  gs_bool given_scale;
+  gs_layout x_layout, q_layout, scale_layout;
+} gs_quantizer_problem;
+
+typedef struct gs_quantizer_args {
+  size_t size;
+  /// May stay `GS_UNSET` where the problem gives an exact value.
+  int64_t m;
+  const void* x;
+  void *q, *scale, *workspace;
+} gs_quantizer_args;
 
 typedef struct gs_conv_problem {
   size_t size;
@@ -224,6 +275,8 @@ GEMMSMITH_EXPORT void gs_context_options_init(gs_context_options* options, size_
 GEMMSMITH_EXPORT void gs_problem_init(gs_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_options_init(gs_options* options, size_t size);
 GEMMSMITH_EXPORT void gs_args_init(gs_args* args, size_t size);
+GEMMSMITH_EXPORT void gs_quantizer_problem_init(gs_quantizer_problem* problem, size_t size);
+GEMMSMITH_EXPORT void gs_quantizer_args_init(gs_quantizer_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_problem_init(gs_conv_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_conv_args_init(gs_conv_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size);
@@ -231,7 +284,7 @@ GEMMSMITH_EXPORT void gs_conv_gradient_args_init(gs_conv_gradient_args* args, si
 /// Wherever options are taken, null means the defaults. A failure sets the new handle to null.
 GEMMSMITH_EXPORT gs_status gs_context_create(const gs_context_options* options,
                                              gs_context** context);
-/// Takes null too. The context's gemms and convolutions stay valid.
+/// Takes null too. All that the context compiled stays valid.
 GEMMSMITH_EXPORT void gs_context_destroy(gs_context* context);
 /// Such as "sm_90a", valid for as long as the context. Empty for null.
 GEMMSMITH_EXPORT const char* gs_context_target(const gs_context* context);
@@ -252,6 +305,19 @@ GEMMSMITH_EXPORT size_t gs_gemm_workspace_bytes(const gs_gemm* gemm);
 /// `stream` is a `cudaStream_t` or `CUstream`, or null.
 GEMMSMITH_EXPORT gs_status gs_launch(const gs_gemm* gemm, const gs_args* args, void* stream);
 GEMMSMITH_EXPORT gs_status gs_check(const gs_gemm* gemm, const gs_args* args, void* stream);
+
+/// The same for quantisers.
+GEMMSMITH_EXPORT gs_status gs_compile_quantizer(const gs_context* context,
+                                                const gs_quantizer_problem* problem,
+                                                const gs_options* options,
+                                                gs_quantizer** quantizer);
+GEMMSMITH_EXPORT gs_status gs_precompile_quantizer(const gs_context* context,
+                                                   const gs_quantizer_problem* problem,
+                                                   const gs_options* options);
+GEMMSMITH_EXPORT void gs_quantizer_destroy(gs_quantizer* quantizer);
+GEMMSMITH_EXPORT size_t gs_quantizer_workspace_bytes(const gs_quantizer* quantizer);
+GEMMSMITH_EXPORT gs_status gs_quantizer_launch(const gs_quantizer* quantizer,
+                                               const gs_quantizer_args* args, void* stream);
 
 /// The same for convolutions.
 GEMMSMITH_EXPORT gs_status gs_compile_conv(const gs_context* context,

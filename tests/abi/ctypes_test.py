@@ -30,7 +30,7 @@ class Exports(unittest.TestCase):
     def test_nothing_but_the_api_is_exported(self):
         api = re.compile(
             r"gs_\w+|(typeinfo|typeinfo name|vtable) for gemmsmith::Error"
-            r"|gemmsmith::(Context|Conv|Gemm|Error)::~?\w+[(\[].*"
+            r"|gemmsmith::(Context|Conv|Gemm|Quantizer|Error)::~?\w+[(\[].*"
             r"|gemmsmith::(list_cache|name|output_size|prune_cache|size_of|validate|version)[(\[].*"
         )
         self.assertEqual([name for name in self.symbols if not api.fullmatch(name)], [])
@@ -63,7 +63,9 @@ class Layouts(unittest.TestCase):
 
     def test_constants(self):
         constants = {f"GS_{status.name}": status.value for status in gs.Status}
-        for enum in (gs.Type, gs.Scaling, gs.Form, gs.Axis, gs.Switch):
+        constants["GS_MAX_OPERANDS"] = gs.MAX_OPERANDS
+        enums = gs.Type, gs.Scaling, gs.Granularity, gs.Extent, gs.Gating, gs.Form, gs.Axis
+        for enum in (*enums, gs.Switch):
             constants |= {f"GS_{enum.__name__.upper()}_{x.name}": x.value for x in enum}
         constants |= {f"GS_ON_MISS_{x.name}": x.value for x in gs.OnMiss}
         self.assertEqual({*constants, "GS_UNSET"}, set(re.findall(r"\bGS_\w+", HEADER)))
@@ -106,6 +108,23 @@ class Products(unittest.TestCase):
             for i, j, row, column in itertools.product(*map(range, (side, side, m, n)))
         ]
         self.assertEqual(list(d), [*expected, 2**30])
+
+    def test_a_quantiser_feeds_a_gated_product(self):
+        floats, address = (ctypes.c_float * 4), ctypes.addressof
+        x, q, scale_a = floats(254, -4, 2, 127), (ctypes.c_int8 * 4)(), floats()
+        problem = gs.QuantizerProblem(m=gs.up_to(4), k=2, x=gs.Type.F32, q=gs.Type.INT8)
+        quantizer = self.compile(problem, gs.Context.compile_quantizer)
+        quantizer.launch(gs.QuantizerArgs(m=2, x=address(x), q=address(q), scale=address(scale_a)))
+        self.assertEqual((list(q), list(scale_a)), ([127, -2, 2, 127], [2, 1, 0, 0]))
+
+        b, scale_b, shift, d = (ctypes.c_int8 * 4)(0, 1, 1, 0), floats(1, 3), floats(5, 7), floats()
+        problem = gs.Problem(m=gs.exactly(2), n=2, k=2, a=gs.Type.INT8, d=gs.Type.F32)
+        problem.scaling, problem.epilogue = gs.Scaling.ROW, b"relu(gate) * up + shift[m]"
+        problem.operands[0] = gs.NamedOperand(name=b"shift")
+        args = gs.Args(a=address(q), b=address(b), d=address(d), operands=(address(shift),))
+        args.scale_a, args.scale_b = address(scale_a), address(scale_b)
+        self.compile(problem).launch(args)
+        self.assertEqual(list(d), [5, 127 * 6 + 7, 0, 0])
 
     def test_a_transposed_convolution_with_channels_last(self):
         batch, inputs, outputs, height, width, kh, kw = sizes = 2, 3, 4, 2, 5, 3, 2

@@ -82,6 +82,7 @@ TEST_CASE("epilogue: operands of every extent under each kind of schedule", "[sa
   ragged.operands[1].layout.stride = 3;
   ragged.operands[2].layout.stride = 2;
   ragged.operands[3].layout.stride = 341;
+  const Options few_workers{.max_sms = on_gpu() ? 2 : 0, .max_threads = on_gpu() ? 0 : 2};
   const Problem padded = with_operands({.m = 131, .n = 264, .k = 128});
   expect_right({{even, on_gpu_with({.swap = false})},
                 {even, on_gpu_with({.swap = true})},
@@ -89,7 +90,7 @@ TEST_CASE("epilogue: operands of every extent under each kind of schedule", "[sa
                 {padded, {}, {.misalign = {{named_role(2), 1}, {named_role(3), 1}}}},
                 {ragged, on_gpu_with({.swap = false})},
                 {ragged, on_gpu_with({.swap = true})},
-                {with_operands({.m = 700, .n = 768, .k = 192}), {.max_sms = 2}, {.in_place = true}},
+                {with_operands({.m = 700, .n = 768, .k = 192}), few_workers, {.in_place = true}},
                 {with_operands({.m = 70, .n = 90, .k = 40, .a = f32})},
                 {with_operands({.m = 20, .n = 24, .k = 0})},
                 {with_operands(fp8(Scaling::block, 5, 392, 1024)), split_k(4)},

@@ -60,6 +60,44 @@ TEST_CASE("Every field of gs_problem arrives") {
   CHECK(arrives(c.scale_a_layout.stride, 12, p.scale_a_layout.stride, 12));
   CHECK(arrives(c.scale_b_layout.stride, 13, p.scale_b_layout.stride, 13));
   CHECK(arrives(c.bias_layout.batch_stride, -1, p.bias_layout.batch_stride, -1));
+  CHECK(arrives(c.scale_d_layout.stride, 14, p.scale_d_layout.stride, 14));
+  CHECK(arrives(c.epilogue, "acc", p.epilogue, "acc"));
+  CHECK(arrives(c.gating, GS_GATING_INTERLEAVED, p.gating, Gating::interleaved));
+  CHECK(arrives(c.d_scaling, GS_GRANULARITY_BLOCK_1X128, p.d_scaling, Granularity::block_1x128));
+  CHECK(arrives(c.operands[0].name, "x", p.operands, std::vector<NamedOperand>{{"x"}}));
+  CHECK(arrives(c.operands[0].type, GS_TYPE_F16, p.operands[0].type, f16));
+  CHECK(arrives(c.operands[0].extent, GS_EXTENT_N, p.operands[0].extent, Extent::n));
+  CHECK(arrives(c.operands[0].layout.stride, 15, p.operands[0].layout.stride, 15));
+  c.operands[2].name = "z";
+  CHECK_ERROR(from_c(&c), Status::invalid_argument, "operands[1] has none");
+}
+
+TEST_CASE("Every field of a quantiser's C structs arrives") {
+  gs_quantizer_problem c = initialised(gs_quantizer_problem_init);
+  QuantizerProblem p;
+  const auto arrives = [&](auto& c_field, auto c_value, auto& field, auto value) {
+    c_field = c_value;
+    field = value;
+    return from_c(&c) == p;
+  };
+  CHECK(arrives(c.m, gs_range{1, 2}, p.m, Range{1, 2}));
+  CHECK(arrives(c.k, 3, p.k, 3));
+  CHECK(arrives(c.x, GS_TYPE_F16, p.x, f16));
+  CHECK(arrives(c.q, GS_TYPE_INT8, p.q, int8));
+  CHECK(arrives(c.granularity, GS_GRANULARITY_TENSOR, p.granularity, Granularity::tensor));
+  CHECK(arrives(c.given_scale, 2, p.given_scale, true));
+  CHECK(arrives(c.x_layout.stride, 4, p.x_layout.stride, 4));
+  CHECK(arrives(c.q_layout.stride, 5, p.q_layout.stride, 5));
+  CHECK(arrives(c.scale_layout.transposed, 1, p.scale_layout.transposed, true));
+  c.granularity = 5;
+  CHECK_ERROR(from_c(&c), Status::invalid_argument, "granularity is 5");
+
+  std::array<char, 4> x{};
+  gs_quantizer_args given = initialised(gs_quantizer_args_init);
+  CHECK_FALSE(from_c(&given).m.has_value());
+  given = {sizeof given, 6, &x[0], &x[1], &x[2], &x[3]};
+  const QuantizerArgs a = from_c(&given);
+  CHECK((a.m == 6 && a.x == &x[0] && a.q == &x[1] && a.scale == &x[2] && a.workspace == &x[3]));
 }
 
 TEST_CASE("Every field of gs_options arrives") {
@@ -105,7 +143,9 @@ TEST_CASE("Every field of gs_args arrives") {
                   .expected_m = 3,
                   .gather = {&x[9], 4},
                   .scatter = {&x[10], 5},
-                  .workspace = &x[11]};
+                  .workspace = &x[11],
+                  .operands = {&x[1], nullptr, &x[2]},
+                  .scale_d = &x[3]};
   const Args a = from_c(&c);
   const std::array<const void*, 12> pointers{a.a,
                                              a.b,
@@ -120,6 +160,7 @@ TEST_CASE("Every field of gs_args arrives") {
                                              a.scatter.index,
                                              a.workspace};
   for (std::size_t i = 0; i < x.size(); ++i) CHECK(pointers[i] == &x[i]);
+  CHECK((a.operands == decltype(a.operands){&x[1], nullptr, &x[2]} && a.scale_d == &x[3]));
   CHECK(static_cast<const void*>(a.groups) == &group);
   CHECK((a.m == 0 && a.batch == 2 && a.expected_m == 3));
   CHECK((a.gather.rows == 4 && a.scatter.rows == 5));
@@ -158,8 +199,9 @@ TEST_CASE("Every field of gs_context_options arrives") {
 
 TEST_CASE("An integer that is no constant of the C ABI is refused") {
   const int value = GENERATE(-2, 99, INT32_MIN);
-  for (const auto field : {&gs_problem::a, &gs_problem::b, &gs_problem::d, &gs_problem::bias,
-                           &gs_problem::scaling, &gs_problem::form}) {
+  for (const auto field :
+       {&gs_problem::a, &gs_problem::b, &gs_problem::d, &gs_problem::bias, &gs_problem::scaling,
+        &gs_problem::form, &gs_problem::gating, &gs_problem::d_scaling}) {
     gs_problem problem = initialised(gs_problem_init);
     problem.*field = value;
     CHECK_ERROR(from_c(&problem), Status::invalid_argument, std::to_string(value), "GS_");
@@ -218,6 +260,13 @@ TEST_CASE("The C ABI reports null pointers") {
   CHECK(refused(gs_conv_forward(nullptr, nullptr, nullptr), "conv is null"));
   CHECK(refused(gs_conv_backward(nullptr, nullptr, nullptr), "conv is null"));
   CHECK(gs_conv_workspace_bytes(nullptr) == 0);
+  auto* quantizer = reinterpret_cast<gs_quantizer*>(&counters);
+  CHECK(refused(gs_compile_quantizer(nullptr, nullptr, nullptr, &quantizer), "context is null"));
+  CHECK(quantizer == nullptr);
+  CHECK(refused(gs_precompile_quantizer(nullptr, nullptr, nullptr), "context is null"));
+  CHECK(refused(gs_quantizer_launch(nullptr, nullptr, nullptr), "quantizer is null"));
+  CHECK(gs_quantizer_workspace_bytes(nullptr) == 0);
+  gs_quantizer_destroy(nullptr);
   gs_conv_destroy(nullptr);
   gs_gemm_destroy(nullptr);
   gs_context_destroy(nullptr);

@@ -28,6 +28,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 UNSET = -(2**63)
+MAX_OPERANDS = 8
 
 Status = IntEnum(
     "Status",
@@ -36,6 +37,9 @@ Status = IntEnum(
 )
 Type = IntEnum("Type", "UNSET F32 TF32 BF16 F16 E4M3 E5M2 E4M3FNUZ INT8 INT32", start=0)
 Scaling = IntEnum("Scaling", "NONE TENSOR ROW BLOCK ROW_TENSOR TENSOR_ROW BLOCK_1X128", start=0)
+Granularity = IntEnum("Granularity", "NONE TENSOR ROW BLOCK_1X128 BLOCK_128X128", start=0)
+Extent = IntEnum("Extent", "UNSET SCALAR M N MATRIX", start=0)
+Gating = IntEnum("Gating", "NONE HALVES INTERLEAVED", start=0)
 Form = IntEnum("Form", "DENSE STRIDED POINTERS GROUPS EXPERTS MASKED", start=0)
 Axis = IntEnum("Axis", "UNSET M N", start=0)
 OnMiss = IntEnum("OnMiss", "UNSET COMPILE WARN FAIL", start=0)
@@ -109,6 +113,13 @@ class Layout(_Struct):
         super().__init__(**{"batch_stride": UNSET, "inner_stride": UNSET, **fields})
 
 
+class NamedOperand(_Struct):
+    _fields_ = _fields((c_char_p, "name"), (c_int32, "type extent"), (Layout, "layout"))
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(**{"layout": Layout(), **fields})
+
+
 class Problem(_SizedStruct):
     _init = "gs_problem_init"
     _fields_ = _fields(
@@ -122,6 +133,10 @@ class Problem(_SizedStruct):
         (c_int64, "inner_batch"),
         (c_int32, "form gather scatter"),
         (Layout, "a_layout b_layout c_layout d_layout scale_a_layout scale_b_layout bias_layout"),
+        (Layout, "scale_d_layout"),
+        (c_char_p, "epilogue"),
+        (NamedOperand * MAX_OPERANDS, "operands"),
+        (c_int32, "gating d_scaling"),
     )
 
 
@@ -160,7 +175,25 @@ class Args(_SizedStruct):
         (c_int64, "expected_m"),
         (RowMap, "gather scatter"),
         (c_void_p, "workspace"),
+        (c_void_p * MAX_OPERANDS, "operands"),
+        (c_void_p, "scale_d"),
     )
+
+
+class QuantizerProblem(_SizedStruct):
+    _init = "gs_quantizer_problem_init"
+    _fields_ = _fields(
+        (c_size_t, "size"),
+        (Range, "m"),
+        (c_int64, "k"),
+        (c_int32, "x q granularity given_scale"),
+        (Layout, "x_layout q_layout scale_layout"),
+    )
+
+
+class QuantizerArgs(_SizedStruct):
+    _init = "gs_quantizer_args_init"
+    _fields_ = _fields((c_size_t, "size"), (c_int64, "m"), (c_void_p, "x q scale workspace"))
 
 
 Axes = c_int64 * 3
@@ -203,6 +236,8 @@ PROTOTYPES: dict[str, list[Any]] = {
     "gs_problem_init": [None, POINTER(Problem), c_size_t],
     "gs_options_init": [None, POINTER(Options), c_size_t],
     "gs_args_init": [None, POINTER(Args), c_size_t],
+    "gs_quantizer_problem_init": [None, POINTER(QuantizerProblem), c_size_t],
+    "gs_quantizer_args_init": [None, POINTER(QuantizerArgs), c_size_t],
     "gs_conv_problem_init": [None, POINTER(ConvProblem), c_size_t],
     "gs_conv_args_init": [None, POINTER(ConvArgs), c_size_t],
     "gs_conv_gradient_args_init": [None, POINTER(ConvGradientArgs), c_size_t],
@@ -216,6 +251,17 @@ PROTOTYPES: dict[str, list[Any]] = {
     "gs_gemm_workspace_bytes": [c_size_t, c_void_p],
     "gs_launch": [c_int32, c_void_p, POINTER(Args), c_void_p],
     "gs_check": [c_int32, c_void_p, POINTER(Args), c_void_p],
+    "gs_compile_quantizer": [
+        c_int32,
+        c_void_p,
+        POINTER(QuantizerProblem),
+        POINTER(Options),
+        POINTER(c_void_p),
+    ],
+    "gs_precompile_quantizer": [c_int32, c_void_p, POINTER(QuantizerProblem), POINTER(Options)],
+    "gs_quantizer_destroy": [None, c_void_p],
+    "gs_quantizer_workspace_bytes": [c_size_t, c_void_p],
+    "gs_quantizer_launch": [c_int32, c_void_p, POINTER(QuantizerArgs), c_void_p],
     "gs_compile_conv": [
         c_int32,
         c_void_p,
@@ -259,6 +305,16 @@ class Gemm:
         _check(library().gs_check(self._handle, args, stream))
 
 
+class Quantizer:
+    def __init__(self, handle: c_void_p) -> None:
+        self._handle = handle
+        weakref.finalize(self, library().gs_quantizer_destroy, handle)
+        self.workspace_bytes: int = library().gs_quantizer_workspace_bytes(handle)
+
+    def launch(self, args: QuantizerArgs, stream: int | None = None) -> None:
+        _check(library().gs_quantizer_launch(self._handle, args, stream))
+
+
 class Conv:
     def __init__(self, handle: c_void_p) -> None:
         self._handle = handle
@@ -287,6 +343,13 @@ class Context:
 
     def precompile(self, problem: Problem, options: Options | None = None) -> None:
         _check(library().gs_precompile(self._handle, problem, options))
+
+    def compile_quantizer(
+        self, problem: QuantizerProblem, options: Options | None = None
+    ) -> Quantizer:
+        handle = c_void_p()
+        _check(library().gs_compile_quantizer(self._handle, problem, options, handle))
+        return Quantizer(handle)
 
     def compile_conv(self, problem: ConvProblem, options: Options | None = None) -> Conv:
         handle = c_void_p()
