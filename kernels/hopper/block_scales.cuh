@@ -9,6 +9,9 @@
 
 namespace gemmsmith::hopper {
 
+template <class Side>
+class ThreadLoader;
+
 /// The steps by which a run is asked for before it is due, unless it is a tile's first.
 constexpr int kScaleLead = kBlockScaled && kChunks == 1 ? 2 : 0;
 
@@ -21,7 +24,7 @@ DEVICE int scale_at(int slot, int entry) {
 /// is `first_chunk`. `chunks_left` counts from there to the end of the tile.
 template <class Side>
 DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int chunks_left,
-                        int lead, const Ring& ring) {
+                        int lead, const Ring& ring, const ThreadLoader<Side>& loader) {
   constexpr TensorId kId = Side::kId == kA ? kScaleA : kScaleB;
   constexpr int kEntries = Side::kRows / Side::kScaleSpan,
                 kPerPass = 32 * kProducerWarps / kScaleRun;
@@ -30,14 +33,24 @@ DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int 
   if (ahead >= chunks_left) return;
   const auto scales = locate<kId, const float>(p, work);
   const float* column = scales.data + chunk * scales.column;
+  asm("" : "+l"(column));
   const int unwrapped = ring.scale_slot() + ahead;
   const int slot = unwrapped < kScaleSlots ? unwrapped : unwrapped - kScaleSlots;
-#pragma unroll 4
+  constexpr bool kGathers = kGather && Side::kId == kA;
+#pragma unroll(kGathers ? 8 : 4)
   for (int pass = 0; pass < ceil_div(kEntries, kPerPass); ++pass) {
-    const int entry = pass * kPerPass + thread / kScaleRun;
+    // In a gather, a thread takes every other row of those whose indices it already holds.
+    const bool odd = thread / kScaleRun % 2;
+    const int entry = pass * kPerPass + (kGathers ? odd * 16 + thread / 8 : thread / kScaleRun);
     if (entry >= kEntries) break;
-    const int row = row_of<kId>(p, work, first_row_of_entry<Side>(entry));
-    copy_async<4>(scale_at<Side>(slot, entry), column + u32(row) / Side::kScaleRows * scales.row,
+    int row;
+    if constexpr (kGathers) {
+      row = odd ? loader.gathered(2 * pass + 1) : loader.gathered(2 * pass);
+    } else {
+      row = row_of<kId>(p, work, first_row_of_entry<Side>(entry));
+    }
+    copy_async<4>(scale_at<Side>(slot, entry),
+                  column + u32(row) / Side::kScaleRows * u64(scales.row),
                   row >= 0 && chunk * 128 < work.k);
   }
 }

@@ -63,6 +63,9 @@ class ThreadLoader {
     }
   }
 
+  /// The row that this thread gathers in a pass, or -1.
+  DEVICE int gathered(int pass) const { return pass < kPasses ? afresh(gathered_[pass]) : -1; }
+
  private:
   static constexpr int kPasses = ceil_div(Side::kRows, 16);
   static constexpr bool kGathers = kGather && Side::kId == kA;
@@ -84,20 +87,22 @@ class ThreadLoader {
     const int origin = afresh(work.origin[Side::kId]), end = work.end[Side::kId];
 #pragma unroll 1
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      const int k0 = (step * kChunks + chunk) * kChunkElements;
+      const int k0 = (step * kChunks + chunk) * kChunkElements, k = k0 + unit() * kPerUnit;
+      const Element* at_k = matrix.data + k * (kTransposes ? matrix.column : 1);
+      asm("" : "+l"(at_k));  // So that each row's address is one multiply-add away.
 #pragma unroll kUnroll
       for (int pass = 0; pass < kPasses; ++pass) {
         const int to = ring.tile_at<Side>(chunk) + swizzled(line(), unit()) + pass * 16 * 128;
         if constexpr (Side::kMnMajor) {
-          const int k = k0 + pass % 4 * 16 + line(), i = origin + pass / 4 * 64 + unit() * kPerUnit;
-          copy(to, matrix.data + k * matrix.column + i, k < work.k ? end - i : 0);
+          const int depth = k0 + pass % 4 * 16 + line(),
+                    i = origin + pass / 4 * 64 + unit() * kPerUnit;
+          copy(to, matrix.data + depth * matrix.column + i, depth < work.k ? end - i : 0);
         } else if (Side::kRows % 16 == 0 || pass * 16 + line() < Side::kRows) {
-          const int k = k0 + unit() * kPerUnit;
-          const i64 i = !kGathers && !Side::kGated       ? i64{origin + line()} + pass * 16
-                        : kGathers && kUnroll == kPasses ? afresh(gathered_[pass])
-                                                         : row(p, work, pass);
-          copy(to, matrix.data + (kTransposes ? k * matrix.column + i : i * matrix.row + k),
-               (kGathers || Side::kGated ? i >= 0 : int(i) < end) ? work.k - k : 0);
+          const int i = kGathers && kUnroll == kPasses ? gathered(pass)
+                        : kGathers || Side::kGated     ? row(p, work, pass)
+                                                       : origin + line() + pass * 16;
+          const bool exists = kGathers || Side::kGated ? i >= 0 : i < end;
+          copy(to, at_k + u32(i) * u64(kTransposes ? 1 : matrix.row), exists ? work.k - k : 0);
         }
       }
     }

@@ -86,15 +86,18 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
   bool seen_full = false;
 #pragma unroll 1
   do {
-    if (!seen_full) ring.wait_until_full();
-    publish_stage();
+    if (!seen_full) {
+      ring.wait_until_full();
+      publish_stage();
+    }
 #pragma unroll
     for (int i = 0; i < kScratch; ++i) pieces[i].start(self, ring, i);
     meanwhile();
-    // Asked now, the barrier does not stand between this step's sums and the next multiply.
+    // Now, the barrier and the fence do not stand between this step's sums and the next multiply.
     Ring next = ring;
     next.advance();
     seen_full = next.is_full();
+    publish_stage();
     promote_from<0>(sums, pieces, self, ring);
     ring = next;
   } while (--steps > 0);

@@ -40,11 +40,19 @@ class BlockScales {
     } else {
       within_warp(p, work, self, result);
     }
-    return [this](Place at) { return value(at); };
+    return [this, &self](Place at) {
+      pin(value(at));  // Or else all are divided at once, with no registers to hold them.
+      const int block = kSwap ? self.warp / kWarps : at.quad / 16;
+      return __fmul_rn(value(at), kSwap ? shared_inverses()[block * A::kRows + self.m(at)]
+                                        : inverses_[at.slab][block][at.half]);
+    };
   }
 
  private:
-  static constexpr int kBlocks = kTileColumns / 128;
+  static constexpr int kBlocks = kTileColumns / 128, kWarps = kConsumerWarps / kBlocks;
+
+  static DEVICE float* shared_maxima() { return shared_at<float>(kMaximaAt); }
+  static DEVICE float* shared_inverses() { return shared_maxima() + kConsumerWarps * A::kRows; }
 
   DEVICE float& value(Place at) { return values_[at.slab][at.index()]; }
 
@@ -75,10 +83,8 @@ class BlockScales {
       float largest = 0;
 #pragma unroll
       for (int i = 0; i < 32; ++i) largest = take(work, self, result, place(i), largest);
-      const float inverse = store_scale(p, work, self.left(slab, half), block,
-                                        largest_in_lanes<1, 2>(largest), lane() % 4 == 0);
-#pragma unroll
-      for (int i = 0; i < 32; ++i) value(place(i)) = __fmul_rn(value(place(i)), inverse);
+      inverses_[slab][block][half] = store_scale(p, work, self.left(slab, half), block,
+                                                 largest_in_lanes<1, 2>(largest), lane() % 4 == 0);
     }
   }
 
@@ -86,9 +92,8 @@ class BlockScales {
   /// thread for each row and block turns them into a reciprocal.
   DEVICE void across_warps(const Params& p, const Work& work, const Consumer& self, auto result,
                            auto owns) {
-    constexpr int kWarps = kConsumerWarps / kBlocks, kParts = kResultSlabs * kResultHalves;
-    float* maxima = shared_at<float>(kMaximaAt);
-    float* inverses = maxima + kConsumerWarps * A::kRows;
+    constexpr int kParts = kResultSlabs * kResultHalves;
+    float* maxima = shared_maxima();
     const auto place = [](int row, int part) {
       return Place{part / 2, row / 2, part % 2, row % 2};
     };
@@ -109,17 +114,13 @@ class BlockScales {
       for (int warp = 0; warp < kWarps; ++warp) {
         largest = fmaxf(largest, maxima[(block * kWarps + warp) * A::kRows + m]);
       }
-      inverses[i] = store_scale(p, work, m, block, largest, owns(m / 8));
+      shared_inverses()[i] = store_scale(p, work, m, block, largest, owns(m / 8));
     }
     self.sync_all_groups();
-#pragma unroll
-    for (int i = 0; i < 2 * kQuads * kParts; ++i) {
-      const Place at = place(i / kParts, i % kParts);
-      value(at) = __fmul_rn(value(at), inverses[self.warp / kWarps * A::kRows + self.m(at)]);
-    }
   }
 
   float values_[kResultSlabs][4 * kResultQuads];
+  float inverses_[kSlabs][kBlocks][2];
 };
 
 }  // namespace gemmsmith::hopper

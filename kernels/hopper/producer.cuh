@@ -48,6 +48,8 @@ class Loader {
     }
   }
 
+  DEVICE const ThreadLoader<Side>& threads() const { return threads_; }
+
  private:
   static constexpr TensorId kId = Side::kId;
 
@@ -130,8 +132,8 @@ DEVICE void produce(const Params& p) {
       a.load(p, work, step, ring, leads);
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
       const auto load_run = [&](int lead) {
-        load_scales<A>(p, work, step * kChunks, (steps - i) * kChunks, lead, ring);
-        load_scales<B>(p, work, step * kChunks, (steps - i) * kChunks, lead, ring);
+        load_scales(p, work, step * kChunks, (steps - i) * kChunks, lead, ring, a.threads());
+        load_scales(p, work, step * kChunks, (steps - i) * kChunks, lead, ring, b.threads());
       };
       if (scales_due && (kScaleLead == 0 || i == 0)) load_run(0);
       if (scales_due || kThreadsMayLoad<A> || kThreadsMayLoad<B>) ring.full().track_copies();
