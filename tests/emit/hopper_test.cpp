@@ -7,6 +7,7 @@
 #include "core/environment.h"
 #include "emit/hopper/emit.h"
 #include "emit/hopper/patches.h"
+#include "emit/hopper/quantizer.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
 #include "plan/hopper/plan.h"
@@ -98,6 +99,22 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
       for (Source& kernel : hopper::emit(plan)) {
         samples.emplace_back(fmt::format("case {}: {}", i, kernel.name), std::move(kernel));
       }
+    }
+  }
+  expect_clean_logs(samples);
+}
+
+TEST_CASE("The quantisers compile cleanly") {
+  ProblemSource source(seed());
+  std::vector<Sample> samples;
+  for (int i = 0; i < 16; ++i) {
+    const QuantizerProblem p{.k = source.any_of({1, 100, 7168, 30000, 70001}),
+                             .x = source.any_of({f32, bf16, f16}),
+                             .q = source.any_of({e4m3, e5m2, int8}),
+                             .granularity = static_cast<Granularity>(1 + i % 4),
+                             .given_scale = i % 8 == 0};
+    for (Source& kernel : hopper::emit(p, plan_quantizer(p))) {
+      samples.emplace_back(fmt::format("k {}: {}", p.k, kernel.name), std::move(kernel));
     }
   }
   expect_clean_logs(samples);

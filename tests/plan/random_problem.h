@@ -42,6 +42,7 @@ class ProblemSource {
     p.scatter = p.form == Form::experts && one_in(3);
     p.a_layout.transposed = p.form != Form::experts && one_in(6);
     p.b_layout.transposed = one_in(6);
+    if (one_in(3)) add_epilogue(p);
     return validate(p);
   }
 
@@ -53,6 +54,24 @@ class ProblemSource {
   }
 
  private:
+  void add_epilogue(Problem& p) {
+    p.alpha = 1;
+    p.beta = 0;
+    p.bias.reset();
+    p.gating = any_of({Gating::none, Gating::none, Gating::halves, Gating::interleaved});
+    if (is_gated(p)) p.n += p.n % 2;
+    p.epilogue = is_gated(p) ? "silu(gate) * up" : "acc";
+    for (int i = 0, count = static_cast<int>(below(4)); i < count; ++i) {
+      p.operands.push_back({fmt::format("x{}", i), any_of({f32, bf16, f16})});
+      p.epilogue =
+          fmt::format("{}({} {} x{}{})", any_of({"", "", "gelu", "tanh", "relu"}), p.epilogue,
+                      any_of({'+', '+', '*', '/'}), i, any_of({"", "[m]", "[n]", "[m,n]"}));
+    }
+    if (one_in(2)) return;
+    p.d = any_of({e4m3, e5m2});
+    p.d_scaling = any_of({Granularity::none, Granularity::tensor, Granularity::block_1x128});
+  }
+
   std::int64_t size() {
     const auto any = static_cast<std::int64_t>(below(any_of({40, 300, 5000, 20000})));
     return one_in(5) ? any : (any / 64 + 1) * 64;
@@ -68,12 +87,13 @@ inline std::string label(const Problem& p, const hopper::KernelSpec& s) {
       "transposed={:d}{:d} | "
       "{}x{}x{} stages={} cluster={} split={} swap={:d} persistent={:d} loads={},{} scratch={} "
       "held={} "
-      "registers={}/{} blocks={}",
+      "registers={}/{} blocks={} {} {} {}",
       name(p.form), p.m.max, p.n, p.k, name(p.a), name(p.d.value_or(p.a)), name(p.scaling),
       p.fast_accum, p.beta, p.bias.has_value(), p.gather, p.scatter, s.a.transposed, s.b.transposed,
       c.tile.m, c.tile.n, c.tile.k, c.stages, c.cluster, c.split_k, c.swap, c.persistent,
       static_cast<int>(s.a.load), static_cast<int>(s.b.load), s.scratch, s.held_patches,
-      s.registers, s.producer_registers, s.blocks_per_sm);
+      s.registers, s.producer_registers, s.blocks_per_sm, p.epilogue, name(p.gating),
+      name(p.d_scaling));
 }
 
 }  // namespace gemmsmith::test
