@@ -31,7 +31,7 @@ static_assert(sizeof(gs_group) == sizeof(Group) && SAME_PLACE(m) && SAME_PLACE(n
 
 // These are the first release's sizes, so no program has shorter structs. Whoever adds a field
 // makes `checked` complete a shorter struct from `kDefault`.
-static_assert(sizeof(gs_context_options) == 88 && sizeof(gs_problem) == 768 &&
+static_assert(sizeof(gs_context_options) == 112 && sizeof(gs_problem) == 768 &&
               sizeof(gs_options) == 72 && sizeof(gs_args) == 224);
 static_assert(sizeof(gs_quantizer_problem) == 144 && sizeof(gs_quantizer_args) == 48);
 static_assert(sizeof(gs_conv_problem) == 192 && sizeof(gs_conv_args) == 56 &&
@@ -161,6 +161,10 @@ ContextOptions from_c(const gs_context_options* given) {
   options.on_miss = on_miss("on_miss", x.on_miss);
   options.cache_max_bytes = unless(GS_UNSET, x.cache_max_bytes);
   options.trust_cache = x.trust_cache != 0;
+  if (x.tuning != nullptr) options.tuning = x.tuning;
+  if (x.record != nullptr) options.record = x.record;
+  options.sms = x.sms;
+  options.ignore_tuning = x.ignore_tuning != 0;
   return options;
 }
 

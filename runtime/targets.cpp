@@ -1,6 +1,10 @@
 #include "targets.h"
 
+#include <charconv>
+#include <string>
+
 #include "compile/nvrtc.h"
+#include "core/environment.h"
 #include "core/fail.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/jit.h"
@@ -22,14 +26,32 @@ bool has_usable_gpu(const ContextOptions& options) {
   return gpu.found;
 }
 
+// 0 for the GPU's own.
+int sms_of(const ContextOptions& options) {
+  constexpr int kMost = 1024;
+  const std::string text =
+      options.sms != 0 ? std::to_string(options.sms) : environment("GEMMSMITH_SMS");
+  int sms = 0;
+  const char* end = text.data() + text.size();
+  if (!text.empty() &&
+      (std::from_chars(text.data(), end, sms).ptr != end || sms < 1 || sms > kMost)) {
+    reject("{} is {:.20}. Give the chip's multiprocessors, from 1 to {}.",
+           options.sms != 0 ? "sms" : "GEMMSMITH_SMS", text, kMost);
+  }
+  return sms;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& builder) {
   const std::string& target = options.target;
   if (target == "sm_90a" || (target.empty() && has_usable_gpu(options))) {
-    return cuda::make_hopper_backend(builder);
+    return cuda::make_hopper_backend(builder, sms_of(options));
   }
-  if (target.empty() || target == "cpu") return cpu::make_backend(builder);
+  if (target.empty() || target == "cpu") {
+    if (options.sms == 0) return cpu::make_backend(builder);
+    reject("sms is {}, but the target is the cpu. Name a GPU target.", options.sms);
+  }
   reject("target is \"{}\". Use sm_90a or cpu.", target);
 }
 

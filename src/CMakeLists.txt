@@ -6,6 +6,9 @@ target_include_directories(gemmsmith_compiler
 target_link_libraries(gemmsmith_compiler
   PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
 
+find_package(nlohmann_json 3.9 REQUIRED)
+target_link_libraries(gemmsmith_compiler PUBLIC nlohmann_json::nlohmann_json)
+
 # xxHash is used as a header too.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(gemmsmith_compiler SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

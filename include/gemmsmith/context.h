@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "gemmsmith/conv.h"
 #include "gemmsmith/export.h"
 #include "gemmsmith/gemm.h"
+#include "gemmsmith/manifest.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"
@@ -52,6 +54,26 @@ struct ContextOptions {
   std::optional<std::int64_t> cache_max_bytes{};
   /// Run code even from a cache that everyone can write to. So does $GEMMSMITH_TRUST_CACHE=1.
   bool trust_cache = false;
+
+  /// The multiprocessors of the GPU to plan for. If 0: $GEMMSMITH_SMS, else those of the GPU
+  /// present, else those of the target's usual chip, which for sm_90a is an H100 SXM.
+  int sms = 0;
+  /// What `gemmsmith tune` measured. If empty: $GEMMSMITH_TUNING, else any tuning.json in
+  /// `cache_dir` and the layers.
+  std::filesystem::path tuning{};
+  /// Plan as if nothing had been tuned.
+  bool ignore_tuning = false;
+  /// A manifest to which the `compile` functions add each new request. Processes may share it.
+  /// If empty: $GEMMSMITH_RECORD.
+  std::filesystem::path record{};
+};
+
+/// A schedule that was measured to beat the planner's, and the values of M that it takes over.
+struct Winner {
+  Range m{};
+  Schedule schedule{};
+  /// Its time and the planner's at the largest of them. They are only for people to read.
+  double us = 0, planned_us = 0;
 };
 
 /// One kernel of a plan.
@@ -110,6 +132,16 @@ class GEMMSMITH_EXPORT Context {
   [[nodiscard]] Quantizer compile_quantizer(const QuantizerProblem& problem,
                                             const Options& options = {}) const;
   void precompile_quantizer(const QuantizerProblem& problem, const Options& options = {}) const;
+
+  /// Precompiles many requests on all cores, each kernel once. One that the target cannot do does
+  /// not stop the others.
+  [[nodiscard]] Precompiled precompile_all(std::span<const Request> requests,
+                                           const PrecompileOptions& options = {}) const;
+
+  /// Makes `winners` all that the tuning file holds for this device and problem, within the
+  /// problem's range of M. Contexts made afterwards use them. Returns the file.
+  std::filesystem::path store_tuning(const Problem& problem, const Options& options,
+                                     std::span<const Winner> winners) const;
 
   /// The kernels that `compile` would build.
   [[nodiscard]] std::vector<Kernel> plan(const Problem& problem, const Options& options = {}) const;

@@ -121,6 +121,10 @@ typedef struct gs_context_options {
   int64_t cache_max_bytes;
   gs_on_miss on_miss;
   gs_bool trust_cache;
+  /// Null or empty for the defaults. Both are copied.
+  const char *tuning, *record;
+  int32_t sms;
+  gs_bool ignore_tuning;
 } gs_context_options;
 
 typedef struct gs_counters {

@@ -6,6 +6,7 @@
 #include "gemmsmith/conv.h"
 #include "gemmsmith/error.h"
 #include "gemmsmith/gemm.h"
+#include "gemmsmith/manifest.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"

@@ -29,7 +29,11 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(Builder& builder) : builder_(builder), machine_(host_machine()) {}
 
   [[nodiscard]] std::string target() const override { return "cpu"; }
-  [[nodiscard]] Chip chip() const override { return {architecture_for(machine_)}; }
+  [[nodiscard]] Chip chip() const override {
+    // The list of features comes last.
+    const std::string architecture = architecture_for(machine_);
+    return {architecture.substr(0, architecture.rfind(' '))};
+  }
   [[nodiscard]] Compiler compiler() const override { return compile_with_llvm; }
 
   std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {

@@ -43,13 +43,14 @@ void check_options(const Options& options) {
 
 class HopperBackend final : public Backend {
  public:
-  explicit HopperBackend(Builder& builder) : builder_(builder) {
+  HopperBackend(Builder& builder, int sms) : builder_(builder) {
     try {
       device_ = current_device();
     } catch (const Error& error) {
       device_.sms = hopper::kDefaultSms;
       why_no_device_ = error.what();
     }
+    if (sms != 0) device_.sms = sms;
   }
 
   [[nodiscard]] std::string target() const override { return "sm_90a"; }
@@ -168,8 +169,8 @@ class HopperBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_hopper_backend(Builder& builder) {
-  return std::make_unique<HopperBackend>(builder);
+std::unique_ptr<Backend> make_hopper_backend(Builder& builder, int sms) {
+  return std::make_unique<HopperBackend>(builder, sms);
 }
 
 }  // namespace gemmsmith::cuda

@@ -45,6 +45,8 @@ class Cache {
   /// Waits until nobody else is compiling `key`. Null if the cache cannot be written.
   [[nodiscard]] std::unique_ptr<FileLock> lock(const Key& key) const;
 
+  /// Makes the directory, as privately as its kind asks.
+  [[nodiscard]] Fault create() const;
   /// Why its entries must not be run.
   [[nodiscard]] Fault check_trust() const;
   /// What makes an open entry unfit to be read, as a phrase. Empty if nothing does.
@@ -57,7 +59,6 @@ class Cache {
   [[nodiscard]] std::string entry_path(const Key& key) const;
 
  private:
-  [[nodiscard]] Fault create() const;
   [[nodiscard]] std::string unwritable(std::error_code error) const;
 
   Location location_;

@@ -228,6 +228,11 @@ std::vector<Binary> Builder::build(std::span<const Source> sources, const Compil
   return binaries;
 }
 
+void Builder::warn_once(const std::string& topic, std::string text) {
+  state_->messages.warn_once(topic, std::move(text));
+  state_->messages.deliver();
+}
+
 Counters Builder::counters() const {
   const std::scoped_lock lock(state_->mutex);
   return state_->counters;

@@ -34,6 +34,9 @@ class Builder {
   /// One binary for each source, in order. `compiler` is called only on a miss.
   std::vector<Binary> build(std::span<const Source> sources, const Compiler& compiler);
 
+  /// Passes on the first warning on each `topic`. The caller holds no lock.
+  void warn_once(const std::string& topic, std::string text);
+
   [[nodiscard]] Counters counters() const;
   /// Where the cache and each layer is, and whether it can be used.
   [[nodiscard]] std::vector<Component> cache_components() const;

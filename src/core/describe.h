@@ -5,8 +5,10 @@
 #include <fmt/ranges.h>
 
 #include <string>
+#include <variant>
 
 #include "gemmsmith/conv.h"
+#include "gemmsmith/manifest.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
 
@@ -50,6 +52,10 @@ inline std::string describe(const ConvProblem& p) {
 inline std::string describe(const QuantizerProblem& p) {
   return fmt::format("m {}, k {}: {} -> {}, {} scales", to_string(p.m), p.k, name(p.x), name(p.q),
                      name(p.granularity));
+}
+
+inline std::string describe(const Request& request) {
+  return std::visit([](const auto& problem) { return describe(problem); }, request.problem);
 }
 
 }  // namespace gemmsmith

@@ -83,6 +83,8 @@ class ContextOptions(_SizedStruct):
         (c_size_t, "cache_layer_count"),
         (c_int64, "cache_max_bytes"),
         (c_int32, "on_miss trust_cache"),
+        (c_char_p, "tuning record"),
+        (c_int32, "sms ignore_tuning"),
     )
 
 

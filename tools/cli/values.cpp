@@ -9,21 +9,10 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace gemmsmith::cli {
 namespace {
-
-constexpr auto kTypeAliases =
-    std::to_array<std::pair<std::string_view, Type>>({{"fp32", f32},
-                                                      {"float32", f32},
-                                                      {"bfloat16", bf16},
-                                                      {"fp16", f16},
-                                                      {"float16", f16},
-                                                      {"fp8", e4m3},
-                                                      {"float8_e4m3fn", e4m3},
-                                                      {"float8_e5m2", e5m2},
-                                                      {"i8", int8},
-                                                      {"i32", int32}});
 
 constexpr auto kOperands = std::to_array<std::pair<std::string_view, Layout Problem::*>>(
     {{"a", &Problem::a_layout},
@@ -48,13 +37,9 @@ void parse_number(std::string_view flag, std::string_view text, Number& value) {
 }
 
 template <class Enum>
-Enum parse_name(std::string_view flag, std::string_view text, Enum last) {
-  std::vector<std::string_view> names;
-  for (int i = 0; i <= static_cast<int>(last); ++i) {
-    names.push_back(name(static_cast<Enum>(i)));
-    if (names.back() == text) return static_cast<Enum>(i);
-  }
-  reject("{} is \"{}\". Use one of: {}.", flag, text, fmt::join(names, ", "));
+Enum parse_name(std::string_view flag, std::string_view text) {
+  if (const std::optional<Enum> value = named<Enum>(text)) return *value;
+  reject("{} is \"{}\". Use one of: {}.", flag, text, fmt::join(names_of<Enum>(), ", "));
 }
 
 std::vector<int> parse_sides(std::string_view flag, std::string_view text) {
@@ -103,20 +88,19 @@ void parse(std::string_view flag, std::string_view text, std::filesystem::path& 
 }
 
 void parse(std::string_view flag, std::string_view text, Type& value) {
-  const auto* alias = std::ranges::find(kTypeAliases, text, [](auto x) { return x.first; });
-  value = alias != kTypeAliases.end() ? alias->second : parse_name(flag, text, int32);
+  value = parse_name<Type>(flag, text);
 }
 
 void parse(std::string_view flag, std::string_view text, Scaling& value) {
-  value = parse_name(flag, text, Scaling::block_1x128);
+  value = parse_name<Scaling>(flag, text);
 }
 
 void parse(std::string_view flag, std::string_view text, Form& value) {
-  value = parse_name(flag, text, Form::masked);
+  value = parse_name<Form>(flag, text);
 }
 
 void parse(std::string_view flag, std::string_view text, OnMiss& value) {
-  value = parse_name(flag, text, OnMiss::fail);
+  value = parse_name<OnMiss>(flag, text);
 }
 
 void parse(std::string_view flag, std::string_view text, Tile& value) {

@@ -1,0 +1,69 @@
+#include "precompile.h"
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "cache/entry.h"
+#include "compile/parallel.h"
+#include "core/describe.h"
+#include "core/fail.h"
+
+namespace gemmsmith {
+namespace {
+
+struct Job {
+  Source source;
+  /// One of those that need it.
+  const Request* request;
+};
+
+}  // namespace
+
+Precompiled precompile_all(std::span<const Request> requests, const PrecompileOptions& options,
+                           const std::function<std::vector<Source>(const Request&)>& sources_of,
+                           Builder& builder, const Compiler& compiler) {
+  if (options.shard < 0 || options.shard >= options.shards) {
+    reject("shard is {} of {}. Count from 0, and stay below the number of shards.", options.shard,
+           options.shards);
+  }
+  Precompiled result{.requests = std::vector<Precompiled::Outcome>(requests.size())};
+  std::mutex mutex;
+  std::map<Key, Job> jobs;
+  run_in_parallel(requests.size(), [&](std::size_t i) {
+    try {
+      std::set<Key> keys;
+      for (Source& source : sources_of(requests[i])) {
+        const Key& key = *keys.emplace(source).first;
+        const std::scoped_lock lock(mutex);
+        jobs.try_emplace(key, Job{std::move(source), &requests[i]});
+      }
+      result.requests[i].kernels = std::ssize(keys);
+    } catch (const Error& error) {
+      if (error.status() != Status::unsupported) throw;
+      result.requests[i].refusal = error.what();
+    }
+  });
+
+  // The order of the keys is the same in every shard, whatever each has in its cache.
+  std::vector<const Job*> share;
+  for (std::int64_t index = 0; const auto& [key, job] : jobs) {
+    if (index++ % options.shards == options.shard) share.push_back(&job);
+  }
+  result.kernels = std::ssize(share);
+  if (options.dry_run) return result;
+
+  std::int64_t done = 0;
+  if (options.progress) options.progress(done, result.kernels);
+  run_in_parallel(share.size(), [&](std::size_t i) {
+    const Builder::Purpose purpose(describe(*share[i]->request));
+    builder.build({&share[i]->source, 1}, compiler);
+    const std::scoped_lock lock(mutex);
+    if (options.progress) options.progress(++done, result.kernels);
+  });
+  return result;
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,18 @@
+// Building the kernels of many requests as one list, so that no core idles between two of them.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "compile/builder.h"
+#include "gemmsmith/manifest.h"
+
+namespace gemmsmith {
+
+/// `sources_of` is called from many threads at once.
+Precompiled precompile_all(std::span<const Request> requests, const PrecompileOptions& options,
+                           const std::function<std::vector<Source>(const Request&)>& sources_of,
+                           Builder& builder, const Compiler& compiler);
+
+}  // namespace gemmsmith

@@ -1,0 +1,198 @@
+#include "tuning.h"
+
+#include <algorithm>
+#include <iterator>
+#include <system_error>
+#include <utility>
+
+#include "cache/cache.h"
+#include "core/describe.h"
+#include "core/environment.h"
+#include "core/fail.h"
+#include "core/types.h"
+#include "core/validate.h"
+
+namespace gemmsmith {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kFileInCache = "tuning.json";
+
+bool holds(Range range, std::int64_t m) { return range.min <= m && m <= range.max; }
+
+class TunedLauncher final : public Launcher {
+ public:
+  explicit TunedLauncher(std::unique_ptr<Launcher> planned) : planned_(std::move(planned)) {}
+
+  void add(Range m, std::unique_ptr<Launcher> winner) {
+    winners_.emplace_back(m, std::move(winner));
+  }
+
+  void launch(const Call& call, Stream stream) const override {
+    const auto winner = std::ranges::find_if(
+        winners_, [&](const auto& x) { return holds(x.first, call.expected_m); });
+    (winner != winners_.end() ? winner->second : planned_)->launch(call, stream);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    std::size_t most = planned_->workspace_bytes();
+    for (const auto& [m, winner] : winners_) most = std::max(most, winner->workspace_bytes());
+    return most;
+  }
+
+  void read(void* host, const void* device, std::size_t bytes, Stream stream) const override {
+    planned_->read(host, device, bytes, stream);
+  }
+
+ private:
+  std::unique_ptr<Launcher> planned_;
+  std::vector<std::pair<Range, std::unique_ptr<Launcher>>> winners_;
+};
+
+}  // namespace
+
+Tuning::Tuning(const ContextOptions& options, Backend& backend, Builder& builder)
+    : backend_(backend),
+      builder_(builder),
+      named_(path_or_variable(options.tuning, "GEMMSMITH_TUNING")) {
+  const std::vector<Location> caches = CacheSettings(options).locations;
+  cache_ = caches.front();
+  if (options.ignore_tuning) return;
+  if (!named_.empty()) {
+    read(named_);
+    return;
+  }
+  for (const Location& cache : caches) {
+    const fs::path file = cache.root / kFileInCache;
+    std::error_code ignored;
+    if (cache.root.empty() || !fs::is_regular_file(file, ignored) || Cache(cache).check_trust()) {
+      continue;
+    }
+    try {
+      read(file);
+    } catch (const Error& error) {
+      builder_.warn_once(file, fmt::format("{} Until then, the file is ignored.", error.what()));
+    }
+  }
+}
+
+void Tuning::read(const fs::path& file) {
+  for (Tuned& tuned : read_tuning(file)) {
+    if (tuned.target == backend_.target() && tuned.sms == backend_.chip().sms) {
+      entries_.push_back(std::move(tuned));
+    }
+  }
+}
+
+std::vector<Tuning::Choice> Tuning::choices(const Tuned& tuned, const Problem& problem) const {
+  // A hint may lie below the range.
+  const std::int64_t least = takes_hint(problem) ? 0 : problem.m.min;
+  std::vector<Choice> choices;
+  for (const Winner& winner : tuned.winners) {
+    Choice choice{{std::max(winner.m.min, least), std::min(winner.m.max, problem.m.max)},
+                  tuned.options};
+    choice.options.schedule = winner.schedule;
+    if (choice.m.min > choice.m.max) continue;
+    try {
+      backend_.plan(problem, choice.options);
+      choices.push_back(choice);
+    } catch (const Error& error) {
+      builder_.warn_once("tuning " + describe(problem),
+                         fmt::format("A tuned schedule for [{}] is passed over. Run gemmsmith tune "
+                                     "again. It was refused: {}",
+                                     describe(problem), error.what()));
+    }
+  }
+  return choices;
+}
+
+std::vector<Tuning::Choice> Tuning::choices(const Problem& problem, const Options& options) const {
+  for (const Tuned& tuned : entries_) {
+    if (!tuned.is_for(problem, options)) continue;
+    const std::string model = backend_.chip().model;
+    if (model.empty() || model == tuned.device) return choices(tuned, problem);
+  }
+  return {};
+}
+
+std::unique_ptr<Launcher> Tuning::compile(const Problem& problem, const Options& options) const {
+  const std::vector<Choice> winners = choices(problem, options);
+  if (winners.empty()) return backend_.compile(problem, options);
+  auto launcher = std::make_unique<TunedLauncher>(backend_.compile(problem, options));
+  for (const Choice& x : winners) launcher->add(x.m, backend_.compile(problem, x.options));
+  return launcher;
+}
+
+std::vector<Kernel> Tuning::plan(const Problem& problem, const Options& options) const {
+  const std::vector<Choice> winners = choices(problem, options);
+  std::vector<Range> taken;
+  std::vector<Kernel> kernels;
+  for (const Choice& winner : winners) {
+    Problem part = problem;
+    part.m.max = std::max(winner.m.max, problem.m.min);
+    Kernel& kernel = kernels.emplace_back(backend_.plan(part, winner.options).front());
+    kernel.serves = {winner.m};
+    kernel.reason = "Tuned. " + kernel.reason;
+    taken.push_back(winner.m);
+  }
+  for (Kernel& kernel : backend_.plan(problem, options)) {
+    const std::vector<Range> planned = std::exchange(kernel.serves, {});
+    for (const Range range : planned) {
+      std::ranges::copy(without(range, taken), std::back_inserter(kernel.serves));
+    }
+    if (planned.empty() || !kernel.serves.empty()) kernels.push_back(std::move(kernel));
+  }
+  std::ranges::stable_sort(kernels, {}, [](const Kernel& x) {
+    return x.serves.empty() ? kMaxSize + 1 : x.serves.front().min;
+  });
+  return kernels;
+}
+
+std::string Tuning::emit(const Problem& problem, const Options& options) const {
+  const std::vector<Choice> winners = choices(problem, options);
+  const bool tuned = !winners.empty() && holds(winners.back().m, problem.m.max);
+  return backend_.emit(problem, tuned ? winners.back().options : options);
+}
+
+std::vector<Source> Tuning::sources(const Problem& problem, const Options& options) const {
+  std::vector<Source> sources = backend_.sources(problem, options);
+  for (const Tuned& tuned : entries_) {
+    if (!tuned.is_for(problem, options)) continue;
+    // A CPU's kernels run on its own model alone.
+    if (tuned.sms == 0 && tuned.device != backend_.chip().model) continue;
+    for (const Choice& winner : choices(tuned, problem)) {
+      std::ranges::move(backend_.sources(problem, winner.options), std::back_inserter(sources));
+    }
+  }
+  return sources;
+}
+
+fs::path Tuning::store(const Problem& problem, const Options& options,
+                       std::span<const Winner> winners) const {
+  const Chip chip = backend_.chip();
+  if (chip.model.empty()) {
+    fail(Status::unavailable, "There is no {} device here. Tune on the one that will serve.",
+         backend_.target());
+  }
+  for (const Winner& winner : winners) {
+    validate_range("m", winner.m);
+    Options chosen = options;
+    chosen.schedule = winner.schedule;
+    validate(chosen);
+    backend_.plan(problem, chosen);
+  }
+  if (const Fault fault = named_.empty() ? Cache(cache_).create() : std::nullopt) {
+    fail(Status::runtime_failed, "{}", *fault);
+  }
+  fs::path file = named_.empty() ? cache_.root / kFileInCache : named_;
+  add_tuning(file, {chip.model,
+                    backend_.target(),
+                    chip.sms,
+                    problem,
+                    options,
+                    {winners.begin(), winners.end()}});
+  return file;
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,205 @@
+#include "format/request.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "core/conv_problem.h"
+#include "core/fail.h"
+#include "core/names.h"
+#include "core/quantizer.h"
+#include "core/validate.h"
+#include "format/fields.h"
+
+namespace gemmsmith {
+namespace {
+
+// In the order of `Request::problem`'s alternatives.
+constexpr auto kKinds = std::to_array<std::string_view>({"gemm", "conv", "quantizer"});
+
+template <class T>
+concept Enum = std::is_enum_v<T>;
+
+// Its members see each other, whatever their order.
+struct Reader {
+  static void read(const JsonValue& json, bool& value) { value = json.boolean(); }
+  static void read(const JsonValue& json, std::string& value) { value = json.text(); }
+  static void read(const JsonValue& json, std::int64_t& value) {
+    value = json.integer(0, kMaxSpan);
+  }
+  static void read(const JsonValue& json, int& value) {
+    value = static_cast<int>(json.integer(0, kMaxSize));
+  }
+
+  template <std::floating_point Real>
+  static void read(const JsonValue& json, Real& value) {
+    value = static_cast<Real>(json.real());
+    if (!std::isfinite(value)) json.reject("Give a number that a float can hold.");
+  }
+
+  template <Enum T>
+  static void read(const JsonValue& json, T& value) {
+    const std::optional<T> found = json.is_text() ? named<T>(json.text()) : std::nullopt;
+    if (!found) json.reject(suggestion(json.is_text() ? json.text() : "", names_of<T>()));
+    value = *found;
+  }
+
+  static void read(const JsonValue& json, Range& range) {
+    if (!json.is_list()) {
+      range = json.integer(0, kMaxSize);
+      return;
+    }
+    const std::vector<JsonValue> ends = json.items(kLongestList);
+    if (ends.size() != 2) json.reject("Give one size, or a range such as [0, 8192].");
+    range = {ends[0].integer(0, kMaxSize), ends[1].integer(0, kMaxSize)};
+    if (range.min > range.max) json.reject("Give the smaller bound first.");
+  }
+
+  static void read(const JsonValue& json, Tile& tile) {
+    std::vector<int> sides;
+    if (json.is_list()) read(json, sides);
+    if (sides.size() != 3) json.reject("Give M, N and K, such as [128, 256, 64].");
+    tile = {sides[0], sides[1], sides[2]};
+  }
+
+  template <class T>
+  static void read(const JsonValue& json, std::optional<T>& value) {
+    read(json, value.emplace());
+  }
+
+  template <class T>
+  static void read(const JsonValue& json, std::vector<T>& values) {
+    for (const JsonValue& item : json.items(kLongestList)) read(item, values.emplace_back());
+  }
+
+  template <HasFields Struct>
+  static void read(const JsonValue& json, Struct& value) {
+    Members members(json);
+    take_fields(members, value);
+    members.finish();
+  }
+
+  template <class Struct>
+  static void take_fields(Members& members, Struct& value) {
+    for_each_field<Struct>([&](const auto& field) {
+      const auto json = field.required ? members.need(field.key) : members.take(field.key);
+      if (json) read(*json, value.*field.member);
+    });
+  }
+
+  static constexpr std::size_t kLongestList = kMaxOperands;
+};
+
+struct Writer {
+  template <class Number>
+  requires std::is_arithmetic_v<Number>
+  static std::string text(Number value) { return fmt::to_string(value); }
+  static std::string text(Enum auto value) { return json_string(name(value)); }
+  static std::string text(const std::string& value) { return json_string(value); }
+  static std::string text(Range x) {
+    return x.min == x.max ? text(x.max) : text(std::vector{x.min, x.max});
+  }
+  static std::string text(Tile tile) { return text(std::vector{tile.m, tile.n, tile.k}); }
+
+  template <class T>
+  static std::string text(const std::optional<T>& value) {
+    return value ? text(*value) : "null";
+  }
+
+  template <class T>
+  static std::string text(const std::vector<T>& values) {
+    std::vector<std::string> items;
+    items.reserve(values.size());
+    for (const T& value : values) items.push_back(text(value));
+    return fmt::format("[{}]", fmt::join(items, ", "));
+  }
+
+  static std::string text(const HasFields auto& value) {
+    return '{' + Writer().add_fields(value).members + '}';
+  }
+
+  void add(std::string_view key, const auto& value) {
+    members += fmt::format("{}\"{}\": {}", members.empty() ? "" : ", ", key, text(value));
+  }
+
+  template <class Struct>
+  Writer& add_fields(const Struct& value) {
+    const Struct defaults{};
+    for_each_field<Struct>([&](const auto& field) {
+      if (field.required || value.*field.member != defaults.*field.member) {
+        add(field.key, value.*field.member);
+      }
+    });
+    return *this;
+  }
+
+  std::string members;
+};
+
+decltype(Request::problem) problem_of_kind(const JsonValue& json) {
+  const std::string kind = lower_case(json.text());
+  if (kind == kKinds[0]) return Problem{};
+  if (kind == kKinds[1]) return ConvProblem{};
+  if (kind == kKinds[2]) return QuantizerProblem{};
+  json.reject(suggestion(kind, kKinds));
+}
+
+// Puts the object's place before the message of a failed check.
+void check_at(const JsonValue& object, const auto& check) {
+  try {
+    check();
+  } catch (const Error& error) {
+    fail(error.status(), "{}: {}", object.place(), error.what());
+  }
+}
+
+}  // namespace
+
+Request validated(Request request) {
+  if (auto* gemm = std::get_if<Problem>(&request.problem)) {
+    validate(request.options);
+    *gemm = validate(*gemm);
+  } else if (const auto* conv = std::get_if<ConvProblem>(&request.problem)) {
+    validate_conv_options(request.options);
+    normalise(*conv);
+  } else {
+    validate(std::get<QuantizerProblem>(request.problem), request.options);
+  }
+  return request;
+}
+
+Request read_request(const JsonValue& object, Members& members) {
+  Request request;
+  if (const auto name = members.take("name")) request.name = name->text();
+  if (const auto kind = members.take("kind")) request.problem = problem_of_kind(*kind);
+  std::visit([&](auto& problem) { Reader::take_fields(members, problem); }, request.problem);
+  Reader::take_fields(members, request.options);
+  members.finish();
+  check_at(object, [&] { validated(request); });
+  return request;
+}
+
+Winner read_winner(const JsonValue& object) {
+  Winner winner;
+  Reader::read(object, winner);
+  check_at(object, [&] { validate(Options{.schedule = winner.schedule}); });
+  return winner;
+}
+
+std::string members_of(const Request& request) {
+  Writer writer;
+  if (!request.name.empty()) writer.add("name", request.name);
+  if (const std::size_t kind = request.problem.index(); kind != 0) {
+    writer.add("kind", std::string(kKinds.at(kind)));
+  }
+  std::visit([&](const auto& problem) { writer.add_fields(problem); }, request.problem);
+  return writer.add_fields(request.options).members;
+}
+
+std::string members_of(const Winner& winner) { return Writer().add_fields(winner).members; }
+
+}  // namespace gemmsmith
