@@ -49,7 +49,7 @@ class BlockScales {
   }
 
  private:
-  static constexpr int kBlocks = kTileColumns / 128, kWarps = kConsumerWarps / kBlocks;
+  static constexpr int kBlocks = ceil_div(kTileColumns, 128), kWarps = kConsumerWarps / kBlocks;
 
   static DEVICE float* shared_maxima() { return shared_at<float>(kMaximaAt); }
   static DEVICE float* shared_inverses() { return shared_maxima() + kConsumerWarps * A::kRows; }

@@ -11,7 +11,7 @@ import functools
 import math
 import random
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import gemmsmith_ctypes as gs
 import torch
@@ -43,12 +43,12 @@ def require_close(name: str, result: Tensor, expected: Tensor, tolerance: float)
         raise SystemExit(f"{name} is wrong: its relative error is {error:.3g}.")
 
 
-def race(contenders: dict[str, Sequence[Step]], repeats: int) -> dict[str, float]:
+def race(contenders: dict[str, list[Step]], repeats: int) -> dict[str, float]:
     """The microseconds of one step of each contender."""
     graphs = {name: torch.cuda.CUDAGraph() for name in contenders}
     for name, steps in contenders.items():
         with torch.cuda.graph(graphs[name]):
-            for step in list(steps) * repeats:
+            for step in steps * repeats:
                 step()
     rounds = [name for _ in range(31) for name in random.sample(list(graphs), len(graphs))]
     events = [torch.cuda.Event(enable_timing=True) for _ in range(len(rounds) + 1)]
