@@ -18,5 +18,14 @@ if(GEMMSMITH_WERROR)
 endif()
 
 find_package(Threads REQUIRED)
-# Used as headers, with hidden symbols, so that it cannot clash with a host program's copy.
+
+# fmt's headers. Whatever uses them also compiles or links src/core/fmt.cpp, with hidden symbols.
 find_package(fmt 8 REQUIRED)
+add_library(gemmsmith_fmt INTERFACE)
+if(fmt_VERSION VERSION_GREATER_EQUAL 9 AND fmt_VERSION VERSION_LESS 13)
+  get_target_property(fmt_includes fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
+  target_include_directories(gemmsmith_fmt SYSTEM INTERFACE ${fmt_includes})
+else()
+  # That file has not been tried with this version, so each source compiles fmt for itself.
+  target_link_libraries(gemmsmith_fmt INTERFACE fmt::fmt-header-only)
+endif()

@@ -4,7 +4,7 @@ add_library(gemmsmith_compiler OBJECT ${sources})
 target_include_directories(gemmsmith_compiler
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gemmsmith_compiler
-  PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+  PUBLIC gemmsmith_fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 find_package(nlohmann_json 3.9 REQUIRED)
 target_link_libraries(gemmsmith_compiler PUBLIC nlohmann_json::nlohmann_json)

@@ -13,7 +13,7 @@ add_test(NAME cpu.gpu_only_build COMMAND ${CMAKE_CTEST_COMMAND}
   --build-and-test ${PROJECT_SOURCE_DIR} ${folder}
   --build-generator ${CMAKE_GENERATOR} --build-target gemmsmith_loading_test --build-noclean
   --build-options -DGEMMSMITH_CPU=OFF -DGEMMSMITH_LLVM_CONFIG=${folder}/no-llvm-config
-                  -DGEMMSMITH_TOOLS=OFF -DCMAKE_BUILD_TYPE=None
+                  -DGEMMSMITH_TOOLS=OFF -DCMAKE_BUILD_TYPE=None -DGEMMSMITH_PCH=ON
                   -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
                   "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}"
   --test-command ${folder}/gemmsmith_loading_test without-llvm)
