@@ -26,6 +26,15 @@ struct Lookahead {
   std::int64_t pace = 0, step = 0;
 };
 
+// Rows of B that are multiplied together.
+struct Span {
+  Interval rows;
+  /// Where the run of B's rows that it is cut from ends.
+  std::int64_t run_end = 0;
+  /// Its first sum's place in a row of the whole block's.
+  std::int64_t place = 0;
+};
+
 class BlockLoops {
  public:
   BlockLoops(const KernelSpec& spec, const EntryPoints& code, const Product& product,
@@ -33,8 +42,12 @@ class BlockLoops {
       : spec_(spec),
         code_(code),
         x_(product),
+        a_(product[Role::a]),
+        b_(product[Role::b]),
         rows_(block.rows),
-        columns_(block.columns),
+        d_columns_{d_columns(spec.problem, block.columns.first),
+                   d_columns(spec.problem, block.columns.size)},
+        b_rows_(spec.problem.gating == Gating::halves ? d_columns_ : block.columns),
         scratch_(scratch),
         scale_a_(reinterpret_cast<float*>(scratch + spec.scratch.scale_a)),
         scale_b_(reinterpret_cast<float*>(scratch + spec.scratch.scale_b)) {}
@@ -56,47 +69,77 @@ class BlockLoops {
     if (chunks.size > 0) copy_scale_a(chunks);
 
     std::byte* sums = scratch_ + spec_.scratch.sums;
-    for (std::int64_t j = columns_.first; j < columns_.end(); j += spec_.span) {
-      const Interval span{j, std::min(spec_.span, columns_.end() - j)};
-      const std::byte* b = prepare_b(span, depth);
+    for (Span span = first_span(); span.rows.size > 0; span = span_after(span)) {
       if (chunks.size > 0) copy_scale_b(span, chunks);
-      Lookahead next = look_ahead(span, depth);
-      for (Interval strip; strip.end() < rows_.size; next.address += next.step) {
-        strip = {strip.end(), strip_height(rows_.size - strip.end())};
-        if (spec_.d_in_place) sums = d_at(rows_.first + strip.first, span.first);
-        multiply(sums, a, b, strip, span.size, depth, next);
-        if (depth.end() == x_.shape.k && !spec_.d_in_place) finish(sums, strip, span);
-        // Sums that no later pass adds to need no place of their own.
-        if (x_.shape.k > spec_.tile.k) sums += strip.size * spec_.sums_stride;
-      }
+      if (spec_.holds_block()) sums = scratch_ + spec_.scratch.sums + span.place * kWord;
+      sums = multiply_span(sums, a, span, depth);
     }
+    if (spec_.holds_block() && depth.end() == x_.shape.k) {
+      finish(scratch_ + spec_.scratch.sums, {0, rows_.size}, d_columns_);
+    }
+  }
+
+  // Returns where the next span's sums start.
+  std::byte* multiply_span(std::byte* sums, const std::byte* a, const Span& span,
+                           Interval depth) const {
+    const bool finishes = depth.end() == x_.shape.k && !spec_.d_in_place && !spec_.holds_block();
+    // Sums that nothing needs later take no place of their own.
+    const bool keeps = x_.shape.k > spec_.tile.k || spec_.holds_block();
+    const std::byte* b = prepare_b(span.rows, depth);
+    Lookahead next = look_ahead(span, depth);
+    for (Interval strip; strip.end() < rows_.size; next.address += next.step) {
+      strip = {strip.end(), strip_height(rows_.size - strip.end())};
+      if (spec_.d_in_place) sums = x_[Role::d].writable(rows_.first + strip.first, span.rows.first);
+      multiply(sums, a, b, strip, span.rows.size, depth, next);
+      if (finishes) finish(sums, strip, span.rows);
+      if (keeps) sums += strip.size * spec_.sums_stride;
+    }
+    return sums;
+  }
+
+  [[nodiscard]] Span span_at(std::int64_t row, std::int64_t end, std::int64_t place) const {
+    return {{row, std::min(spec_.span, end - row)}, end, place};
+  }
+
+  [[nodiscard]] Span first_span() const { return span_at(b_rows_.first, b_rows_.end(), 0); }
+
+  // With halves, the rows of `up` follow those of `gate`. After the last span comes an empty one.
+  [[nodiscard]] Span span_after(const Span& span) const {
+    if (span.rows.end() == b_rows_.end() && spec_.problem.gating == Gating::halves) {
+      const std::int64_t half = x_.shape.n / 2;
+      return span_at(b_rows_.first + half, b_rows_.end() + half, spec_.up_offset);
+    }
+    return span_at(span.rows.end(), span.run_end, span.place + span.rows.size);
   }
 
   void multiply(std::byte* sums, const std::byte* a, const std::byte* b, Interval strip,
                 std::int64_t columns, Interval depth, const Lookahead& next) const {
     if (depth.size == 0) {
-      std::memset(sums, 0, strip.size * spec_.sums_stride);
+      for (std::int64_t i = 0; i < strip.size; ++i) {
+        std::memset(sums + i * spec_.sums_stride, 0, columns * kWord);
+      }
       return;
     }
     code_.multiply(sums, a + strip.first * spec_.a_stride, b, strip.size, columns, depth.size,
-                   depth.first == 0 ? 1 : 0, stored_stride(x_.b, spec_.problem.b_layout),
+                   depth.first == 0 ? 1 : 0, stored_stride(b_, spec_.problem.b_layout),
                    scale_a_ + strip.first * spec_.scale_chunks(), scale_b_, next.address,
                    next.pace);
   }
 
   // The last span is followed by itself: what lies beyond may be weights that nobody needs.
-  [[nodiscard]] const std::byte* next_span(Interval span, Interval depth) const {
-    if (span.end() < columns_.end()) return x_.b.at(span.end(), depth.first);
-    if (depth.end() < x_.shape.k) return x_.b.at(columns_.first, depth.end());
-    return x_.b.at(span.first, depth.first);
+  [[nodiscard]] const std::byte* read_after(const Span& span, Interval depth) const {
+    const Interval next = span_after(span).rows;
+    if (next.size > 0) return b_.at(next.first, depth.first);
+    if (depth.end() < x_.shape.k) return b_.at(b_rows_.first, depth.end());
+    return b_.at(span.rows.first, depth.first);
   }
 
   // The strips share the prefetching of the next span, so that memory is busy under all of them.
-  [[nodiscard]] Lookahead look_ahead(Interval span, Interval depth) const {
+  [[nodiscard]] Lookahead look_ahead(const Span& span, Interval depth) const {
     if (spec_.path != Path::streamed || spec_.fixed_k || depth.size == 0) return {};
     const std::int64_t pace = ceil_div(EntryPoints::kFullPace, ceil_div(rows_.size, kStripRows));
-    const std::int64_t line = spec_.takes_dots() ? depth.size * x_.b.column : span.size * x_.b.row;
-    return {next_span(span, depth), pace, line * pace / EntryPoints::kFullPace};
+    const std::int64_t line = spec_.takes_dots() ? depth.size * b_.column : span.rows.size * b_.row;
+    return {read_after(span, depth), pace, line * pace / EntryPoints::kFullPace};
   }
 
   // A strip of fewer than four rows has too few sums to keep the multipliers busy, so the last
@@ -115,16 +158,16 @@ class BlockLoops {
   [[nodiscard]] const std::byte* prepare_a(Interval depth) const {
     std::byte* packed = scratch_ + spec_.scratch.a;
     if (depth.size == 0) return packed;
-    if (spec_.a_in_place) return x_.a.at(rows_.first, depth.first);
-    const std::int64_t stride = stored_stride(x_.a, spec_.problem.a_layout);
+    if (spec_.a_in_place) return a_.at(rows_.first, depth.first);
+    const std::int64_t stride = stored_stride(a_, spec_.problem.a_layout);
     if (x_.gather.index == nullptr) {
-      code_.pack_a(packed, x_.a.at(rows_.first, depth.first), stride, rows_.size, depth.size);
+      code_.pack_a(packed, a_.at(rows_.first, depth.first), stride, rows_.size, depth.size);
       return packed;
     }
     for (std::int64_t i = 0; i < rows_.size; ++i) {
       std::byte* line = packed + i * spec_.a_stride;
       if (const auto row = mapped_row(x_.gather, rows_.first + i)) {
-        code_.pack_a(line, x_.a.at(*row, depth.first), stride, 1, depth.size);
+        code_.pack_a(line, a_.at(*row, depth.first), stride, 1, depth.size);
       } else {
         std::memset(line, 0, spec_.a_stride);
       }
@@ -135,10 +178,9 @@ class BlockLoops {
   [[nodiscard]] const std::byte* prepare_b(Interval span, Interval depth) const {
     std::byte* packed = scratch_ + spec_.scratch.b;
     if (depth.size == 0) return packed;
-    const std::byte* source = x_.b.at(span.first, depth.first);
+    const std::byte* source = b_.at(span.first, depth.first);
     if (spec_.path == Path::streamed) return source;
-    code_.pack_b(packed, source, stored_stride(x_.b, spec_.problem.b_layout), span.size,
-                 depth.size);
+    code_.pack_b(packed, source, stored_stride(b_, spec_.problem.b_layout), span.size, depth.size);
     return packed;
   }
 
@@ -148,43 +190,40 @@ class BlockLoops {
       const auto row = mapped_row(x_.gather, rows_.first + i);
       for (std::int64_t c = 0; c < chunks.size; ++c) {
         scale_a_[i * spec_.scale_chunks() + c] =
-            row ? read_scale(x_.scale_a, granularity, *row, chunks.first + c) : 0;
+            row ? read_scale(x_[Role::scale_a], granularity, *row, chunks.first + c) : 0;
       }
     }
   }
 
-  void copy_scale_b(Interval span, Interval chunks) const {
+  // Those that the epilogue applies lie as the sums of a row do.
+  void copy_scale_b(const Span& span, Interval chunks) const {
     const Granularity granularity = granularity_b(spec_.problem.scaling);
-    for (std::int64_t j = 0; j < span.size; ++j) {
+    const bool held = spec_.holds_block() && !is_block(spec_.problem.scaling);
+    float* scales = scale_b_ + (held ? span.place : 0);
+    for (std::int64_t j = 0; j < span.rows.size; ++j) {
       for (std::int64_t c = 0; c < chunks.size; ++c) {
-        scale_b_[c * spec_.span + j] =
-            read_scale(x_.scale_b, granularity, span.first + j, chunks.first + c);
+        scales[c * spec_.span + j] =
+            read_scale(x_[Role::scale_b], granularity, span.rows.first + j, chunks.first + c);
       }
     }
   }
 
-  [[nodiscard]] std::byte* d_at(std::int64_t row, std::int64_t column) const {
-    return const_cast<std::byte*>(x_.d.at(row, column));
-  }
-
-  void finish(const std::byte* sums, Interval strip, Interval span) const {
-    const auto operand_at = [&](const Matrix& x, std::int64_t row) {
-      return x.data != nullptr ? x.at(row, span.first) : nullptr;
-    };
+  void finish(std::byte* sums, Interval strip, Interval columns) const {
     const std::int64_t together = x_.scatter.index == nullptr ? strip.size : 1;
     for (std::int64_t i = 0; i < strip.size; i += together) {
       const auto row = mapped_row(x_.scatter, rows_.first + strip.first + i);
       if (!row) continue;
-      code_.finish(sums + i * spec_.sums_stride, d_at(*row, span.first), x_.d.row, together,
-                   span.size, operand_at(x_.c, *row), x_.c.row, scale_a_ + strip.first + i,
-                   scale_b_, operand_at(x_.bias, 0));
+      code_.finish(sums + i * spec_.sums_stride, scale_a_ + strip.first + i, scale_b_,
+                   x_.matrices.data(), *row, together, columns.first, columns.size);
     }
   }
 
   const KernelSpec& spec_;
   const EntryPoints& code_;
   const Product& x_;
-  Interval rows_, columns_;
+  const Matrix &a_, &b_;
+  /// With halves, `b_rows_` are those of `gate`.
+  Interval rows_, d_columns_, b_rows_;
   std::byte* scratch_;
   float *scale_a_, *scale_b_;
 };

@@ -1,6 +1,7 @@
 // One thread's loops over one block of D, around the emitted functions.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -15,7 +16,12 @@ struct Interval {
   [[nodiscard]] std::int64_t end() const { return first + size; }
 };
 
-/// Not empty, and no larger than the kernel's tile.
+/// The `index`th run of `length`, cut short at `end`.
+inline Interval run_of(std::int64_t index, std::int64_t length, std::int64_t end) {
+  return {index * length, std::min(length, end - index * length)};
+}
+
+/// Not empty, and no larger than the kernel's tile. A gated column of D counts as two.
 struct Block {
   Interval rows, columns;
 };

@@ -8,6 +8,7 @@
 #include "cpu/jit.h"
 #include "cpu/launcher.h"
 #include "cpu/patch_launcher.h"
+#include "cpu/quantizer_launcher.h"
 #include "emit/cpu/emit.h"
 #include "gemmsmith/error.h"
 #include "plan/cpu/planner.h"
@@ -77,6 +78,21 @@ class CpuBackend final : public Backend {
       if (pass.merge) add(*pass.merge);
     }
     return all;
+  }
+
+  std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem& problem,
+                                                       const Options& options) override {
+    const auto binaries = builder_.build(quantizer_sources(problem, options), compile_with_llvm);
+    return make_quantizer_launcher(problem, binaries.front(), thread_limit(options, machine_));
+  }
+
+  std::vector<Source> quantizer_sources(const QuantizerProblem& p,
+                                        const Options& options) override {
+    refuse_gpu_fields(options);
+    return {{.name = fmt::format("cpu_quantizer_{}_{}", name(p.x), name(p.q)),
+             .text = emit_quantizer(machine_.isa, p.x, p.q),
+             .architecture = architecture_for(machine_),
+             .options = {}}};
   }
 
  private:

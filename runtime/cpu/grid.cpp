@@ -25,7 +25,10 @@ Grid::Grid(const KernelSpec& spec, const Shape& shape, int threads) : shape_(sha
   std::int64_t down = ceil_div(shape.m, spec.tile.m);
   std::int64_t across = ceil_div(shape.n, spec.tile.n);
   const std::int64_t most_down = ceil_div(shape.m, kStripRows);
-  const std::int64_t most_across = spec.fixed_n ? 1 : ceil_div(shape.n, spec.panel_width());
+  const Problem& p = spec.problem;
+  const std::int64_t unit =
+      writes_scales(p) ? inseparable_rows(p) : inseparable_rows(p) * spec.panel_width();
+  const std::int64_t most_across = spec.fixed_n ? 1 : ceil_div(shape.n, unit);
   // Each cut makes one operand be read again, so the longer side is cut.
   while (occupancy(down * across, threads) < kGoodOccupancy) {
     const bool can_cut_rows = down < most_down;
@@ -38,7 +41,7 @@ Grid::Grid(const KernelSpec& spec, const Shape& shape, int threads) : shape_(sha
     }
   }
   height_ = part_length(shape.m, down, kStripRows, spec.tile.m);
-  width_ = part_length(shape.n, across, spec.panel_width(), spec.tile.n);
+  width_ = part_length(shape.n, across, unit, spec.tile.n);
   down_ = ceil_div(shape.m, height_);
   across_ = ceil_div(shape.n, width_);
 }

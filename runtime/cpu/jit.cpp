@@ -83,14 +83,18 @@ LoadedObject::LoadedObject(const Binary& binary) : handle_(nullptr, llvm().unloa
 }
 
 EntryPoints LoadedObject::entry_points(const KernelSpec& spec) const {
-  const auto bind = [this]<class Function>(Function*& function, const char* name) {
-    function = reinterpret_cast<Function*>(find(name));
-  };
   EntryPoints code;
   if (!spec.a_in_place) bind(code.pack_a, "pack_a");
   if (spec.path == Path::packed) bind(code.pack_b, "pack_b");
   bind(code.multiply, "multiply");
   if (!spec.d_in_place) bind(code.finish, "finish");
+  return code;
+}
+
+QuantizerSteps LoadedObject::quantizer_steps() const {
+  QuantizerSteps code;
+  bind(code.measure, "measure");
+  bind(code.quantize, "quantize");
   return code;
 }
 

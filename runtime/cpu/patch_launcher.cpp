@@ -69,11 +69,6 @@ class LoadedGemm {
   std::unique_ptr<Launcher> launcher_;
 };
 
-// The `index`th run of `length`, cut short at `end`.
-Interval run_of(std::int64_t index, std::int64_t length, std::int64_t end) {
-  return {index * length, std::min(length, end - index * length)};
-}
-
 // `coarsen` and `refine`: each row of one tensor gives that row of the other.
 class MapPass final : public PatchLauncher {
  public:

@@ -10,41 +10,27 @@
 namespace gemmsmith::cpu {
 namespace {
 
-// Where a call and a product keep each operand.
-struct Slot {
-  Role role;
-  View Call::*view;
-  Matrix Product::*matrix;
-};
-
-constexpr std::array<Slot, 7> kSlots{
-    {{Role::a, &Call::a, &Product::a},
-     {Role::b, &Call::b, &Product::b},
-     {Role::c, &Call::c, &Product::c},
-     {Role::d, &Call::d, &Product::d},
-     {Role::scale_a, &Call::scale_a, &Product::scale_a},
-     {Role::scale_b, &Call::scale_b, &Product::scale_b},
-     {Role::bias, &Call::bias, &Product::bias}}};
-
 int element_size(const Problem& p, Role role) {
+  if (role >= Role::named) return size_of(p.operands[named_index(role)].type);
   if (role == Role::a || role == Role::b) return size_of(p.a);
   if (role == Role::c || role == Role::d) return size_of(*p.d);
   return role == Role::bias ? size_of(*p.bias) : int{sizeof(float)};
 }
 
-Matrix matrix(const void* data, const Strides& strides, int size) {
-  return {static_cast<const std::byte*>(data), strides.row * size, strides.column * size};
-}
+struct Location {
+  const void* data = nullptr;
+  std::int64_t stride = 0;
+};
 
-// Moves operands that the experts share on to one expert's first row.
-void skip_rows(std::int64_t rows, RowMap& map, std::initializer_list<Matrix*> matrices) {
-  if (map.index != nullptr) {
-    map.index += rows;
-    return;
-  }
-  for (Matrix* x : matrices) {
-    if (x->data != nullptr) x->data = x->at(rows, 0);
-  }
+// `role` is at most the bias.
+Location location_in(const Group& g, Role role) {
+  return std::to_array<Location>({{g.a, g.a_stride},
+                                  {g.b, g.b_stride},
+                                  {g.c, g.c_stride},
+                                  {g.d, g.d_stride},
+                                  {g.scale_a},
+                                  {g.scale_b},
+                                  {g.bias}})[static_cast<std::size_t>(role)];
 }
 
 }  // namespace
@@ -80,8 +66,7 @@ void ProductCursor::read_shape() {
 }
 
 std::optional<Product> ProductCursor::product() const {
-  if (problem_.form == Form::groups) return group_product();
-  if (problem_.form == Form::pointers) return pointed_product();
+  if (has_own_addresses(problem_)) return addressed_product();
   return strided_product();
 }
 
@@ -91,58 +76,55 @@ Product ProductCursor::strided_product() const {
   const auto locate = [&](const View& view, Role role) {
     if (view.data == nullptr) return Matrix{};
     const int size = element_size(problem_, role);
-    Matrix x = matrix(view.data, view.strides, size);
+    Matrix x = matrix_of(view.data, view.strides, size);
     x.data += (outer * view.strides.batch + inner * view.strides.inner) * size;
     return x;
   };
   Product x{.shape = shape_,
-            .a = locate(call_.a, Role::a),
-            .b = locate(call_.b, Role::b),
-            .c = locate(call_.c, Role::c),
-            .d = locate(call_.d, Role::d),
-            .scale_a = locate(call_.scale_a, Role::scale_a),
-            .scale_b = locate(call_.scale_b, Role::scale_b),
-            .bias = locate(call_.bias, Role::bias),
+            .matrices = {locate(call_.a, Role::a), locate(call_.b, Role::b),
+                         locate(call_.c, Role::c), locate(call_.d, Role::d),
+                         locate(call_.scale_a, Role::scale_a), locate(call_.scale_b, Role::scale_b),
+                         locate(call_.bias, Role::bias), locate(call_.scale_d, Role::scale_d)},
             .gather = {call_.gather, call_.sizes.a_rows},
             .scatter = {call_.scatter, call_.sizes.d_rows}};
-  if (first_row_ > 0) {
-    if (granularity_a(problem_.scaling) == Granularity::tensor) x.scale_a.row = 0;
-    skip_rows(first_row_, x.gather, {&x.a, &x.scale_a});
-    skip_rows(first_row_, x.scatter, {&x.c, &x.d});
+  for (std::size_t i = 0; i < problem_.operands.size(); ++i) {
+    x[named_role(i)] = locate(call_.operands[i], named_role(i));
   }
+  if (first_row_ > 0) skip_rows(x);
   return x;
 }
 
-std::optional<Product> ProductCursor::pointed_product() const {
-  Product product{};
-  product.shape = shape_;
-  for (const Slot& slot : kSlots) {
-    const View& view = call_.*slot.view;
-    if (view.data == nullptr) continue;
-    const void* data = static_cast<const void* const*>(view.data)[index_];
-    const int size = element_size(problem_, slot.role);
-    const bool faulty = data == nullptr || !is_aligned(data, size);
-    if (faulty && !operand(problem_, slot.role, call_.sizes).empty()) return std::nullopt;
-    product.*slot.matrix = matrix(data, view.strides, size);
+// Moves the operands whose rows the experts share on to this expert's first.
+void ProductCursor::skip_rows(Product& x) const {
+  for (RowMap* map : {&x.gather, &x.scatter}) {
+    if (map->index != nullptr) map->index += first_row_;
   }
-  return product;
+  for (int i = 0; Role(i) != named_role(problem_.operands.size()); ++i) {
+    const Operand shared = operand(problem_, Role(i), call_.sizes);
+    const RowMap& map = Role(i) == Role::a || Role(i) == Role::scale_a ? x.gather : x.scatter;
+    if (!shared.present || shared.per_product || shared.rows == 1 || map.index != nullptr) continue;
+    x[Role(i)].data = x[Role(i)].at(first_row_, 0);
+  }
 }
 
-std::optional<Product> ProductCursor::group_product() const {
-  const Group& g = call_.groups[index_];
-  if (find_fault(problem_, g)) return std::nullopt;
-  const std::array<const void*, kSlots.size()> data{g.a,       g.b,       g.c,   g.d,
-                                                    g.scale_a, g.scale_b, g.bias};
-  const std::array<std::int64_t, kSlots.size()> strides{g.a_stride, g.b_stride, g.c_stride,
-                                                        g.d_stride};
+std::optional<Product> ProductCursor::addressed_product() const {
+  const Group* g = call_.groups != nullptr ? call_.groups + index_ : nullptr;
+  if (g != nullptr && find_fault(problem_, *g)) return std::nullopt;
   Product product{};
   product.shape = shape_;
-  for (std::size_t i = 0; i < kSlots.size(); ++i) {
-    Operand x = operand(problem_, kSlots[i].role, {g.m, g.m, g.n, g.k});
+  for (int i = 0; Role(i) != named_role(problem_.operands.size()); ++i) {
+    Operand x = operand(problem_, Role(i), {shape_.m, shape_.m, shape_.n, shape_.k});
     if (!x.present) continue;
-    const Layout layout{.transposed = x.layout->transposed, .stride = strides[i]};
+    const auto [data, stride] =
+        g != nullptr && Role(i) <= Role::bias
+            ? location_in(*g, Role(i))
+            : Location{static_cast<const void* const*>(call_.view(Role(i)).data)[index_],
+                       x.layout->stride};
+    const int size = size_of(x.type);
+    if ((data == nullptr || !is_aligned(data, size)) && !x.empty()) return std::nullopt;
+    const Layout layout{.transposed = x.layout->transposed, .stride = stride};
     x.layout = &layout;
-    product.*kSlots[i].matrix = matrix(data[i], x.strides(1), size_of(x.type));
+    product[Role(i)] = matrix_of(data, x.strides(1), size);
   }
   return product;
 }

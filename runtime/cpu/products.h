@@ -1,23 +1,20 @@
 // Every `Form`, seen as a list of plain products.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 
 #include "core/call.h"
+#include "emit/cpu/emit.h"
 
 namespace gemmsmith::cpu {
 
-/// Strides count bytes.
-struct Matrix {
-  const std::byte* data = nullptr;
-  std::int64_t row = 0, column = 0;
-
-  [[nodiscard]] const std::byte* at(std::int64_t i, std::int64_t j) const {
-    return data + i * row + j * column;
-  }
-};
+/// `size` is that of an element.
+inline Matrix matrix_of(const void* data, const Strides& strides, int size) {
+  return {static_cast<const std::byte*>(data), strides.row * size, strides.column * size};
+}
 
 /// The stored row of the product's row `i`, unless the map points outside its matrix.
 inline std::optional<std::int64_t> mapped_row(const RowMap& map, std::int64_t i) {
@@ -32,8 +29,12 @@ struct Shape {
 
 struct Product {
   Shape shape;
-  Matrix a, b, c, d, scale_a, scale_b, bias;
+  /// By role. An absent operand's is empty.
+  std::array<Matrix, static_cast<std::size_t>(named_role(kMaxOperands))> matrices;
   RowMap gather, scatter;
+
+  Matrix& operator[](Role role) { return matrices[static_cast<std::size_t>(role)]; }
+  const Matrix& operator[](Role role) const { return matrices[static_cast<std::size_t>(role)]; }
 };
 
 /// Walks forwards through the products of a call.
@@ -55,8 +56,8 @@ class ProductCursor {
  private:
   void read_shape();
   [[nodiscard]] Product strided_product() const;
-  [[nodiscard]] std::optional<Product> pointed_product() const;
-  [[nodiscard]] std::optional<Product> group_product() const;
+  void skip_rows(Product& x) const;
+  [[nodiscard]] std::optional<Product> addressed_product() const;
 
   const Problem& problem_;
   const Call& call_;

@@ -49,6 +49,8 @@ void run_fenced(const KernelSpec& spec, const Machine& machine) {
             .scale_a = buffer(Role::scale_a),
             .scale_b = buffer(Role::scale_b),
             .bias = buffer(Role::bias)};
+  for (std::size_t i = 0; i < p.operands.size(); ++i) args.operands[i] = buffer(named_role(i));
+  args.scale_d = buffer(Role::scale_d);
   args.d = buffer(Role::d);
   const std::span<std::byte> d = buffers.back().bytes;
   const Fenced scratch(spec.scratch.bytes);
@@ -74,6 +76,7 @@ TEST_CASE("CPU kernels stay inside their operands and their scratch memory") {
   const auto run_each_kind = [&](std::int64_t m, std::int64_t n, std::int64_t k,
                                  std::optional<Tile> tile) {
     for (const Problem& problem : each_kind(m, n, k)) {
+      if (tile && writes_scales(problem)) tile->n = inseparable_rows(problem);
       for (const bool swap : {false, true}) {
         const KernelSpec spec =
             plan(problem, {.schedule = {.tile = tile, .swap = swap}}, machine).front().spec;

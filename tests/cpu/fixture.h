@@ -21,7 +21,7 @@ inline void skip_without_llvm() {
   if (!llvm.found) test::skip(llvm.detail);
 }
 
-/// Between them, every type, every way of scaling, and both layouts of A and of B.
+/// Between them, every type, every way of scaling, both layouts of A and of B, and both gatings.
 inline std::vector<Problem> each_kind(Range m, std::int64_t n, std::int64_t k) {
   const Layout transposed{.transposed = true};
   std::vector<Problem> problems{
@@ -31,10 +31,19 @@ inline std::vector<Problem> each_kind(Range m, std::int64_t n, std::int64_t k) {
       {.a = e4m3, .b = e5m2, .scaling = Scaling::block},
       {.a = e4m3fnuz, .d = f16, .scaling = Scaling::block_1x128, .b_layout = transposed},
       {.a = int8, .scaling = Scaling::row, .a_layout = transposed},
-      {.a = int8, .b_layout = transposed}};
+      {.a = int8, .b_layout = transposed},
+      {.a = int8,
+       .d = e5m2,
+       .scaling = Scaling::row,
+       .epilogue = "gelu(gate) * tanh(up) + x[n] * y[m] / (1 + z)",
+       .operands = {{"x", f16}, {"y", f16}, {"z", bf16}},
+       .gating = Gating::interleaved},
+      {.epilogue = "silu(gate) * up - x[m,n]",
+       .operands = {{"x", bf16}},
+       .d_scaling = Granularity::block_1x128}};
   for (Problem& p : problems) {
     p.m = m;
-    p.n = n;
+    p.n = p.epilogue.empty() ? n : 2 * n;
     p.k = k;
     p = validate(p);
   }

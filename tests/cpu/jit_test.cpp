@@ -54,6 +54,17 @@ TEST_CASE("The IR for each kind of vector builds for its own CPU and calls no li
   }
 }
 
+TEST_CASE("A quantiser's IR builds for each kind of vector and calls no library") {
+  skip_without_llvm();
+  for (const Isa& isa : kIsas) {
+    for (const auto& [x, q] : {std::pair{f16, int8}, std::pair{bf16, e4m3fnuz}}) {
+      const Source source{"quantizer", emit_quantizer(isa, x, q), plain_architecture(isa), {}};
+      INFO(isa.name);
+      CHECK(undefined_symbols(compile_with_llvm(source).bytes).empty());
+    }
+  }
+}
+
 TEST_CASE("IR that does not compile gives LLVM's log") {
   skip_without_llvm();
   const Source broken{"broken", "define void @f() { frobnicate }", host_architecture(), {}};

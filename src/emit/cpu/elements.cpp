@@ -1,5 +1,8 @@
 #include "emit/cpu/elements.h"
 
+#include <bit>
+#include <cmath>
+
 namespace gemmsmith::cpu {
 namespace {
 
@@ -9,18 +12,16 @@ using ir::kI16;
 using ir::kI32;
 using ir::Value;
 
-// Bit patterns of f32.
-constexpr int kMagnitude = 0x7FFFFFFF;
-constexpr int kInfinity = 0x7F800000;
 // From the exponent of an f16, shifted into place, to that of an f32.
 constexpr int kRebias = (127 - 15) << 23;
 
-Value as_bits(const Value& x) { return convert("bitcast", x, kI32); }
-Value as_float(const Value& x) { return convert("bitcast", x, kFloat); }
+ir::Type raw_type(Type type) {
+  const int size = size_of(type);
+  return size == 4 ? kFloat : size == 2 ? kI16 : ir::kI8;
+}
 
 Value load_raw(Type type, int lanes, const Value& address, const Count& count) {
-  const int size = size_of(type);
-  const ir::Type raw = (size == 4 ? kFloat : size == 2 ? kI16 : ir::kI8).vector(lanes);
+  const ir::Type raw = raw_type(type).vector(lanes);
   return count ? load_first(raw, address, *count) : load(raw, address);
 }
 
@@ -31,8 +32,8 @@ Value from_f16(const Isa& isa, const Value& bits) {
   const Value normal = (magnitude << 13) + kRebias;
   const Value subnormal = as_bits(convert("sitofp", magnitude, kFloat) * 0x1p-24);
   const Value finite = select(less(magnitude, 0x0400), subnormal, normal);
-  return as_float(select(less(magnitude, 0x7C00), finite, normal | kInfinity) | (wide ^ magnitude)
-                                                                                    << 16);
+  return as_float(select(less(magnitude, 0x7C00), finite, normal | kInfinityBits) |
+                  (wide ^ magnitude) << 16);
 }
 
 // Drops the low `bits` bits, rounding to even.
@@ -43,19 +44,49 @@ Value round_off(const Value& x, int bits) {
 Value to_f16(const Isa& isa, const Value& x) {
   if (isa.converts_f16) return convert("bitcast", convert("fptrunc", x, kHalf), kI16);
   const Value bits = as_bits(x);
-  const Value magnitude = bits & kMagnitude;
+  const Value magnitude = bits & kMagnitudeBits;
   const Value normal = min(round_off(magnitude - kRebias, 13), 0x7C00);
   // Beside 0.5, the last place of an f32 is that of a subnormal f16, so the adder rounds.
   const Value subnormal = as_bits(as_float(magnitude) + 0.5) & 0x07FF;
   const Value number = select(less(magnitude, kRebias + (1 << 23)), subnormal, normal);
-  const Value result = select(less(magnitude, kInfinity + 1), number, 0x7E00);
+  const Value result = select(less(magnitude, kInfinityBits + 1), number, 0x7E00);
   return convert("trunc", result | (bits ^ magnitude) >> 16, kI16);
 }
 
 Value to_bf16(const Value& x) {
   const Value bits = as_bits(x);
-  const Value is_number = less(bits & kMagnitude, kInfinity + 1);
+  const Value is_number = less(bits & kMagnitudeBits, kInfinityBits + 1);
   return convert("trunc", select(is_number, round_off(bits, 16), 0x7FC0), kI16);
+}
+
+Value to_fp8(Type type, const Value& x) {
+  const int mantissa = type == e5m2 ? 2 : 3;
+  const int bias = type == e5m2 ? 15 : type == e4m3 ? 7 : 8;
+  const int rebias = (127 - bias) << 23;
+  const Value bits = as_bits(x);
+  const Value magnitude = bits & kMagnitudeBits;
+  const Value bounded = min(magnitude, std::bit_cast<int>(largest_value(type)));
+  const Value normal = round_off(bounded - rebias, 23 - mantissa);
+  // As for f16, the adder rounds a subnormal result.
+  const Value subnormal = as_bits(as_float(bounded) + std::ldexp(1, 24 - bias - mantissa)) & 0x7F;
+  const Value code = select(less(bounded, rebias + (1 << 23)), subnormal, normal);
+  Value sign = (bits ^ magnitude) >> 24;
+  // Its NaN has the code of a negative zero.
+  if (type == e4m3fnuz) sign = select(greater(code, 0), sign, 0);
+  const Value is_number = less(magnitude, kInfinityBits + 1);
+  return convert("trunc", select(is_number, code | sign, type == e4m3fnuz ? 0x80 : 0x7F), ir::kI8);
+}
+
+Value to_int8(const Value& x) {
+  const Value bounded = min(max(x, -128), 127);
+  const Value number = select(is_nan(x), x.function->constant(x.type, 0), bounded);
+  return convert("trunc", as_bits(number + kRounder), ir::kI8);
+}
+
+Value from_float(const Isa& isa, Type type, const Value& x) {
+  if (size_of(type) == 4) return x;
+  if (size_of(type) == 2) return type == bf16 ? to_bf16(x) : to_f16(isa, x);
+  return type == int8 ? to_int8(x) : to_fp8(type, x);
 }
 
 // The f16 with the same sign, exponent field and mantissa, or a NaN for a NaN.
@@ -86,13 +117,25 @@ void for_each_vector(ir::Function& f, std::string_view name, const Value& extent
   f.when(greater(left, 0), [&] { body(whole, left); });
 }
 
-Value load_floats(const Isa& isa, Type type, const Value& address, const Count& count) {
-  return to_float(isa, type, load_raw(type, isa.lanes, address, count));
+Value load_floats(const Isa& isa, Type type, const Value& address, const Count& count,
+                  std::int64_t step) {
+  if (step == 1) return to_float(isa, type, load_raw(type, isa.lanes, address, count));
+  // Lanes past the count read the last element again.
+  ir::Values elements;
+  for (int i = 0; i < isa.lanes; ++i) {
+    const Value lane = count ? min(*count - 1, i) : address.function->constant(ir::kI64, i);
+    elements.push_back(load(raw_type(type), address + lane * (step * size_of(type))));
+  }
+  return to_float(isa, type, join(elements));
+}
+
+Value load_splat(const Isa& isa, Type type, const Value& address) {
+  return to_float(isa, type, splat(load(raw_type(type), address), isa.lanes));
 }
 
 void store_elements(const Isa& isa, Type type, const Value& x, const Value& address,
                     const Count& count) {
-  const Value raw = type == bf16 ? to_bf16(x) : type == f16 ? to_f16(isa, x) : x;
+  const Value raw = from_float(isa, type, x);
   count ? store_first(raw, address, *count) : store(raw, address);
 }
 

@@ -8,6 +8,14 @@
 
 namespace gemmsmith::cpu {
 
+/// Bit patterns of f32.
+constexpr int kMagnitudeBits = 0x7FFFFFFF, kInfinityBits = 0x7F800000;
+/// Adding this rounds a small f32 to a whole number, which the sum's low bits then hold.
+constexpr double kRounder = 0x1.8p23;
+
+inline ir::Value as_bits(const ir::Value& x) { return convert("bitcast", x, ir::kI32); }
+inline ir::Value as_float(const ir::Value& x) { return convert("bitcast", x, ir::kFloat); }
+
 /// How many elements of a vector exist, if not all do. The others load as zeros.
 using Count = std::optional<ir::Value>;
 
@@ -15,9 +23,12 @@ using Count = std::optional<ir::Value>;
 void for_each_vector(ir::Function& f, std::string_view name, const ir::Value& extent, int step,
                      const std::function<void(const ir::Value& index, const Count&)>& body);
 
-/// One vector of f32, bf16 or f16, as f32.
-ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count);
-/// Rounds f32 to the nearest `type`, ties to even. int32 is stored as it is.
+/// One vector of f32, bf16 or f16, as f32. Its elements lie `step` elements apart.
+ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count,
+                      std::int64_t step = 1);
+/// One such element, in every lane.
+ir::Value load_splat(const Isa& isa, Type type, const ir::Value& address);
+/// Rounds f32 to the nearest `type`, ties to even. 8-bit types saturate. int32 is stored as it is.
 void store_elements(const Isa& isa, Type type, const ir::Value& x, const ir::Value& address,
                     const Count& count);
 

@@ -1,12 +1,27 @@
 // A CPU kernel as LLVM IR, and the functions that it exports.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
 #include "plan/cpu/spec.h"
 
 namespace gemmsmith::cpu {
+
+/// Strides count bytes.
+struct Matrix {
+  const std::byte* data = nullptr;
+  std::int64_t row = 0, column = 0;
+
+  [[nodiscard]] const std::byte* at(std::int64_t i, std::int64_t j) const {
+    return data + i * row + j * column;
+  }
+  /// For an output.
+  [[nodiscard]] std::byte* writable(std::int64_t i, std::int64_t j) const {
+    return const_cast<std::byte*>(at(i, j));
+  }
+};
 
 /// Strides count bytes, and `depth` counts elements of K. No size is 0.
 struct EntryPoints {
@@ -22,10 +37,11 @@ struct EntryPoints {
                         std::int64_t b_stride, const float* scale_a, const float* scale_b,
                         const void* ahead, std::int64_t pace);
   static constexpr std::int64_t kFullPace = 256;
-  /// The epilogue, from `sums` to D. There is one scale for each row and for each column.
-  using Finish = void(const void* sums, void* d, std::int64_t d_stride, std::int64_t rows,
-                      std::int64_t columns, const void* c, std::int64_t c_stride,
-                      const float* scale_a, const float* scale_b, const void* bias);
+  /// The epilogue, from `sums` to those rows and columns of D. There is one scale for each row,
+  /// and one for each sum in a row. `matrices` has an entry for each `Role`.
+  using Finish = void(void* sums, const float* scale_a, const float* scale_b,
+                      const Matrix* matrices, std::int64_t first_row, std::int64_t rows,
+                      std::int64_t first_column, std::int64_t columns);
 
   /// Null for an operand that is read where it lies.
   Pack *pack_a = nullptr, *pack_b = nullptr;
@@ -36,5 +52,16 @@ struct EntryPoints {
 
 /// Defines the `EntryPoints` by their names, and calls nothing outside itself.
 std::string emit(const KernelSpec& spec);
+
+/// Both take the part of x that one scale covers.
+struct QuantizerSteps {
+  void (*measure)(float* scale, const void* x, std::int64_t x_stride, std::int64_t rows,
+                  std::int64_t columns) = nullptr;
+  void (*quantize)(const float* scale, const void* x, std::int64_t x_stride, std::int64_t rows,
+                   std::int64_t columns, void* q, std::int64_t q_stride) = nullptr;
+};
+
+/// Defines the `QuantizerSteps` in the same way. They serve every granularity and size.
+std::string emit_quantizer(const Isa& isa, Type x, Type q);
 
 }  // namespace gemmsmith::cpu

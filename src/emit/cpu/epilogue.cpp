@@ -1,7 +1,13 @@
 // The epilogue, which every path shares: finished sums become elements of D.
+#include <cstddef>
+#include <vector>
+
 #include "core/types.h"
+#include "emit/cpu/activations.h"
 #include "emit/cpu/elements.h"
+#include "emit/cpu/emit.h"
 #include "emit/cpu/parts.h"
+#include "emit/cpu/scales.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -10,66 +16,176 @@ using ir::kFloat;
 using ir::kI64;
 using ir::kPointer;
 using ir::Value;
+using ir::Values;
+using Kind = Variable::Kind;
 
-// One vector of D's elements, and the operands that line up with it.
-struct Site {
-  ir::Function& f;
-  const Isa& isa;
-  Value row, column;
-  Count count;
+// A `Matrix`, in registers.
+struct Place {
+  Value data, row, column;
 
-  [[nodiscard]] Value per_row(std::string_view name) const {
-    return splat(load(kFloat, f.parameter(name) + row * kWord), isa.lanes);
-  }
-  [[nodiscard]] Value per_column(std::string_view name, Type type) const {
-    return load_floats(isa, type, f.parameter(name) + column * size_of(type), count);
-  }
-  [[nodiscard]] Value address_in(const std::string& matrix, Type type) const {
-    return f.parameter(matrix) + row * f.parameter(matrix + "_stride") + column * size_of(type);
-  }
+  [[nodiscard]] Value row_at(const Value& i) const { return data + i * row; }
 };
 
-Value evaluate(const Problem& p, const Site& site, Value x) {
-  if (*p.d == int32) return x;
-  if (!x.type.is_float()) x = convert("sitofp", x, kFloat);
-  if (p.scaling != Scaling::none && !is_block(p.scaling)) {
-    x = x * site.per_row("scale_a");
-    x = x * site.per_column("scale_b", f32);
+class Finisher {
+ public:
+  Finisher(ir::Function& f, const KernelSpec& spec)
+      : f_(f),
+        spec_(spec),
+        p_(spec.problem),
+        isa_(spec.isa),
+        scaled_(p_.scaling != Scaling::none && !is_block(p_.scaling)),
+        first_column_(f.parameter("first_column")),
+        columns_(size_parameter(f, "columns", spec.fixed_n, p_.n)),
+        d_(place_of(Role::d)) {
+    if (p_.d_scaling != Granularity::none) scale_d_ = place_of(Role::scale_d);
+    if (p_.d_scaling == Granularity::tensor) reciprocal_ = load_reciprocal(isa_, scale_d_.data);
+    for (const Variable& v : spec.formula.variables) {
+      places_.push_back(v.kind == Kind::operand ? place_of(v.role) : Place{});
+    }
   }
-  x = x * p.alpha;
-  if (p.beta != 0) {
-    x = multiply_add(load_floats(site.isa, *p.d, site.address_in("c", *p.d), site.count), p.beta,
-                     x);
+
+  void emit() {
+    f_.loop("row", 0, f_.parameter("rows"), 1, [&](const Value& i) {
+      const Row row = begin_row(i);
+      for_each_vector(f_, "column", columns_, isa_.lanes, [&](const Value& j, const Count& count) {
+        put(evaluate(row, j, count), row, j, count);
+      });
+      if (writes_scales(p_)) quantize(row);
+    });
   }
-  return p.bias ? x + site.per_column("bias", *p.bias) : x;
-}
+
+ private:
+  // What stays the same along a row. D may be an operand too, so LLVM could hoist no load itself.
+  struct Row {
+    Value index, sums, d, scale_a;
+    /// For each operand: its value, or the address of its first element here.
+    Values operands;
+  };
+
+  [[nodiscard]] Place place_of(Role role) const {
+    const Value matrix = f_.parameter("matrices") + static_cast<int>(role) * sizeof(Matrix);
+    return {load(kPointer, matrix + offsetof(Matrix, data)),
+            load(kI64, matrix + offsetof(Matrix, row)),
+            load(kI64, matrix + offsetof(Matrix, column))};
+  }
+
+  // In elements. Only a named vector can have gaps.
+  [[nodiscard]] std::int64_t column_step(const Variable& v) const {
+    if (v.role < Role::named || v.extent != Extent::n) return 1;
+    return std::max<std::int64_t>(p_.operands[named_index(v.role)].layout.stride, 1);
+  }
+
+  [[nodiscard]] Row begin_row(const Value& i) const {
+    Row row;
+    row.index = f_.parameter("first_row") + i;
+    row.sums = f_.parameter("sums") + i * spec_.sums_stride;
+    const Value d = d_.row_at(row.index);
+    row.d = d + first_column_ * size_of(*p_.d);
+    if (scaled_) row.scale_a = load_splat(isa_, f32, f_.parameter("scale_a") + i * kWord);
+    for (std::size_t k = 0; const Variable& v : spec_.formula.variables) {
+      const Place& place = places_[k++];
+      row.operands.push_back(v.kind == Kind::operand ? begin_operand(v, place, row.index)
+                                                     : Value{});
+    }
+    return row;
+  }
+
+  [[nodiscard]] Value begin_operand(const Variable& v, const Place& x, const Value& row) const {
+    const Value start =
+        v.extent == Extent::m || v.extent == Extent::matrix ? x.row_at(row) : x.data;
+    if (v.extent == Extent::scalar || v.extent == Extent::m) return load_splat(isa_, v.type, start);
+    return start + first_column_ * (column_step(v) * size_of(v.type));
+  }
+
+  // The words that belong to `kind` at D's columns from `j`, from a row laid out as the sums are.
+  [[nodiscard]] Value load_words(ir::Type word, const Value& row, Kind kind, const Value& j) const {
+    const int side = kind == Kind::up ? 1 : 0;
+    if (p_.gating != Gating::interleaved) {
+      return load(word.vector(isa_.lanes), row + (j + side * spec_.up_offset) * kWord);
+    }
+    const Value pairs = load(word.vector(2 * isa_.lanes), row + j * (2 * kWord));
+    return shuffle(pairs, pairs, isa_.lanes, [&](int lane) { return 2 * lane + side; });
+  }
+
+  [[nodiscard]] Value product(const Row& row, Kind kind, const Value& j) const {
+    Value x = load_words(spec_.integer_sums ? ir::kI32 : kFloat, row.sums, kind, j);
+    if (spec_.integer_sums && p_.d != int32) x = convert("sitofp", x, kFloat);
+    if (!scaled_) return x;
+    x = x * row.scale_a;
+    return x * load_words(kFloat, f_.parameter("scale_b"), kind, j);
+  }
+
+  [[nodiscard]] Value constant(float number) const {
+    return f_.constant(kFloat.vector(isa_.lanes), number);
+  }
+
+  [[nodiscard]] Value variable(const Row& row, int index, const Value& j,
+                               const Count& count) const {
+    const Variable& v = spec_.formula.variables[index];
+    if (v.kind == Kind::alpha) return constant(p_.alpha);
+    if (v.kind == Kind::beta) return constant(p_.beta);
+    if (v.kind != Kind::operand) return product(row, v.kind, j);
+    const Value& start = row.operands[index];
+    if (v.extent == Extent::scalar || v.extent == Extent::m) return start;
+    const std::int64_t step = column_step(v);
+    return load_floats(isa_, v.type, start + j * (step * size_of(v.type)), count, step);
+  }
+
+  [[nodiscard]] Value evaluate(const Row& row, const Value& j, const Count& count) const {
+    Values values;
+    for (const Node& node : spec_.formula.nodes) {
+      const auto [x, y] = node.arguments;
+      values.push_back(node.op == Op::constant ? constant(node.constant)
+                       : node.op == Op::symbol ? variable(row, node.symbol, j, count)
+                                               : apply(node.op, values[x], values[y]));
+    }
+    return values.back();
+  }
+
+  // Results that wait for their scale take the place of sums that have been read.
+  void put(Value x, const Row& row, const Value& j, const Count& count) const {
+    if (writes_scales(p_)) return store(x, row.sums + j * kWord);
+    if (p_.d_scaling == Granularity::tensor) x = x * reciprocal_;
+    store_elements(isa_, *p_.d, x, row.d + j * size_of(*p_.d), count);
+  }
+
+  void quantize(const Row& row) const {
+    const Value scales = scale_d_.row_at(row.index);
+    const Value zero = f_.constant(kI64, 0), one = f_.constant(kI64, 1);
+    f_.loop("block", 0, columns_, kScaleBlock, [&](const Value& j) {
+      const Value scale = scales + (first_column_ + j) / kScaleBlock * scale_d_.column;
+      const Value length = min(columns_ - j, kScaleBlock);
+      const Cell results{f32, row.sums + j * kWord, zero, one, length};
+      store_scale(isa_, results, *p_.d, scale);
+      store_quantized(isa_, results, scale, {*p_.d, row.d + j, zero, one, length});
+    });
+  }
+
+  ir::Function& f_;
+  const KernelSpec& spec_;
+  const Problem& p_;
+  const Isa& isa_;
+  bool scaled_;
+  Value first_column_, columns_, reciprocal_;
+  Place d_, scale_d_;
+  /// For each variable.
+  std::vector<Place> places_;
+};
 
 }  // namespace
 
 void emit_finish(ir::Module& module, const KernelSpec& spec) {
-  const Problem& p = spec.problem;
   ir::Function f(module, ir::Function::Linkage::exported, "finish",
                  "The epilogue: from finished sums to D.",
                  {{kPointer, "sums"},
-                  {kPointer, "d"},
-                  {kI64, "d_stride"},
-                  {kI64, "rows"},
-                  {kI64, "columns"},
-                  {kPointer, "c"},
-                  {kI64, "c_stride"},
                   {kPointer, "scale_a"},
                   {kPointer, "scale_b"},
-                  {kPointer, "bias"}});
-  const ir::Type sum = (spec.integer_sums ? ir::kI32 : kFloat).vector(spec.isa.lanes);
-  const Value columns = size_parameter(f, "columns", spec.fixed_n, p.n);
-  f.loop("row", 0, f.parameter("rows"), 1, [&](const Value& row) {
-    const Value sums = f.parameter("sums") + row * spec.sums_stride;
-    for_each_vector(f, "column", columns, sum.lanes, [&](const Value& column, const Count& count) {
-      const Site site{f, spec.isa, row, column, count};
-      const Value x = evaluate(p, site, load(sum, sums + column * kWord));
-      store_elements(spec.isa, *p.d, x, site.address_in("d", *p.d), count);
-    });
-  });
+                  {kPointer, "matrices"},
+                  {kI64, "first_row"},
+                  {kI64, "rows"},
+                  {kI64, "first_column"},
+                  {kI64, "columns"}});
+  Finisher(f, spec).emit();
   f.finish();
 }
 

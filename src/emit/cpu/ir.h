@@ -60,7 +60,8 @@ class Operand {
   double number_ = 0;
 };
 
-/// Adding to a pointer counts bytes. Division and `>>` are unsigned, and comparisons signed.
+/// Adding to a pointer counts bytes. For integers, division and `>>` are unsigned, and comparisons
+/// signed. A comparison with a NaN is false.
 Value operator+(const Value& x, const Operand& y);
 Value operator-(const Value& x, const Operand& y);
 Value operator*(const Value& x, const Operand& y);
@@ -74,8 +75,10 @@ Value operator>>(const Value& x, const Operand& y);
 Value less(const Value& x, const Operand& y);
 Value greater(const Value& x, const Operand& y);
 Value equal(const Value& x, const Operand& y);
+Value is_nan(const Value& x);
 Value select(const Value& condition, const Value& yes, const Operand& no);
 Value min(const Value& x, const Operand& y);
+Value max(const Value& x, const Operand& y);
 /// x * y + z, fused where the CPU can.
 Value multiply_add(const Value& x, const Operand& y, const Value& z);
 
@@ -83,6 +86,8 @@ Value multiply_add(const Value& x, const Operand& y, const Value& z);
 Value convert(std::string_view instruction, const Value& x, Type element);
 Value bitcast(const Value& x, Type type);
 Value splat(const Value& scalar, int lanes);
+/// One lane for each of `scalars`.
+Value join(const Values& scalars);
 /// Lane i of the result is lane `source(i)` of x followed by y.
 Value shuffle(const Value& x, const Value& y, int lanes, const std::function<int(int)>& source);
 

@@ -25,7 +25,7 @@ std::string literal(Type type, double number) {
   if (std::abs(number) <= kLargestPlain && number == std::trunc(number)) {
     return fmt::format("{:.1f}", number);
   }
-  return fmt::format("0x{:016X}", std::bit_cast<std::uint64_t>(number));
+  return fmt::format("0x{:016X}", std::bit_cast<std::uint64_t>(double{static_cast<float>(number)}));
 }
 
 }  // namespace

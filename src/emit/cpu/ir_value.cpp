@@ -65,7 +65,9 @@ Value operator*(const Value& x, const Operand& y) {
   return y.is(1) ? x : binary(x.type.is_float() ? "fmul" : "mul", x, y);
 }
 
-Value operator/(const Value& x, const Operand& y) { return y.is(1) ? x : binary("udiv", x, y); }
+Value operator/(const Value& x, const Operand& y) {
+  return y.is(1) ? x : binary(x.type.is_float() ? "fdiv" : "udiv", x, y);
+}
 
 Value operator%(const Value& x, const Operand& y) { return binary("urem", x, y); }
 Value operator&(const Value& x, const Operand& y) { return binary("and", x, y); }
@@ -73,9 +75,14 @@ Value operator|(const Value& x, const Operand& y) { return binary("or", x, y); }
 Value operator^(const Value& x, const Operand& y) { return binary("xor", x, y); }
 Value operator<<(const Value& x, const Operand& y) { return binary("shl", x, y); }
 Value operator>>(const Value& x, const Operand& y) { return binary("lshr", x, y); }
-Value less(const Value& x, const Operand& y) { return compare("icmp slt", x, y); }
-Value greater(const Value& x, const Operand& y) { return compare("icmp sgt", x, y); }
+Value less(const Value& x, const Operand& y) {
+  return compare(x.type.is_float() ? "fcmp olt" : "icmp slt", x, y);
+}
+Value greater(const Value& x, const Operand& y) {
+  return compare(x.type.is_float() ? "fcmp ogt" : "icmp sgt", x, y);
+}
 Value equal(const Value& x, const Operand& y) { return compare("icmp eq", x, y); }
+Value is_nan(const Value& x) { return compare("fcmp uno", x, 0); }
 
 Value select(const Value& condition, const Value& yes, const Operand& no) {
   return yes.function->define(
@@ -84,6 +91,7 @@ Value select(const Value& condition, const Value& yes, const Operand& no) {
 }
 
 Value min(const Value& x, const Operand& y) { return select(less(x, y), x, y); }
+Value max(const Value& x, const Operand& y) { return select(greater(x, y), x, y); }
 
 Value multiply_add(const Value& x, const Operand& y, const Value& z) {
   const std::string name = "llvm.fmuladd." + x.type.suffix();
@@ -109,6 +117,16 @@ Value splat(const Value& scalar, int lanes) {
   return scalar.function->define("splat", type,
                                  fmt::format("shufflevector {}, {} undef, {} zeroinitializer",
                                              one.text(), type.text(), kI32.vector(lanes).text()));
+}
+
+Value join(const Values& scalars) {
+  const Type type = scalars.front().type.vector(static_cast<int>(scalars.size()));
+  Value vector{scalars.front().function, type, "undef"};
+  for (int lane = 0; const Value& x : scalars) {
+    vector = x.function->define(
+        "v", type, fmt::format("insertelement {}, {}, i32 {}", vector.text(), x.text(), lane++));
+  }
+  return vector;
 }
 
 Value shuffle(const Value& x, const Value& y, int lanes, const std::function<int(int)>& source) {

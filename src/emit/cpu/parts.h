@@ -1,11 +1,16 @@
 // The parts of a kernel. Each adds one of the `EntryPoints` to a module.
 #pragma once
 
+#include <string>
+
 #include "core/operand.h"
 #include "emit/cpu/ir.h"
 #include "plan/cpu/spec.h"
 
 namespace gemmsmith::cpu {
+
+/// An empty module for `isa`, which starts with `comments`.
+ir::Module make_module(const Isa& isa, std::string comments);
 
 /// `role` is A or B.
 void emit_pack(ir::Module& module, const KernelSpec& spec, Role role);

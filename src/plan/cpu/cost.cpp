@@ -14,6 +14,7 @@ constexpr double kCyclesPerMultiply = 0.5;
 constexpr double kCyclesPerReduction = 3;
 constexpr double kCyclesPerCopy = 1.5;
 constexpr double kCyclesPerTransposition = 3;
+constexpr double kCyclesPerActivation = 16;
 constexpr double kCyclesPerCall = 100;
 constexpr double kMemoryBytesPerCycle = 6;
 // A B up to these sizes stays in L1, or is likely to be found in some cache.
@@ -29,6 +30,14 @@ double count(std::int64_t size, std::int64_t step) {
 double conversion_cycles(Type type) {
   if (size_of(type) == kWord) return 0.9;
   return type == e4m3 || type == e4m3fnuz ? 1.25 : 0.6;
+}
+
+// Cycles for one vector of D. Plain arithmetic hides behind the copy.
+double epilogue_cycles(const KernelSpec& spec) {
+  const auto activations = std::ranges::count_if(spec.formula.nodes, [](const Node& node) {
+    return node.op >= Op::gelu && node.op <= Op::tanh;
+  });
+  return kCyclesPerCopy + kCyclesPerActivation * static_cast<double>(activations);
 }
 
 }  // namespace
@@ -59,7 +68,7 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
     cycles += blocks * std::max(b_vectors * (move + conversion_cycles(*p.b)), fetch);
   }
   if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
-  if (!spec.d_in_place) cycles += rows * count(p.n, lanes) * kCyclesPerCopy;
+  if (!spec.d_in_place) cycles += rows * count(d_columns(p, p.n), lanes) * epilogue_cycles(spec);
   return (cycles + kCyclesPerCall) / kCyclesPerUs;
 }
 

@@ -15,28 +15,6 @@ constexpr int kMaxThreads = 1024;
 // Streaming that still wins at this many rows wins at any number, as when N is 1.
 constexpr std::int64_t kManyRows = 96;
 
-void refuse_gpu_fields(const Options& options) {
-  const auto refuse = [](std::string_view field, auto value, std::string_view why) {
-    fail(Status::unsupported, "{} is {}, but {}. Leave it unset for target cpu.", field, value,
-         why);
-  };
-  const Schedule& s = options.schedule;
-  if (s.stages > 1) refuse("stages", *s.stages, "a CPU has no pipeline in shared memory");
-  if (s.cluster > 1) refuse("cluster", *s.cluster, "a CPU has no clusters");
-  if (s.cluster_axis) {
-    refuse("cluster_axis", s.cluster_axis == Axis::m ? "m" : "n", "a CPU has no clusters");
-  }
-  if (s.split_k > 1) refuse("split_k", *s.split_k, "on a CPU one thread sums the whole of K");
-  if (s.tma == true) refuse("tma", true, "a CPU has no Tensor Memory Accelerator");
-  if (s.device_maps == true) refuse("device_maps", true, "a CPU has no tensor maps");
-  if (s.persistent == false) refuse("persistent", false, "a CPU's threads always loop over blocks");
-  if (options.max_sms != 0) {
-    fail(Status::unsupported,
-         "max_sms is {}, but a CPU has no multiprocessors. Leave it 0, and set max_threads.",
-         options.max_sms);
-  }
-}
-
 // Cuts K into equal parts of at most `most`, so that the last is not a sliver.
 int even_depth(const Problem& p, int most) {
   const std::int64_t k = std::max<std::int64_t>(p.k, 1);
@@ -60,6 +38,10 @@ KernelSpec checked_spec(const Problem& p, const Machine& machine, Path path, Til
     fail(Status::unsupported,
          "tile {}x{}x{} cuts the blocks of scaling {}. Make its K a multiple of {}.", tile.m,
          tile.n, tile.k, name(p.scaling), kScaleBlock);
+  }
+  if (const int rows = inseparable_rows(p); tile.n % rows != 0 && tile.n < p.n) {
+    fail(Status::unsupported, "tile {}x{}x{} cuts {}. Make its N a multiple of {}.", tile.m, tile.n,
+         tile.k, writes_scales(p) ? "the blocks of D's scales" : "a gated pair", rows);
   }
   KernelSpec spec = make_spec(p, machine, path, tile);
   if (spec.scratch.bytes > kMaxScratchBytes) {
@@ -109,6 +91,28 @@ std::string reason(const KernelSpec& spec, const Options& options) {
 }
 
 }  // namespace
+
+void refuse_gpu_fields(const Options& options) {
+  const auto refuse = [](std::string_view field, auto value, std::string_view why) {
+    fail(Status::unsupported, "{} is {}, but {}. Leave it unset for target cpu.", field, value,
+         why);
+  };
+  const Schedule& s = options.schedule;
+  if (s.stages > 1) refuse("stages", *s.stages, "a CPU has no pipeline in shared memory");
+  if (s.cluster > 1) refuse("cluster", *s.cluster, "a CPU has no clusters");
+  if (s.cluster_axis) {
+    refuse("cluster_axis", s.cluster_axis == Axis::m ? "m" : "n", "a CPU has no clusters");
+  }
+  if (s.split_k > 1) refuse("split_k", *s.split_k, "on a CPU one thread sums the whole of K");
+  if (s.tma == true) refuse("tma", true, "a CPU has no Tensor Memory Accelerator");
+  if (s.device_maps == true) refuse("device_maps", true, "a CPU has no tensor maps");
+  if (s.persistent == false) refuse("persistent", false, "a CPU's threads always loop over blocks");
+  if (options.max_sms != 0) {
+    fail(Status::unsupported,
+         "max_sms is {}, but a CPU has no multiprocessors. Leave it 0, and set max_threads.",
+         options.max_sms);
+  }
+}
 
 std::vector<PlannedKernel> plan(const Problem& problem, const Options& options,
                                 const Machine& machine) {

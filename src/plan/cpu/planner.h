@@ -15,6 +15,9 @@ struct PlannedKernel {
   Range rows;
 };
 
+/// Throws `Status::unsupported` for options that only a GPU can honour.
+void refuse_gpu_fields(const Options& options);
+
 /// One or two kernels, in order of their rows. The number of threads has no say in it, so that it
 /// has none in a result's bits. Throws `Status::unsupported` for options that a CPU cannot honour.
 std::vector<PlannedKernel> plan(const Problem& problem, const Options& options,

@@ -35,8 +35,10 @@ void choose_arithmetic(KernelSpec& spec) {
 void choose_widths(KernelSpec& spec, const Machine& machine) {
   // A strip's sums, one row of a panel and one element of A fill the registers.
   const int fitting = (spec.isa.registers - 1) / (kStripRows + 1);
+  const bool halves = spec.problem.gating == Gating::halves;
+  const int run = halves ? ceil_div(spec.tile.n, 2) : spec.tile.n;
   // Panels of equal width leave the least padding in the last.
-  const int across = ceil_div(spec.tile.n, spec.isa.lanes);
+  const int across = ceil_div(run, spec.isa.lanes);
   spec.vectors = spec.takes_dots() ? 1 : ceil_div(across, ceil_div(across, fitting));
 
   const std::int64_t row_bytes = spec.path == Path::packed
@@ -44,15 +46,16 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
                                      : std::int64_t{spec.tile.k} * size_of(spec.problem.a);
   const std::int64_t resident =
       spec.path == Path::packed ? machine.l2_bytes / 2 : kStreamedSpanBytes;
-  const std::int64_t spans = ceil_div(spec.tile.n * row_bytes, resident);
-  spec.span = round_up(ceil_div<std::int64_t>(spec.tile.n, spans), spec.panel_width());
+  const std::int64_t spans = ceil_div(run * row_bytes, resident);
+  spec.span = round_up(ceil_div<std::int64_t>(run, spans), spec.panel_width());
+  if (halves) spec.up_offset = round_up(run, spec.panel_width());
 }
 
 bool d_is_the_sums(const KernelSpec& spec) {
   const Problem& p = spec.problem;
   const bool same_type = size_of(*p.d) == kWord && spec.integer_sums == (p.d == int32);
-  return same_type && p.scaling == Scaling::none && p.alpha == 1 && p.beta == 0 && !p.bias &&
-         !p.scatter;
+  return same_type && p.scaling == Scaling::none && spec.formula.nodes.size() == 1 &&
+         !is_gated(p) && !p.scatter;
 }
 
 void specialise(KernelSpec& spec) {
@@ -63,7 +66,7 @@ void specialise(KernelSpec& spec) {
       size_of(p.a) == kWord && !p.a_layout.transposed && !p.gather && !spec.takes_dots();
   if (p.k > kSmallSide) return;
   spec.fixed_k = p.k > 0 && p.k <= spec.tile.k;
-  spec.fixed_n = p.n <= spec.tile.n && p.n <= spec.span && p.n <= kSmallSide / 4;
+  spec.fixed_n = p.n <= spec.tile.n && p.n <= spec.span && p.n <= kSmallSide / 4 && !is_gated(p);
   // Sums are stored a whole panel at a time.
   const int width = spec.panel_width();
   spec.d_in_place =
@@ -78,8 +81,11 @@ void lay_out(KernelSpec& spec) {
   spec.a_stride =
       spec.a_in_place ? std::max(p.a_layout.stride, p.k) * kWord : skewed(words * kWord);
   spec.panel_stride = words * spec.panel_width() * kWord;
+  // Interleaved pairs are read two vectors at a time.
+  const std::int64_t sum_columns =
+      spec.holds_block() ? round_up(spec.tile.n, 2 * spec.panel_width()) : spec.span;
   spec.sums_stride =
-      spec.d_in_place ? std::max(p.d_layout.stride, p.n) * kWord : skewed(spec.span * kWord);
+      spec.d_in_place ? std::max(p.d_layout.stride, p.n) * kWord : skewed(sum_columns * kWord);
 
   ScratchLayout& scratch = spec.scratch;
   const auto take = [&](bool needed, std::int64_t bytes) {
@@ -89,12 +95,13 @@ void lay_out(KernelSpec& spec) {
   };
   const bool scaled = p.scaling != Scaling::none;
   const std::int64_t chunks = spec.scale_chunks();
-  const std::int64_t sum_rows =
-      p.k > spec.tile.k ? spec.tile.m * ceil_div<std::int64_t>(spec.tile.n, spec.span) : kStripRows;
+  const std::int64_t sum_rows = p.k > spec.tile.k || spec.holds_block()
+                                    ? spec.tile.m * ceil_div<std::int64_t>(spec.tile.n, sum_columns)
+                                    : kStripRows;
   scratch.b = take(spec.path == Path::packed, spec.span / spec.panel_width() * spec.panel_stride);
   scratch.a = take(!spec.a_in_place, rows * spec.a_stride);
   scratch.scale_a = take(scaled, rows * chunks * kWord);
-  scratch.scale_b = take(scaled, spec.span * chunks * kWord);
+  scratch.scale_b = take(scaled, (is_block(p.scaling) ? spec.span * chunks : sum_columns) * kWord);
   scratch.sums = take(!spec.d_in_place, sum_rows * spec.sums_stride);
 }
 
@@ -113,6 +120,7 @@ int KernelSpec::registers() const {
 KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, Tile tile) {
   KernelSpec spec;
   spec.problem = problem;
+  spec.formula = formula_of(problem);
   spec.isa = machine.isa;
   spec.path = path;
   spec.tile = {at_most(tile.m, problem.m.max), at_most(tile.n, problem.n),

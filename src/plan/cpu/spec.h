@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "core/formula.h"
 #include "core/math.h"
 #include "core/types.h"
 #include "gemmsmith/problem.h"
@@ -34,9 +35,10 @@ struct ScratchLayout {
 struct KernelSpec {
   /// Validated.
   Problem problem;
+  Formula formula;
   Isa isa;
   Path path = Path::packed;
-  /// No larger than the problem.
+  /// No larger than the problem. Its N counts B's rows, of which a gated column of D has two.
   Tile tile;
 
   /// Elements of K in a word.
@@ -57,12 +59,17 @@ struct KernelSpec {
   /// Every block has the problem's whole N, or whole K, which is then compiled in.
   bool fixed_n = false, fixed_k = false;
 
+  /// With `Gating::halves`, a block's sums of `up` start this many words after those of `gate`.
+  std::int64_t up_offset = 0;
+
   /// Bytes from one row of A to the next, one panel of B to the next, and one row of sums to the
   /// next.
   std::int64_t a_stride = 0, panel_stride = 0, sums_stride = 0;
   ScratchLayout scratch;
 
   [[nodiscard]] int panel_width() const { return vectors * isa.lanes; }
+  /// An element of D depends on sums of other spans, so a block is finished after its last.
+  [[nodiscard]] bool holds_block() const { return is_gated(problem) || writes_scales(problem); }
   /// Vectors lie along K, and each sum is reduced across its lanes.
   [[nodiscard]] bool takes_dots() const {
     return path == Path::streamed && !problem.b_layout.transposed;
@@ -77,7 +84,13 @@ struct KernelSpec {
   [[nodiscard]] int registers() const;
 };
 
-/// `tile.k` is a multiple of `kScaleBlock` or covers K, if the problem has block scales.
+/// Rows of B that must stay in one block: a gated pair, or all that a scale of D depends on.
+inline int inseparable_rows(const Problem& p) {
+  return (is_gated(p) ? 2 : 1) * (writes_scales(p) ? kScaleBlock : 1);
+}
+
+/// `tile.k` is a multiple of `kScaleBlock` or covers K, if the problem has block scales, and
+/// `tile.n` a multiple of `inseparable_rows` or covers N.
 KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, Tile tile);
 
 }  // namespace gemmsmith::cpu
