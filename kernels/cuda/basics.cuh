@@ -36,6 +36,18 @@ DEVICE int afresh(int value) {
   return value;
 }
 
+#define INLINED __attribute__((always_inline))
+
+/// Calls an `INLINED` lambda with 0 to `kCount` - 1. `#pragma unroll` gives up silently on a long
+/// loop, whose arrays then leave the registers.
+template <int kCount, class Body>
+DEVICE void unrolled(const Body& body) {
+  if constexpr (kCount > 0) {
+    unrolled<kCount - 1>(body);
+    body(kCount - 1);
+  }
+}
+
 constexpr u32 kAllLanes = ~0u;
 DEVICE int lane() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that the result is uniform across the warp.

@@ -36,7 +36,8 @@ DEVICE void consume(const Params& p) {
     store.flush(p, self);
     split.reduce(sums, self);
     epilogue.end_tile(self, ring);
-    const auto result = [&](Place at) { return epilogue.result(p, work, self, ring, sums, at); };
+    const auto result = [&](Place at)
+                            INLINED { return epilogue.result(p, work, self, ring, sums, at); };
     const auto owns = [&](int quad) { return split.owns(self, quad); };
     store.take(p, work, self, scales.apply(p, work, self, result, owns), owns);
     epilogue.release_inputs(ring);

@@ -76,16 +76,14 @@ class BlockScales {
 
   /// Unswapped, a row lies in four neighbouring lanes.
   DEVICE void within_warp(const Params& p, const Work& work, const Consumer& self, auto result) {
-#pragma unroll
-    for (int run = 0; run < 2 * kSlabs * kBlocks; ++run) {
+    unrolled<2 * kSlabs * kBlocks>([&](int run) INLINED {
       const int half = run % 2, block = run / 2 % kBlocks, slab = run / 2 / kBlocks;
       const auto place = [&](int i) { return Place{slab, block * 16 + i / 2, half, i % 2}; };
       float largest = 0;
-#pragma unroll
-      for (int i = 0; i < 32; ++i) largest = take(work, self, result, place(i), largest);
+      unrolled<32>([&](int i) INLINED { largest = take(work, self, result, place(i), largest); });
       inverses_[slab][block][half] = store_scale(p, work, self.left(slab, half), block,
                                                  largest_in_lanes<1, 2>(largest), lane() % 4 == 0);
-    }
+    });
   }
 
   /// Swapped, each warp has a part of every row. Their maxima meet in shared memory, where one
@@ -97,14 +95,13 @@ class BlockScales {
     const auto place = [](int row, int part) {
       return Place{part / 2, row / 2, part % 2, row % 2};
     };
-#pragma unroll
-    for (int row = 0; row < 2 * kQuads; ++row) {
+    unrolled<2 * kQuads>([&](int row) INLINED {
       float largest = 0;
 #pragma unroll
       for (int i = 0; i < kParts; ++i) largest = take(work, self, result, place(row, i), largest);
       largest = largest_in_lanes<4, 16>(largest);
       if (lane() < 4) maxima[self.warp * A::kRows + self.m(place(row, 0))] = largest;
-    }
+    });
     self.sync_all_groups();
 #pragma unroll 1
     for (int i = threadIdx.x; i < kBlocks * A::kRows; i += 32 * kConsumerWarps) {

@@ -17,11 +17,10 @@ class Store {
     const auto d = locate<kD, Out>(p, work);
     const bool pairs_aligned = is_aligned(d.data, d.row * sizeof(Out), sizeof(Pair<Out>));
     const int rows = work.rows<A>(), columns = work.columns();
-#pragma unroll
-    for (int turn = 0; turn < kResultSlabs * kResultQuads; ++turn) {
+    unrolled<kResultSlabs * kResultQuads>([&](int turn) INLINED {
       // Slabs take turns, so that the addresses that they have in common do not pile up.
       const int slab = turn % kResultSlabs, quad = turn / kResultSlabs;
-      if (!owns(slab * kQuads + quad)) continue;
+      if (!owns(slab * kQuads + quad)) return;
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         // Two results in one row of D: neighbours, or halves when swapped.
@@ -39,7 +38,7 @@ class Store {
           if (kResultHalves > 1 && room > kApart) to[kApart] = pair.high;
         }
       }
-    }
+    });
   }
 
   DEVICE void advance(const Params&, const Consumer&) {}

@@ -18,19 +18,18 @@ class Store {
   /// `result(place)` gives a value. This block owns them all.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
-    const auto narrow = [&](Patch& words, int patch) {
-#pragma unroll
-      for (int i = 0; i < 16; ++i) {
+    const auto narrow = [&](Patch& words, int patch) INLINED {
+      unrolled<16>([&](int i) INLINED {
         const int slab = patch / kAcross, quad = patch % kAcross * 8 + i / 2, half = i % 2;
         words[i] = quad < kResultQuads
                        ? to_slots(result({slab, quad, half, 0}), result({slab, quad, half, 1}))
                        : 0;
-      }
+      });
     };
     work_ = work;
     next_ = 0;
     if constexpr (kFirstHeld > 0 && kFirstHeld <= kStagingBuffers) {
-      send<kFirstHeld>(p, self, [&](int buffer, int patch) {
+      send<kFirstHeld>(p, self, [&](int buffer, int patch) INLINED {
         Patch words;
         narrow(words, patch);
         stage(buffer, self, words);
@@ -39,12 +38,11 @@ class Store {
 #pragma unroll 1
       while (next_ < kFirstHeld) {
         Patch words;
-        with_next<0, kFirstHeld>([&](int patch) { narrow(words, patch); });
+        with_next<0, kFirstHeld>([&](int patch) INLINED { narrow(words, patch); });
         send<1>(p, self, [&](int buffer, int) { stage(buffer, self, words); });
       }
     }
-#pragma unroll
-    for (int i = 0; i < kHeldPatches; ++i) narrow(held_[i], kFirstHeld + i);
+    unrolled<kHeldPatches>([&](int i) INLINED { narrow(held_[i], kFirstHeld + i); });
   }
 
   DEVICE void advance(const Params& p, const Consumer& self) {
@@ -107,8 +105,7 @@ class Store {
     };
     if (kTmaStore && self.leads()) wait_for_stores<kStagingBuffers - kCount>();
     self.sync_group();
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) fill(buffer(i), i);
+    unrolled<kCount>([&](int i) INLINED { fill(buffer(i), i); });
     // The fence also waits for the warp's stores to memory, which is slow after `copy_out`.
     if (kTmaStore && (kCount > 1 || map_for(p, corner(self)))) fence_async_proxy();
     self.sync_group();
