@@ -35,8 +35,8 @@ struct Builder::State {
         quota(caches.front(), settings.max_bytes),
         messages(options, settings) {}
 
-  /// Looks in memory, and then in each directory.
-  std::optional<Binary> find(const Key& key, const Source& source) {
+  /// Looks in memory, and then in each directory. Sets `passed_over` if an entry is unusable.
+  std::optional<Binary> find(const Key& key, const Source& source, std::string& passed_over) {
     if (auto binary = recall(key)) return binary;
     for (const Cache& cache : caches) {
       auto [binary, flaw] = load(cache, key, source);
@@ -44,6 +44,7 @@ struct Builder::State {
       if (flaw.empty()) continue;
       count({.unusable = 1});
       messages.log(fmt::format("passed over {}, which is {}", cache.entry_path(key), flaw));
+      passed_over = fmt::format(" {} is {}.", cache.entry_path(key), flaw);
     }
     return std::nullopt;
   }
@@ -69,9 +70,9 @@ struct Builder::State {
     return lookup;
   }
 
-  /// Applies the miss policy. `what` says which kernels are missing.
-  void permit_compiling(const std::string& what) {
-    std::string searched, faults;
+  /// Applies the miss policy. `what` says which kernels are missing, and `faults` may say why.
+  void permit_compiling(const std::string& what, std::string faults) {
+    std::string searched;
     for (const Cache& cache : caches) {
       const Location& at = cache.location();
       if (!at.root.empty())
@@ -160,9 +161,11 @@ struct Builder::State {
     const std::vector<Key> keys(sources.begin(), sources.end());
     std::map<Key, std::optional<Binary>> found;
     std::vector<std::size_t> misses;
+    std::string passed_over;
     for (std::size_t i = 0; i < keys.size(); ++i) {
       if (found.contains(keys[i])) continue;
-      if (!found.emplace(keys[i], find(keys[i], sources[i])).first->second) misses.push_back(i);
+      if (!found.emplace(keys[i], find(keys[i], sources[i], passed_over)).first->second)
+        misses.push_back(i);
     }
 
     if (!misses.empty()) {
@@ -173,7 +176,7 @@ struct Builder::State {
           current_purpose != nullptr ? fmt::format(" for [{}]", *current_purpose) : "",
           short_architecture(first), first.name);
       messages.log(what);
-      permit_compiling(what);
+      permit_compiling(what, passed_over);
       messages.deliver();
       try {
         run_in_parallel(misses.size(), [&](std::size_t miss) {

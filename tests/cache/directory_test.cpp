@@ -18,10 +18,6 @@ struct DefaultCacheFixture : CacheFixture {
   fs::path root = scratch.path() / ".cache/gemmsmith";
 };
 
-bool warned_once(const CacheFixture& fixture, std::string_view part) {
-  return fixture.warnings.size() == 1 && fixture.warnings[0].find(part) != std::string::npos;
-}
-
 TEST_CASE_METHOD(DefaultCacheFixture, "The cache is where the user says or else under home") {
   CHECK(cache_at({}).component().detail == root);
   const ScopedVariable relative("XDG_CACHE_HOME", "relative");
@@ -53,7 +49,7 @@ TEST_CASE_METHOD(DefaultCacheFixture,
   }
   CHECK(build());
   CHECK(compilations == 2);
-  CHECK(warned_once(*this, "not trusted"));
+  CHECK(warned_once("not trusted"));
   CHECK_FALSE(cache_at({}).component().found);
 
   options.trust_cache = true;
@@ -69,7 +65,7 @@ TEST_CASE_METHOD(DefaultCacheFixture, "With no home misses compile in memory wit
     CHECK(builder.build(sources, compiler).at(1).bytes == translate(sources[1]).bytes);
   }
   CHECK(compilations == 2);
-  CHECK(warned_once(*this, "GEMMSMITH_CACHE_DIR"));
+  CHECK(warned_once("GEMMSMITH_CACHE_DIR"));
   CHECK_FALSE(builder.cache_components().at(0).found);
 }
 
@@ -85,7 +81,7 @@ TEST_CASE_METHOD(CacheFixture, "A read-only cache serves an arbitrary user") {
     if (geteuid() == 0 && setuid(54321) != 0) return false;
     const bool hit = build() && compilations == 1 && warnings.empty();
     const Component cache = cache_at(options.cache_dir).component();
-    return hit && build(source("new")) && warned_once(*this, "Permission denied") && cache.found &&
+    return hit && build(source("new")) && warned_once("Permission denied") && cache.found &&
            cache.detail.find("cannot be written") != std::string::npos;
   })));
   CHECK(count_files(entries) == 1);
@@ -96,7 +92,7 @@ TEST_CASE_METHOD(CacheFixture, "A full disk leaves no part of an entry behind") 
   CHECK(succeeded(start_process([&] {
     const rlimit limit{40, 40};
     signal(SIGXFSZ, SIG_IGN);
-    return setrlimit(RLIMIT_FSIZE, &limit) == 0 && build() && warned_once(*this, "File too large");
+    return setrlimit(RLIMIT_FSIZE, &limit) == 0 && build() && warned_once("File too large");
   })));
   CHECK(fs::is_empty(entry().parent_path()));
 }
@@ -104,7 +100,7 @@ TEST_CASE_METHOD(CacheFixture, "A full disk leaves no part of an entry behind") 
 TEST_CASE_METHOD(CacheFixture, "A file in the cache's place is left alone") {
   write_text(options.cache_dir, "precious");
   CHECK(build());
-  CHECK(warned_once(*this, "Not a directory"));
+  CHECK(warned_once("Not a directory"));
   CHECK_FALSE(cache_at(options.cache_dir).component().found);
   CHECK(read_text(options.cache_dir) == "precious");
 }

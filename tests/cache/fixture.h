@@ -58,6 +58,10 @@ struct CacheFixture {
     return cache_at(options.cache_dir).entry_path(Key(source()));
   }
 
+  [[nodiscard]] bool warned_once(std::string_view part) const {
+    return warnings.size() == 1 && warnings[0].find(part) != std::string::npos;
+  }
+
   ScratchDirectory scratch;
   std::vector<std::string> warnings;
   ContextOptions options{.cache_dir = scratch.path() / "cache",

@@ -92,6 +92,29 @@ TEST_CASE_METHOD(CacheFixture, "Threads that want one kernel compile it once") {
   CHECK(compilations == 1);
 }
 
+TEST_CASE_METHOD(CacheFixture, "Threads that store, evict and log at once get the right bytes") {
+  int lines = 0;  // Callbacks run one at a time.
+  options.log = [&lines](std::string_view) { ++lines; };
+  options.cache_max_bytes = 1000;
+  Builder builder(options);
+  std::atomic<int> right = 0;
+  std::vector<std::jthread> threads(4);
+  for (int first = 0; std::jthread & thread : threads) {
+    thread = std::jthread([&, first] {
+      for (int i = first; i < first + 25; ++i) {
+        const std::vector sources{source(std::to_string(i)), source(std::to_string(i + 1))};
+        right += builder.build(sources, compiler)[1].bytes == translate(sources[1]).bytes;
+      }
+    });
+    ++first;
+  }
+  threads.clear();
+  const Counters counters = builder.counters();
+  CHECK(right == 100);
+  CHECK((counters.compiled == compilations && counters.compiled + counters.cached == 200));
+  CHECK((counters.evicted > 0 && lines > 200));
+}
+
 TEST_CASE_METHOD(CacheFixture, "Of eight processes on a cold cache one compiles") {
   const fs::path tally = scratch.path() / "tally";
   compiler = [&](const Source& given) {
@@ -128,6 +151,7 @@ TEST_CASE_METHOD(CacheFixture, "A lock whose owner is stuck is given up on") {
   const auto start = std::chrono::steady_clock::now();
   const FileLock impatient(scratch.path() / "lock", 20ms);
   CHECK(std::chrono::steady_clock::now() - start >= 20ms);
+  CHECK((stuck.held() && !impatient.held()));
 }
 
 TEST_CASE_METHOD(CacheFixture, "The warning callback may use the builder") {
