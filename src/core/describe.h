@@ -7,6 +7,7 @@
 #include <string>
 #include <variant>
 
+#include "core/printable.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/manifest.h"
 #include "gemmsmith/problem.h"
@@ -30,6 +31,9 @@ inline std::string describe(const Problem& p) {
   if (p.alpha != 1) text += fmt::format(", alpha {}", p.alpha);
   if (p.beta != 0) text += fmt::format(", beta {}", p.beta);
   if (p.bias) text += fmt::format(", {} bias", name(*p.bias));
+  if (!p.epilogue.empty()) text += fmt::format(", epilogue \"{}\"", printable(p.epilogue));
+  if (p.gating != Gating::none) text += fmt::format(", gating {}", name(p.gating));
+  if (p.d_scaling != Granularity::none) text += fmt::format(", D scaled by {}", name(p.d_scaling));
   if (p.form != Form::dense) text += fmt::format(", {} of {}", name(p.form), to_string(p.batch));
   if (p.inner_batch != 1) text += fmt::format(" x {}", p.inner_batch);
   if (p.gather) text += ", gather";

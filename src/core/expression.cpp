@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <utility>
 
 #include "core/fail.h"
+#include "core/printable.h"
 
 namespace gemmsmith {
 namespace {
@@ -180,8 +180,7 @@ Expression parse_expression(std::string_view text) {
 void reject_at(std::string_view text, int column, std::string_view complaint) {
   constexpr int kMargin = 40;
   const int first = std::max(column - 1 - kMargin, 0);
-  std::string excerpt(text.substr(first, 2 * kMargin));
-  for (char& c : excerpt) c = is_space(c) ? ' ' : c < ' ' || c > '~' ? '?' : c;
+  const std::string excerpt = printable(text.substr(first, std::size_t{2} * kMargin));
   reject("epilogue, column {}: {}\n  {}\n  {:>{}}", column, complaint, excerpt, '^',
          column - first);
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/fail.h"
+#include "core/printable.h"
 
 namespace gemmsmith {
 namespace {
@@ -17,17 +18,17 @@ std::string text_of(const Problem& p) {
                      p.beta != 0 ? " + beta * c[m,n]" : "", p.bias ? " + bias[n]" : "");
 }
 
-// A named operand hides any name but those of the product itself.
+// A named operand hides any name but acc.
 std::optional<Variable> look_up(const Problem& p, const Symbol& symbol) {
   const std::string& name = symbol.name;
   if (name == "acc") return Variable{Kind::acc};
-  if (name == "gate") return Variable{Kind::gate};
-  if (name == "up") return Variable{Kind::up};
   if (const auto x = std::ranges::find(p.operands, name, &NamedOperand::name);
       x != p.operands.end()) {
     return Variable{Kind::operand, named_role(x - p.operands.begin()), x->type,
                     x->extent.value_or(symbol.extent)};
   }
+  if (name == "gate") return Variable{Kind::gate};
+  if (name == "up") return Variable{Kind::up};
   if (name == "alpha") return Variable{Kind::alpha};
   if (name == "beta") return Variable{Kind::beta};
   if (name == "bias" && p.bias) return Variable{Kind::operand, Role::bias, *p.bias, Extent::n};
@@ -58,8 +59,8 @@ void validate_operand(const Problem& p, const Formula& formula, std::size_t i) {
       })) {
     reject(
         "operands[{}] is named \"{:.40}\", which the epilogue does not read from it. Use it, or "
-        "leave it out. Names must differ from each other, and from acc, gate and up.",
-        i, x.name);
+        "leave it out. Names must differ from each other, and from acc.",
+        i, printable(x.name));
   }
   if (!is_wide_float(x.type)) reject("{} is {}. Use f32, bf16 or f16.", x.name, name(x.type));
 }

@@ -16,7 +16,8 @@ Contender cublas(const Inputs& inputs);
 /// `cblas_sgemm` on each product in turn: f32, whatever the problem's type.
 Contender openblas(const Inputs& inputs, int threads);
 
-/// Those that suit the device and the problem's form.
+/// Those that suit the device and the problem's form. For a problem with an epilogue or an FP8
+/// result, they compute the product alone.
 std::vector<Contender> peers(const Inputs& inputs, int cpu_threads);
 
 }  // namespace gemmsmith::bench

@@ -3,6 +3,7 @@
 #include <set>
 #include <thread>
 
+#include "core/types.h"
 #include "harness/check.h"
 
 namespace gemmsmith::bench {
@@ -143,7 +144,11 @@ double bytes_moved(const Rotation& inputs) {
   for (const Group& g : inputs.products(0)) {
     add(g.a, g.m * g.k, p.a);
     add(g.b, g.n * g.k, p.a);
-    add(g.d, g.m * g.n, p.d.value_or(p.a));
+    const std::int64_t results = g.m * d_columns(p, g.n);
+    add(g.d, results, p.d.value_or(p.a));
+    for (const NamedOperand& x : p.operands) {
+      if (x.extent == Extent::matrix) total += static_cast<double>(results) * size_of(x.type);
+    }
   }
   return total;
 }

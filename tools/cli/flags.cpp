@@ -54,6 +54,23 @@ class Section {
     custom(flag, form, help, take_all)->join(',');
   }
 
+  // NAME=VALUE. The flag may be repeated.
+  template <class T>
+  void named(const char* flag, const char* form, std::vector<std::pair<std::string, T>>& target,
+             const char* help) {
+    const auto take = [flag, form, &target](const std::vector<std::string>& items) {
+      for (const std::string& item : items) {
+        const std::size_t at = item.find('=');
+        if (at == 0 || at == std::string::npos) reject("{} is \"{}\". Give {}.", flag, item, form);
+        parse(flag, item.substr(at + 1), target.emplace_back(item.substr(0, at), T{}).second);
+      }
+    };
+    app_.add_option_function<std::vector<std::string>>(flag, take, help)
+        ->allow_extra_args(false)
+        ->type_name(form)
+        ->group(heading_);
+  }
+
   // One number for each axis, such as "2x14x14".
   template <class Sizes>
   void axes(const char* flag, Sizes& target, const char* help) {
@@ -69,7 +86,7 @@ class Section {
     list(flag, "OPERAND=N,...", help, [flag, &problem, field](std::string_view item) {
       const auto parts = split(item, '=');
       if (parts.size() != 2) reject("{} has \"{}\". Give OPERAND=N, such as a=384.", flag, item);
-      parse(flag, parts[1], parse_operand(flag, parts[0], problem).*field);
+      parse(flag, parts[1], layout_named(parts[0], problem).*field);
     });
   }
 
@@ -108,7 +125,7 @@ void add_problem(Section s, Flags& f) {
   s.value("--dtype", "TYPE", f.dtype,
           "f32, tf32, bf16 (default), f16, e4m3, e5m2, e4m3fnuz or int8");
   s.value("--b-dtype", "TYPE", f.b_dtype, "B's type, to mix e4m3 and e5m2");
-  s.value("--out-dtype", "TYPE", f.out_dtype, "f32, bf16, f16 or int32");
+  s.value("--out-dtype", "TYPE", f.out_dtype, "f32, bf16, f16, int32, e4m3, e5m2 or e4m3fnuz");
   s.value("--bias-dtype", "TYPE", f.bias_dtype, "Add a bias of this type: f32, bf16 or f16");
   s.value("--scaling", "MODE", f.scaling,
           "none, tensor, row, block, row_tensor, tensor_row or block_1x128");
@@ -117,10 +134,21 @@ void add_problem(Section s, Flags& f) {
   s.value("--beta", "X", f.beta, "Multiplies C. Default: 1 with --c, else 0");
 }
 
+void add_epilogue(Section s, Flags& f) {
+  s.value("--epilogue", "EXPR", f.problem.epilogue,
+          "An element of D, such as 'gelu(acc + bias[n]) + r[m,n]' or 'silu(gate) * up'");
+  s.named("--operand", "NAME=FILE[:TENSOR]", f.operands, "One of its operands. May be repeated");
+  s.named("--operand-dtype", "NAME=TYPE", f.operand_dtypes, "f32, bf16 or f16. May be repeated");
+  s.value("--gating", "MODE", f.problem.gating,
+          "B holds gate and up in halves (default) or interleaved");
+  s.value("--out-scaling", "MODE", f.problem.d_scaling,
+          "For an FP8 D: tensor, which is given, or block, which is computed for each 1x128");
+}
+
 void add_layouts(Section s, Problem& p) {
   s.list("--transpose", "OPERAND,...",
-         "Stored by columns: a as [k,m], b as [k,n], scale-a, scale-b",
-         [&p](std::string_view item) { parse_operand("--transpose", item, p).transposed = true; });
+         "Stored by columns: a as [k,m], b as [k,n], scale-a, scale-b, scale-d",
+         [&p](std::string_view item) { layout_named(item, p).transposed = true; });
   s.strides("--stride", p, &Layout::stride, "Elements from one stored row to the next");
   s.strides("--batch-stride", p, &Layout::batch_stride,
             "From one product to the next; 0 shares the operand");
@@ -146,7 +174,8 @@ void add_files(Section s, Flags& f) {
   s.value("--c", file, f.c, "[m,n], added to the product");
   s.value("--scale-a", file, f.scale_a, "[1], [m] or [m,k/128]");
   s.value("--scale-b", file, f.scale_b, "[1], [n], [n/128,k/128] or [n,k/128]");
-  s.value("--bias", file, f.bias, "[n], added to each row");
+  s.value("--scale-d", file, f.scale_d, "[1], by which an FP8 D is divided");
+  s.value("--bias", file, f.bias, "[n], added to each row; with --epilogue, its operand bias");
   s.value("--seed", "N", f.seed, "For the operands left out, which are random");
 }
 
@@ -215,7 +244,7 @@ void add_options(Section s, Options& options) {
 void add_run(Section s, Flags& f) {
   s.toggle("--check", f.check, "Compare every element with an FP64 reference");
   s.value("--out", "FILE", f.out,
-          "Write the result to a safetensors file: d, or y and the gradients");
+          "Write the result to a safetensors file: d and scale_d, or y and the gradients");
 }
 
 void add_bench(Section s, Flags& f) {
@@ -247,6 +276,7 @@ void add_command(CLI::App& program, const Command& command, Flags& f) {
   if (command.takes == Takes::run_flags) add_run({app, "Options"}, f);
   if (command.takes == Takes::bench_flags) add_bench({app, "Timing a GEMM"}, f);
   add_problem({app, "Problem: D[m,n] = alpha * A[m,k] * B[n,k]^T + beta * C + bias"}, f);
+  add_epilogue({app, "Epilogue"}, f);
   add_layouts({app, "Layouts"}, f.problem);
   add_forms({app, "Many products"}, f);
   add_files({app, "Operands, from safetensors files"}, f);

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gemmsmith/context.h"
@@ -37,6 +38,7 @@ struct Flags {
   Options options{};
 
   /// The fields that only a flag can give. Those below it may come from a file instead.
+  /// Its operands are the names to which flags give a layout.
   Problem problem{};
   std::vector<std::int64_t> m{};
   std::optional<std::int64_t> max_m{}, n{}, k{}, batch{}, max_batch{}, inner_batch{};
@@ -47,7 +49,10 @@ struct Flags {
   std::vector<GroupSize> group_sizes{};
 
   /// Each is FILE[:TENSOR].
-  std::optional<std::string> a{}, b{}, c{}, scale_a{}, scale_b{}, bias{};
+  std::optional<std::string> a{}, b{}, c{}, scale_a{}, scale_b{}, scale_d{}, bias{};
+  /// Each has the name of one of the epilogue's operands.
+  std::vector<std::pair<std::string, std::string>> operands{};
+  std::vector<std::pair<std::string, Type>> operand_dtypes{};
   std::uint64_t seed = 1;
 
   ConvFlags conv{};

@@ -6,8 +6,11 @@
 
 #include "cli/command.h"
 #include "cli/fact.h"
+#include "cli/operands.h"
 #include "cli/shapes.h"
 #include "core/fail.h"
+#include "core/types.h"
+#include "harness/placement.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -23,10 +26,9 @@ void open_inputs(const Flags& flags, Job& job) {
   };
   open(Role::a, flags.a);
   open(Role::b, flags.b);
-  open(Role::c, flags.c);
   open(Role::scale_a, flags.scale_a);
   open(Role::scale_b, flags.scale_b);
-  open(Role::bias, flags.bias);
+  open(Role::scale_d, flags.scale_d);
 }
 
 void settle_types(const Flags& flags, Job& job) {
@@ -35,15 +37,14 @@ void settle_types(const Flags& flags, Job& job) {
   p.b = flags.b_dtype ? settle_type(find_input(job, Role::b), flags.b_dtype, "--b-dtype")
                       : settle_type(find_input(job, Role::b), flags.dtype, "--dtype");
   p.a = a.value_or(p.b.value_or(p.a));
-  p.d = settle_type(find_input(job, Role::c), flags.out_dtype, "--out-dtype");
+  p.d = flags.out_dtype;
 
-  p.bias = flags.bias_dtype;
-  if (const Input* bias = find_input(job, Role::bias); bias != nullptr && !p.bias) {
-    const std::optional<Type> stored = type_of(bias->tensor.dtype);
-    p.bias = stored == bf16 || stored == f16 ? stored : f32;
+  if (flags.scale_d && writes_scales(p)) {
+    reject(
+        "--scale-d gives a tensor's scale, but --out-scaling computes them. Leave one of them "
+        "out.");
   }
-  p.beta = flags.beta.value_or(flags.c ? 1 : 0);
-  if (flags.c && p.beta == 0) reject("--c is given, but --beta is 0. Leave one of them out.");
+  if (flags.scale_d) p.d_scaling = Granularity::tensor;
 }
 
 // The dimensions of A or B that come before its last two.
@@ -157,7 +158,9 @@ void settle_sizes(const Flags& flags, Job& job) {
   if (list && flags.command->takes != Takes::bench_flags) {
     reject("--m is a list, which only bench takes. Give one value, or --max-m for a range.");
   }
-  if (list && (flags.a || flags.c || flags.scale_a || !flags.group_sizes.empty())) {
+  const bool by_rows = std::ranges::any_of(
+      job.inputs, [&](const auto& input) { return harness::follows_d(p, input.first); });
+  if (list && (flags.a || by_rows || flags.scale_a || !flags.group_sizes.empty())) {
     reject("--m is a list, but a file or --group-sizes fixes the rows. Leave one of them out.");
   }
   Sizes sizes;
@@ -181,6 +184,7 @@ Job make_job(const Flags& flags) {
   Job job{.problem = flags.problem};
   open_inputs(flags, job);
   settle_types(flags, job);
+  settle_operands(flags, job);
   settle_form(flags, job);
   settle_sizes(flags, job);
   fit_matrices(job);

@@ -49,6 +49,11 @@ void Report::add_problem(const Context& context, const Problem& p) {
                      {"form", name(p.form)},
                      {"batch", p.batch.max},
                      {"inner_batch", p.inner_batch}};
+  Json& problem = json["problem"];
+  if (!p.epilogue.empty()) problem["epilogue"] = p.epilogue;
+  for (const NamedOperand& x : p.operands) problem["operands"][x.name] = name(x.type);
+  if (p.gating != Gating::none) problem["gating"] = name(p.gating);
+  if (p.d_scaling != Granularity::none) problem["out_scaling"] = name(p.d_scaling);
 }
 
 void Report::add_problem(const Context& context, const ConvProblem& p) {

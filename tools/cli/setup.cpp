@@ -5,6 +5,7 @@
 #include "cli/job.h"
 #include "cli/shapes.h"
 #include "core/fail.h"
+#include "core/types.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -23,13 +24,15 @@ std::vector<double> floats_of(const Input& input) {
   return harness::decode_all(*type, tensor.bytes);
 }
 
-// Matrices are taken as they are. Scales and the bias are converted.
+// A, B and C are taken as they are. The others are converted.
 harness::Bytes values_of(const Problem& problem, Role role, const Input& input) {
   if (role == Role::a || role == Role::b || role == Role::c) {
     return {input.tensor.bytes.begin(), input.tensor.bytes.end()};
   }
-  return harness::encode_all(role == Role::bias ? problem.bias.value_or(f32) : f32,
-                             floats_of(input));
+  const Type type = role >= Role::named  ? problem.operands.at(harness::named_index(role)).type
+                    : role == Role::bias ? problem.bias.value_or(f32)
+                                         : f32;
+  return harness::encode_all(type, floats_of(input));
 }
 
 void add_group_sizes(const std::vector<GroupSize>& groups, const Problem& p,
@@ -58,8 +61,14 @@ void require_memory(const Job& job, std::int64_t m) {
     for (const std::int64_t size : batch_of(job, role)) total *= static_cast<double>(size);
     return total;
   };
-  require_room(bytes(Role::a, p.a, m, p.k) + bytes(Role::b, p.a, p.n, p.k) +
-               bytes(Role::d, p.d.value_or(p.a), m, p.n));
+  const std::int64_t width = d_columns(p, p.n);
+  double total = bytes(Role::a, p.a, m, p.k) + bytes(Role::b, p.a, p.n, p.k) +
+                 bytes(Role::d, p.d.value_or(p.a), m, width);
+  for (std::size_t i = 0; i < p.operands.size(); ++i) {
+    const NamedOperand& x = p.operands[i];
+    if (x.extent == Extent::matrix) total += bytes(harness::named_role(i), x.type, m, width);
+  }
+  require_room(total);
 }
 
 }  // namespace

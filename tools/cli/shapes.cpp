@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "core/math.h"
+#include "core/types.h"
 #include "harness/placement.h"
 
 namespace gemmsmith::cli {
@@ -16,11 +18,13 @@ constexpr std::array kInferred{Scaling::tensor,     Scaling::row,   Scaling::row
                                Scaling::tensor_row, Scaling::block, Scaling::block_1x128};
 
 // In the order of `Role`.
-constexpr std::array kLayouts{
-    &Problem::a_layout,       &Problem::b_layout,       &Problem::c_layout,   &Problem::d_layout,
-    &Problem::scale_a_layout, &Problem::scale_b_layout, &Problem::bias_layout};
+constexpr std::array kLayouts{&Problem::a_layout,       &Problem::b_layout,
+                              &Problem::c_layout,       &Problem::d_layout,
+                              &Problem::scale_a_layout, &Problem::scale_b_layout,
+                              &Problem::bias_layout,    &Problem::scale_d_layout};
 
 auto& layout_of(auto& job, Role role) {
+  if (role >= Role::named) return job.problem.operands.at(harness::named_index(role)).layout;
   return job.problem.*kLayouts.at(static_cast<std::size_t>(role));
 }
 
@@ -62,6 +66,22 @@ void fit(Job& job, Role role, const Shape& matrix) {
     if (batch_fits && shape == joined(leading, matrix)) return;
   }
   reject("{} has the wrong shape. Expected {}.", found->second.label(), to_string(usual));
+}
+
+// A scalar or a vector may keep the dimensions of size 1 that it has beside a matrix.
+void fit_extent(Job& job, Role role, Extent extent) {
+  const auto found = job.inputs.find(role);
+  if (found == job.inputs.end()) return;
+  const std::int64_t m = job.m.front(), n = d_columns(job.problem, job.problem.n);
+  // In the order of `Extent`, each with the usual shape first.
+  const std::array<std::vector<Shape>, 4> kinds{
+      {{{}, {1}, {1, 1}}, {{m}, {m, 1}}, {{n}, {1, n}}, {{m, n}}}};
+  const std::vector<Shape>& shapes = kinds.at(static_cast<std::size_t>(extent));
+  const Shape& shape = found->second.tensor.shape;
+  const auto exact = std::ranges::find_if(shapes, [&](const Shape& one) {
+    return shape == one || shape == joined(batch_of(job, role), one);
+  });
+  fit(job, role, exact != shapes.end() ? *exact : shapes.front());
 }
 
 // The shapes of one product's scale, the usual one first.
@@ -146,7 +166,9 @@ std::string flag_of(Role role) {
 }
 
 Shape batch_of(const Job& job, Role role) {
-  const bool by_rows = role != Role::b && role != Role::scale_b && role != Role::bias;
+  const bool by_rows = role < Role::named
+                           ? role != Role::b && role != Role::scale_b && role != Role::bias
+                           : harness::follows_d(job.problem, role);
   if (by_rows && job.problem.form == Form::experts) return {};
   Shape batch = job.batch;
   const Layout& layout = layout_of(job, role);
@@ -160,8 +182,12 @@ void fit_matrices(Job& job) {
   const std::int64_t m = job.m.front();
   fit(job, Role::a, stored(p.a_layout, m, p.k));
   fit(job, Role::b, stored(p.b_layout, p.n, p.k));
-  fit(job, Role::c, {m, p.n});
-  fit(job, Role::bias, {p.n});
+  fit_extent(job, Role::c, Extent::matrix);
+  fit_extent(job, Role::bias, Extent::n);
+  fit_extent(job, Role::scale_d, Extent::scalar);
+  for (std::size_t i = 0; i < p.operands.size(); ++i) {
+    fit_extent(job, harness::named_role(i), p.operands[i].extent.value());
+  }
 }
 
 void fit_scales(Job& job, std::optional<Scaling> asked) {
@@ -169,8 +195,12 @@ void fit_scales(Job& job, std::optional<Scaling> asked) {
   for (const Role scale : kScales) fit_scale(job, scale);
 }
 
-Shape result_shape(const Job& job) {
-  return joined(batch_of(job, Role::d), {job.m.front(), job.problem.n});
+Shape result_shape(const Job& job, Role role) {
+  const Problem& p = job.problem;
+  const std::int64_t m = job.m.front(), n = d_columns(p, p.n);
+  const Shape scales =
+      writes_scales(p) ? stored(p.scale_d_layout, m, ceil_div(n, kScaleBlock)) : Shape{1};
+  return joined(batch_of(job, role), role == Role::d ? Shape{m, n} : scales);
 }
 
 }  // namespace gemmsmith::cli

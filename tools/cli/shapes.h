@@ -11,7 +11,7 @@ namespace gemmsmith::cli {
 /// Such as "--scale-a".
 std::string flag_of(Role role);
 
-/// Checks the files of A, B, C and the bias against the job's sizes.
+/// Checks the files of all but A's and B's scales against the job's sizes.
 void fit_matrices(Job& job);
 
 /// Sets the scaling: `asked`, or else the one that the scales' shapes imply.
@@ -20,6 +20,7 @@ void fit_scales(Job& job, std::optional<Scaling> asked);
 /// The operand's batch dimensions, with 1 for those along which it is shared.
 Shape batch_of(const Job& job, Role role);
 
-Shape result_shape(const Job& job);
+/// Of D or its scales.
+Shape result_shape(const Job& job, Role role);
 
 }  // namespace gemmsmith::cli

@@ -21,6 +21,7 @@ constexpr auto kOperands = std::to_array<std::pair<std::string_view, Layout Prob
      {"d", &Problem::d_layout},
      {"scale-a", &Problem::scale_a_layout},
      {"scale-b", &Problem::scale_b_layout},
+     {"scale-d", &Problem::scale_d_layout},
      {"bias", &Problem::bias_layout}});
 
 template <class Number>
@@ -95,6 +96,15 @@ void parse(std::string_view flag, std::string_view text, Scaling& value) {
   value = parse_name<Scaling>(flag, text);
 }
 
+// As for --scaling, a block of activations is 1x128.
+void parse(std::string_view flag, std::string_view text, Granularity& value) {
+  value = text == "block" ? Granularity::block_1x128 : parse_name<Granularity>(flag, text);
+}
+
+void parse(std::string_view flag, std::string_view text, Gating& value) {
+  value = parse_name<Gating>(flag, text);
+}
+
 void parse(std::string_view flag, std::string_view text, Form& value) {
   value = parse_name<Form>(flag, text);
 }
@@ -128,11 +138,13 @@ void parse_cluster(std::string_view flag, std::string_view text, Schedule& sched
   if (sides.front() != sides.back()) schedule.cluster_axis = sides[0] > 1 ? Axis::m : Axis::n;
 }
 
-Layout& parse_operand(std::string_view flag, std::string_view text, Problem& problem) {
+Layout& layout_named(std::string_view name, Problem& problem) {
   for (const auto& [operand, layout] : kOperands) {
-    if (operand == text) return problem.*layout;
+    if (operand == name) return problem.*layout;
   }
-  reject("{} names \"{}\". Use a, b, c, d, scale-a, scale-b or bias.", flag, text);
+  const auto known = std::ranges::find(problem.operands, name, &NamedOperand::name);
+  if (known != problem.operands.end()) return known->layout;
+  return problem.operands.emplace_back(NamedOperand{std::string(name)}).layout;
 }
 
 }  // namespace gemmsmith::cli

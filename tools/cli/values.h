@@ -18,6 +18,8 @@ void parse(std::string_view flag, std::string_view text, std::string& value);
 void parse(std::string_view flag, std::string_view text, std::filesystem::path& value);
 void parse(std::string_view flag, std::string_view text, Type& value);
 void parse(std::string_view flag, std::string_view text, Scaling& value);
+void parse(std::string_view flag, std::string_view text, Granularity& value);
+void parse(std::string_view flag, std::string_view text, Gating& value);
 void parse(std::string_view flag, std::string_view text, Form& value);
 void parse(std::string_view flag, std::string_view text, OnMiss& value);
 void parse(std::string_view flag, std::string_view text, Tile& value);
@@ -25,8 +27,8 @@ void parse(std::string_view flag, std::string_view text, GroupSize& value);
 
 /// "2", or "2x1" and "1x2" for blocks along M and along N.
 void parse_cluster(std::string_view flag, std::string_view text, Schedule& schedule);
-/// The layout of the operand that `text` names.
-Layout& parse_operand(std::string_view flag, std::string_view text, Problem& problem);
+/// The layout of an operand. A name that is not built in joins the problem's operands.
+Layout& layout_named(std::string_view name, Problem& problem);
 
 std::vector<std::string_view> split(std::string_view text, char separator);
 

@@ -144,11 +144,11 @@ class Binder {
     const std::string& name = symbol.name;
     const bool halves = p.gating == Gating::halves;
     if (name == "acc") return products({});
-    if (name == "gate") return products({0, halves ? 1 : 2});
-    if (name == "up") return products(halves ? RowsOfB{input(Role::b).rows() / 2} : RowsOfB{1, 2});
     for (std::size_t i = 0; i < p.operands.size(); ++i) {
       if (p.operands[i].name == name) return named(input(named_role(i)), symbol.extent);
     }
+    if (name == "gate") return products({0, halves ? 1 : 2});
+    if (name == "up") return products(halves ? RowsOfB{input(Role::b).rows() / 2} : RowsOfB{1, 2});
     if (name == "alpha") return each([&](auto, auto) { return p.alpha; });
     if (name == "beta") return each([&](auto, auto) { return p.beta; });
     if (name == "c") return named(input(Role::c), Extent::matrix);

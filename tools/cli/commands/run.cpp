@@ -1,3 +1,6 @@
+#include <map>
+#include <string>
+
 #include "cli/command.h"
 #include "cli/file.h"
 #include "cli/job.h"
@@ -17,10 +20,19 @@ void require_safe_output(const std::filesystem::path& out, const Job& job) {
 
 void write_result(const std::filesystem::path& out, const Job& job,
                   const harness::Workload& workload, Report& report) {
-  const harness::Bytes bytes = workload.read(Role::d);
-  const Tensor d{dtype_of(workload.placement(Role::d).type), result_shape(job), bytes};
-  write_safetensors(out, {{"d", d}});
-  report.line("wrote", fmt::format("{}: d, {} {}", out.string(), d.dtype, to_string(d.shape)));
+  std::map<Role, harness::Bytes> bytes;
+  Tensors tensors;
+  std::string contents;
+  for (const Role role : {Role::d, Role::scale_d}) {
+    if (!uses(job.problem, role)) continue;
+    bytes[role] = workload.read(role);
+    const Tensor x{dtype_of(workload.placement(role).type), result_shape(job, role), bytes[role]};
+    contents += fmt::format("{} {}, {} {}", tensors.empty() ? ":" : ";", name(role), x.dtype,
+                            to_string(x.shape));
+    tensors.emplace(name(role), x);
+  }
+  write_safetensors(out, tensors);
+  report.line("wrote", out.string() + contents);
   report.json["out"] = out.string();
 }
 
@@ -31,8 +43,8 @@ void check_result(const harness::Workload& workload, Report& report) {
   if (check.worst_share > 0) {
     report.line(
         "worst",
-        fmt::format("d[{}, {}]{} is {:.9g} for {:.9g}: {:.0f}% of its bound, {:.2g}", worst.row,
-                    worst.column,
+        fmt::format("{}[{}, {}]{} is {:.9g} for {:.9g}: {:.0f}% of its bound, {:.2g}",
+                    check.subject.empty() ? "d" : check.subject, worst.row, worst.column,
                     workload.products() > 1 ? fmt::format(" of product {}", worst.product) : "",
                     worst.got, worst.want, 100 * check.worst_share, worst.bound));
   }
