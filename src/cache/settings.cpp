@@ -1,5 +1,8 @@
 #include "cache/settings.h"
 
+#include <algorithm>
+#include <array>
+#include <cctype>
 #include <sstream>
 #include <string>
 
@@ -14,12 +17,16 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t kDefaultMaxBytes = std::int64_t{4} << 30;
 
+bool is_word(const std::string& value, std::string_view word) {
+  return std::ranges::equal(value, word, {}, [](unsigned char x) { return std::tolower(x); });
+}
+
 bool is_on(const char* variable) {
   const std::string value = environment(variable);
-  if (!value.empty() && value != "0" && value != "1") {
-    reject("{} is \"{}\". Use 0 or 1.", variable, value);
-  }
-  return value == "1";
+  const auto is_value = [&value](std::string_view word) { return is_word(value, word); };
+  if (std::ranges::any_of(std::array{"1", "true", "yes", "on"}, is_value)) return true;
+  if (std::ranges::any_of(std::array{"", "0", "false", "no", "off"}, is_value)) return false;
+  reject("{} is \"{}\". Use 0 or 1.", variable, value);
 }
 
 OnMiss on_miss_of(const ContextOptions& options) {
@@ -27,7 +34,7 @@ OnMiss on_miss_of(const ContextOptions& options) {
   const std::string value = environment("GEMMSMITH_ON_MISS");
   if (value.empty()) return OnMiss::compile;
   for (const OnMiss policy : {OnMiss::compile, OnMiss::warn, OnMiss::fail}) {
-    if (value == name(policy)) return policy;
+    if (is_word(value, name(policy))) return policy;
   }
   reject("GEMMSMITH_ON_MISS is \"{}\". Use compile, warn or fail.", value);
 }

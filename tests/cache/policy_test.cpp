@@ -72,7 +72,7 @@ TEST_CASE_METHOD(LayerFixture, "Naming a directory that everyone can write to is
   options.on_miss = OnMiss::fail;
   fs::remove_all(scratch.path() / "cache");
   CHECK_ERROR(build(), Status::cache_miss, "everyone can write to it");
-  const ScopedVariable trust("GEMMSMITH_TRUST_CACHE", "1");
+  const ScopedVariable trust("GEMMSMITH_TRUST_CACHE", GENERATE("1", "True"));
   CHECK(build());
 }
 
@@ -147,7 +147,7 @@ TEST_CASE_METHOD(CacheFixture, "With no callbacks, only the environment makes th
 
 TEST_CASE("The environment fills in only what the options leave unset") {
   const ScopedVariable layers("GEMMSMITH_CACHE_LAYERS", ":/a::/b:"),
-      miss("GEMMSMITH_ON_MISS", "fail");
+      miss("GEMMSMITH_ON_MISS", "FAIL");
   const ScopedVariable size("GEMMSMITH_CACHE_MAX_SIZE", "2M");
   const CacheSettings outside({});
   REQUIRE(outside.locations.size() == 3);

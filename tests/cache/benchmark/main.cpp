@@ -43,7 +43,7 @@ void compare(std::string_view what, const Action& ours, const Action& base) {
   }
   for (auto& turns : us) std::ranges::sort(turns);
   const double first = us[0][kTurns / 2], second = us[1][kTurns / 2];
-  fmt::print("{:<44} {:7.1f} us {:7.1f} us {:6.2f}x\n", what, first, second, first / second);
+  fmt::print("{:<50} {:7.1f} us {:7.1f} us {:6.2f}x\n", what, first, second, first / second);
 }
 
 /// A cache, and `count` kernels of `bytes` each that it does not hold yet.
@@ -110,17 +110,20 @@ void compare_populations() {
     for (int i = 0; i < std::ssize(shelf->keys); ++i) shelf->store(i);
     std::ranges::shuffle(shelf->keys, std::mt19937(shelf->keys.size()));
   }
-  const auto hit = [](const Shelf& shelf) {
-    return [&shelf](int i) {
-      require(shelf.cache.load(shelf.keys[i % shelf.keys.size()]).binary.has_value());
+  const auto hit = [](const Shelf& shelf, int in_use) {
+    return [&shelf, in_use](int i) {
+      require(shelf.cache.load(shelf.keys[i % in_use]).binary.has_value());
     };
   };
-  const auto miss = [](const Shelf& shelf) {
-    return [&shelf](int i) {
-      require(!shelf.cache.load(Key({"absent", std::to_string(i), "", {}})).binary);
-    };
+  std::vector<Key> absent;
+  absent.reserve(kCalls);
+  for (int i = 0; i < kCalls; ++i) absent.emplace_back(Source{"absent", std::to_string(i), "", {}});
+  const auto miss = [&absent](const Shelf& shelf) {
+    return [&](int i) { require(!shelf.cache.load(absent[i]).binary); };
   };
-  compare("hit among 20,000 : among 200", hit(many), hit(few));
+  compare("hit on 200 of 20,000 : on 200 of 200", hit(many, 200), hit(few, 200));
+  // Here only one side finds its bytes in the processor's caches.
+  compare("hit on any of 20,000 : on 200 of 200", hit(many, 20'000), hit(few, 200));
   compare("miss among 20,000 : among 200", miss(many), miss(few));
 
   const auto start = std::chrono::steady_clock::now();
