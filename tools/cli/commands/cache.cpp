@@ -1,6 +1,5 @@
 #include "gemmsmith/cache.h"
 
-#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -8,6 +7,7 @@
 #include "cli/report.h"
 #include "core/byte_size.h"
 #include "core/fail.h"
+#include "core/printable.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -18,13 +18,6 @@ std::string utc(std::chrono::system_clock::time_point when) {
   std::array<char, 32> text{};
   std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&seconds, &parts));
   return text.data();
-}
-
-/// Text from a file must not steer the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char x) { return x < ' ' || x > '~'; }, '?');
-  return text;
 }
 
 Json to_json(const CacheEntry& entry) {
