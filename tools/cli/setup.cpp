@@ -24,14 +24,16 @@ std::vector<double> floats_of(const Input& input) {
   return harness::decode_all(*type, tensor.bytes);
 }
 
-// A, B and C are taken as they are. The others are converted.
+// A, B and C are taken as they are. The others are converted only if their type differs, since a
+// residual is as large as D, and a block copy is many times faster.
 harness::Bytes values_of(const Problem& problem, Role role, const Input& input) {
-  if (role == Role::a || role == Role::b || role == Role::c) {
-    return {input.tensor.bytes.begin(), input.tensor.bytes.end()};
-  }
   const Type type = role >= Role::named  ? problem.operands.at(harness::named_index(role)).type
                     : role == Role::bias ? problem.bias.value_or(f32)
                                          : f32;
+  if (role == Role::a || role == Role::b || role == Role::c ||
+      input.tensor.dtype == dtype_of(type)) {
+    return {input.tensor.bytes.begin(), input.tensor.bytes.end()};
+  }
   return harness::encode_all(type, floats_of(input));
 }
 
