@@ -41,8 +41,11 @@ std::optional<Variable> look_up(const Problem& p, const Symbol& symbol) {
 Variable bind(const Problem& p, const Symbol& symbol) {
   const std::optional<Variable> variable = look_up(p, symbol);
   if (!variable) {
+    const char* remedy = symbol.name == "bias" ? "Set the bias's type, or add"
+                         : symbol.name == "c"  ? "Set beta, or add"
+                                               : "Add";
     reject_at(p.epilogue, symbol.column,
-              fmt::format("{} is unknown. Add it to the problem's operands.", symbol.name));
+              fmt::format("{} is unknown. {} it to the problem's operands.", symbol.name, remedy));
   }
   if (variable->extent != symbol.extent) {
     reject_at(p.epilogue, symbol.column,
@@ -75,8 +78,9 @@ void validate_gating(Problem& p, bool pairs, bool single) {
     reject("gating is {}, but the epilogue has no gate or up. Write one such as silu(gate) * up.",
            name(p.gating));
   }
-  if (pairs && p.n % 2 != 0)
+  if (pairs && p.n % 2 != 0) {
     reject("n is {}, but gate and up take pairs of B's rows. Make it even.", p.n);
+  }
 }
 
 }  // namespace
