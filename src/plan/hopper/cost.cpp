@@ -191,7 +191,8 @@ double CostModel::memory(const Grid& g) const {
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
-  double bytes = line * lines / p.inner_batch + g.rows * p.n * size_of(p.d.value_or(p.a));
+  double bytes =
+      line * lines / p.inner_batch + g.rows * d_columns(p, p.n) * size_of(p.d.value_or(p.a));
   if (is_batch(p)) {
     const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * p.n;
     bytes += kReadAgain * line * (loaded - lines / p.inner_batch);
@@ -220,9 +221,12 @@ double CostModel::power(const Grid& g) const {
   const double waste = (is_ragged(p) && !s.choice.swap ? kUnevenEnds : 0) + (drifts ? kDrift : 0);
   const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
 
-  const int out = size_of(p.d.value_or(p.a)), run = s.b.rows * out;
+  // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.
+  const int out = size_of(p.d.value_or(p.a));
+  const int run = (s.choice.swap && s.staging_buffers == 0 && is_gated(p) ? 8 : s.columns()) * out;
   const double partial = (run % 128 ? kSharedLine : 0) + (run % 32 ? kSharedSector : 0);
-  return chunks * chunk_energy_ * (1 + waste) + kResultByte * g.rows * p.n * out * (1 + partial);
+  return chunks * chunk_energy_ * (1 + waste) +
+         kResultByte * g.rows * d_columns(p, p.n) * out * (1 + partial);
 }
 
 Estimate CostModel::at(std::int64_t m) const {

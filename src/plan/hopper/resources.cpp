@@ -32,24 +32,28 @@ int producer_registers(const Problem& p, const KernelSpec& s) {
   if (either(Load::device_map_if_aligned) || either(Load::unaligned)) return 72;
   if (either(Load::device_map) || (p.gather && s.a.rows > 128)) return 56;
   if (either(Load::aligned) && (s.a.rows | s.b.rows) % 16 != 0) return 56;
+  if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block(p.scaling))) return 56;
   return 40;
 }
 
 int consumer_overhead(const Problem& p, const KernelSpec& s) {
   int registers = 22;
+  // Threads that read matrices themselves keep some loads in flight, which all of them share.
+  int in_flight = 0;
   for (const EpilogueInput& input : s.inputs) {
-    registers += input.first_box                  ? 6
-                 : input.extent == Extent::matrix ? 40
+    registers += input.extent == Extent::matrix   ? 6
                  : input.extent == Extent::scalar ? 1
                  : along_right(s, input)          ? 2
                                                   : 2 * s.slabs;
+    if (input.extent == Extent::matrix && !input.first_box) in_flight = 34;
   }
+  registers += in_flight;
   if (p.d_scaling != Granularity::none) registers += writes_scales(p) ? 16 : 2;
   if (!p.epilogue.empty()) registers += 6;
   if (is_ragged(p)) registers += 6;
   if (p.form == Form::groups) registers += 12;
   if (p.scatter) registers += 4;
-  if (s.staging_buffers > 0 && s.slabs > 1) registers += 4;
+  if (s.slabs > 1) registers += 4;
   if (s.choice.split_k > 1) registers += 8;
   if (p.a == f32) registers += 40;
   return registers;
@@ -84,7 +88,7 @@ int assign_registers(const Problem& p, KernelSpec& s) {
   const bool trades = s.consumers > 1 && needed > register_limit(3 * 128, 1) - 16;
   s.producer_registers = trades ? producer : 0;
   s.threads = 128 * s.consumers + (trades ? 128 : 32 * s.producer_warps);
-  return std::max(needed, producer);
+  return needed;
 }
 
 void lay_out_shared(const Problem& p, KernelSpec& s) {
@@ -149,7 +153,8 @@ void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed)
   // ptxas needs some slack to meet a cap without spilling.
   const auto fit = [&](int blocks) {
     return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
-           registers_needed + 16 <= register_limit(s.threads, blocks);
+           std::max(registers_needed + 16, producer_registers(p, s) + 8) <=
+               register_limit(s.threads, blocks);
   };
   while (s.producer_registers == 0 && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
