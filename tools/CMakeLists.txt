@@ -1,6 +1,8 @@
 add_subdirectory(harness)
 if(GEMMSMITH_TOOLS)
   add_subdirectory(bench)
+  add_subdirectory(model)
   add_subdirectory(cli)
   add_subdirectory(figures)
+  add_subdirectory(startup)
 endif()

@@ -142,6 +142,10 @@ GEMMSMITH_EXPORT std::string_view name(Granularity granularity);
 GEMMSMITH_EXPORT std::string_view name(Extent extent);
 GEMMSMITH_EXPORT std::string_view name(Gating gating);
 
+/// What one scale of A, and one of B, covers: the granularity that its quantiser needs.
+GEMMSMITH_EXPORT Granularity granularity_a(Scaling scaling);
+GEMMSMITH_EXPORT Granularity granularity_b(Scaling scaling);
+
 /// Bytes in one element.
 GEMMSMITH_EXPORT int size_of(Type type);
 

@@ -20,9 +20,6 @@ constexpr float largest_value(Type type) {
 
 constexpr bool is_wide_float(Type type) { return type == f32 || type == bf16 || type == f16; }
 
-Granularity granularity_a(Scaling scaling);
-Granularity granularity_b(Scaling scaling);
-
 /// Block scales change along K, so they are applied to partial sums and not in the epilogue.
 constexpr bool is_block(Scaling scaling) {
   return scaling == Scaling::block || scaling == Scaling::block_1x128;

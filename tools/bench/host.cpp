@@ -17,7 +17,6 @@ namespace fs = std::filesystem;
 
 // Few enough that the driver's queue never fills, which would make the host wait for the device.
 constexpr std::size_t kCallsInTurn = 200;
-constexpr int kRounds = 21;
 constexpr std::size_t kSchedules = 10;
 
 double seconds_of(const auto& action) {
@@ -103,7 +102,7 @@ std::vector<Timing> launch_costs(const Gemm& gemm, const Inputs& inputs) {
       return seconds * 1e6 / kCallsInTurn;
     });
   }
-  for (std::size_t i = 0; const double us : medians(turns, kRounds)) timings[i++].us = us;
+  for (std::size_t i = 0; const double us : medians(turns)) timings[i++].us = us;
   return timings;
 }
 

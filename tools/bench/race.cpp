@@ -129,12 +129,20 @@ std::unique_ptr<Runner> qualify(Runners runners, Timing& timing) {
 
 }  // namespace
 
-std::vector<Timing> race(harness::Device& device, const std::vector<Contender>& contenders) {
+Deadline halfway_to(Deadline deadline) {
+  const Deadline now = Deadline::clock::now();
+  return now + (deadline - now) / 2;
+}
+
+std::vector<Timing> race(harness::Device& device, const std::vector<Contender>& contenders,
+                         Deadline deadline) {
+  const Deadline last_entry = halfway_to(deadline);
   const harness::OwnedStream stream = device.create_stream();
   std::vector<Timing> timings;
   Runners finalists;
   std::int64_t calls = 0;
   for (const Contender& contender : contenders) {
+    if (timings.size() > 1 && Deadline::clock::now() > last_entry) break;
     Timing& timing = timings.emplace_back(Timing{contender.name, contender.peer});
     std::vector<Variant> variants;
     attempt(timing, [&] { variants = contender.variants(); });
@@ -149,7 +157,7 @@ std::vector<Timing> race(harness::Device& device, const std::vector<Contender>& 
       timing.us = 0;
     }
   }
-  const std::vector<double> times = time_all(finalists);
+  const std::vector<double> times = time_all(finalists, kRounds, deadline);
   for (auto time = times.begin(); Timing & timing : timings) {
     if (timing.us) timing.us = *time++;
   }
@@ -170,12 +178,14 @@ Contender ours(std::string name, const Gemm& gemm, const Inputs& inputs, bool ea
   return {std::move(name), variants};
 }
 
-std::vector<double> medians(const std::vector<std::function<double()>>& turns, int rounds) {
+std::vector<double> medians(const std::vector<std::function<double()>>& turns, int rounds,
+                            Deadline deadline) {
   std::vector<std::size_t> order(turns.size());
   std::iota(order.begin(), order.end(), 0);
   std::mt19937 random(std::random_device{}());
   std::vector<std::vector<double>> samples(turns.size());
   for (int round = 0; round < rounds; ++round) {
+    if (round >= kHeatRounds && Deadline::clock::now() > deadline) break;
     std::ranges::shuffle(order, random);
     for (const std::size_t i : order) samples[i].push_back(turns[i]());
   }

@@ -1,6 +1,7 @@
 // Checking and timing contenders side by side.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -11,6 +12,8 @@
 #include "bench/rotation.h"
 
 namespace gemmsmith::bench {
+
+constexpr int kRounds = 21;
 
 /// One way in which a contender can compute its problem.
 struct Variant {
@@ -40,15 +43,21 @@ struct Timing {
   std::string note{};
 };
 
+using Deadline = std::chrono::steady_clock::time_point;
+Deadline halfway_to(Deadline deadline);
+
 /// Contenders take turns in random order, so that all meet the same clocks and heat.
-/// The timings are in the order of `contenders`.
-std::vector<Timing> race(harness::Device& device, const std::vector<Contender>& contenders);
+/// The timings are in the order of `contenders`. To meet a deadline, it leaves out the last of
+/// those after the second, and runs fewer rounds.
+std::vector<Timing> race(harness::Device& device, const std::vector<Contender>& contenders,
+                         Deadline deadline = Deadline::max());
 
 /// `gemm` on `inputs`.
 Contender ours(std::string name, const Gemm& gemm, const Inputs& inputs, bool eager = false);
 
 /// Calls each of `turns` once a round, in random order, and returns the median of what it returned.
-std::vector<double> medians(const std::vector<std::function<double()>>& turns, int rounds = 21);
+std::vector<double> medians(const std::vector<std::function<double()>>& turns, int rounds = kRounds,
+                            Deadline deadline = Deadline::max());
 double median(std::vector<double> samples);
 
 }  // namespace gemmsmith::bench

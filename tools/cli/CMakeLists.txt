@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(gemmsmith_commands STATIC ${sources})
 target_link_libraries(gemmsmith_commands
-  PUBLIC gemmsmith_bench nlohmann_json::nlohmann_json
+  PUBLIC gemmsmith_bench gemmsmith_model nlohmann_json::nlohmann_json
   PRIVATE CLI11::CLI11)
 # Nothing here is timed, and these headers are slow to optimise.
 target_compile_options(gemmsmith_commands PUBLIC $<$<CONFIG:Release>:-Og>)

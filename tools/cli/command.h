@@ -10,7 +10,15 @@ namespace gemmsmith::cli {
 struct Report;
 
 /// The flags of a command, besides those that all share. All but the first two take a problem.
-enum class Takes { nothing, cache_action, problem, run_flags, bench_flags };
+enum class Takes {
+  nothing,
+  cache_action,
+  problem,
+  run_flags,
+  bench_flags,
+  precompile_flags,
+  tune_flags
+};
 
 struct Command {
   const char* name;
@@ -25,7 +33,9 @@ void explain_command(const Flags& flags, Report& report);
 void emit_command(const Flags& flags, Report& report);
 void run_command(const Flags& flags, Report& report);
 void bench_command(const Flags& flags, Report& report);
-/// What those two hand a convolution to.
+void precompile_command(const Flags& flags, Report& report);
+void tune_command(const Flags& flags, Report& report);
+/// What `run` and `bench` hand a convolution to.
 void run_conv_command(const Flags& flags, Report& report);
 void bench_conv_command(const Flags& flags, Report& report);
 
@@ -38,6 +48,10 @@ inline constexpr auto kCommands = std::to_array<Command>({
     {"run", "Compile and launch; with --check, compare with a reference", Takes::run_flags,
      run_command},
     {"bench", "Time it beside the vendor's library", Takes::bench_flags, bench_command},
+    {"precompile", "Fill the cache for a problem, a model or a manifest, with no GPU",
+     Takes::precompile_flags, precompile_command},
+    {"tune", "Time the planner's best schedules, and store those that win", Takes::tune_flags,
+     tune_command},
     {"cache", "List, verify or prune the cached kernels", Takes::cache_action, cache_command},
 });
 

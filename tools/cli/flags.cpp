@@ -20,6 +20,13 @@ constexpr const char* kConvHeading = "Convolution whose stride is its kernel";
 constexpr auto kSharedWithConv = std::to_array<std::string_view>(
     {"--dtype", "--batch", "--max-batch", "--bias", "--seed", "Options", "Schedule", "Launch"});
 
+constexpr const char* kModelHeading = "A model, in place of a problem";
+// What a manifest takes besides, and what a model takes besides those.
+constexpr auto kSharedWithManifest = std::to_array<std::string_view>({"Options"});
+constexpr auto kSharedWithModel = std::to_array<std::string_view>(
+    {kModelHeading, "Launch", "Schedule", "--dtype", "--out-dtype", "--bias-dtype", "--scaling",
+     "--fast-accum", "--transpose", "--gather", "--scatter"});
+
 // Flags under one heading of a command's help.
 class Section {
  public:
@@ -71,6 +78,11 @@ class Section {
         ->group(heading_);
   }
 
+  void words(const char* flag, std::vector<std::string>& target, const char* help) {
+    list(flag, "NAME", help,
+         [flag, &target](std::string_view item) { parse(flag, item, target.emplace_back()); });
+  }
+
   // One number for each axis, such as "2x14x14".
   template <class Sizes>
   void axes(const char* flag, Sizes& target, const char* help) {
@@ -96,8 +108,9 @@ class Section {
 };
 
 void add_common(Section s, Flags& f) {
-  s.value("--target", "NAME", f.context.target,
-          "sm_90a or cpu. Default: the GPU present, else cpu");
+  s.words("--target", f.target_names, "sm_90a or cpu. Default: the GPU present, else cpu");
+  s.words("--chip", f.chips,
+          "The GPU to plan for, such as h100-pcie or h20, or its multiprocessors");
   s.value("--cache-dir", "DIR", f.context.cache_dir,
           "Default: $GEMMSMITH_CACHE_DIR, else ~/.cache/gemmsmith");
   s.custom("--cache-layer", "DIR[:DIR]", "A cache that is only read. May be repeated",
@@ -113,12 +126,15 @@ void add_common(Section s, Flags& f) {
            });
   s.toggle("--trust-cache", f.context.trust_cache, "Use a cache that everyone can write to");
   s.value("--on-miss", "POLICY", f.context.on_miss, "compile (default), warn or fail");
+  s.value("--tuning", "FILE", f.context.tuning,
+          "What tune stores. Default: tuning.json in the cache");
+  s.toggle("--no-tuning", f.context.ignore_tuning, "Plan as if nothing had been tuned");
   s.toggle("--verbose", f.verbose, "Tell of each hit, miss, compilation and eviction");
   s.toggle("--json", f.json, "Print one JSON object");
 }
 
 void add_problem(Section s, Flags& f) {
-  s.value("--m", "N", f.m, "Rows of A and D. bench takes a list: 1,16,256");
+  s.value("--m", "N", f.m, "Rows of A and D. bench and tune take a list: 1,16,256");
   s.value("--n", "N", f.n, "Rows of B, and columns of D");
   s.value("--k", "N", f.k, "Columns of A and B");
   s.value("--max-m", "N", f.max_m, "Compile for every M up to this");
@@ -231,7 +247,7 @@ void add_schedule(Section s, Schedule& schedule) {
 }
 
 void add_options(Section s, Options& options) {
-  s.toggle("--static-weights", options.static_weights,
+  s.toggle("--static-weights,!--no-static-weights", options.static_weights,
            "B may be read before the previous kernel ends");
   s.toggle("--dependent-launch,!--no-dependent-launch", options.dependent_launch,
            "Start while the previous kernel drains (default)");
@@ -255,6 +271,63 @@ void add_bench(Section s, Flags& f) {
       ->excludes(sweep);
 }
 
+void add_model(Section s, DeployFlags& f) {
+  s.value("--model", "PATH", f.model, "A Hugging Face config.json, or its folder");
+  s.value("--tp", "N", f.serving.tp, "Ranks of tensor parallelism");
+  s.value("--ep", "N", f.serving.ep, "Groups of ranks that divide the experts");
+  s.value("--max-tokens", "N", f.serving.max_tokens, "The most tokens in a step. Default: 16384");
+  s.toggle("--biases,!--no-biases", f.serving.biases, "All layers have a bias, or none has");
+  s.toggle("--swiglu", f.serving.swiglu, "Fuse silu(gate) * up into the layer before it");
+}
+
+void add_deploy(Section s, DeployFlags& f, Takes takes) {
+  s.value("--manifest", "FILE", f.manifest, "A list of problems, in place of one");
+  if (takes == Takes::tune_flags) {
+    s.value("--budget", "SECONDS", f.budget, "For all the problems. Default: 60");
+    s.value("--candidates", "N", f.candidates, "Schedules to try at each M. Default: 12");
+    return;
+  }
+  s.custom("--shard", "I/N", "Build one of N parts. I counts from 0 or from 1",
+           [&f](const std::string& text) { parse_shard("--shard", text, f.precompile); });
+  s.toggle("--dry-run", f.precompile.dry_run, "List the problems and count the kernels");
+  s.value("--write-manifest", "FILE", f.write_manifest, "Also write the problems as a manifest");
+}
+
+// Refuses the flags that a model or a manifest would leave without effect.
+void settle_source(const CLI::App& app, Flags& f) {
+  if (f.deploy.model && f.deploy.manifest)
+    reject("--model and --manifest are both given. Pass one.");
+  for (const CLI::Option* flag :
+       app.get_options([](const CLI::Option* x) { return x->count() > 0; })) {
+    const auto among = [flag](const auto& list) {
+      return std::ranges::count(list, flag->get_name()) +
+                 std::ranges::count(list, flag->get_group()) >
+             0;
+    };
+    if (!f.deploy.model && flag->get_group() == kModelHeading) {
+      reject("{} applies to a model. Add --model, or leave it out.", flag->get_name());
+    }
+    const bool times_at = flag->get_name() == "--m" && f.command->takes == Takes::tune_flags;
+    if (among(kSharedWithManifest) || times_at) continue;
+    if (f.deploy.manifest)
+      reject("{} does not apply to a manifest. Say it in the file.", flag->get_name());
+    if (f.deploy.model && !among(kSharedWithModel)) {
+      reject("{} does not apply to a model. Leave it out, or use a manifest.", flag->get_name());
+    }
+  }
+  if (f.deploy.model && app.count("--static-weights") == 0) f.options.static_weights = true;
+}
+
+void settle_targets(Flags& f) {
+  f.targets = resolve_targets(f.target_names, f.chips);
+  if (f.targets.size() > 1 && f.command->takes != Takes::precompile_flags) {
+    reject("--target and --chip name {} targets, and only precompile takes several. Name one.",
+           f.targets.size());
+  }
+  f.context.target = f.targets.front().name;
+  f.context.sms = f.targets.front().sms;
+}
+
 void add_cache_action(CLI::App& app, Flags& f) {
   app.add_option("action", f.cache_action,
                  "ls: show each entry. verify: fail if one is unusable. prune: remove what is "
@@ -266,8 +339,11 @@ void add_cache_action(CLI::App& app, Flags& f) {
 
 void add_command(CLI::App& program, const Command& command, Flags& f) {
   CLI::App& app = *program.add_subcommand(command.name, command.summary);
-  app.callback([&f, &command, &app] {
+  const bool deploys =
+      command.takes == Takes::precompile_flags || command.takes == Takes::tune_flags;
+  app.callback([&f, &command, &app, deploys] {
     f.command = &command;
+    if (deploys) settle_source(app, f);
     f.conv.chosen = chooses_conv(app);
   });
   add_common({app, "Options"}, f);
@@ -275,12 +351,16 @@ void add_command(CLI::App& program, const Command& command, Flags& f) {
   if (command.takes == Takes::nothing || command.takes == Takes::cache_action) return;
   if (command.takes == Takes::run_flags) add_run({app, "Options"}, f);
   if (command.takes == Takes::bench_flags) add_bench({app, "Timing a GEMM"}, f);
+  if (deploys) add_deploy({app, "Options"}, f.deploy, command.takes);
+  if (deploys) add_model({app, kModelHeading}, f.deploy);
   add_problem({app, "Problem: D[m,n] = alpha * A[m,k] * B[n,k]^T + beta * C + bias"}, f);
   add_epilogue({app, "Epilogue"}, f);
   add_layouts({app, "Layouts"}, f.problem);
   add_forms({app, "Many products"}, f);
   add_files({app, "Operands, from safetensors files"}, f);
-  if (command.takes != Takes::problem) add_conv({app, kConvHeading}, f.conv, command.takes);
+  if (command.takes != Takes::problem && command.takes != Takes::tune_flags) {
+    add_conv({app, kConvHeading}, f.conv, command.takes);
+  }
   add_schedule({app, "Schedule"}, f.options.schedule);
   add_options({app, "Launch"}, f.options);
 }
@@ -306,6 +386,7 @@ std::optional<Flags> parse_flags(int argc, const char* const* argv) {
            chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (flags.command == nullptr) reject("no command is given.\n\n{}", program.help());
+  settle_targets(flags);
   return flags;
 }
 

@@ -8,7 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "cli/targets.h"
 #include "gemmsmith/context.h"
+#include "model/model.h"
 
 namespace gemmsmith::cli {
 
@@ -31,9 +33,22 @@ struct ConvFlags {
   bool all_forms = false;
 };
 
+/// Those of `precompile` and `tune`.
+struct DeployFlags {
+  std::optional<std::filesystem::path> model{}, manifest{}, write_manifest{};
+  /// The fields that no flag of a problem gives.
+  model::Serving serving{};
+  PrecompileOptions precompile{};
+  float budget = 60;
+  int candidates = 12;
+};
+
 struct Flags {
   const Command* command = nullptr;
   bool json = false, verbose = false;
+  std::vector<std::string> target_names{}, chips{};
+  /// What those two amount to. Only `precompile` has more than one, and `context` has the first.
+  std::vector<Target> targets{};
   ContextOptions context{};
   Options options{};
 
@@ -56,6 +71,7 @@ struct Flags {
   std::uint64_t seed = 1;
 
   ConvFlags conv{};
+  DeployFlags deploy{};
 
   std::optional<std::filesystem::path> out{};
   bool check = false;

@@ -155,8 +155,10 @@ void learn_group_sizes(const std::vector<GroupSize>& groups, Form form, Sizes& s
 void settle_sizes(const Flags& flags, Job& job) {
   Problem& p = job.problem;
   const bool list = flags.m.size() > 1;
-  if (list && flags.command->takes != Takes::bench_flags) {
-    reject("--m is a list, which only bench takes. Give one value, or --max-m for a range.");
+  if (list && flags.command->takes != Takes::bench_flags &&
+      flags.command->takes != Takes::tune_flags) {
+    reject(
+        "--m is a list, which only bench and tune take. Give one value, or --max-m for a range.");
   }
   const bool by_rows = std::ranges::any_of(
       job.inputs, [&](const auto& input) { return harness::follows_d(p, input.first); });

@@ -15,7 +15,7 @@ using harness::Role;
 
 struct Job {
   Problem problem{};
-  /// The values of M to launch with. Only `bench` has more than one.
+  /// The values of M to launch with. Only `bench` and `tune` have more than one.
   std::vector<std::int64_t> m{};
   /// The dimensions that come before a matrix's: [], [batch] or [batch, inner_batch].
   Shape batch{};

@@ -39,32 +39,14 @@ void Report::add_problem(const Context& context, const Problem& p) {
   line("target", context.target());
   line("problem", describe(p));
   json["target"] = context.target();
-  json["problem"] = {{"m", p.m.max},
-                     {"n", p.n},
-                     {"k", p.k},
-                     {"dtype", name(p.a)},
-                     {"b_dtype", name(p.b.value_or(p.a))},
-                     {"out_dtype", name(p.d.value_or(p.a))},
-                     {"scaling", name(p.scaling)},
-                     {"form", name(p.form)},
-                     {"batch", p.batch.max},
-                     {"inner_batch", p.inner_batch}};
-  Json& problem = json["problem"];
-  if (!p.epilogue.empty()) problem["epilogue"] = p.epilogue;
-  for (const NamedOperand& x : p.operands) problem["operands"][x.name] = name(x.type);
-  if (p.gating != Gating::none) problem["gating"] = name(p.gating);
-  if (p.d_scaling != Granularity::none) problem["out_scaling"] = name(p.d_scaling);
+  json["problem"] = to_json(p);
 }
 
 void Report::add_problem(const Context& context, const ConvProblem& p) {
   line("target", context.target());
   line("problem", describe(p));
   json["target"] = context.target();
-  json["problem"] = {
-      {"batch", p.batch.max},  {"in_channels", p.in_channels}, {"out_channels", p.out_channels},
-      {"size", p.size},        {"kernel", p.kernel},           {"output_size", output_size(p)},
-      {"dtype", name(p.type)}, {"transposed", p.transposed},   {"channels_last", p.channels_last},
-      {"bias", p.bias},        {"gradients", p.gradients}};
+  json["problem"] = to_json(p);
 }
 
 void Report::add_device(const harness::Device& device, int threads) {
@@ -101,6 +83,33 @@ std::string to_flags(const Schedule& s) {
     }
   }
   return fmt::to_string(fmt::join(flags, " "));
+}
+
+Json to_json(const Problem& p) {
+  Json json{{"m", p.m.max},
+            {"n", p.n},
+            {"k", p.k},
+            {"dtype", name(p.a)},
+            {"b_dtype", name(p.b.value_or(p.a))},
+            {"out_dtype", name(p.d.value_or(p.a))},
+            {"scaling", name(p.scaling)},
+            {"form", name(p.form)},
+            {"batch", p.batch.max},
+            {"inner_batch", p.inner_batch}};
+  if (!p.epilogue.empty()) json["epilogue"] = p.epilogue;
+  for (const NamedOperand& x : p.operands) json["operands"][x.name] = name(x.type);
+  if (p.gating != Gating::none) json["gating"] = name(p.gating);
+  if (p.d_scaling != Granularity::none) json["out_scaling"] = name(p.d_scaling);
+  if (p.bias) json["bias_dtype"] = name(*p.bias);
+  return json;
+}
+
+Json to_json(const ConvProblem& p) {
+  return {
+      {"batch", p.batch.max},  {"in_channels", p.in_channels}, {"out_channels", p.out_channels},
+      {"size", p.size},        {"kernel", p.kernel},           {"output_size", output_size(p)},
+      {"dtype", name(p.type)}, {"transposed", p.transposed},   {"channels_last", p.channels_last},
+      {"bias", p.bias},        {"gradients", p.gradients}};
 }
 
 Json to_json(const Schedule& s) {

@@ -34,6 +34,8 @@ struct Report {
 
 /// The flags that ask for exactly this schedule.
 std::string to_flags(const Schedule& schedule);
+Json to_json(const Problem& problem);
+Json to_json(const ConvProblem& problem);
 Json to_json(const Schedule& schedule);
 Json to_json(const Kernel& kernel);
 Json to_json(const harness::Report& check);

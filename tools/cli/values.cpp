@@ -129,6 +129,16 @@ void parse(std::string_view flag, std::string_view text, GroupSize& value) {
   value = sides.size() == 1 ? GroupSize{sides[0]} : GroupSize{sides[0], sides[1], sides[2]};
 }
 
+void parse_shard(std::string_view flag, std::string_view text, PrecompileOptions& options) {
+  std::vector<int> parts;
+  for (const std::string_view part : split(text, '/')) parse(flag, part, parts.emplace_back());
+  if (parts.size() != 2 || parts[0] < 0 || parts[0] > parts[1] || parts[1] < 1) {
+    reject("{} is {}. Give I/N with I from 0 to N, such as 3/8.", flag, text);
+  }
+  options.shard = parts[0] % parts[1];
+  options.shards = parts[1];
+}
+
 void parse_cluster(std::string_view flag, std::string_view text, Schedule& schedule) {
   const std::vector<int> sides = parse_sides(flag, text);
   if (sides.size() > 2 || (sides.size() == 2 && std::ranges::min(sides) != 1)) {

@@ -25,6 +25,8 @@ void parse(std::string_view flag, std::string_view text, OnMiss& value);
 void parse(std::string_view flag, std::string_view text, Tile& value);
 void parse(std::string_view flag, std::string_view text, GroupSize& value);
 
+/// "I/N". Shard N is shard 0, so that a job array may count from either.
+void parse_shard(std::string_view flag, std::string_view text, PrecompileOptions& options);
 /// "2", or "2x1" and "1x2" for blocks along M and along N.
 void parse_cluster(std::string_view flag, std::string_view text, Schedule& schedule);
 /// The layout of an operand. A name that is not built in joins the problem's operands.

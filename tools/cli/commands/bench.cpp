@@ -5,12 +5,12 @@
 
 #include "bench/host.h"
 #include "bench/peers.h"
+#include "bench/tuner.h"
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/report.h"
 #include "core/cores.h"
 #include "core/fail.h"
-#include "harness/gpu.h"
 #include "harness/parallel.h"
 
 namespace gemmsmith::cli {
@@ -64,7 +64,8 @@ class Bench {
       const bench::Inputs inputs = make_inputs(problem, m);
       std::vector<bench::Contender> field(kernels.size());
       harness::parallel_for(std::ssize(field), [&](std::int64_t i) {
-        field[i] = candidate(fmt::format("schedule {}", i + 1), kernels[i].schedule, inputs);
+        field[i] = bench::scheduled(fmt::format("schedule {}", i + 1), context_, options_,
+                                    kernels[i].schedule, inputs);
       });
       race(field, kernels, inputs);
     }
@@ -104,19 +105,6 @@ class Bench {
     auto inputs = std::make_shared<bench::Rotation>(*device_, problem, make_setup(flags_, job_, m));
     if (inputs->workload().multiply_adds() == 0) reject("every group is empty: nothing to time.");
     return inputs;
-  }
-
-  // Runs on any thread. A schedule that does not compile stays in the table, with the reason.
-  bench::Contender candidate(const std::string& name, const Schedule& schedule,
-                             const bench::Inputs& inputs) {
-    if (auto* gpu = dynamic_cast<harness::Gpu*>(device_.get())) gpu->bind_thread();
-    Options options = options_;
-    options.schedule = schedule;
-    try {
-      return bench::ours(name, context_.compile(inputs->problem(), options), inputs);
-    } catch (const Error& error) {
-      return {name, [error]() -> std::vector<bench::Variant> { throw Error(error); }};
-    }
   }
 
   // `kernels` are those of our contenders, in order.

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <system_error>
+
+#include "cli/command.h"
+#include "cli/file.h"
+#include "cli/progress.h"
+#include "cli/requests.h"
+#include "core/fail.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+void write_manifest(const std::filesystem::path& path, const std::vector<Request>& requests,
+                    const DeployFlags& flags) {
+  const std::filesystem::path input = flags.model.value_or(flags.manifest.value_or(""));
+  std::error_code ignored;
+  if (equivalent(path, input, ignored) || equivalent(path, input / "config.json", ignored)) {
+    reject("--write-manifest is {}, which is the input. Name another file.", path.native());
+  }
+  const std::string text = to_manifest(requests);
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(text)));
+  file.commit();
+}
+
+class Precompiler {
+ public:
+  Precompiler(const Flags& flags, Report& report)
+      : flags_(flags),
+        report_(report),
+        requests_(gather_requests(flags, report)),
+        kernels_(requests_.size()) {
+    // A misspelt target is found before any is compiled for.
+    for (const Target& target : flags.targets) {
+      ContextOptions options = flags.context;
+      options.target = target.name;
+      options.sms = target.sms;
+      contexts_.emplace_back(options);
+    }
+  }
+
+  void run() {
+    if (const auto& path = flags_.deploy.write_manifest)
+      write_manifest(*path, requests_, flags_.deploy);
+    for (std::size_t i = 0; i < contexts_.size(); ++i)
+      build_for(contexts_[i], flags_.targets[i].sms);
+    list_requests();
+    add_totals();
+  }
+
+ private:
+  void build_for(const Context& context, int sms) {
+    const std::string label =
+        context.target() + (sms > 0 ? fmt::format(" with {} multiprocessors", sms) : "");
+    PrecompileOptions options = flags_.deploy.precompile;
+    options.progress = [&](std::int64_t done, std::int64_t total) {
+      progress_.show(
+          fmt::format("{}: {} of {} kernels, {:.0f} s", label, done, total, progress_.seconds()));
+    };
+    const Precompiled result = context.precompile_all(requests_, options);
+    progress_.show("");
+
+    std::vector<model::Skipped> refused;
+    for (std::size_t i = 0; i < requests_.size(); ++i) {
+      const auto& [kernels, refusal] = result.requests[i];
+      if (refusal.empty()) {
+        kernels_[i] = kernels_[i].value_or(0) + kernels;
+      } else {
+        refused.push_back({requests_[i].name, refusal});
+      }
+    }
+    report_skipped(refused, context.target(), flags_, report_);
+    report_.line("target", fmt::format("{}: {} kernels", label, result.kernels));
+    Json& json = report_.json["targets"].emplace_back(
+        Json{{"target", context.target()}, {"kernels", result.kernels}});
+    if (sms > 0) json["sms"] = sms;
+    if (!refused.empty()) last_refusal_ = refused.back().reason;
+  }
+
+  void list_requests() {
+    report_.json["problems"] = report_.json["quantizers"] = Json::array();
+    std::size_t width = 0;
+    for (const Request& request : requests_) width = std::max(width, request.name.size());
+    for (const bool quantizers : {false, true}) {
+      for (std::size_t i = 0; i < requests_.size(); ++i) {
+        const Request& request = requests_[i];
+        const std::optional<std::int64_t> kernels = kernels_[i];
+        if (!kernels || std::holds_alternative<QuantizerProblem>(request.problem) != quantizers)
+          continue;
+        report_.json[quantizers ? "quantizers" : "problems"].emplace_back(
+            to_json(request))["kernels"] = *kernels;
+        report_.line(quantizers ? "quantiser" : "problem",
+                     fmt::format("{:<{}}  {}", request.name, width, describe(request)));
+      }
+    }
+  }
+
+  void add_totals() {
+    Counters all;
+    for (const Context& context : contexts_) {
+      const Counters more = context.counters();
+      all.compiled += more.compiled;
+      all.cached += more.cached;
+      all.compile_seconds += more.compile_seconds;
+      all.load_seconds += more.load_seconds;
+      all.unstored += more.unstored;
+    }
+    report_.add_counters(all);
+    report_.line("took", fmt::format("{:.1f} s", progress_.seconds()));
+    report_.json["seconds"] = progress_.seconds();
+    if (all.unstored > 0) {
+      fail(Status::runtime_failed,
+           "{} kernels could not be stored. Pass a --cache-dir that can be written.", all.unstored);
+    }
+    if (!requests_.empty() &&
+        std::count(kernels_.begin(), kernels_.end(), std::nullopt) == std::ssize(kernels_)) {
+      fail(Status::unsupported, "nothing can be compiled: {}", last_refusal_);
+    }
+  }
+
+  const Flags& flags_;
+  Report& report_;
+  Progress progress_;
+  std::vector<Request> requests_;
+  /// For each request, over the targets that can do it.
+  std::vector<std::optional<std::int64_t>> kernels_;
+  std::vector<Context> contexts_;
+  std::string last_refusal_;
+};
+
+}  // namespace
+
+void precompile_command(const Flags& flags, Report& report) { Precompiler(flags, report).run(); }
+
+}  // namespace gemmsmith::cli

@@ -1,0 +1,99 @@
+#include "cli/requests.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "cli/conv_job.h"
+#include "cli/job.h"
+#include "core/fail.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+model::Serving serving_of(const Flags& flags) {
+  const Problem& p = flags.problem;
+  if (p.a_layout.transposed || p.b_layout.transposed || p.c_layout.transposed ||
+      p.d_layout.transposed || p.bias_layout.transposed || p.scale_d_layout.transposed ||
+      !p.operands.empty()) {
+    reject("with --model, --transpose takes scale-a and scale-b. Use a manifest for the others.");
+  }
+  model::Serving s = flags.deploy.serving;
+  s.dtype = flags.dtype;
+  s.out_dtype = flags.out_dtype;
+  s.bias_dtype = flags.bias_dtype;
+  s.scaling = flags.scaling;
+  s.fast_accum = p.fast_accum;
+  s.gather = p.gather;
+  s.scatter = p.scatter;
+  s.transposed_scale_a = p.scale_a_layout.transposed;
+  s.transposed_scale_b = p.scale_b_layout.transposed;
+  s.options = flags.options;
+  return s;
+}
+
+}  // namespace
+
+std::vector<Request> gather_requests(const Flags& flags, Report& report) {
+  report.json["skipped"] = Json::array();
+  if (flags.deploy.model) {
+    model::Model model = model::derive(*flags.deploy.model, serving_of(flags));
+    for (const std::string& warning : model.warnings) flags.context.warn(warning);
+    report_skipped(model.skipped, "", flags, report);
+    return std::move(model.requests);
+  }
+  if (flags.deploy.manifest) {
+    std::vector<Request> requests = read_manifest(*flags.deploy.manifest);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      if (requests[i].name.empty()) requests[i].name = fmt::format("problems[{}]", i);
+      if (auto* gemm = std::get_if<Problem>(&requests[i].problem)) *gemm = validate(*gemm);
+    }
+    return requests;
+  }
+  if (flags.conv.chosen) return {{"problem", make_conv_job(flags).problem, flags.options}};
+  if (!flags.n && !flags.b && flags.group_sizes.empty()) {
+    reject(
+        "nothing is given to work on. Pass --model, --manifest, or --n and --k with --m or "
+        "--max-m.");
+  }
+  return {{"problem", make_job(flags).problem, flags.options}};
+}
+
+void report_skipped(const std::vector<model::Skipped>& skipped, const std::string& target,
+                    const Flags& flags, Report& report) {
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const auto& [name, reason] : skipped) {
+    by_reason[reason].push_back(name);
+    Json& json = report.json["skipped"].emplace_back(Json{{"name", name}, {"reason", reason}});
+    if (!target.empty()) json["target"] = target;
+  }
+  for (const auto& [reason, names] : by_reason) {
+    flags.context.warn(fmt::format("skipped {}{}: {}", fmt::join(names, ", "),
+                                   target.empty() ? "" : " for " + target, reason));
+  }
+}
+
+Json to_json(const Request& request) {
+  Json json{{"name", request.name}};
+  if (const auto* gemm = std::get_if<Problem>(&request.problem)) {
+    json.update(to_json(*gemm));
+  } else if (const auto* conv = std::get_if<ConvProblem>(&request.problem)) {
+    const std::int64_t patch =
+        std::reduce(conv->kernel.begin(), conv->kernel.end(), std::int64_t{1}, std::multiplies());
+    json["n"] = conv->out_channels * (conv->transposed ? patch : 1);
+    json["k"] = conv->in_channels * (conv->transposed ? 1 : patch);
+    json.update(to_json(*conv));
+  } else {
+    const auto& p = std::get<QuantizerProblem>(request.problem);
+    json.update({{"m", p.m.max},
+                 {"k", p.k},
+                 {"dtype", name(p.x)},
+                 {"out_dtype", name(p.q)},
+                 {"granularity", name(p.granularity)}});
+  }
+  return json;
+}
+
+}  // namespace gemmsmith::cli

@@ -1,0 +1,79 @@
+#include "cli/targets.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "cli/values.h"
+#include "core/fail.h"
+#include "core/names.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+struct Chip {
+  std::string_view name, target;
+  int sms;
+};
+
+constexpr auto kChips = std::to_array<Chip>({{"h100", "sm_90a", 132},
+                                             {"h100-sxm", "sm_90a", 132},
+                                             {"h100-nvl", "sm_90a", 132},
+                                             {"h100-pcie", "sm_90a", 114},
+                                             {"h200", "sm_90a", 132},
+                                             {"gh200", "sm_90a", 132},
+                                             {"h800", "sm_90a", 132},
+                                             {"h800-pcie", "sm_90a", 114},
+                                             {"h20", "sm_90a", 78}});
+
+Target chip_of(const std::string& text) {
+  if (text.find_first_not_of("0123456789") == std::string::npos) {
+    Target any;
+    parse("--chip", text, any.sms);
+    if (any.sms > 0) return any;
+  }
+  std::string name = lower_case(text);
+  std::ranges::replace_if(
+      name, [](char c) { return c == ' ' || c == '_'; }, '-');
+  std::vector<std::string_view> names;
+  for (const Chip& chip : kChips) {
+    if (chip.name == name) return {std::string(chip.target), chip.sms};
+    names.push_back(chip.name);
+  }
+  reject("--chip is \"{}\". Give its number of multiprocessors, or one of: {}.", text,
+         fmt::join(names, ", "));
+}
+
+}  // namespace
+
+std::vector<Target> resolve_targets(const std::vector<std::string>& targets,
+                                    const std::vector<std::string>& chips) {
+  std::vector<Target> all;
+  const auto add = [&all](const Target& target) {
+    if (std::ranges::count(all, target) == 0) all.push_back(target);
+  };
+  for (const std::string& text : chips) {
+    const Target chip = chip_of(text);
+    const auto fits = [&](const std::string& x) {
+      return chip.name.empty() ? x != "cpu" : x == chip.name;
+    };
+    if (targets.empty()) {
+      add(chip);
+    } else if (std::ranges::none_of(targets, fits)) {
+      reject("--chip is {}, but --target is {}. Add {} to --target.", text, fmt::join(targets, ","),
+             chip.name.empty() ? "a GPU" : chip.name);
+    }
+    for (const std::string& target : targets) {
+      if (fits(target)) add({target, chip.sms});
+    }
+  }
+  for (const std::string& target : targets) {
+    if (std::ranges::count(all, target, &Target::name) == 0) add({target});
+  }
+  if (all.empty()) add({});
+  return all;
+}
+
+}  // namespace gemmsmith::cli
