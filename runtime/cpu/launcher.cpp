@@ -87,7 +87,7 @@ class CpuLauncher final : public Launcher {
 
   // One block on one thread needs no sharing out.
   bool run_if_tiny(const Call& call, std::byte* scratch) const {
-    const ProductCursor cursor(problem_, call);
+    ProductCursor cursor(problem_, call);
     const Shape& shape = cursor.shape();
     const LoadedKernel& kernel = kernel_for(shape);
     if (shape.m > kernel.spec.tile.m || shape.n > kernel.spec.tile.n ||
@@ -140,7 +140,7 @@ class CpuLauncher final : public Launcher {
           if (cursor.done()) return;
           if (passed == alike) grid = grid_for(work, cursor.shape());
         }
-        if (const auto product = cursor.product()) {
+        if (const Product* product = cursor.product()) {
           const LoadedKernel& kernel = kernel_for(product->shape);
           compute_block(kernel.spec, kernel.code, *product, grid[number - first], scratch);
         }

@@ -1,7 +1,6 @@
 #include "cpu/products.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/group.h"
 #include "core/math.h"
@@ -17,29 +16,30 @@ int element_size(const Problem& p, Role role) {
   return role == Role::bias ? size_of(*p.bias) : int{sizeof(float)};
 }
 
-struct Location {
-  const void* data = nullptr;
-  std::int64_t stride = 0;
-};
+Sizes sizes_of(const Shape& x) { return {x.m, x.m, x.n, x.k}; }
 
-// `role` is at most the bias.
-Location location_in(const Group& g, Role role) {
-  return std::to_array<Location>({{g.a, g.a_stride},
-                                  {g.b, g.b_stride},
-                                  {g.c, g.c_stride},
-                                  {g.d, g.d_stride},
-                                  {g.scale_a},
-                                  {g.scale_b},
-                                  {g.bias}})[static_cast<std::size_t>(role)];
+// Calls `visit(role, view)` for each operand. Unrolled, so that most of the work folds away.
+template <class Visit>
+[[gnu::always_inline]] inline void each_view(const Problem& p, const Call& call, Visit visit) {
+  const auto present = [&](Role role, const View& view) {
+    if (view.data != nullptr) visit(role, view);
+  };
+  present(Role::a, call.a);
+  present(Role::b, call.b);
+  present(Role::c, call.c);
+  present(Role::d, call.d);
+  present(Role::scale_a, call.scale_a);
+  present(Role::scale_b, call.scale_b);
+  present(Role::bias, call.bias);
+  present(Role::scale_d, call.scale_d);
+  for (std::size_t i = 0; i < p.operands.size(); ++i) present(named_role(i), call.operands[i]);
 }
 
 }  // namespace
 
 ProductCursor::ProductCursor(const Problem& problem, const Call& call)
-    : problem_(problem),
-      call_(call),
-      count_(call.batch * problem.inner_batch),
-      shape_{call.m, problem.n, problem.k} {
+    : problem_(problem), call_(call), count_(call.batch * problem.inner_batch) {
+  product_.shape = {call.m, problem.n, problem.k};
   read_shape();
 }
 
@@ -49,84 +49,96 @@ std::int64_t ProductCursor::alike() const {
 
 void ProductCursor::advance(std::int64_t count) {
   index_ += count;
-  if (problem_.form == Form::experts) first_row_ += shape_.m;
+  if (problem_.form == Form::experts) first_row_ += product_.shape.m;
   if (!done()) read_shape();
 }
 
 void ProductCursor::read_shape() {
   const Problem& p = problem_;
   if (p.form == Form::experts || p.form == Form::masked) {
-    shape_.m = std::clamp<std::int64_t>(call_.rows[index_], first_row_, call_.m) - first_row_;
+    product_.shape.m =
+        std::clamp<std::int64_t>(call_.rows[index_], first_row_, call_.m) - first_row_;
   } else if (p.form == Form::groups) {
     const Group& g = call_.groups[index_];
     const bool bounded =
         std::min({g.m, g.n, g.k}) >= 0 && g.m <= p.m.max && g.n <= p.n && g.k <= p.k;
-    shape_ = bounded ? Shape{g.m, g.n, g.k} : Shape{};
+    product_.shape = bounded ? Shape{g.m, g.n, g.k} : Shape{};
   }
 }
 
-std::optional<Product> ProductCursor::product() const {
-  if (has_own_addresses(problem_)) return addressed_product();
-  return strided_product();
+const Product* ProductCursor::product() {
+  if (problem_.form == Form::groups) return locate_group() ? &product_ : nullptr;
+  if (problem_.form == Form::pointers) return locate_pointed() ? &product_ : nullptr;
+  locate_strided();
+  if (first_row_ > 0) skip_rows();
+  return &product_;
 }
 
-Product ProductCursor::strided_product() const {
+void ProductCursor::locate_strided() {
   const std::int64_t outer = problem_.inner_batch == 1 ? index_ : index_ / problem_.inner_batch;
   const std::int64_t inner = index_ - outer * problem_.inner_batch;
-  const auto locate = [&](const View& view, Role role) {
-    if (view.data == nullptr) return Matrix{};
+  each_view(problem_, call_, [&](Role role, const View& view) {
     const int size = element_size(problem_, role);
-    Matrix x = matrix_of(view.data, view.strides, size);
-    x.data += (outer * view.strides.batch + inner * view.strides.inner) * size;
-    return x;
-  };
-  Product x{.shape = shape_,
-            .matrices = {locate(call_.a, Role::a), locate(call_.b, Role::b),
-                         locate(call_.c, Role::c), locate(call_.d, Role::d),
-                         locate(call_.scale_a, Role::scale_a), locate(call_.scale_b, Role::scale_b),
-                         locate(call_.bias, Role::bias), locate(call_.scale_d, Role::scale_d)},
-            .gather = {call_.gather, call_.sizes.a_rows},
-            .scatter = {call_.scatter, call_.sizes.d_rows}};
-  for (std::size_t i = 0; i < problem_.operands.size(); ++i) {
-    x[named_role(i)] = locate(call_.operands[i], named_role(i));
-  }
-  if (first_row_ > 0) skip_rows(x);
-  return x;
+    product_[role] = matrix_of(view.data, view.strides, size);
+    product_[role].data += (outer * view.strides.batch + inner * view.strides.inner) * size;
+  });
+  product_.gather = {call_.gather, call_.sizes.a_rows};
+  product_.scatter = {call_.scatter, call_.sizes.d_rows};
 }
 
 // Moves the operands whose rows the experts share on to this expert's first.
-void ProductCursor::skip_rows(Product& x) const {
+void ProductCursor::skip_rows() {
+  Product& x = product_;
   for (RowMap* map : {&x.gather, &x.scatter}) {
     if (map->index != nullptr) map->index += first_row_;
   }
-  for (int i = 0; Role(i) != named_role(problem_.operands.size()); ++i) {
-    const Operand shared = operand(problem_, Role(i), call_.sizes);
-    const RowMap& map = Role(i) == Role::a || Role(i) == Role::scale_a ? x.gather : x.scatter;
-    if (!shared.present || shared.per_product || shared.rows == 1 || map.index != nullptr) continue;
-    x[Role(i)].data = x[Role(i)].at(first_row_, 0);
-  }
+  each_view(problem_, call_, [&](Role role, const View&) {
+    const Operand shared = operand(problem_, role, call_.sizes);
+    const RowMap& map = role == Role::a || role == Role::scale_a ? x.gather : x.scatter;
+    if (shared.per_product || shared.rows == 1 || map.index != nullptr) return;
+    x[role].data = x[role].at(first_row_, 0);
+  });
 }
 
-std::optional<Product> ProductCursor::addressed_product() const {
-  const Group* g = call_.groups != nullptr ? call_.groups + index_ : nullptr;
-  if (g != nullptr && find_fault(problem_, *g)) return std::nullopt;
-  Product product{};
-  product.shape = shape_;
-  for (int i = 0; Role(i) != named_role(problem_.operands.size()); ++i) {
-    Operand x = operand(problem_, Role(i), {shape_.m, shape_.m, shape_.n, shape_.k});
-    if (!x.present) continue;
-    const auto [data, stride] =
-        g != nullptr && Role(i) <= Role::bias
-            ? location_in(*g, Role(i))
-            : Location{static_cast<const void* const*>(call_.view(Role(i)).data)[index_],
-                       x.layout->stride};
-    const int size = size_of(x.type);
-    if ((data == nullptr || !is_aligned(data, size)) && !x.empty()) return std::nullopt;
+bool ProductCursor::follow(Role role, const View& addresses) {
+  const void* data = static_cast<const void* const*>(addresses.data)[index_];
+  const int size = element_size(problem_, role);
+  product_[role] = matrix_of(data, addresses.strides, size);
+  return (data != nullptr && is_aligned(data, size)) ||
+         operand(problem_, role, sizes_of(shape())).empty();
+}
+
+bool ProductCursor::locate_pointed() {
+  bool sound = true;
+  each_view(problem_, call_, [&](Role role, const View& view) { sound &= follow(role, view); });
+  return sound;
+}
+
+bool ProductCursor::locate_group() {
+  const Group& g = call_.groups[index_];
+  if (find_fault(problem_, g)) return false;
+  const auto strides = [&](Operand x, std::int64_t stride) {
     const Layout layout{.transposed = x.layout->transposed, .stride = stride};
     x.layout = &layout;
-    product[Role(i)] = matrix_of(data, x.strides(1), size);
-  }
-  return product;
+    return x.strides(1);
+  };
+  const auto place = [&](Role role, const void* data, std::int64_t stride = 0) {
+    const Operand x = operand(problem_, role, sizes_of(shape()));
+    if (x.present) product_[role] = matrix_of(data, strides(x, stride), size_of(x.type));
+  };
+  place(Role::a, g.a, g.a_stride);
+  place(Role::b, g.b, g.b_stride);
+  place(Role::c, g.c, g.c_stride);
+  place(Role::d, g.d, g.d_stride);
+  place(Role::scale_a, g.scale_a);
+  place(Role::scale_b, g.scale_b);
+  place(Role::bias, g.bias);
+  // The call itself holds the others, as arrays of addresses.
+  bool sound = true;
+  each_view(problem_, call_, [&](Role role, const View& view) {
+    sound &= follow(role, {view.data, strides(operand(problem_, role, sizes_of(shape())), 0)});
+  });
+  return sound;
 }
 
 }  // namespace gemmsmith::cpu

@@ -29,7 +29,7 @@ struct Shape {
 
 struct Product {
   Shape shape;
-  /// By role. An absent operand's is empty.
+  /// By role. An absent operand's must not be read.
   std::array<Matrix, static_cast<std::size_t>(named_role(kMaxOperands))> matrices;
   RowMap gather, scatter;
 
@@ -49,22 +49,25 @@ class ProductCursor {
   void advance(std::int64_t count);
 
   /// Clamped as `Args` describes. A group with a size out of bounds has no rows.
-  [[nodiscard]] const Shape& shape() const { return shape_; }
-  /// Nothing if the product is to be skipped.
-  [[nodiscard]] std::optional<Product> product() const;
+  [[nodiscard]] const Shape& shape() const { return product_.shape; }
+  /// Null if the product is to be skipped. Valid until the next call.
+  [[nodiscard]] const Product* product();
 
  private:
   void read_shape();
-  [[nodiscard]] Product strided_product() const;
-  void skip_rows(Product& x) const;
-  [[nodiscard]] std::optional<Product> addressed_product() const;
+  void locate_strided();
+  void skip_rows();
+  /// These return whether the addresses are sound.
+  bool locate_pointed();
+  bool locate_group();
+  bool follow(Role role, const View& addresses);
 
   const Problem& problem_;
   const Call& call_;
   std::int64_t count_, index_ = 0;
   /// The rows of the experts before this one.
   std::int64_t first_row_ = 0;
-  Shape shape_;
+  Product product_;
 };
 
 }  // namespace gemmsmith::cpu

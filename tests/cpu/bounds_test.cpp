@@ -62,7 +62,8 @@ void run_fenced(const KernelSpec& spec, const Machine& machine) {
       compile_with_llvm({"kernel", emit(spec), architecture_for(machine), {}}));
   const EntryPoints code = object.entry_points(spec);
   const Call call = resolve(p, args);
-  const Product product = ProductCursor(p, call).product().value();
+  ProductCursor cursor(p, call);
+  const Product& product = *cursor.product();
   const Grid grid(spec, product.shape, 1);
   for (std::int64_t i = 0; i < grid.size(); ++i) {
     compute_block(spec, code, product, grid[i], scratch.bytes.data());

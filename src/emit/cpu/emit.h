@@ -9,10 +9,10 @@
 
 namespace gemmsmith::cpu {
 
-/// Strides count bytes.
+/// Strides count bytes. It has no initialisers, as clearing the absent ones slows a tiny launch.
 struct Matrix {
-  const std::byte* data = nullptr;
-  std::int64_t row = 0, column = 0;
+  const std::byte* data;
+  std::int64_t row, column;
 
   [[nodiscard]] const std::byte* at(std::int64_t i, std::int64_t j) const {
     return data + i * row + j * column;
