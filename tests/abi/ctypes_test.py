@@ -31,6 +31,7 @@ class Exports(unittest.TestCase):
         api = re.compile(
             r"gs_\w+|(typeinfo|typeinfo name|vtable) for gemmsmith::Error"
             r"|gemmsmith::(Context|Conv|Gemm|Quantizer|Error)::~?\w+[(\[].*"
+            r"|gemmsmith::(read_manifest|to_manifest)[(\[].*"
             r"|gemmsmith::(list_cache|name|output_size|prune_cache|size_of|validate|version)[(\[].*"
         )
         self.assertEqual([name for name in self.symbols if not api.fullmatch(name)], [])

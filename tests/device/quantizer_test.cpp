@@ -177,6 +177,12 @@ TEST_CASE("quantizer: a row worked by hand") {
   CHECK(harness::decode_all(f32, loaded.workload.read_scale()) == std::vector{2.0});
   CHECK(harness::decode_all(int8, loaded.workload.read_q()) ==
         std::vector<double>{-127, 0, 2, 50, 0});
+
+  // The checker agrees, and sees one step of error and one stray byte.
+  loaded.expect_right();
+  device().upload(static_cast<std::byte*>(loaded.args.q) + 4, Bytes(2, std::byte{1}));
+  const harness::Report report = loaded.workload.check();
+  CHECK((report.wrong == 1 && report.first_stray == 5));
 }
 
 TEST_CASE("quantizer: with no elements nothing is written") {
