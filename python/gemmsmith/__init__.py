@@ -1,0 +1,45 @@
+"""Matrix multiplication, compiled at run time, on the tensors of any library that speaks DLPack.
+
+`gemmsmith.torch` has operators and layers for PyTorch.
+"""
+
+from gemmsmith._native import Context, Conv, Gemm, Quantizer, validate
+from gemmsmith._native import __version__ as __version__
+from gemmsmith._records import (
+    Component,
+    ConvProblem,
+    Counters,
+    Error,
+    Kernel,
+    Layout,
+    NamedOperand,
+    Options,
+    Problem,
+    QuantizerProblem,
+    Range,
+    Schedule,
+    Tile,
+    up_to,
+)
+
+__all__ = [
+    "Component",
+    "Context",
+    "Conv",
+    "ConvProblem",
+    "Counters",
+    "Error",
+    "Gemm",
+    "Kernel",
+    "Layout",
+    "NamedOperand",
+    "Options",
+    "Problem",
+    "Quantizer",
+    "QuantizerProblem",
+    "Range",
+    "Schedule",
+    "Tile",
+    "up_to",
+    "validate",
+]

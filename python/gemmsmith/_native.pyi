@@ -1,0 +1,130 @@
+import os
+from typing import Any, Protocol, TypeAlias, final
+
+from gemmsmith._records import (
+    Component,
+    ConvProblem,
+    Counters,
+    Kernel,
+    OnMiss,
+    Options,
+    Problem,
+    QuantizerProblem,
+)
+
+__version__: str
+
+class _Tensor(Protocol):
+    def __dlpack__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+def validate(problem: Problem) -> Problem: ...
+
+@final
+class Context:
+    def __init__(
+        self,
+        target: str | None = None,
+        *,
+        cache_dir: _Path | None = None,
+        cache_layers: list[_Path] | tuple[_Path, ...] = (),
+        on_miss: OnMiss | None = None,
+        cache_max_bytes: int | None = None,
+        trust_cache: bool = False,
+        sms: int = 0,
+        tuning: _Path | None = None,
+        ignore_tuning: bool = False,
+        record: _Path | None = None,
+    ) -> None: ...
+    @property
+    def target(self) -> str: ...
+    def compile(self, problem: Problem, options: Options | None = None) -> Gemm: ...
+    def precompile(self, problem: Problem, options: Options | None = None) -> None: ...
+    def compile_conv(self, problem: ConvProblem, options: Options | None = None) -> Conv: ...
+    def precompile_conv(self, problem: ConvProblem, options: Options | None = None) -> None: ...
+    def compile_quantizer(
+        self, problem: QuantizerProblem, options: Options | None = None
+    ) -> Quantizer: ...
+    def precompile_quantizer(
+        self, problem: QuantizerProblem, options: Options | None = None
+    ) -> None: ...
+    def plan(self, problem: Problem, options: Options | None = None) -> tuple[Kernel, ...]: ...
+    def candidates(
+        self, problem: Problem, options: Options | None = None
+    ) -> tuple[Kernel, ...]: ...
+    def emit(self, problem: Problem, options: Options | None = None) -> str: ...
+    def counters(self) -> Counters: ...
+    def components(self) -> tuple[Component, ...]: ...
+
+class _Launch(Protocol):
+    def __call__(
+        self,
+        a: _Tensor | None = None,
+        b: _Tensor | None = None,
+        d: _Tensor | None = None,
+        scale_a: _Tensor | None = None,
+        scale_b: _Tensor | None = None,
+        bias: _Tensor | None = None,
+        *,
+        c: _Tensor | None = None,
+        operands: dict[str, Any] | None = None,
+        scale_d: _Tensor | None = None,
+        ends: _Tensor | None = None,
+        counts: _Tensor | None = None,
+        gather: _Tensor | None = None,
+        scatter: _Tensor | None = None,
+        groups: _Tensor | None = None,
+        m: int | None = None,
+        expected_m: int = 0,
+        workspace: _Tensor | None = None,
+        stream: int | None = None,
+    ) -> None: ...
+
+@final
+class Gemm:
+    launch: _Launch
+    check: _Launch
+    @property
+    def workspace_bytes(self) -> int: ...
+
+@final
+class Conv:
+    def forward(
+        self,
+        x: _Tensor,
+        weight: _Tensor,
+        y: _Tensor,
+        bias: _Tensor | None = None,
+        *,
+        workspace: _Tensor | None = None,
+        stream: int | None = None,
+    ) -> None: ...
+    def backward(
+        self,
+        x: _Tensor | None,
+        weight: _Tensor | None,
+        dy: _Tensor,
+        dx: _Tensor | None = None,
+        dweight: _Tensor | None = None,
+        dbias: _Tensor | None = None,
+        *,
+        workspace: _Tensor | None = None,
+        stream: int | None = None,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+
+@final
+class Quantizer:
+    def launch(
+        self,
+        x: _Tensor,
+        q: _Tensor,
+        scale: _Tensor,
+        *,
+        workspace: _Tensor | None = None,
+        stream: int | None = None,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...

@@ -1,0 +1,192 @@
+"""The structs of the C++ API, with its names and defaults. Its headers document every field."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Type = Literal["f32", "tf32", "bf16", "f16", "e4m3", "e5m2", "e4m3fnuz", "int8", "int32"]
+Scaling = Literal["none", "tensor", "row", "block", "row_tensor", "tensor_row", "block_1x128"]
+Granularity = Literal["none", "tensor", "row", "block_1x128", "block_128x128"]
+Form = Literal["dense", "strided", "pointers", "groups", "experts", "masked"]
+OnMiss = Literal["compile", "warn", "fail"]
+Status = Literal[
+    "invalid_argument",
+    "unsupported",
+    "unavailable",
+    "compile_failed",
+    "runtime_failed",
+    "cache_miss",
+]
+
+
+class Error(RuntimeError):
+    """Every failure that gemmsmith reports. It names the field, its value and the remedy."""
+
+    def __init__(self, message: str, status: Status = "invalid_argument") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Range(NamedTuple):
+    """The values that a size may take at launch. An integer stands for exactly that size."""
+
+    min: int
+    max: int
+
+
+def up_to(max: int) -> Range:
+    return Range(0, max)
+
+
+class Layout(NamedTuple):
+    """Where an operand's elements lie. A tensor keeps its shape: a transposed A is [m, k]."""
+
+    transposed: bool = False
+    stride: int = 0
+    batch_stride: int | None = None
+    inner_stride: int | None = None
+
+
+PACKED = Layout()
+
+
+class NamedOperand(NamedTuple):
+    """A tensor that an epilogue reads."""
+
+    name: str
+    type: Type = "f32"
+    layout: Layout = PACKED
+    extent: Literal["scalar", "m", "n", "matrix"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """D[m,n] = epilogue(A[m,k] * B[n,k]^T)."""
+
+    m: int | Range
+    n: int
+    k: int
+    a: Type = "bf16"
+    b: Type | None = None
+    d: Type | None = None
+    scaling: Scaling = "none"
+    fast_accum: bool = False
+
+    alpha: float = 1
+    beta: float = 0
+    bias: Type | None = None
+    epilogue: str = ""
+    operands: tuple[NamedOperand, ...] = ()
+    gating: Literal["none", "halves", "interleaved"] = "none"
+    d_scaling: Granularity = "none"
+
+    form: Form = "dense"
+    batch: int | Range = 1
+    inner_batch: int = 1
+    gather: bool = False
+    scatter: bool = False
+
+    a_layout: Layout = PACKED
+    b_layout: Layout = PACKED
+    c_layout: Layout = PACKED
+    d_layout: Layout = PACKED
+    scale_a_layout: Layout = PACKED
+    scale_b_layout: Layout = PACKED
+    bias_layout: Layout = PACKED
+    scale_d_layout: Layout = PACKED
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvProblem:
+    """A convolution whose stride equals its kernel, on tensors of PyTorch's shapes."""
+
+    batch: int | Range = 1
+    in_channels: int
+    out_channels: int
+    size: tuple[int, ...]
+    kernel: tuple[int, ...]
+    transposed: bool = False
+    channels_last: bool = False
+    type: Type = "bf16"
+    bias: bool = False
+    gradients: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizerProblem:
+    """Turns x [m, k] into the 8-bit elements and FP32 scales that a product reads."""
+
+    m: int | Range
+    k: int
+    x: Type = "bf16"
+    q: Type = "e4m3"
+    granularity: Granularity = "row"
+    given_scale: bool = False
+    x_layout: Layout = PACKED
+    q_layout: Layout = PACKED
+    scale_layout: Layout = PACKED
+
+
+class Tile(NamedTuple):
+    m: int
+    n: int
+    k: int
+
+
+class Schedule(NamedTuple):
+    """The planner fills in what is None. It honours what is set, or refuses with the reason."""
+
+    tile: Tile | None = None
+    stages: int | None = None
+    cluster: int | None = None
+    cluster_axis: Literal["m", "n"] | None = None
+    split_k: int | None = None
+    tma: bool | None = None
+    persistent: bool | None = None
+    swap: bool | None = None
+    device_maps: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to compute: promises about the caller, limits, and any fields of the schedule."""
+
+    schedule: Schedule = Schedule()  # noqa: RUF009 (it is a tuple)
+    static_weights: bool = False
+    dependent_launch: bool = True
+    batch_invariant: bool = False
+    max_sms: int = 0
+    max_threads: int = 0
+
+
+class Kernel(NamedTuple):
+    """One kernel of a plan."""
+
+    schedule: Schedule
+    serves: tuple[Range, ...]
+    threads: int
+    registers: int
+    shared_bytes: int
+    estimated_us: float
+    reason: str
+
+
+class Counters(NamedTuple):
+    """Kernels that a context has compiled or found in the cache, and the time that took."""
+
+    compiled: int
+    cached: int
+    compile_seconds: float
+    load_seconds: float
+    from_layers: int
+    missed: int
+    unusable: int
+    evicted: int
+    unstored: int
+
+
+class Component(NamedTuple):
+    """A device, a compiler or the cache, and what was found of it."""
+
+    name: str
+    found: bool
+    detail: str

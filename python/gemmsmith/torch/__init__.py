@@ -1,0 +1,34 @@
+"""Operators and drop-in layers for PyTorch 2.9 and later, on the CPU and on a GPU."""
+
+from gemmsmith.torch._devices import configure, counters
+from gemmsmith.torch._functions import bmm, grouped_mm, linear, quantize, scaled_mm
+from gemmsmith.torch._layers import (
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+    Linear,
+    SwapReport,
+    swap,
+)
+
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "Linear",
+    "SwapReport",
+    "bmm",
+    "configure",
+    "counters",
+    "grouped_mm",
+    "linear",
+    "quantize",
+    "scaled_mm",
+    "swap",
+]

@@ -1,0 +1,203 @@
+"""The public functions. Each calls its operator, or skips the dispatcher where nothing watches.
+
+An operator that is written in Python costs the host more than the whole of `torch.mm`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import _C, Tensor, is_grad_enabled
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from gemmsmith import Error
+from gemmsmith._records import Granularity
+from gemmsmith.torch import _convolutions, _operators, _products
+
+_PLAIN = {Tensor, torch.nn.Parameter, type(None)}
+
+
+def _is_unobserved(first: Tensor, second: Tensor | None, *others: Tensor | None) -> bool:
+    """Whether no compiler, tracer, mode, subclass or autograd would notice the operator."""
+    if is_dynamo_compiling():
+        return False
+    if forward_ad._current_level >= 0:
+        raise Error("gemmsmith has no forward-mode gradients. Use reverse mode.", "unsupported")
+    for tensor in others:
+        if type(tensor) not in _PLAIN:
+            return False
+    return (
+        type(first) in _PLAIN
+        and type(second) in _PLAIN
+        and (first.is_cuda or first.is_cpu)
+        and not (
+            (is_grad_enabled() and _C._any_requires_grad(first, second, *others))
+            or _C._len_torch_dispatch_stack()
+            or _C._is_torch_function_mode_enabled()
+            or _C._are_functorch_transforms_active()
+            or _C._is_tracing()
+        )
+    )
+
+
+def _autocast(*tensors: Any) -> tuple[Any, ...]:
+    kind = tensors[0].device.type
+    if kind == "meta" or not torch.is_autocast_enabled(kind):
+        return tensors
+    dtype = torch.get_autocast_dtype(kind)
+    wide = (torch.float32, torch.bfloat16, torch.float16)
+    return tuple(x.to(dtype) if x is not None and x.dtype in wide else x for x in tensors)
+
+
+def _prepare_layer(
+    x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool
+) -> tuple[Tensor, Tensor, Tensor | None, bool]:
+    """Applies autocast. A weight that was just cast, or that an optimiser writes, is not static."""
+    if _C._is_any_autocast_enabled():
+        stored_as = weight.dtype
+        x, weight, bias = _autocast(x, weight, bias)
+        static_weights = static_weights and weight.dtype == stored_as
+    if static_weights and is_grad_enabled() and weight.requires_grad:
+        static_weights = False
+    return x, weight, bias, static_weights
+
+
+def _split(operands: Mapping[str, Tensor] | None) -> tuple[str, list[Tensor]]:
+    if not operands:
+        return "", []
+    for name in operands:
+        if not name.isidentifier():
+            raise Error(f"An operand is named {name!r}. Use the bare name that the epilogue reads.")
+    return " ".join(operands), list(operands.values())
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epilogue: str = "",
+    operands: Mapping[str, Tensor] | None = None,
+    interleaved: bool = False,
+    static_weights: bool = False,
+) -> Tensor:
+    """As `torch.nn.functional.linear`. It has gradients unless it has an epilogue.
+
+    `epilogue` is an element of the result, such as "gelu(acc + bias[n]) + skip[m,n]", with `skip`
+    in `operands`. With "silu(gate) * up" the weight holds two halves, or `interleaved` pairs of
+    rows. `static_weights` promises that no kernel which may still be running writes the weight.
+    """
+    x, weight, bias, static_weights = _prepare_layer(x, weight, bias, static_weights)
+    if not (epilogue or operands or interleaved):
+        plain = _products.linear if _is_unobserved(x, weight, bias) else _operators.linear
+        return plain(x, weight, bias, static_weights)
+    names, tensors = _split(operands)
+    direct = _is_unobserved(x, weight, bias, *tensors)
+    fused = _products.multiply if direct else _operators.fused_linear
+    return fused(x, weight, bias, static_weights, epilogue, names, tensors, interleaved)
+
+
+def _k_last(b: Tensor, rank: int) -> Tensor:
+    if b.dim() != rank:
+        raise Error(f"b is {list(b.shape)}. It must be [{'experts, ' * (rank - 2)}k, n].")
+    return b.mT
+
+
+def scaled_mm(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None = None,
+    *,
+    out_dtype: torch.dtype = torch.bfloat16,
+    fast_accum: bool = False,
+    epilogue: str = "",
+    operands: Mapping[str, Tensor] | None = None,
+    interleaved: bool = False,
+    static_weights: bool = False,
+) -> Tensor:
+    """a [..., k] by b [k, n] in FP8 or int8, as `torch._scaled_mm`. Pass a weight as `weight.T`.
+
+    The shapes of the FP32 scales give the scaling mode. The other options are those of `linear`.
+    """
+    names, tensors = _split(operands)
+    direct = _is_unobserved(a, b, scale_a, scale_b, bias, *tensors)
+    function: Callable[..., Tensor] = _products.multiply if direct else _operators.scaled_mm
+    return function(
+        *(a, _k_last(b, 2), bias, static_weights),
+        *(epilogue, names, tensors, interleaved),
+        *(scale_a, scale_b.mT if scale_b.dim() == 2 else scale_b, out_dtype, fast_accum),
+    )
+
+
+def grouped_mm(
+    a: Tensor,
+    b: Tensor,
+    ends: Tensor,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    out_dtype: torch.dtype | None = None,
+    fast_accum: bool = False,
+    epilogue: str = "",
+    operands: Mapping[str, Tensor] | None = None,
+    interleaved: bool = False,
+    static_weights: bool = False,
+) -> Tensor:
+    """Runs of the rows of a [m, k], each by its own matrix of b [experts, k, n].
+
+    `ends` is int32, on the device: the row after each expert's last. Rows past the last end are
+    left uninitialised. Each expert has its own `scale_b` and bias.
+    """
+    if (scale_a is None) != (scale_b is None):
+        raise Error("Only one of scale_a and scale_b is given. Pass both, or neither.")
+    if scale_b is not None and scale_b.dim() == 3:
+        scale_b = scale_b.mT
+    names, tensors = _split(operands)
+    direct = _is_unobserved(a, b, ends, scale_a, scale_b, bias, *tensors)
+    function: Callable[..., Tensor] = _products.multiply if direct else _operators.grouped_mm
+    return function(
+        *(a, _k_last(b, 3), bias, static_weights),
+        *(epilogue, names, tensors, interleaved),
+        *(scale_a, scale_b, out_dtype, fast_accum, ends),
+    )
+
+
+def bmm(a: Tensor, b: Tensor) -> Tensor:
+    """As `torch.bmm`, with gradients. int8 gives int32. Each new shape is a new problem."""
+    if _C._is_any_autocast_enabled():
+        a, b = _autocast(a, b)
+    return (_products.bmm if _is_unobserved(a, b) else _operators.bmm)(a, b)
+
+
+def quantize(
+    x: Tensor,
+    granularity: Granularity = "row",
+    dtype: torch.dtype = torch.float8_e4m3fn,
+    *,
+    scale: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Returns q and the FP32 scales that multiply it, as `scaled_mm` takes them.
+
+    With granularity "tensor", `scale` may be given. Results then saturate.
+    """
+    direct = _is_unobserved(x, scale)
+    if scale is None:
+        return (_products.quantize if direct else _operators.quantize)(x, granularity, dtype)
+    if granularity != "tensor":
+        raise Error(f'scale is given, but granularity is "{granularity}". Use "tensor".')
+    return (_products.quantize_with if direct else _operators.quantize_with)(x, scale, dtype), scale
+
+
+def convolve(
+    x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, static_weights: bool
+) -> Tensor:
+    """A convolution whose stride is its kernel. x may lack the batch dimension."""
+    if x.dim() == weight.dim() - 1:
+        return convolve(x[None], weight, bias, transposed, static_weights)[0]
+    x, weight, bias, static_weights = _prepare_layer(x, weight, bias, static_weights)
+    function = _convolutions.forward if _is_unobserved(x, weight, bias) else _operators.conv
+    return function(x, weight, bias, transposed, static_weights)

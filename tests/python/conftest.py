@@ -1,0 +1,36 @@
+"""These tests take gemmsmith from where pip installed it."""
+
+import os
+
+import pytest
+import torch
+import torch._inductor.config
+
+import gemmsmith.torch as gt
+
+
+@pytest.fixture(scope="session", autouse=True)
+def process_settings(tmp_path_factory):
+    # Inductor would otherwise spend a minute on finding out which vectors the C++ compiler has.
+    torch._inductor.config.cpp.vec_isa_ok = False
+    os.environ.setdefault("GEMMSMITH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def fresh_settings():
+    torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False
+    # A short range of M needs few kernels.
+    gt.configure(max_tokens=64)
+
+
+@pytest.fixture
+def gpu():
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
