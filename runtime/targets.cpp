@@ -9,10 +9,14 @@
 #include "cpu/cpu_backend.h"
 #include "cpu/jit.h"
 #include "cuda/device.h"
-#include "cuda/hopper_backend.h"
+#include "cuda/hopper_launcher.h"
+#include "emit/hopper/emit.h"
+#include "gpu/family_backend.h"
 
 namespace gemmsmith {
 namespace {
+
+using HopperBackend = gpu::FamilyBackend<hopper::Family, hopper::emit, cuda::HopperLauncher>;
 
 bool has_usable_gpu(const ContextOptions& options) {
   try {
@@ -41,12 +45,25 @@ int sms_of(const ContextOptions& options) {
   return sms;
 }
 
+gpu::Target gpu_target(const gpu::Architecture& architecture, int sms) {
+  gpu::Target target{architecture, compile_with_nvrtc, architecture.sms, nullptr, ""};
+  try {
+    target.device = cuda::current_device();
+    target.sms = target.device->sms;
+  } catch (const Error& error) {
+    target.why_no_device = error.what();
+  }
+  if (sms != 0) target.sms = sms;
+  return target;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& builder) {
   const std::string& target = options.target;
   if (target == "sm_90a" || (target.empty() && has_usable_gpu(options))) {
-    return cuda::make_hopper_backend(builder, sms_of(options));
+    return std::make_unique<HopperBackend>(
+        builder, gpu_target(gpu::architectures().front(), sms_of(options)));
   }
   if (target.empty() || target == "cpu") {
     if (options.sms == 0) return cpu::make_backend(builder);

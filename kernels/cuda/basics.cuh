@@ -1,6 +1,8 @@
 // Types and instructions that every NVIDIA kernel shares.
 #pragma once
 
+#include "gpu/types.cuh"
+
 // These warnings only say that a constant has made some code dead.
 #pragma nv_diag_suppress 39, 177, 179, 186, 550
 
@@ -9,26 +11,8 @@
 
 namespace gemmsmith {
 
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned;
-using u64 = unsigned long long;
-using i64 = long long;
-
-enum class Form { dense, strided, pointers, groups, experts, masked };
-enum class Extent { scalar, m, n, matrix };
-enum class Gating { none, halves, interleaved };
-
-DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
-DEVICE u32 to_bits(int x) { return x; }
-
-__host__ __device__ constexpr int ceil_div(int value, int divisor) {
-  return (value + divisor - 1) / divisor;
-}
-DEVICE int clamp(int value, int low, int high) { return min(max(value, low), high); }
-DEVICE bool is_aligned(const void* data, i64 stride_bytes, int bytes) {
-  return ((reinterpret_cast<u64>(data) | stride_bytes) & (bytes - 1)) == 0;
-}
+constexpr int kWarpLanes = 32;
+constexpr bool kCopiesAsync = true;
 
 /// Keeps what is derived from `value` inside a loop, where hoisting it would cost registers.
 DEVICE int afresh(int value) {
@@ -36,22 +20,25 @@ DEVICE int afresh(int value) {
   return value;
 }
 
-#define INLINED __attribute__((always_inline))
-
-/// Calls an `INLINED` lambda with 0 to `kCount` - 1. `#pragma unroll` gives up silently on a long
-/// loop, whose arrays then leave the registers.
-template <int kCount, class Body>
-DEVICE void unrolled(const Body& body) {
-  if constexpr (kCount > 0) {
-    unrolled<kCount - 1>(body);
-    body(kCount - 1);
-  }
-}
+/// Keeps the load of a 64-bit value from being put off until its use.
+DEVICE void fetch_now(auto& value) { asm volatile("" : "+l"(value)); }
 
 constexpr u32 kAllLanes = ~0u;
 DEVICE int lane() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that the result is uniform across the warp.
 DEVICE int warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+
+DEVICE int from_lane(int value, int lane) { return __shfl_sync(kAllLanes, value, lane); }
+DEVICE int count_lanes(bool holds) { return __popc(__ballot_sync(kAllLanes, holds)); }
+DEVICE int from_lower_lane(int value, int distance) {
+  return __shfl_up_sync(kAllLanes, value, distance);
+}
+DEVICE float from_other_lane(float value, int bit) {
+  return __shfl_xor_sync(kAllLanes, value, bit);
+}
+
+/// The block's place in the order in which tiles are dealt out.
+DEVICE u32 block_rank() { return blockIdx.x; }
 
 /// Makes ptxas keep a value in a register, and not work it out again in each round of a loop.
 DEVICE u32 kept(u32 value) { return __shfl_sync(kAllLanes, value, lane()); }
@@ -61,16 +48,14 @@ DEVICE void sync_threads(int barrier, int count) {
 }
 
 DEVICE void follow_previous_kernel(bool release_next) {
+#if CHIP >= 90
   PTX("griddepcontrol.wait;");
   if (release_next) PTX("griddepcontrol.launch_dependents;");
+#endif
 }
 
 extern __shared__ __align__(1024) char shared[];
 
-template <class T>
-DEVICE T* shared_at(int offset) {
-  return reinterpret_cast<T*>(shared + offset);
-}
 /// Instructions name shared memory by a 32-bit address.
 DEVICE u32 shared_address(int offset) { return u32(__cvta_generic_to_shared(shared)) + offset; }
 
@@ -90,8 +75,17 @@ DEVICE void copy_async(int to, const void* from, bool exists) {
   }
 }
 
-/// The offset of a 16-byte unit among rows of 128 bytes, under the swizzle that spreads each
-/// column of units over all banks.
-DEVICE int swizzled(int row, int unit) { return row * 128 + (unit ^ row % 8) * 16; }
+/// Closes a group of copies.
+DEVICE void commit_copies() { PTX("cp.async.commit_group;"); }
+/// Returns when all but the thread's latest `kPending` groups have landed.
+template <int kPending>
+DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+template <int kCount>
+DEVICE Words<kCount> load_or_zeros(const void* from, bool exists) {
+  return exists ? *static_cast<const Words<kCount>*>(from) : Words<kCount>{};
+}
 
 }  // namespace gemmsmith

@@ -2,12 +2,10 @@
 // the values of its operands at that place.
 #pragma once
 
+#include "gpu/formula.cuh"
 #include "hopper/inputs.cuh"
 
 namespace gemmsmith::hopper {
-
-template <class... Inputs>
-struct List {};
 
 template <class Scales, class Operands>
 class EpilogueOf;
@@ -41,27 +39,12 @@ class EpilogueOf<List<Scales...>, List<Operands...>> : Scales..., Operands... {
       const Place term = term_of(place, which);
       Sum sum = sums[term.slab][term.index()];
       pin(sum);  // Or else all results are computed at once, with no registers to hold them.
-      return scaled(sum, Scales::at(p, work, self, ring, term)...);
+      return scaled<(Scales::kScalar && ...)>(sum, Scales::at(p, work, self, ring, term)...);
     };
-    return apply(p, product, Operands::at(p, work, self, ring, place)...);
+    return apply_formula(p, product, Operands::at(p, work, self, ring, place)...);
   }
 
  private:
-  static DEVICE Sum scaled(Sum sum) { return sum; }
-  static DEVICE float scaled(float sum, float a, float b) {
-    // Two scalars have one product for all sums.
-    return (Scales::kScalar && ...) ? __fmul_rn(sum, __fmul_rn(a, b))
-                                    : __fmul_rn(__fmul_rn(sum, a), b);
-  }
-
-  static DEVICE auto apply(const Params& p, auto product, auto... values) {
-    if constexpr (B::kGated) {
-      return formula(p, product(0), product(1), values...);
-    } else {
-      return formula(p, product(0), values...);
-    }
-  }
-
   DEVICE void publish(const Consumer& self) const {
     if constexpr ((Scales::kAlongRight || ...) || (Operands::kAlongRight || ...)) {
       if (kPersistent) self.sync_group();  // The last tile's table is no longer being read.

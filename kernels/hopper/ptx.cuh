@@ -1,7 +1,7 @@
 // Hopper's barriers, bulk copies and warpgroup synchronisation.
 #pragma once
 
-#include "cuda/elements.cuh"
+#include "gpu/elements.cuh"
 #include "hopper/params.h"
 
 namespace gemmsmith::hopper {

@@ -5,11 +5,11 @@
 // main loop takes the chunks of one stage.
 #pragma once
 
+#include "gpu/params.h"
+
 namespace gemmsmith::hopper {
 
-/// Indexes `Params::tensors`. A and B also name their axes, M and N.
-/// The named operands follow one another from `kNamed` on.
-enum TensorId : int { kA, kB, kC, kD, kScaleA, kScaleB, kBias, kScaleD, kNamed };
+using namespace gpu;
 
 /// The chunks whose block scales are loaded together.
 constexpr int kScaleRun = 4;

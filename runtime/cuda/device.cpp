@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
 
 #include "core/fail.h"
 
@@ -18,91 +19,148 @@ int capability(int device) {
   return 10 * attribute(device, kCapabilityMajor) + attribute(device, kCapabilityMinor);
 }
 
-constexpr int kHopper = 90;
-
-// The primary context is never released: the host program may go on using it.
-ContextHandle context_of(const Device& device) {
-  ContextHandle context = device.context;
-  if (context == nullptr)
-    check(driver().retain_primary_context(&context, device.ordinal), "start a context");
-  return context;
+// A CUBIN also runs on later chips with the same major number.
+const gpu::Architecture* architecture_for(int capability) {
+  const gpu::Architecture* best = nullptr;
+  for (const gpu::Architecture& x : gpu::architectures()) {
+    const bool runs = !x.is_amd() && x.number / 10 == capability / 10 && x.number <= capability;
+    if (runs && (best == nullptr || x.number > best->number)) best = &x;
+  }
+  return best;
 }
+
+// Other contexts than its home get their own copies when they first launch it.
+class Module final : public gpu::Module {
+ public:
+  Module(ContextHandle home, int capability, const gpu::Program& program, const Binary& binary)
+      : driver_(driver()), home_(home), shape_(program.shape) {
+    const ScopedContext scope(home_);
+    if (const Result result = driver_.load_library(&library_, binary.bytes.data(), nullptr, nullptr,
+                                                   0, nullptr, nullptr, 0);
+        result != 0) {
+      throw_failure(result,
+                    fmt::format("load a kernel built by {}, which may be newer than the driver",
+                                binary.compiler)
+                        .c_str());
+    }
+    try {
+      load(program.source.name, capability);
+    } catch (const Error&) {
+      driver_.unload_library(library_);
+      throw;
+    }
+  }
+  ~Module() override { driver_.unload_library(library_); }
+
+  [[nodiscard]] ContextHandle home() const { return home_; }
+  [[nodiscard]] int resident_clusters() const override { return resident_clusters_; }
+
+  void launch(std::int64_t clusters, void* argument, Stream stream, bool dependent) const override {
+    static constexpr LaunchAttribute kDependent{kProgrammaticStreamSerialization, {1}};
+    const LaunchConfig config = configure(clusters, stream, dependent ? &kDependent : nullptr);
+    const ContextGuard guard(home_);
+    auto* function =
+        guard.context() == home_ ? function_ : reinterpret_cast<FunctionHandle>(kernel_);
+    check(driver_.launch(&config, function, &argument, nullptr), "launch the kernel");
+  }
+
+  void read(void* host, const void* device, std::size_t bytes, Stream stream) const override {
+    const ContextGuard guard(home_);
+    check(driver_.copy_to_host(host, device, bytes, stream), "read device memory");
+    check(driver_.synchronize(stream), "wait for the stream");
+  }
+
+ private:
+  [[nodiscard]] LaunchConfig configure(std::int64_t clusters, Stream stream,
+                                       const LaunchAttribute* attribute) const {
+    return {.grid = {static_cast<unsigned>(clusters * shape_.cluster), 1, 1},
+            .block = {static_cast<unsigned>(shape_.threads), 1, 1},
+            .shared_bytes = static_cast<unsigned>(shape_.shared_bytes),
+            .stream = stream,
+            .attributes = attribute,
+            .attribute_count = attribute != nullptr ? 1U : 0U};
+  }
+
+  void load(const std::string& entry, int home_capability) {
+    check(driver_.get_kernel(&kernel_, library_, entry.c_str()), "find the kernel");
+    int devices = 0;
+    check(driver_.device_count(&devices), "count the devices");
+    for (int device = 0; device < devices; ++device) {
+      if (capability(device) != home_capability) continue;
+      check(driver_.set_kernel_attribute(kMaxDynamicSharedBytes, shape_.shared_bytes, kernel_,
+                                         device),
+            "reserve shared memory");
+    }
+    check(driver_.get_function(&function_, kernel_), "load the kernel");
+    resident_clusters_ = std::max(count_resident(), 1);
+  }
+
+  [[nodiscard]] int count_resident() const {
+    int count = 0;
+    const LaunchAttribute cluster{kClusterDimension, {static_cast<unsigned>(shape_.cluster), 1, 1}};
+    const LaunchConfig config = configure(1, nullptr, &cluster);
+    check(driver_.max_active_clusters(&count, function_, &config), "size the grid");
+    return count;
+  }
+
+  const Driver& driver_;
+  ContextHandle home_;
+  gpu::Shape shape_;
+  LibraryHandle library_ = nullptr;
+  KernelHandle kernel_ = nullptr;
+  FunctionHandle function_ = nullptr;
+  int resident_clusters_ = 0;
+};
+
+class Device final : public gpu::Device {
+ public:
+  Device() : context_(current_context()) {
+    if (context_ != nullptr) check(driver().current_device(&ordinal_), "find the device");
+    std::array<char, 256> text{};
+    check(driver().device_name(text.data(), text.size(), ordinal_), "name the device");
+    name = text.data();
+    sms = attribute(ordinal_, kMultiprocessors);
+    architecture = architecture_for(capability(ordinal_));
+    if (architecture == nullptr) {
+      fail(Status::unavailable, "The GPU is {} (sm_{}), which no target suits. Use the cpu target.",
+           name, capability(ordinal_));
+    }
+  }
+
+  [[nodiscard]] std::shared_ptr<const gpu::Module> load(const gpu::Program& program,
+                                                        const Binary& binary) const override {
+    // The primary context is never released: the host program may go on using it.
+    ContextHandle home = context_;
+    if (home == nullptr) check(driver().retain_primary_context(&home, ordinal_), "start a context");
+    return std::make_shared<const Module>(home, capability(ordinal_), program, binary);
+  }
+
+ private:
+  /// Null for the device's primary context, which is not started until a kernel is loaded.
+  ContextHandle context_;
+  int ordinal_ = 0;
+};
 
 }  // namespace
 
-Device current_device() {
-  Device device{.context = current_context(), .name = {}};
-  if (device.context != nullptr) check(driver().current_device(&device.ordinal), "find the device");
-  std::array<char, 256> name{};
-  check(driver().device_name(name.data(), name.size(), device.ordinal), "name the device");
-  device.name = name.data();
-  device.sms = attribute(device.ordinal, kMultiprocessors);
-  if (const int found = capability(device.ordinal); found != kHopper) {
-    fail(Status::unavailable,
-         "The GPU is {} (sm_{}), but the kernels need sm_90a. Use an H100 or H200, or the cpu "
-         "target.",
-         device.name, found);
-  }
-  return device;
-}
+std::shared_ptr<const gpu::Device> current_device() { return std::make_shared<const Device>(); }
 
 Component device_component() {
   try {
-    const Device device = current_device();
+    const Device device;
     int version = 0;
     check(driver().get_version(&version), "tell its version");
-    return {"gpu", true,
-            fmt::format("{}, sm_90a, {} multiprocessors, CUDA {}.{} driver", device.name,
-                        device.sms, version / 1000, version % 1000 / 10)};
+    return {
+        "gpu", true,
+        fmt::format("{}, {}, {} multiprocessors, CUDA {}.{} driver", device.name,
+                    device.architecture->name, device.sms, version / 1000, version % 1000 / 10)};
   } catch (const Error& error) {
     return {"gpu", false, error.what()};
   }
 }
 
-Module::Module(const Device& device, const std::string& entry, const Binary& binary,
-               const LaunchConfig& shape)
-    : driver_(driver()), home_(context_of(device)) {
-  const ScopedContext scope(home_);
-  if (const Result result = driver_.load_library(&library_, binary.bytes.data(), nullptr, nullptr,
-                                                 0, nullptr, nullptr, 0);
-      result != 0) {
-    throw_failure(result,
-                  fmt::format("load a kernel built by {}, which may be newer than the driver",
-                              binary.compiler)
-                      .c_str());
-  }
-  try {
-    load(entry, shape);
-  } catch (const Error&) {
-    driver_.unload_library(library_);
-    throw;
-  }
-}
-
-Module::~Module() { driver_.unload_library(library_); }
-
-void Module::load(const std::string& entry, LaunchConfig shape) {
-  check(driver_.get_kernel(&kernel_, library_, entry.c_str()), "find the kernel");
-  int devices = 0;
-  check(driver_.device_count(&devices), "count the devices");
-  for (int device = 0; device < devices; ++device) {
-    if (capability(device) != kHopper) continue;
-    check(driver_.set_kernel_attribute(kMaxDynamicSharedBytes, static_cast<int>(shape.shared_bytes),
-                                       kernel_, device),
-          "reserve shared memory");
-  }
-  check(driver_.get_function(&function_, kernel_), "load the kernel");
-
-  const LaunchAttribute cluster{kClusterDimension, {shape.grid[0], 1, 1}};
-  shape.attributes = &cluster;
-  shape.attribute_count = 1;
-  check(driver_.max_active_clusters(&resident_clusters_, function_, &shape), "size the grid");
-  resident_clusters_ = std::max(resident_clusters_, 1);
-}
-
-void Module::launch(ContextHandle current, const LaunchConfig& config, void* argument) const {
-  auto* function = current == home_ ? function_ : reinterpret_cast<FunctionHandle>(kernel_);
-  check(driver_.launch(&config, function, &argument, nullptr), "launch the kernel");
+ContextHandle home_of(const gpu::Module& module) {
+  return static_cast<const Module&>(module).home();
 }
 
 }  // namespace gemmsmith::cuda

@@ -7,8 +7,8 @@
 #include "core/fail.h"
 #include "core/math.h"
 #include "core/types.h"
-#include "cuda/hopper_params.h"
-#include "plan/hopper/grid.h"
+#include "cuda/device.h"
+#include "gpu/arguments.h"
 
 namespace gemmsmith::cuda {
 namespace {
@@ -16,37 +16,25 @@ namespace {
 using hopper::KernelSpec;
 using hopper::Params;
 
-static_assert(sizeof(Group) == sizeof(hopper::GroupRecord) &&
-              offsetof(Group, a) == offsetof(hopper::GroupRecord, data) &&
-              offsetof(Group, a_stride) == offsetof(hopper::GroupRecord, stride));
-static_assert(Role(hopper::kNamed) == Role::named &&
-              std::size(Params{}.tensors) == hopper::kNamed + kMaxOperands &&
-              std::size(Params{}.input_maps) == hopper::kMostStagedInputs);
+static_assert(std::size(Params{}.input_maps) == hopper::kMostStagedInputs);
 
 /// The device writes a map only to an address that is a multiple of its size.
 constexpr std::size_t kMapBytes = sizeof(hopper::TensorMap);
 
-hopper::Tensor tensor(const View& view) {
-  const Strides& s = view.strides;
-  return {view.data, s.row, s.column, s.batch, s.inner};
+void set_input_maps(hopper::Params& params, hopper::TensorId id, const hopper::Side& side,
+                    const Stored& x, int rank, Gating gating = Gating::none) {
+  if (side.load != hopper::Load::host_map) return;
+  if (side.transposed) return encode(params.maps[id], x, rank, {64});
+  const auto rows = static_cast<int>(x.lines);
+  params.edge_rows[id] = rows % side.rows;
+  const auto set = [&](hopper::TensorMap& map, int lines) {
+    return side.gated ? encode_gated(map, x, gating, lines) : encode(map, x, rank, {lines});
+  };
+  if (rows >= side.rows) set(params.maps[id], side.rows);
+  if (rows % side.rows > 0) set(params.edge_maps[id], rows % side.rows);
 }
 
-void set_operands(Params& params, const Problem& p, const Call& call) {
-  params.m = static_cast<int>(call.m);
-  params.n = static_cast<int>(p.n);
-  params.k = static_cast<int>(p.k);
-  params.products = static_cast<int>(call.batch * p.inner_batch);
-  params.alpha = p.alpha;
-  params.beta = p.beta;
-  for (int id = 0; id < hopper::kNamed + std::ssize(p.operands); ++id) {
-    params.tensors[id] = tensor(call.view(Role(id)));
-  }
-  params.groups = reinterpret_cast<const hopper::GroupRecord*>(call.groups);
-  params.rows = call.rows;
-  params.gather = call.gather;
-  params.scatter = call.scatter;
-  params.gather_rows = static_cast<int>(call.sizes.a_rows);
-  params.scatter_rows = static_cast<int>(call.sizes.d_rows);
+void set_workspace(Params& params, const Call& call) {
   auto* workspace = static_cast<std::byte*>(call.workspace);
   params.workspace = reinterpret_cast<hopper::TensorMap*>(
       workspace + -reinterpret_cast<std::uintptr_t>(workspace) % kMapBytes);
@@ -69,7 +57,7 @@ bool suits(const KernelSpec& spec, const Problem& p, const Call& call, const Sto
 }  // namespace
 
 HopperLauncher::HopperLauncher(const Problem& problem, const Options& options, hopper::Plan plan,
-                               std::vector<std::shared_ptr<const Module>> modules)
+                               gpu::Modules modules)
     : problem_(problem), options_(options), plan_(std::move(plan)), modules_(std::move(modules)) {
   for (int i = 0; i < std::ssize(plan_.kernels); ++i) {
     const KernelSpec& spec = plan_.kernels[i];
@@ -81,15 +69,15 @@ HopperLauncher::HopperLauncher(const Problem& problem, const Options& options, h
 std::int64_t HopperLauncher::most_clusters(int kernel) const {
   const KernelSpec& spec = plan_.kernels[kernel];
   if (!spec.choice.persistent)
-    return most_tiles(problem_, spec, problem_.m.max, problem_.batch.max);
+    return spec.tiling().most_tiles(problem_, problem_.m.max, problem_.batch.max);
   const int resident = modules_[kernel]->resident_clusters();
   return options_.max_sms > 0 ? std::min(resident, options_.max_sms / spec.cluster_blocks())
                               : resident;
 }
 
 void HopperLauncher::set_tiles(Params& params, const Call& call, const KernelSpec& spec) const {
-  set_tile_order(params, spec, problem_.inner_batch);
-  params.tiles = static_cast<int>(most_tiles(problem_, spec, call.m, call.batch));
+  set_tile_order(params, spec.tiling(), problem_.inner_batch);
+  params.tiles = static_cast<int>(spec.tiling().most_tiles(problem_, call.m, call.batch));
 
   // Weights that are read once should not push anything out of L2.
   const std::int64_t rows =
@@ -134,25 +122,36 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   if (!suits(plan_.kernels[kernel], p, call, a, b)) kernel = plan_.generic.value_or(kernel);
   const KernelSpec& spec = plan_.kernels[kernel];
 
-  const ContextGuard guard(modules_[kernel]->home());
+  const ContextGuard guard(home_of(*modules_[kernel]));
   Params params{};
   set_operands(params, p, call);
+  set_workspace(params, call);
   set_tiles(params, call, spec);
   set_maps(params, call, spec, a, b);
   params.early_steps = options_.static_weights && options_.dependent_launch ? spec.early_steps : 0;
-  params.release_dependents = releases_dependents(options_);
+  params.release_dependents = gpu::releases_dependents(options_);
 
-  LaunchConfig config = launch_shape(spec);
-  config.grid[0] *=
-      static_cast<unsigned>(std::min<std::int64_t>(params.tiles, most_clusters(kernel)));
-  set_stream(config, stream, options_);
-  modules_[kernel]->launch(guard.context(), config, &params);
+  modules_[kernel]->launch(std::min<std::int64_t>(params.tiles, most_clusters(kernel)), &params,
+                           stream, options_.dependent_launch);
 }
 
 void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Stream stream) const {
-  const ContextGuard guard(modules_.front()->home());
-  check(driver().copy_to_host(host, device, bytes, stream), "read device memory");
-  check(driver().synchronize(stream), "wait for the stream");
+  modules_.front()->read(host, device, bytes, stream);
+}
+
+void HopperLauncher::launch_product(const gpu::ProductLaunch& launch) {
+  const Problem& p = launch.product.problem;
+  const ContextGuard guard(home_of(launch.module));
+  Params params{};
+  static_cast<gpu::Params&>(params) = launch.params;
+  params.b_policy = hopper::kEvictNormal;
+  if (p.form == Form::dense) {
+    const gpu::Tensor& b = params.tensors[gpu::kB];
+    const View weights{b.data, {.row = b.row, .column = 1}};
+    set_input_maps(params, gpu::kB, {{.rows = launch.product.tile.n}},
+                   stored(weights, p.a, false, p.n, p.k, 1, 1), 2);
+  }
+  launch.module.launch(launch.blocks, &params, launch.stream, launch.dependent);
 }
 
 }  // namespace gemmsmith::cuda

@@ -1,12 +1,9 @@
 // Picks a call's kernel, fills in its argument and launches it.
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "backend.h"
-#include "cuda/device.h"
 #include "cuda/tensor_map.h"
+#include "gpu/patch_launcher.h"
 #include "plan/hopper/plan.h"
 
 namespace gemmsmith::cuda {
@@ -15,11 +12,14 @@ class HopperLauncher final : public Launcher {
  public:
   /// `modules` has one entry for each kernel of the plan.
   HopperLauncher(const Problem& problem, const Options& options, hopper::Plan plan,
-                 std::vector<std::shared_ptr<const Module>> modules);
+                 gpu::Modules modules);
 
   void launch(const Call& call, Stream stream) const override;
   [[nodiscard]] std::size_t workspace_bytes() const override { return workspace_bytes_; }
   void read(void* host, const void* device, std::size_t bytes, Stream stream) const override;
+
+  /// Adds the map of a convolution's weights.
+  static void launch_product(const gpu::ProductLaunch& launch);
 
  private:
   /// The most clusters that a launch of the kernel has.
@@ -31,7 +31,7 @@ class HopperLauncher final : public Launcher {
   Problem problem_;
   Options options_;
   hopper::Plan plan_;
-  std::vector<std::shared_ptr<const Module>> modules_;
+  gpu::Modules modules_;
   std::size_t workspace_bytes_ = 0;
 };
 

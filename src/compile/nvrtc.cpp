@@ -47,11 +47,7 @@ class Nvrtc {
     return fmt::format("NVRTC {}.{}", version_.first, version_.second);
   }
 
-  [[nodiscard]] fs::path path() const {
-    Dl_info info{};
-    const bool known = dladdr(reinterpret_cast<void*>(get_version_), &info) != 0;
-    return known ? info.dli_fname : library_.name();
-  }
+  [[nodiscard]] fs::path path() const { return library_.path(); }
 
   [[nodiscard]] Binary compile(const Source& source) const {
     Program* program = nullptr;

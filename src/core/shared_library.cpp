@@ -1,6 +1,7 @@
 #include "core/shared_library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "core/fail.h"
 
@@ -18,6 +19,11 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& names, const std::s
     if (first_error.empty() && error != nullptr) first_error = error;
   }
   fail(Status::unavailable, "{}. {}", first_error, remedy);
+}
+
+std::filesystem::path SharedLibrary::path() const {
+  const link_map* map = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : name_;
 }
 
 void* SharedLibrary::symbol(const char* name) const {

@@ -1,6 +1,7 @@
 // A library opened at run time, so that gemmsmith loads where it is missing.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ class SharedLibrary {
 
   /// The one of `names` that loaded.
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// Where the loader found it.
+  [[nodiscard]] std::filesystem::path path() const;
 
  private:
   [[nodiscard]] void* symbol(const char* name) const;

@@ -5,9 +5,9 @@
 #include "compile/parallel.h"
 #include "core/conv_problem.h"
 #include "core/environment.h"
+#include "emit/gpu/patches.h"
+#include "emit/gpu/quantizer.h"
 #include "emit/hopper/emit.h"
-#include "emit/hopper/patches.h"
-#include "emit/hopper/quantizer.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
 #include "plan/hopper/plan.h"
@@ -80,6 +80,10 @@ TEST_CASE("The kernels that a server gets compile cleanly") {
 }
 
 TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
+  const auto emit_product = [](const gpu::Product& product, std::string_view views) {
+    return gpu::Program{hopper::emit(product.problem, hopper::Family::patch_spec(product), views),
+                        {}};
+  };
   ProblemSource source(seed());
   std::vector<Sample> samples;
   for (int i = 0; i < 12; ++i) {
@@ -95,8 +99,10 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
       p.kernel.push_back(source.any_of({1, 2, 3, 4, 14}));
       p.size.push_back(p.transposed ? source.any_of({4, 7}) : source.any_of({16, 28, 31}));
     }
-    for (const auto& plan : hopper::plan_patches(normalise(p), {}, hopper::kDefaultSms)) {
-      for (Source& kernel : hopper::emit(plan)) {
+    for (const auto& plan :
+         gpu::plan_patches(normalise(p), {}, hopper::kDefaultSms, hopper::Family::patch_style())) {
+      for (auto& [kernel, shape] :
+           gpu::emit_pass(gpu::architectures().front(), plan, emit_product)) {
         samples.emplace_back(fmt::format("case {}: {}", i, kernel.name), std::move(kernel));
       }
     }
@@ -113,7 +119,8 @@ TEST_CASE("The quantisers compile cleanly") {
                              .q = source.any_of({e4m3, e5m2, int8}),
                              .granularity = static_cast<Granularity>(1 + i % 4),
                              .given_scale = i % 8 == 0};
-    for (Source& kernel : hopper::emit(p, plan_quantizer(p))) {
+    for (auto& [kernel, shape] :
+         gpu::emit_quantizer(gpu::architectures().front(), p, plan_quantizer(p))) {
       samples.emplace_back(fmt::format("k {}: {}", p.k, kernel.name), std::move(kernel));
     }
   }

@@ -48,7 +48,7 @@ TEST_CASE("Every valid problem gets legal Hopper kernels for all of its M") {
     const Options options = source.options();
     const hopper::Plan plan = plan_of(problem, options, source.any_of({132, 132, 114, 78}));
     REQUIRE(std::ssize(plan.kernels) - (plan.generic ? 1 : 0) <= 24);
-    REQUIRE(std::ranges::is_sorted(plan.stretches, {}, &hopper::Plan::Stretch::last_m));
+    REQUIRE(std::ranges::is_sorted(plan.stretches, {}, &gpu::Stretch::last_m));
     REQUIRE(plan.stretches.back().last_m >= problem.m.max);
     for (const KernelSpec& spec : plan.kernels) {
       INFO(label(problem, spec));
@@ -77,7 +77,9 @@ TEST_CASE("Any Hopper candidate is legal, has a time, and is honoured when asked
     expect_legal(spec);
     options.schedule = spec.schedule();
     CHECK(kernel_for(problem, options).schedule() == spec.schedule());
-    const Kernel kernel = hopper::rank_candidates(problem, options, hopper::kDefaultSms).front();
+    const Kernel kernel = Context({.target = "sm_90a", .sms = hopper::kDefaultSms})
+                              .candidates(problem, options)
+                              .front();
     CHECK((std::isfinite(kernel.estimated_us) && kernel.estimated_us > 0));
   }
 }

@@ -6,60 +6,23 @@
 #include <vector>
 
 #include "core/types.h"
-#include "emit/formula.h"
+#include "emit/gpu/formula.h"
+#include "emit/gpu/source.h"
 #include "emit/hopper/wgmma.h"
-#include "emit/kernel_files.h"
 
 namespace gemmsmith::hopper {
 namespace {
 
-// Each is in the order of its enumeration.
-constexpr std::array kIdNames{"kA", "kB", "kC", "kD", "kScaleA", "kScaleB", "kBias", "kScaleD"};
-constexpr std::array kTypeNames{"float", "float",    "Bf16", "F16", "E4m3",
-                                "E5m2",  "E4m3fnuz", "Int8", "int"};
+// In the order of the enumeration.
 constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned", "aligned",
                                 "unaligned"};
 
-std::string id_name(TensorId id) {
-  return id < kNamed ? kIdNames.at(id) : fmt::format("TensorId(kNamed + {})", id - kNamed);
-}
-
 std::string side(std::string_view name, const Side& s) {
-  return fmt::format(R"(struct {0} {{
-  static constexpr TensorId kId = k{0};
-  static constexpr Load kLoad = Load::{1};
-  static constexpr int kRows = {2}, kAt = {3}, kSharers = {4};
-  static constexpr int kScaleRows = {5}, kScaleSpan = {6}, kFirstScale = {7};
-  static constexpr bool kTransposed = {8}, kScaleTransposed = {9};
-  static constexpr bool kMnMajor = {10}, kGated = {11};
-}};
+  return side_struct(name, s,
+                     fmt::format(R"(  static constexpr hopper::Load kLoad = hopper::Load::{};
+  static constexpr bool kMnMajor = {};
 )",
-                     name, kLoadNames.at(static_cast<std::size_t>(s.load)), s.rows, s.at, s.sharers,
-                     s.scale_rows, s.scale_span, s.first_scale, s.transposed, s.scale_transposed,
-                     s.mn_major, s.gated);
-}
-
-std::string problem_constants(const Problem& p, const KernelSpec& s) {
-  const bool integers = p.a == int8;
-  return fmt::format(R"(// The problem. A size of 0 is given at launch.
-constexpr Form kForm = Form::{};
-constexpr Gating kGating = Gating::{};
-constexpr int kFixedM = {}, kFixedN = {}, kFixedK = {};
-constexpr bool kScaled = {}, kBlockScaled = {}, kGather = {}, kScatter = {};
-constexpr bool kWritesScales = {}, kScaleDTransposed = {};
-constexpr int kElementBytes = {}, kBiasBytes = {};
-using Element = u{};
-using Partial = {};
-using Sum = {};
-using Out = {};
-
-)",
-                     name(p.form), name(p.gating), s.fixed.m, s.fixed.n, s.fixed.k,
-                     p.scaling != Scaling::none, is_block(p.scaling), p.gather, p.scatter,
-                     writes_scales(p), p.form == Form::groups && p.scale_d_layout.transposed,
-                     size_of(p.a), p.bias ? size_of(*p.bias) : 0, 8 * size_of(p.a),
-                     integers ? "int" : "float", integers && s.scratch == 0 ? "int" : "float",
-                     device_type(p.d.value_or(p.a)));
+                                 kLoadNames.at(static_cast<std::size_t>(s.load)), s.mn_major));
 }
 
 std::string schedule_constants(const KernelSpec& s) {
@@ -151,35 +114,26 @@ extern "C" __global__ void __launch_bounds__({}, {}){}
 
 }  // namespace
 
-std::string_view device_type(Type type) { return kTypeNames.at(static_cast<std::size_t>(type)); }
-
-Source source_of(const std::string& entry, std::string text) {
-  return {entry, std::move(text), "sm_90a", {"-std=c++20"}};
-}
-
 Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views) {
   const bool patches = !views.empty();
-  const Tile& tile = spec.choice.tile;
-  const std::string entry =
-      fmt::format("gemmsmith_{}_{}_{}x{}x{}", patches ? "patches" : name(problem.form),
-                  name(problem.a), tile.m, tile.n, tile.k);
-  SourceText text;
-  text.append(fmt::format(
-      "// {}\n// nvcc -std=c++20 -cubin -gencode=arch=compute_90a,code=sm_90a\n", entry));
+  const Architecture& architecture = architectures().front();
+  const std::string entry = entry_name(problem, spec.choice.tile, patches);
+  SourceText text = begin_source(architecture, entry);
   text.include("hopper/ptx.cuh");
   text.include("hopper/vocabulary.h");
-  text.include("cuda/functions.cuh");
-  text.append("\n// ---- This kernel ----\nnamespace gemmsmith::hopper {\n\n");
-  text.append(problem_constants(problem, spec));
+  text.include("gpu/functions.cuh");
+  text.append("\n// ---- This kernel ----\nnamespace gemmsmith::gpu {\n\n");
+  text.append(problem_constants(problem, spec.fixed));
   text.append(schedule_constants(spec));
-  text.append(resource_constants(spec));
-  if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
-  text.append(staged_inputs(spec));
   // A convolution adds its bias as it stores.
   text.append(formula_function(patches ? Problem{} : problem));
   text.append(views);
+  text.append("\n}  // namespace gemmsmith::gpu\n\nnamespace gemmsmith::hopper {\n\n");
+  text.append(resource_constants(spec));
+  if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
+  text.append(staged_inputs(spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");
-  text.include(is_ragged(problem) ? "hopper/scheduler_ragged.cuh" : "hopper/scheduler_uniform.cuh");
+  text.include(scheduler_file(problem));
   text.include(patches ? "hopper/load_patches.cuh" : "hopper/load_threads.cuh");
   text.include(problem.a == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
   text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
@@ -188,7 +142,7 @@ Source emit(const Problem& problem, const KernelSpec& spec, std::string_view vie
                                           : "hopper/store_direct.cuh");
   text.include("hopper/gemm.cuh");
   text.append(entry_point(entry, problem, spec));
-  return source_of(entry, text.take());
+  return source_of(architecture, entry, text.take());
 }
 
 }  // namespace gemmsmith::hopper

@@ -11,10 +11,4 @@ namespace gemmsmith::hopper {
 /// With the text of its operands' `views`, it is a pass of a convolution.
 Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views = {});
 
-/// CUDA text, with the options that it is compiled with.
-Source source_of(const std::string& entry, std::string text);
-
-/// The name that device code has for a type in memory.
-std::string_view device_type(Type type);
-
 }  // namespace gemmsmith::hopper

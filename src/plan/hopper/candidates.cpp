@@ -10,21 +10,15 @@
 namespace gemmsmith::hopper {
 namespace {
 
-// The user's value, or else those worth trying.
-template <class T>
-std::vector<T> values(const std::optional<T>& set, std::initializer_list<T> defaults) {
-  return set ? std::vector<T>{*set} : std::vector<T>(defaults);
-}
-
-struct Shape {
+struct TileShape {
   int m, n;
   bool swap;
 };
 
 // Wide tiles come in every width, to fit M and the number of multiprocessors. Narrow ones may leave
 // part of a slab unused: they stream weights, and the tensor cores have time to spare.
-std::vector<Shape> default_shapes() {
-  std::vector<Shape> shapes;
+std::vector<TileShape> default_shapes() {
+  std::vector<TileShape> shapes;
   for (int right = 8; right <= 256; right += 8) {
     for (const int left : {64, 128, 256}) {
       shapes.push_back({right, left, true});
@@ -39,9 +33,9 @@ std::vector<Shape> default_shapes() {
   return shapes;
 }
 
-std::vector<Shape> shapes_for(const Problem& p, const Schedule& schedule) {
+std::vector<TileShape> shapes_for(const Problem& p, const Schedule& schedule) {
   if (const auto& tile = schedule.tile) {
-    std::vector<Shape> shapes;
+    std::vector<TileShape> shapes;
     for (const bool swap : values(schedule.swap, {false, true}))
       shapes.push_back({tile->m, tile->n, swap});
     return shapes;
@@ -49,8 +43,8 @@ std::vector<Shape> shapes_for(const Problem& p, const Schedule& schedule) {
   // A tile of twice the problem's size is of no use, but a transposed operand needs one of 64.
   const auto oversized = [](int side, std::int64_t size) { return side > 64 && side >= 2 * size; };
   const std::int64_t n = std::max<std::int64_t>(p.n, writes_scales(p) ? 2 * kScaleBlock : 0);
-  std::vector<Shape> shapes = default_shapes();
-  std::erase_if(shapes, [&](const Shape& shape) {
+  std::vector<TileShape> shapes = default_shapes();
+  std::erase_if(shapes, [&](const TileShape& shape) {
     return shape.swap != schedule.swap.value_or(shape.swap) || oversized(shape.m, p.m.max) ||
            oversized(shape.n, n);
   });
@@ -63,13 +57,13 @@ class Lister {
       : problem_(problem), options_(options), set_(options.schedule) {}
 
   std::vector<KernelSpec> list() && {
-    for (const Shape& shape : shapes_for(problem_, set_)) add_modes(shape);
+    for (const TileShape& shape : shapes_for(problem_, set_)) add_modes(shape);
     if (specs_.empty()) fail(Status::unsupported, "{}", closest_.reason);
     return std::move(specs_);
   }
 
  private:
-  void add_modes(const Shape& shape) {
+  void add_modes(const TileShape& shape) {
     const bool on_device = has_own_addresses(problem_);
     // Maps built on the device cost time for each product, which small ones may not repay.
     const bool either = on_device && !set_.device_maps.value_or(false);
@@ -85,7 +79,7 @@ class Lister {
   }
 
   // Deeper stages make fewer trips through the barriers, which only small tiles notice.
-  [[nodiscard]] std::vector<int> depths(const Shape& shape) const {
+  [[nodiscard]] std::vector<int> depths(const TileShape& shape) const {
     if (set_.tile) return {set_.tile->k};
     const int chunk = kChunkBytes / size_of(problem_.a);
     const int rows = shape.m + shape.n;

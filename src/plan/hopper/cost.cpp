@@ -12,14 +12,6 @@
 namespace gemmsmith::hopper {
 namespace {
 
-// A maximum with its corners rounded, since bounds that lie close together add to each other.
-template <class... Terms>
-double soft_max(Terms... terms) {
-  return std::sqrt(std::sqrt((((terms * terms) * (terms * terms)) + ...)));
-}
-
-double tiles_over(double size, double side) { return std::ceil(size / side); }
-
 // A cluster lies within one group of 16 or more multiprocessors, and the last group is short.
 double resident_clusters(int sms, int max_sms, int blocks) {
   const int in_a_group = 16 / blocks;
@@ -147,24 +139,16 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
 
 CostModel::Grid CostModel::grid_at(double m) const {
   const Problem& p = problem_;
-  const double batch = std::max<double>(p.batch.max * p.inner_batch, 1);
-  const double mean = p.form == Form::experts ? m / batch : m;
+  const auto [rows, products, down] = expected_rows(p, m, spec_.span_m());
   Grid g{.tile_rows = std::min<double>(spec_.a.rows, m),
-         .rows = batch * mean,
-         .products = batch,
-         .down = batch * tiles_over(m, spec_.span_m()),
+         .rows = rows,
+         .products = products,
+         .down = down,
          .across = std::max(tiles_over(p.n, spec_.span_n()), 1.0),
          .waves = 0,
          .busy = 0,
          .sharing = 0};
-  if (is_ragged(p)) {
-    // Some products are empty, and the others waste half a tile on average.
-    g.products = batch * mean / std::sqrt(1 + mean * mean);
-    g.down = g.products * soft_max(0.97, mean / spec_.span_m() + 0.5);
-    g.waves = std::max(g.tiles() / clusters_ + 0.5, 1.0);
-  } else {
-    g.waves = tiles_over(g.tiles(), clusters_);
-  }
+  g.waves = expected_waves(p, g.tiles(), clusters_);
   g.busy = std::min(g.tiles(), clusters_) * spec_.cluster_blocks() / sms_;
   g.sharing = std::min<double>(spec_.blocks_per_sm, g.waves);
   return g;

@@ -2,22 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
+#include "plan/gpu/cost.h"
 #include "plan/hopper/spec.h"
 
 namespace gemmsmith::hopper {
 
 /// An H100 SXM's, which is assumed when planning for a GPU that is not there.
 constexpr int kDefaultSms = 132;
-
-struct Estimate {
-  double microseconds = 0;
-  /// Tiles in all, and the multiprocessors that they keep busy.
-  double tiles = 0, sms = 0;
-  /// What bounds it, such as "memory".
-  std::string_view bound;
-};
 
 /// A launch is bound by the slowest of three things: the chain of steps on one multiprocessor, the
 /// bytes that pass through memory, and the energy that the power limit allows.

@@ -1,38 +1,43 @@
-// Chooses the few kernels that serve a range of M.
+// Hopper's kernels, as a family that can be planned.
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <string>
 #include <vector>
 
-#include "gemmsmith/context.h"
-#include "plan/hopper/spec.h"
+#include "plan/gpu/architecture.h"
+#include "plan/gpu/patches.h"
+#include "plan/gpu/plan.h"
+#include "plan/hopper/candidates.h"
+#include "plan/hopper/cost.h"
 
 namespace gemmsmith::hopper {
 
 /// Besides the generic one.
 constexpr int kMaxKernels = 24;
 
-struct Plan {
-  /// Serves every M up to `last_m` that the stretches before it do not.
-  struct Stretch {
-    std::int64_t last_m;
-    int kernel;
-  };
+using Plan = PlanOf<KernelSpec>;
 
-  std::vector<KernelSpec> kernels;
-  std::vector<Stretch> stretches;
-  /// The kernel that takes over when a pointer turns out unaligned, if any other assumes alignment.
-  std::optional<int> generic;
+struct Family {
+  using Spec = KernelSpec;
+  static constexpr int kMaxKernels = hopper::kMaxKernels;
 
-  [[nodiscard]] int kernel_for(std::int64_t m) const;
+  const Architecture& architecture;
+  Options options;
+  int sms;
+
+  [[nodiscard]] std::vector<Spec> candidates(const Problem& p) const {
+    return list_candidates(p, options);
+  }
+  [[nodiscard]] static Spec generic(const Problem& p) { return generic_kernel(p); }
+  [[nodiscard]] CostModel model(const Problem& p, const Spec& s) const {
+    return {p, options, s, sms};
+  }
+  [[nodiscard]] static std::string explain(const Spec& spec);
+
+  [[nodiscard]] static PatchStyle patch_style();
+  [[nodiscard]] static Spec patch_spec(const Product& product);
 };
 
 Plan make_plan(const Problem& problem, const Options& options, int sms);
-
-/// What `Context::plan` and `Context::candidates` return.
-std::vector<Kernel> describe(const Problem& problem, const Options& options, const Plan& plan,
-                             int sms);
-std::vector<Kernel> rank_candidates(const Problem& problem, const Options& options, int sms);
 
 }  // namespace gemmsmith::hopper

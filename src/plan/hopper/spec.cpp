@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "core/math.h"
@@ -17,21 +16,7 @@ namespace {
 constexpr int kMaxTileSide = 256;
 constexpr int kMaxClusterBlocks = 8;
 
-std::int64_t leading_stride(const Operand& x, const Strides& strides) {
-  return x.layout->transposed ? strides.column : strides.row;
-}
-
-// Whether every row of an operand starts on 16 bytes if its first does. A stride that is M itself
-// gets the benefit of the doubt, since the launcher can fall back on the generic kernel.
-bool rows_are_aligned(const Problem& p, Role role) {
-  Sizes sizes = largest_sizes(p);
-  if (p.m.min != p.m.max || p.gather) sizes.a_rows = round_up(sizes.a_rows, 16);
-  const Operand x = operand(p, role, sizes);
-  const Strides strides = x.strides(p.inner_batch);
-  const std::int64_t leading = leading_stride(x, strides);
-  const std::int64_t batch = p.batch.max > 1 ? strides.batch : 0;
-  return !x.empty() && (leading | batch | strides.inner) * size_of(x.type) % 16 == 0;
-}
+bool rows_are_aligned(const Problem& p, Role role) { return row_alignment(p, role) == 16; }
 
 // A map takes a gated B in whole runs of 8, and has one dimension left for the batch.
 bool maps_gated_b(const Problem& p, const Choice& c) {
@@ -47,14 +32,6 @@ Load load_of(const Problem& p, const Choice& c, Role role, const Side& side) {
   return c.device_maps ? Load::device_map : Load::host_map;
 }
 
-// The most rows of a tile that are sure to share a block scale. Gates and ups count apart.
-int scale_span(const Problem& p, const Side& side) {
-  if (!side.gated || side.scale_rows == 1) return std::gcd(side.rows, side.scale_rows);
-  if (p.gating == Gating::interleaved) return std::gcd(side.rows / 2, side.scale_rows / 2);
-  const auto span = std::gcd<std::int64_t>(std::gcd(side.rows / 2, side.scale_rows), p.n / 2);
-  return p.form != Form::groups && span >= 8 ? static_cast<int>(span) : 1;
-}
-
 // Only 16-bit tiles can lie in shared memory with K as their slow dimension.
 bool is_mn_major(const Problem& p, Role role) {
   return size_of(p.a) == 2 &&
@@ -63,40 +40,14 @@ bool is_mn_major(const Problem& p, Role role) {
 
 Side side_of(const Problem& p, const Choice& c, Role role) {
   const bool is_a = role == Role::a;
-  Side side{.rows = is_a ? c.tile.m : c.tile.n,
-            .sharers = c.cluster_axis == (is_a ? Axis::n : Axis::m) ? c.cluster : 1,
-            .transposed = (is_a ? p.a_layout : p.b_layout).transposed,
-            .mn_major = is_mn_major(p, role),
-            .gated = !is_a && is_gated(p)};
+  Side side{gpu::side_of(p, role, is_a ? c.tile.m : c.tile.n)};
+  side.sharers = c.cluster_axis == (is_a ? Axis::n : Axis::m) ? c.cluster : 1;
+  side.mn_major = is_mn_major(p, role);
   side.load = load_of(p, c, role, side);
   const Operand x = operand(p, role, largest_sizes(p));
   side.straddles = side.load == Load::host_map &&
                    straddles_lines(leading_stride(x, x.strides(p.inner_batch)) * size_of(p.a));
-  if (is_block(p.scaling)) {
-    side.scale_rows = !is_a && p.scaling == Scaling::block ? kScaleBlock : 1;
-    side.scale_span = scale_span(p, side);
-    side.scale_transposed =
-        p.form == Form::groups && (is_a ? p.scale_a_layout : p.scale_b_layout).transposed;
-  }
   return side;
-}
-
-std::vector<EpilogueInput> inputs_of(const Problem& p) {
-  std::vector<EpilogueInput> inputs;
-  const auto scale = [&](TensorId id, Granularity granularity, Extent along) {
-    if (granularity == Granularity::tensor) inputs.push_back({id, f32, Extent::scalar});
-    if (granularity == Granularity::row) inputs.push_back({id, f32, along});
-  };
-  scale(kScaleA, granularity_a(p.scaling), Extent::m);
-  scale(kScaleB, granularity_b(p.scaling), Extent::n);
-  for (const Role role : epilogue_roles(p)) {
-    const Extent extent = role == Role::c ? Extent::matrix
-                          : role == Role::bias
-                              ? Extent::n
-                              : p.operands[named_index(role)].extent.value_or(Extent::scalar);
-    inputs.push_back({TensorId(role), operand(p, role, {}).type, extent});
-  }
-  return inputs;
 }
 
 // Sends through the ring those of the epilogue's matrices that TMA can address and that fit.
@@ -121,33 +72,6 @@ void stage_inputs(const Problem& p, KernelSpec& s) {
   }
   s.input_stages = ceil_div(boxes, s.boxes_per_stage);
 }
-
-// Small matrices come in great numbers, so each instruction spent on finding one counts.
-Tile fixed_sizes(const Problem& p, const Choice& c) {
-  const bool batch = p.form == Form::strided || p.form == Form::pointers;
-  if (c.generic || !batch || std::max({p.m.max, p.n, p.k}) > kMaxTileSide) return {};
-  return {p.m.min == p.m.max ? static_cast<int>(p.m.max) : 0, static_cast<int>(p.n),
-          static_cast<int>(p.k)};
-}
-
-// Checks rules in order, and words only the refusal that comes closest.
-class Rules {
- public:
-  explicit Rules(Refusal& closest) : closest_(closest) {}
-
-  template <class... Values>
-  bool require(bool holds, fmt::format_string<Values...> reason, Values&&... values) {
-    ++depth_;
-    if (!holds && depth_ > closest_.depth) {
-      closest_ = {depth_, fmt::format(reason, std::forward<Values>(values)...)};
-    }
-    return holds;
-  }
-
- private:
-  Refusal& closest_;
-  int depth_ = 0;
-};
 
 bool tile_is_legal(const Problem& p, const Choice& c, Rules& rules) {
   const auto [m, n, k] = c.tile;
@@ -224,8 +148,9 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   KernelSpec s{.choice = c,
                .a = side_of(p, c, Role::a),
                .b = side_of(p, c, Role::b),
-               .fixed = fixed_sizes(p, c),
-               .inputs = inputs_of(p)};
+               .fixed = c.generic ? Tile{} : fixed_sizes(p),
+               .inputs = {}};
+  for (const gpu::EpilogueInput& input : inputs_of(p)) s.inputs.push_back({input});
   const int left = s.left().rows;
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;

@@ -10,12 +10,11 @@
 #include "gemmsmith/problem.h"
 #include "gemmsmith/schedule.h"
 #include "hopper/vocabulary.h"
+#include "plan/gpu/spec.h"
 
 namespace gemmsmith::hopper {
 
 constexpr int kSharedPerBlock = 232448;
-/// K advances in chunks of this many bytes.
-constexpr int kChunkBytes = 128;
 
 /// A schedule with every field decided.
 struct Choice {
@@ -30,23 +29,12 @@ struct Choice {
   bool generic = false;
 };
 
-/// A or B.
-struct Side {
-  int rows = 0;
-  /// The tile's offset within a chunk of a stage.
-  int at = 0;
-  /// The blocks of a cluster that use the same tile.
-  int sharers = 1;
+struct Side : gpu::Side {
   Load load = Load::host_map;
-  /// Stored with K as its slow dimension, and lying so in shared memory too.
-  bool transposed = false, mn_major = false;
-  /// Its tile has runs of 8 gates and 8 ups by turns.
-  bool gated = false;
+  /// It lies in shared memory with K as its slow dimension.
+  bool mn_major = false;
   /// TMA makes two requests for each of its rows.
   bool straddles = false;
-  /// Block scales: the rows under one scale, and under one entry of a slot, and the first entry.
-  int scale_rows = 1, scale_span = 1, first_scale = 0;
-  bool scale_transposed = false;
 
   [[nodiscard]] bool threads_may_load() const {
     return load != Load::host_map && load != Load::device_map;
@@ -60,10 +48,7 @@ struct Side {
   }
 };
 
-struct EpilogueInput {
-  TensorId id;
-  Type type;
-  Extent extent;
+struct EpilogueInput : gpu::EpilogueInput {
   /// The offset of its table in shared memory, if it has one.
   int table_at = 0;
   /// Of a matrix that comes through the ring: its first box there.
@@ -118,6 +103,10 @@ struct KernelSpec {
   /// The rows of A and of B that one cluster takes.
   [[nodiscard]] int span_m() const { return a.rows * b.sharers; }
   [[nodiscard]] int span_n() const { return b.rows * a.sharers; }
+  [[nodiscard]] Tiling tiling() const { return {span_m(), span_n(), band}; }
+  [[nodiscard]] Shape shape() const {
+    return {threads, static_cast<int>(shared_bytes), cluster_blocks()};
+  }
   /// The columns of D in a tile.
   [[nodiscard]] int columns() const { return b.gated ? b.rows / 2 : b.rows; }
   /// Patches of 64 by 64 results in a warpgroup.
@@ -126,12 +115,6 @@ struct KernelSpec {
                        : slabs * ((columns() + 63) / 64);
   }
   [[nodiscard]] Schedule schedule() const;
-};
-
-/// Why a choice is illegal. Of several, the one with the greatest `depth` came closest.
-struct Refusal {
-  int depth = -1;
-  std::string reason;
 };
 
 /// Works out a choice's kernel. If it is illegal, `closest` keeps the deeper of its refusal and

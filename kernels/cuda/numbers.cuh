@@ -1,0 +1,71 @@
+// Arithmetic and conversions on NVIDIA's chips.
+#pragma once
+
+#include "cuda/basics.cuh"
+
+namespace gemmsmith {
+
+DEVICE float widen(F16 x) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+
+DEVICE u32 to_bits(Bf16 x) { return x.bits; }
+DEVICE u32 to_bits(F16 x) { return x.bits; }
+
+/// Element `i` of those that are packed into `words`, in one instruction.
+template <class T>
+DEVICE float element_of(const u32* words, int i) {
+  return widen(T{u16(words[i / 2] >> i % 2 * 16)});
+}
+template <>
+DEVICE float element_of<Bf16>(const u32* words, int i) {
+  return __uint_as_float(i % 2 ? words[i / 2] & 0xFFFF0000 : words[i / 2] << 16);
+}
+template <>
+DEVICE float element_of<float>(const u32* words, int i) {
+  return __uint_as_float(words[i]);
+}
+
+#define ROUND_PAIR(Type, Bits, constraint, form)                                     \
+  DEVICE u32 round_pair(Type, float low, float high) {                               \
+    Bits bits;                                                                       \
+    asm("cvt.rn." form ".f32 %0, %1, %2;" : constraint(bits) : "f"(high), "f"(low)); \
+    return bits;                                                                     \
+  }
+ROUND_PAIR(Bf16, u32, "=r", "bf16x2")
+ROUND_PAIR(F16, u32, "=r", "f16x2")
+#if CHIP >= 89
+ROUND_PAIR(E4m3, u16, "=h", "satfinite.e4m3x2")
+ROUND_PAIR(E5m2, u16, "=h", "satfinite.e5m2x2")
+#endif
+
+DEVICE u32 round_pair(Int8, float low, float high) {
+  u32 bits;
+  asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;"
+      : "=r"(bits)
+      : "r"(__float2int_rn(high)), "r"(__float2int_rn(low)));
+  return bits;
+}
+
+namespace op {
+
+#define INSTRUCTION(name, text)         \
+  DEVICE float name(float x) {          \
+    asm(text ".f32 %0, %0;" : "+f"(x)); \
+    return x;                           \
+  }
+#define INSTRUCTION_OF_TWO(name, text)               \
+  DEVICE float name(float x, float y) {              \
+    asm(text ".f32 %0, %0, %1;" : "+f"(x) : "f"(y)); \
+    return x;                                        \
+  }
+INSTRUCTION(power_of_two, "ex2.approx.ftz")
+INSTRUCTION(reciprocal, "rcp.approx.ftz")
+INSTRUCTION_OF_TWO(divide, "div.full")
+INSTRUCTION_OF_TWO(min, "min.NaN")
+INSTRUCTION_OF_TWO(max, "max.NaN")
+
+}  // namespace op
+}  // namespace gemmsmith

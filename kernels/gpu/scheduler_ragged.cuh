@@ -1,0 +1,104 @@
+// Deals out the tiles of products whose sizes only the device knows: experts, masks and groups.
+// Each warp counts tiles for itself, over a window of 32 products, one to a lane.
+#pragma once
+
+#include "gpu/work.cuh"
+
+namespace gemmsmith::gpu {
+
+/// The rule that the host applies in `find_fault`.
+DEVICE bool is_sound(const Params& p, const GroupRecord& g) {
+  if (u64(g.m) > p.m || u64(g.n) > p.n || u64(g.k) > p.k || g.n % kFold != 0) return false;
+  const auto usable = [&](TensorId id, int bytes) {
+    return bytes == 0 || (g.data[id] != nullptr && is_aligned(g.data[id], 0, bytes));
+  };
+  const auto matrix = [&](TensorId id, int bytes, bool transposed, i64 rows, i64 columns) {
+    const i64 stride = g.stride[id], lines = transposed ? columns : rows;
+    const i64 least = lines > 1 ? (transposed ? rows : columns) : 1;
+    return bytes == 0 || columns == 0 ||
+           (usable(id, bytes) && (stride == 0 || stride >= least) && stride <= 1 << 30);
+  };
+  const int scale_bytes = kScaled && (g.k > 0 || !kBlockScaled) ? 4 : 0;
+  return matrix(kA, kElementBytes, A::kTransposed, g.m, g.k) &&
+         matrix(kB, kElementBytes, B::kTransposed, g.n, g.k) &&
+         matrix(kC, p.beta != 0 ? sizeof(Out) : 0, false, g.m, g.n / kFold) &&
+         matrix(kD, sizeof(Out), false, g.m, g.n / kFold) && usable(kScaleA, scale_bytes) &&
+         usable(kScaleB, scale_bytes) && usable(kBias, kBiasBytes);
+}
+
+class Scheduler {
+ public:
+  static constexpr bool kReadsMemory = true;
+
+  DEVICE bool next(const Params& p, Work& work) {
+    if (!kPersistent && window_ >= 0) return false;
+    while (index_ >= from_lane(tiles_end_, 31)) {
+      window_ += 32;
+      if (window_ >= p.products) return false;
+      count_tiles(p);
+    }
+    const int hit = count_lanes(index_ >= tiles_end_);
+    const int begin = kForm == Form::experts ? from_lane(begin_, hit) : 0;
+    work.product = window_ + hit;
+    work.end[kA] = from_lane(end_, hit);
+    work.end[kB] = kForm == Form::groups ? from_lane(n_, hit) : p.n;
+    work.k = kForm == Form::groups ? from_lane(k_, hit) : p.k;
+
+    const int2 tiles = tiles_of(work.end[kA] - begin, work.end[kB]);
+    const int index = index_ - (from_lane(tiles_end_, hit) - tiles.x * tiles.y);
+    work.place(tile_at(index, tiles.x, tiles.y, kBand * tiles.y, kBand, tiles.x % kBand), begin);
+    index_ += gridDim.x / kCluster;
+    return true;
+  }
+
+ private:
+  static DEVICE int2 tiles_of(int m, int n) {
+    return {ceil_div(m, A::kRows * B::kSharers), ceil_div(n, B::kRows * A::kSharers)};
+  }
+
+  /// Combines the values of this lane and all lower ones.
+  template <class Combine>
+  static DEVICE int scan(int value, Combine combine) {
+#pragma unroll
+    for (int distance = 1; distance < 32; distance *= 2) {
+      const int lower = from_lower_lane(value, distance);
+      if (lane() >= distance) value = combine(value, lower);
+    }
+    return value;
+  }
+
+  DEVICE void count_tiles(const Params& p) {
+    const int product = window_ + lane();
+    const bool exists = product < p.products;
+    if constexpr (kForm == Form::groups) {
+      // Copied whole, so that memory is waited for only once.
+      GroupRecord group = p.groups[min(product, p.products - 1)];
+      for (i64& stride : group.stride) fetch_now(stride);
+      for (const void*& data : group.data) fetch_now(data);
+      const bool sound = exists && is_sound(p, group);
+      end_ = sound ? group.m : 0;
+      n_ = sound ? group.n : 0;
+      k_ = sound ? group.k : 0;
+    } else if constexpr (kForm == Form::masked) {
+      end_ = exists ? clamp(p.rows[product], 0, p.m) : 0;
+    } else {
+      // The running maximum keeps experts apart and in bounds, whatever their ends say.
+      const int floor = from_lane(end_, 31);
+      end_ = scan(exists ? clamp(p.rows[product], floor, p.m) : floor,
+                  [](int x, int y) { return max(x, y); });
+      const int previous = from_lower_lane(end_, 1);
+      begin_ = lane() > 0 ? previous : floor;
+    }
+    const int2 tiles = tiles_of(end_ - begin_, kForm == Form::groups ? n_ : p.n);
+    tiles_end_ =
+        from_lane(tiles_end_, 31) + scan(tiles.x * tiles.y, [](int x, int y) { return x + y; });
+  }
+
+  int index_ = block_rank() / kCluster;
+  int window_ = -32;
+  /// Of this lane's product: its rows, a group's other sizes, and the tiles in it and all before
+  /// it.
+  int begin_ = 0, end_ = 0, n_ = 0, k_ = 0, tiles_end_ = 0;
+};
+
+}  // namespace gemmsmith::gpu

@@ -1,0 +1,71 @@
+// The back end of one family of kernels.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "gpu/gpu_backend.h"
+#include "plan/gpu/plan.h"
+
+namespace gemmsmith::gpu {
+
+/// Besides what planning needs, `Family` has `patch_style()` and `patch_spec(product)`.
+/// `kEmit(problem, spec, views)` gives a kernel's source.
+template <class Family, auto kEmit, class FamilyLauncher>
+class FamilyBackend final : public GpuBackend {
+ public:
+  using GpuBackend::GpuBackend;
+
+  std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
+    auto plan = make_plan(family(options), problem);
+    Modules modules = load(programs(problem, plan.kernels));
+    return std::make_unique<FamilyLauncher>(problem, options, std::move(plan), std::move(modules));
+  }
+
+  std::vector<Source> sources(const Problem& problem, const Options& options) override {
+    return sources_of(programs(problem, make_plan(family(options), problem).kernels));
+  }
+
+  std::vector<Kernel> plan(const Problem& problem, const Options& options) override {
+    return describe_plan(family(options), problem);
+  }
+
+  std::vector<Kernel> candidates(const Problem& problem, const Options& options) override {
+    return rank_candidates(family(options), problem);
+  }
+
+  std::string emit(const Problem& problem, const Options& options) override {
+    const auto plan = make_plan(family(options), problem);
+    return kEmit(problem, plan.kernels[plan.kernel_for(problem.m.max)], {}).text;
+  }
+
+ private:
+  using Spec = typename Family::Spec;
+
+  [[nodiscard]] Family family(const Options& options = {}) const {
+    return {architecture(), checked(options), sms()};
+  }
+
+  static std::vector<Program> programs(const Problem& problem, const std::vector<Spec>& specs) {
+    std::vector<Program> all;
+    all.reserve(specs.size());
+    for (const Spec& spec : specs) all.push_back({kEmit(problem, spec, {}), spec.shape()});
+    return all;
+  }
+
+  [[nodiscard]] PatchStyle patch_style() const override { return family().patch_style(); }
+
+  [[nodiscard]] Program emit_product(const Product& product,
+                                     std::string_view views) const override {
+    const Spec spec = family().patch_spec(product);
+    return {kEmit(product.problem, spec, views), spec.shape()};
+  }
+
+  [[nodiscard]] ProductLauncher product_launcher() const override {
+    return FamilyLauncher::launch_product;
+  }
+};
+
+}  // namespace gemmsmith::gpu

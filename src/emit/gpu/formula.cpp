@@ -1,0 +1,54 @@
+#include "emit/gpu/formula.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "core/formula.h"
+
+namespace gemmsmith {
+namespace {
+
+std::string parameter(Role role) {
+  if (role >= Role::named) return fmt::format("operand{}", named_index(role));
+  return role == Role::c ? "c" : "bias";
+}
+
+std::string code(const Variable& variable) {
+  // In the order of the enumeration.
+  constexpr std::array kNames{"acc", "gate", "up", "p.alpha", "p.beta"};
+  if (variable.kind == Variable::Kind::operand) return parameter(variable.role);
+  return kNames.at(static_cast<std::size_t>(variable.kind));
+}
+
+std::string code(const Formula& formula, const Node& node) {
+  if (node.op == Op::constant) return fmt::format("{:#.9g}f", node.constant);
+  if (node.op == Op::symbol) return code(formula.variables[node.symbol]);
+  const auto argument = [&](const Node& of, int i) -> const Node& {
+    return formula.nodes[of.arguments.at(i)];
+  };
+  const auto arguments = [&](const Node& of) {
+    const std::string first = code(formula, argument(of, 0));
+    return arity(of.op) == 1 ? first : first + ", " + code(formula, argument(of, 1));
+  };
+  for (const int i : {1, 0}) {
+    if (node.op == Op::add && argument(node, i).op == Op::multiply) {
+      return fmt::format("op::multiply_add({}, {})", arguments(argument(node, i)),
+                         code(formula, argument(node, 1 - i)));
+    }
+  }
+  return fmt::format("op::{}({})", name(node.op), arguments(node));
+}
+
+}  // namespace
+
+std::string formula_function(const Problem& p) {
+  const std::string_view type = p.d == int32 ? "int" : "float";
+  std::string parameters = is_gated(p) ? "float gate, float up" : fmt::format("{} acc", type);
+  for (const Role role : epilogue_roles(p)) parameters += ", float " + parameter(role);
+  const Formula formula = formula_of(p);
+  return fmt::format("DEVICE {} formula(const Params& p, {}) {{\n  return {};\n}}\n", type,
+                     parameters, code(formula, formula.nodes.back()));
+}
+
+}  // namespace gemmsmith

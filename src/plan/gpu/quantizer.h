@@ -1,0 +1,24 @@
+// How a quantiser's kernels divide its matrix, on any GPU. `kernels/gpu/quantize.cuh` has the
+// terms.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/quantizer.h"
+
+namespace gemmsmith {
+
+struct QuantizerSpec {
+  int threads = 0, team = 0, units = 0;
+  int rows = 1, across = 0, rounds = 1;
+  /// A first kernel finds the tensor's largest magnitude.
+  bool measures = false;
+
+  /// The pieces of a matrix of `m` by `k`, and the blocks that would take one turn each over them.
+  [[nodiscard]] std::int64_t pieces(std::int64_t m, std::int64_t k) const;
+  [[nodiscard]] std::int64_t turns(std::int64_t m, std::int64_t k) const;
+};
+
+QuantizerSpec plan_quantizer(const QuantizerProblem& problem);
+
+}  // namespace gemmsmith
