@@ -184,7 +184,10 @@ TEST_CASE("Every field of gs_context_options arrives") {
   c.cache_layer_count = layers.size();
   c.cache_max_bytes = 0;
   c.on_miss = GS_ON_MISS_WARN;
-  c.trust_cache = 2;
+  c.trust_cache = c.ignore_tuning = 2;
+  c.tuning = "/tuning";
+  c.record = "/record";
+  c.sms = 114;
   const ContextOptions options = from_c(&c);
   options.warn(std::string_view("a warning, and more").substr(0, 9));
   options.log("a hit");
@@ -193,6 +196,8 @@ TEST_CASE("Every field of gs_context_options arrives") {
   CHECK((heard == "a warning" && logged == "a hit"));
   CHECK(options.cache_layers == std::vector<std::filesystem::path>{"/a", "/b"});
   CHECK((options.cache_max_bytes == 0 && options.on_miss == OnMiss::warn && options.trust_cache));
+  CHECK((options.tuning == "/tuning" && options.record == "/record"));
+  CHECK((options.sms == 114 && options.ignore_tuning));
   layers[1] = nullptr;
   CHECK_ERROR(from_c(&c), Status::invalid_argument, "cache_layers[1] is null");
 }

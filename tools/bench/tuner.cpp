@@ -108,11 +108,13 @@ Trial Tuner::run(Range m, int candidates, Deadline deadline) const {
   }
   if (kLeastGain * winner.us >= trial.planned_us) return trial;
 
+  // Where the two ends are one, this still guards against the luck of the best of many.
   const std::int64_t least = std::max(m.min, served.min);
-  if (least < m.max && Deadline::clock::now() < deadline) {
+  if (Deadline::clock::now() < deadline) {
     const std::vector<Timing> pair = tally(time(least, {planned, winner.schedule}, deadline));
-    if (!pair[1].us) return trial;
-    if (pair[1].us <= pair[0].us) winner.m.min = least;
+    const bool holds = pair[1].us && pair[1].us < pair[0].us;
+    if (!pair[1].us || (!holds && least == m.max)) return trial;
+    if (holds) winner.m.min = least;
   }
   trial.winner = winner;
   return trial;
