@@ -16,7 +16,7 @@ function(gemmsmith_add_tests target)
   catch_discover_tests(${target} PROPERTIES SKIP_RETURN_CODE 4 TIMEOUT 900 ${ARGN})
 endfunction()
 
-set(folders core cache compile plan emit cpu runtime)
+set(folders core cache compile format plan emit cpu runtime)
 list(TRANSFORM folders APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_executable(gemmsmith_unit_tests ${sources})
