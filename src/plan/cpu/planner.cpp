@@ -25,7 +25,7 @@ int even_depth(const Problem& p, int most) {
 // The depth decides a result's bits, so M has no say in it.
 Tile default_tile(const Problem& p, const Isa& isa, Path path) {
   if (path == Path::packed)
-    return {1024, 1024, even_depth(p, p.a == int8 && isa.multiplies_pairs ? 1024 : 512)};
+    return {kTallestDefault, 1024, even_depth(p, p.a == int8 && isa.multiplies_pairs ? 1024 : 512)};
   // Long runs of B read fastest, but a narrow register tile needs its strip of A to stay in L1.
   if (!p.b_layout.transposed) return {48, 1024, even_depth(p, 128 * isa.lanes)};
   // Few rows of a transposed B at a time, so that each is a long run for the prefetcher.

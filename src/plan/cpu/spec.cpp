@@ -20,6 +20,12 @@ int at_most(int side, std::int64_t size) {
   return static_cast<int>(std::clamp<std::int64_t>(size, 1, side));
 }
 
+// Every range of a layer gets the same default tile, so that a cache filled for one serves all.
+std::int64_t most_rows(const Problem& p) {
+  const bool layer = p.m.min != p.m.max && (p.form == Form::dense || p.form == Form::experts);
+  return layer ? std::max<std::int64_t>(p.m.max, kTallestDefault) : p.m.max;
+}
+
 // An odd number of cache lines, so that neighbouring rows fall in different sets of a cache.
 std::int64_t skewed(std::int64_t bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine; }
 
@@ -123,7 +129,7 @@ KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, 
   spec.formula = formula_of(problem);
   spec.isa = machine.isa;
   spec.path = path;
-  spec.tile = {at_most(tile.m, problem.m.max), at_most(tile.n, problem.n),
+  spec.tile = {at_most(tile.m, most_rows(problem)), at_most(tile.n, problem.n),
                at_most(tile.k, problem.k)};
   choose_arithmetic(spec);
   choose_widths(spec, machine);

@@ -21,6 +21,8 @@ constexpr std::int64_t kWord = 4;
 constexpr std::int64_t kCacheLine = 64;
 /// The most rows of A in a strip.
 constexpr int kStripRows = 6;
+/// The most rows in a tile that the planner chooses.
+constexpr int kTallestDefault = 1024;
 
 enum class Path {
   packed,    ///< B is converted into panels a few vectors wide.
@@ -38,7 +40,8 @@ struct KernelSpec {
   Formula formula;
   Isa isa;
   Path path = Path::packed;
-  /// No larger than the problem. Its N counts B's rows, of which a gated column of D has two.
+  /// No larger than the problem, but for a layer's range of M. Its N counts B's rows, of which a
+  /// gated column of D has two.
   Tile tile;
 
   /// Elements of K in a word.

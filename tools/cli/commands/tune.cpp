@@ -64,10 +64,10 @@ class Session {
       : flags_(flags), report_(report), requests_(gather_requests(flags, report)) {}
 
   void run() {
-    report_.line("device", device_->name());
     report_.json.update(
         {{"target", context_.target()}, {"device", device_->name()}, {"trials", Json::array()}});
     enlist();
+    report_.line("device", device_->name());
     // Every problem has its turn at one M before any has the next, the smallest first.
     std::size_t rounds = 0;
     for (const Subject& subject : subjects_) rounds = std::max(rounds, subject.stretches.size());
