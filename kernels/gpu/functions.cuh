@@ -6,11 +6,21 @@
 
 namespace gemmsmith::op {
 
+/// A product that has yet to be rounded, so that an addition can take it in.
+struct Product {
+  float x, y;
+
+  DEVICE operator float() const { return __fmul_rn(x, y); }
+};
+
 DEVICE float negate(float x) { return -x; }
-DEVICE float add(float x, float y) { return __fadd_rn(x, y); }
+DEVICE Product multiply(float x, float y) { return {x, y}; }
 DEVICE float subtract(float x, float y) { return __fsub_rn(x, y); }
-DEVICE float multiply(float x, float y) { return __fmul_rn(x, y); }
+DEVICE float add(float x, float y) { return __fadd_rn(x, y); }
 DEVICE float multiply_add(float x, float y, float z) { return __fmaf_rn(x, y, z); }
+DEVICE float add(Product a, float b) { return multiply_add(a.x, a.y, b); }
+DEVICE float add(float a, Product b) { return add(b, a); }
+DEVICE float add(Product a, Product b) { return add(float(a), b); }
 
 constexpr float kLog2E = 1.44269504f;
 
@@ -19,7 +29,7 @@ DEVICE float falling_step(float x) { return reciprocal(add(1, power_of_two(x)));
 
 DEVICE float relu(float x) { return max(x, 0); }
 DEVICE float sigmoid(float x) { return falling_step(multiply(x, -kLog2E)); }
-DEVICE float silu(float x) { return multiply(x, sigmoid(x)); }
+DEVICE Product silu(float x) { return multiply(x, sigmoid(x)); }
 
 /// The chip's own tanh has only 11 good bits.
 DEVICE float tanh(float x) {
@@ -29,22 +39,23 @@ DEVICE float tanh(float x) {
   return square < 1.f / 64 ? multiply_add(series, x, x) : far;
 }
 
-DEVICE float gelu_tanh(float x) {
+DEVICE Product gelu_tanh(float x) {
   constexpr float kSlope = -2 * 0.797884561f * kLog2E;
   const float slope = multiply_add(multiply(x, x), 0.044715f * kSlope, kSlope);
   return multiply(x, falling_step(multiply(x, slope)));
 }
 
-/// relu(x) less |x| times the normal distribution's tail beyond |x|. The tail's logarithm is a
-/// minimax polynomial, which leaves an error of 5.5e-7 at most, and gives 0 from 12 on.
-DEVICE float gelu(float x) {
-  const float t = fminf(fabsf(x), 12);
+/// The logarithm of the normal distribution's tail beyond |x| is a minimax polynomial, which never
+/// stops falling. It leaves an error of 5.5e-7 at most.
+DEVICE Product gelu(float x) {
+  const float t = fabsf(x);
   float logarithm = -4.89855069e-4f;
   logarithm = multiply_add(logarithm, t, 7.21131871e-3f);
   logarithm = multiply_add(logarithm, t, -5.21781854e-2f);
   logarithm = multiply_add(logarithm, t, -0.459563553f);
   logarithm = multiply_add(logarithm, t, -1.15101182f);
-  return multiply_add(-t, power_of_two(multiply_add(logarithm, t, -1)), relu(x));
+  const float tail = power_of_two(multiply_add(logarithm, t, -1));
+  return multiply(x, fabsf(subtract(x > 0 ? 1 : 0, tail)));
 }
 
 }  // namespace gemmsmith::op
