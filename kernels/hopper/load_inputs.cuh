@@ -28,10 +28,13 @@ DEVICE void for_each_input_box(const Params& p, const Work& work, Visit visit) {
   }
 }
 
-/// All blocks end their tiles together, and memory could not serve them in the time that they have.
-DEVICE void prefetch_inputs(const Params& p, const Work& work) {
-  for_each_input_box(
-      p, work, [](int, const TensorMap* map, Corner at) { tma_prefetch<kHostMapRank>(map, at); });
+/// All blocks end their tiles together, which would leave memory too little time. So they take
+/// turns, in the second half of a tile, to bring its boxes to L2.
+DEVICE void prefetch_inputs(const Params& p, const Work& work, int step, int steps) {
+  if (kInputStages == 0 || step != steps * (8 + blockIdx.x % 7) / 16 || !elect()) return;
+  for_each_input_box(p, work, [](int, const TensorMap* map, Corner at) {
+    tma_prefetch<kHostMapRank>(map, at, kEvictFirst);
+  });
 }
 
 DEVICE void load_inputs(const Params& p, const Work& work, Ring& ring, bool leads) {

@@ -69,6 +69,7 @@ class ThreadLoader {
  private:
   static constexpr int kPasses = ceil_div(Side::kRows, 16);
   static constexpr bool kGathers = kGather && Side::kId == kA;
+  static constexpr bool kMapsRows = kGathers || Side::kGated;
   static constexpr bool kTransposes = Side::kTransposed && !Side::kMnMajor;
 
   // Neighbouring threads read neighbouring addresses, also when the copy transposes.
@@ -88,8 +89,12 @@ class ThreadLoader {
 #pragma unroll 1
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       const int k0 = (step * kChunks + chunk) * kChunkElements, k = k0 + unit() * kPerUnit;
-      const Element* at_k = matrix.data + k * (kTransposes ? matrix.column : 1);
-      asm("" : "+l"(at_k));  // So that each row's address is one multiply-add away.
+      // Counted in bytes from here, each row's address is one multiply-add away.
+      const u64 row_bytes = (kTransposes ? 1 : matrix.row) * kElementBytes;
+      const int first = kMapsRows ? 0 : origin + line();
+      auto at_k = reinterpret_cast<u64>(matrix.data + k * (kTransposes ? matrix.column : 1));
+      at_k += u32(first) * row_bytes;
+      asm("" : "+l"(at_k));
 #pragma unroll kUnroll
       for (int pass = 0; pass < kPasses; ++pass) {
         const int to = ring.tile_at<Side>(chunk) + swizzled(line(), unit()) + pass * 16 * 128;
@@ -99,10 +104,10 @@ class ThreadLoader {
           copy(to, matrix.data + depth * matrix.column + i, depth < work.k ? end - i : 0);
         } else if (Side::kRows % 16 == 0 || pass * 16 + line() < Side::kRows) {
           const int i = kGathers && kUnroll == kPasses ? gathered(pass)
-                        : kGathers || Side::kGated     ? row(p, work, pass)
-                                                       : origin + line() + pass * 16;
-          const bool exists = kGathers || Side::kGated ? i >= 0 : i < end;
-          copy(to, at_k + u32(i) * u64(kTransposes ? 1 : matrix.row), exists ? work.k - k : 0);
+                        : kMapsRows                    ? row(p, work, pass)
+                                                       : pass * 16;
+          copy(to, reinterpret_cast<const Element*>(at_k + u32(i) * row_bytes),
+               (kMapsRows ? i >= 0 : i < end - first) ? work.k - k : 0);
         }
       }
     }

@@ -141,7 +141,7 @@ DEVICE void produce(const Params& p) {
       if (elect())
         ring.full().arrive_and_expect(leads ? a.announced_bytes() + b.announced_bytes() : 0);
       if (kScaleLead > 0 && (i + kScaleLead) % kScaleRun == 0) load_run(kScaleLead);
-      if (kInputStages > 0 && i == steps / 2 && leads && elect()) prefetch_inputs(p, work);
+      if (leads) prefetch_inputs(p, work, i, steps);
     }
     load_inputs(p, work, ring, leads);
     early_steps = 0;

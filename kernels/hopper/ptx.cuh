@@ -100,8 +100,8 @@ DEVICE void tma_load(u32 to, const TensorMap* map, Corner at, Barrier full, u16 
 }
 
 template <int kRank>
-DEVICE void tma_prefetch(const TensorMap* map, Corner at) {
-  TMA("prefetch.tensor", ".L2.global ", "", "n"(0));
+DEVICE void tma_prefetch(const TensorMap* map, Corner at, u64 policy) {
+  TMA("prefetch.tensor", ".L2.global.L2::cache_hint ", ", %5", "l"(policy));
 }
 
 template <int kRank>

@@ -24,20 +24,9 @@ std::string code(const Variable& variable) {
 std::string code(const Formula& formula, const Node& node) {
   if (node.op == Op::constant) return fmt::format("{:#.9g}f", node.constant);
   if (node.op == Op::symbol) return code(formula.variables[node.symbol]);
-  const auto argument = [&](const Node& of, int i) -> const Node& {
-    return formula.nodes[of.arguments.at(i)];
-  };
-  const auto arguments = [&](const Node& of) {
-    const std::string first = code(formula, argument(of, 0));
-    return arity(of.op) == 1 ? first : first + ", " + code(formula, argument(of, 1));
-  };
-  for (const int i : {1, 0}) {
-    if (node.op == Op::add && argument(node, i).op == Op::multiply) {
-      return fmt::format("op::multiply_add({}, {})", arguments(argument(node, i)),
-                         code(formula, argument(node, 1 - i)));
-    }
-  }
-  return fmt::format("op::{}({})", name(node.op), arguments(node));
+  const auto argument = [&](int i) { return code(formula, formula.nodes[node.arguments.at(i)]); };
+  return fmt::format("op::{}({}{})", name(node.op), argument(0),
+                     arity(node.op) == 2 ? ", " + argument(1) : "");
 }
 
 }  // namespace

@@ -79,8 +79,10 @@ int assign_registers(const Problem& p, KernelSpec& s) {
   }
   if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
     constexpr int kStoreRegisters = 8;
-    s.held_patches =
-        std::clamp((s.registers - needed - kStoreRegisters) / kPatchRegisters, 0, s.patches());
+    // With none to spare, ptxas computes one result at a time, at a third of the speed.
+    const int for_formula = p.epilogue.empty() ? 0 : 24;
+    s.held_patches = std::clamp(
+        (s.registers - needed - kStoreRegisters - for_formula) / kPatchRegisters, 0, s.patches());
     if (s.held_patches > 0) needed += kStoreRegisters + s.held_patches * kPatchRegisters;
   }
 
