@@ -118,11 +118,11 @@ double JsonValue::real() const {
 }
 
 std::int64_t JsonValue::integer(std::int64_t least, std::int64_t most) const {
-  if (is_text()) reject("Give a whole number, without quotes.");
   const double number = value_->is_number() ? real() : std::nan("");
   if (number != std::floor(number) || number < static_cast<double>(least) ||
       number > static_cast<double>(most)) {
-    reject(fmt::format("Give a whole number from {} to {}.", least, most));
+    reject(fmt::format("Give a whole number from {} to {}{}.", least, most,
+                       is_text() ? ", not text" : ""));
   }
   return static_cast<std::int64_t>(number);
 }

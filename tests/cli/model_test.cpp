@@ -74,6 +74,10 @@ TEST_CASE("A model with the standard keys is derived whatever its name") {
   CHECK(shapes(plain_with(R"("num_key_value_heads": null)")).starts_with("qkv 768x256;"));
   CHECK(shapes(plain_with(R"("model_type": "qwen2")")).starts_with("qkv 384x256+bias; o 256x256;"));
 
+  CHECK(shapes(plain_with(R"("attn_output_gate": true)")).starts_with("qkv 640x256; o 256x256;"));
+  CHECK(shapes(plain_with(R"("model_type": "phi", "hidden_act": "gelu_new")"))
+            .ends_with("o 256x256+bias; up 640x256+bias; down 256x640+bias; head 1000x256+bias"));
+
   const std::string nested =
       json{{"torch_dtype", "float16"}, {"hidden_size", 8}, {"text_config", kPlain}}.dump();
   CHECK(derive_text(nested).requests == plain_with("").requests);

@@ -1,6 +1,7 @@
 #include "bench/tuner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -116,6 +117,7 @@ Trial Tuner::run(Range m, int candidates, Deadline deadline) const {
     if (!pair[1].us || (!holds && least == m.max)) return trial;
     if (holds) winner.m.min = least;
   }
+  for (double* us : {&winner.us, &winner.planned_us}) *us = std::round(*us * 1e3) / 1e3;
   trial.winner = winner;
   return trial;
 }

@@ -9,6 +9,7 @@
 #include "cli/conv_job.h"
 #include "cli/job.h"
 #include "core/fail.h"
+#include "core/printable.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -47,6 +48,7 @@ std::vector<Request> gather_requests(const Flags& flags, Report& report) {
   if (flags.deploy.manifest) {
     std::vector<Request> requests = read_manifest(*flags.deploy.manifest);
     for (std::size_t i = 0; i < requests.size(); ++i) {
+      requests[i].name = printable(requests[i].name);
       if (requests[i].name.empty()) requests[i].name = fmt::format("problems[{}]", i);
       if (auto* gemm = std::get_if<Problem>(&requests[i].problem)) *gemm = validate(*gemm);
     }

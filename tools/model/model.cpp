@@ -146,7 +146,8 @@ class Derivation {
 
   void add(const Tower& tower, const Linear& layer, const Scheme& scheme) {
     Problem p = problem_of(layer, scheme);
-    const bool bias = layer.kind != Linear::exact && serving_.biases.value_or(layer.bias);
+    const bool bias =
+        layer.kind == Linear::exact ? layer.bias : serving_.biases.value_or(layer.bias);
     if (serving_.swiglu && layer.kind == Linear::gated) {
       if (!bias && (tower.activation.empty() || tower.activation == "silu" ||
                     tower.activation.starts_with("swi"))) {

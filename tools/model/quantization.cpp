@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "core/printable.h"
 #include "core/types.h"
 
 namespace gemmsmith::model {
@@ -15,7 +16,7 @@ namespace {
 constexpr std::size_t kMaxExclusions = 1 << 18, kMaxPatterns = 1024, kLongestPattern = 1024;
 constexpr std::int64_t kMaxDepth = 1024;
 
-Scheme lacking(std::string_view what) { return {.lacking = fmt::format("{:.80}", what)}; }
+Scheme lacking(std::string_view what) { return {.lacking = printable(what.substr(0, 80))}; }
 
 Scheme in_blocks(Type type, const JsonValue& block) {
   const std::vector<JsonValue> sides = block.items(2);

@@ -31,8 +31,8 @@ class TextTower {
         family_(config.word({"model_type"})),
         hidden_(config.size({"hidden_size", "n_embd", "d_model"})),
         like_gpt2_(config.find({"n_embd"}) && !config.find({"intermediate_size"})),
-        all_biased_((like_gpt2_ && family_ != "gptj") || config.flag({"use_bias", "enable_bias"}) ||
-                    is_one_of(family_, {"gpt_neox", "opt", "phi"})) {}
+        all_biased_(like_gpt2_ || config.flag({"use_bias", "enable_bias"}) ||
+                    is_one_of(family_, {"gpt_neox", "gpt_oss", "opt", "phi"})) {}
 
   Tower derive() && {
     tower_.blocks = {"model.layers", "model.language_model.layers", "language_model.model.layers",
@@ -53,7 +53,7 @@ class TextTower {
     const std::int64_t words = config_.size({"vocab_size"});
     constexpr std::int64_t kPadding = 64;
     add({"head", ranks_.tp > 1 ? ceil_div(round_up(words, kPadding), ranks_.tp) : words, hidden_,
-         Linear::exact});
+         Linear::exact, is_one_of(family_, {"gptj", "phi"})});
     warn_of_other_mixers();
     return std::move(tower_);
   }
@@ -92,11 +92,13 @@ class TextTower {
 
   void add_attention() {
     const std::int64_t heads = part(kHeads, ranks_.tp), size = head_size();
-    const bool bias = all_biased_ || config_.flag({"attention_bias"});
+    const bool bias = (all_biased_ && family_ != "gptj") || config_.flag({"attention_bias"});
+    const bool gated = config_.flag({"attn_output_gate"}) || family_ == "qwen3_next";
     // Qwen2 has a bias here, and mostly no key that says so. GLM has one here alone.
     const bool qkv_bias = config_.find({"qkv_bias"}) ? config_.flag({"qkv_bias"})
                                                      : bias || family_.starts_with("qwen2");
-    add({"qkv", product({heads + 2 * key_value_heads(), size}), hidden_, Linear::plain, qkv_bias,
+    add({"qkv", product({(gated ? 2 : 1) * heads + 2 * key_value_heads(), size}), hidden_,
+         Linear::plain, qkv_bias,
          like_gpt2_ ? within("attn", {"c_attn"})
                     : within("self_attn", {"q_proj", "k_proj", "v_proj", "qkv_proj"})});
     add({"o",
@@ -133,7 +135,8 @@ class TextTower {
     const std::string& act = tower_.activation;
     if (is_one_of(act, {"silu", "swish", "swiglu", "geglu"}) || family_.starts_with("gemma"))
       return true;
-    if (like_gpt2_ || is_one_of(family_, {"gpt_neox", "nemotron", "opt", "phi", "starcoder2"}))
+    if (like_gpt2_ ||
+        is_one_of(family_, {"falcon", "gpt_neox", "nemotron", "opt", "phi", "starcoder2"}))
       return false;
     return act.empty() ? std::optional(true) : std::nullopt;
   }
@@ -168,7 +171,7 @@ class TextTower {
   }
 
   void add_dense_mlp() {
-    const Names kWidth{"intermediate_size", "n_inner", "ffn_dim"};
+    const Names kWidth{"intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size"};
     const Linear like{.name = "", .modules = {"mlp", "feed_forward"}};
     if (config_.find({"intermediate_size_mlp"})) {
       add_mlp(like, part({"intermediate_size_mlp"}, ranks_.tp));
@@ -198,7 +201,7 @@ class TextTower {
     const std::int64_t picks =
         config_.size({"num_experts_per_tok", "experts_per_token", "moe_topk"});
     if (has_dense_blocks()) add_dense_mlp();
-    add({"router", experts, hidden_, Linear::exact});
+    add({"router", experts, hidden_, Linear::exact, all_biased_});
     // With more groups than --tp, several copies of the model send their tokens here.
     const std::int64_t senders = ceil_div(ranks_.ep, ranks_.tp);
     add_mlp({.name = "experts.",
