@@ -20,6 +20,7 @@ struct WithModel : Program {
 TEST_CASE("A precompiled model serves a smaller range with no compiler") {
   const WithModel program;
   program.require_cpu();
+  const test::ScopedVariable policy("GEMMSMITH_ON_MISS", "fail");
   const std::string precompile = "precompile --target cpu --model . --max-tokens 64";
   const json first = program.json(precompile + " --shard 1/2"),
              second = program.json(precompile + " --shard 2/2");

@@ -35,7 +35,12 @@ class Precompiler {
       ContextOptions options = flags.context;
       options.target = target.name;
       options.sms = target.sms;
-      contexts_.emplace_back(options);
+      // The image that is being built may already tell its server to fail.
+      options.on_miss = options.on_miss.value_or(OnMiss::compile);
+      if (contexts_.emplace_back(options).target() == "cpu" && target.name.empty()) {
+        flags.context.warn(
+            "there is no GPU, so the target is cpu. For an H100, pass --target sm_90a.");
+      }
     }
   }
 
