@@ -192,6 +192,7 @@ TEST_CASE("quantizer: with no elements nothing is written") {
 
 TEST_CASE("quantizer: a dependent launch waits for x", "[gpu]") {
   std::vector<QuantizerCase> cases;
+  cases.reserve(kGranularities.size());
   for (const Granularity granularity : kGranularities) {
     cases.push_back({{.m = 40, .k = 512, .granularity = granularity}});
   }

@@ -21,7 +21,6 @@ class Input {
     image_ = workload.image(role).data();
   }
 
-  [[nodiscard]] std::int64_t rows() const { return matrix_->rows; }
   [[nodiscard]] std::int64_t columns() const { return matrix_->columns; }
 
   [[nodiscard]] double at(std::int64_t row, std::int64_t column) const {
@@ -148,7 +147,7 @@ class Binder {
       if (p.operands[i].name == name) return named(input(named_role(i)), symbol.extent);
     }
     if (name == "gate") return products({0, halves ? 1 : 2});
-    if (name == "up") return products(halves ? RowsOfB{input(Role::b).rows() / 2} : RowsOfB{1, 2});
+    if (name == "up") return products(halves ? RowsOfB{width()} : RowsOfB{1, 2});
     if (name == "alpha") return each([&](auto, auto) { return p.alpha; });
     if (name == "beta") return each([&](auto, auto) { return p.beta; });
     if (name == "c") return named(input(Role::c), Extent::matrix);
@@ -156,6 +155,10 @@ class Binder {
   }
 
  private:
+  [[nodiscard]] std::int64_t width() const {
+    return workload_.placement(Role::d).of(patch_.rows.front().product).columns;
+  }
+
   [[nodiscard]] Input input(Role role) const {
     return {workload_, role, patch_.rows.front().product};
   }
