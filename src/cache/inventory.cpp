@@ -38,12 +38,12 @@ Clock::time_point time_of(const timespec& time) {
 
 Inventory::Inventory(const Cache& cache) : path_(cache.folder()), fault_(cache.check_trust()) {
   if (fault_) return;
-  const int descriptor = ::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  if (descriptor < 0 && errno == ENOENT) return;
-  if (descriptor >= 0) folder_.reset(fdopendir(descriptor));
+  descriptor_ = ::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (descriptor_ < 0 && errno == ENOENT) return;
+  if (descriptor_ >= 0) folder_.reset(fdopendir(descriptor_));
   if (!folder_) {
     const std::error_code error = last_error();
-    if (descriptor >= 0) close(descriptor);
+    if (descriptor_ >= 0) close(descriptor_);
     fault_ = fmt::format("{} cannot be listed: {}. It must be a readable directory, and no link.",
                          path_, error.message());
     return;
@@ -55,7 +55,7 @@ Inventory::Inventory(const Cache& cache) : path_(cache.folder()), fault_(cache.c
 void Inventory::add(const char* name) {
   const std::optional<Key> key = Key::parse(std::string_view(name).substr(0, kKeyDigits));
   struct stat status {};
-  if (!key || fstatat(dirfd(folder_.get()), name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+  if (!key || fstatat(descriptor_, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
       !S_ISREG(status.st_mode)) {
     return;
   }
@@ -71,11 +71,11 @@ std::int64_t Inventory::bytes() const {
 }
 
 InputFile Inventory::open(const File& file) const {
-  return InputFile(file.name, dirfd(folder_.get()), O_NOFOLLOW);
+  return InputFile(file.name, descriptor_, O_NOFOLLOW);
 }
 
 bool Inventory::remove(const File& file) {
-  if (unlinkat(dirfd(folder_.get()), file.name.c_str(), 0) == 0 || errno == ENOENT) return true;
+  if (unlinkat(descriptor_, file.name.c_str(), 0) == 0 || errno == ENOENT) return true;
   const std::error_code error = last_error();
   if (!fault_) {
     fault_ = fmt::format("{}/{} cannot be removed: {}. The cache must be writable.", path_,
@@ -104,7 +104,7 @@ std::vector<Inventory::File> Inventory::remove_leftovers() {
   std::vector<File> removed;
   for (const File& file : std::exchange(leftovers_, {})) {
     // A living writer holds its key's lock. Where nobody can take one, age must tell.
-    const FileLock lock(file.key.hex() + ".lock", 0ms, dirfd(folder_.get()));
+    const FileLock lock(file.key.hex() + ".lock", 0ms, descriptor_);
     const bool abandoned = lock.held() || file.last_used < Clock::now() - 1h;
     // The lock removes its own file.
     if (file.name.ends_with(".lock") ? lock.held() : abandoned && remove(file)) {

@@ -46,6 +46,8 @@ class Inventory {
   bool remove(const File& file);
 
   std::string path_;
+  /// `folder_` owns it.
+  int descriptor_ = -1;
   std::unique_ptr<DIR, int (*)(DIR*)> folder_{nullptr, closedir};
   std::vector<File> entries_, leftovers_;
   Fault fault_;

@@ -40,7 +40,10 @@ inline std::string format_byte_size(std::int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   double size = static_cast<double>(bytes) / 1024;
   std::string_view units = "KMGT";
-  for (; size >= 1024 && units.size() > 1; size /= 1024) units.remove_prefix(1);
+  while (size >= 1024 && units.size() > 1) {
+    size /= 1024;
+    units.remove_prefix(1);
+  }
   return fmt::format("{:.1f} {}iB", size, units.front());
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <filesystem>
+#include <future>
 #include <random>
 
 #include "cpu/fixture.h"
@@ -71,7 +72,19 @@ TEST_CASE("The number of threads changes no bit, in any rounding mode") {
   }
 }
 
-TEST_CASE("A launch starts as many threads as max_threads allows, after a fork too") {
+TEST_CASE("Threads may compile in one context and launch one Gemm, all at once") {
+  const Layer layer(40);
+  std::vector<std::future<Gemm>> compiled(4);
+  for (auto& x : compiled) x = std::async(std::launch::async, [&] { return layer.compile(3); });
+  const Gemm gemm = compiled.front().get();
+  std::vector<std::future<std::vector<float>>> results(4);
+  for (auto& x : results) x = std::async(std::launch::async, [&] { return layer.run(gemm); });
+  const std::vector<float> expected = layer.run(compiled.back().get());
+  for (auto& x : results) CHECK((x.get() == expected));
+}
+
+TEST_CASE("A launch starts as many threads as max_threads allows, after a fork too",
+          "[counts-threads]") {
   const Layer layer(200);
   for (const int limit : {3, 1}) {
     const Gemm gemm = layer.compile(limit);
