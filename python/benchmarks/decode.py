@@ -180,8 +180,7 @@ def race(steps: dict[str, Callable[[], Tensor]]) -> dict[str, tuple[Tensor, floa
     return {name: (logits[name].float(), statistics.median(times[name])) for name in steps}
 
 
-def measure(args: argparse.Namespace, case: tuple[bool, bool, int], ready: Any, gpu: Any) -> None:
-    overlap, fp8, batch = case
+def measure(args: argparse.Namespace, fp8: bool, batch: int, ready: Any, gpu: Any) -> None:
     contenders = {"stock": Stock(), "gemmsmith": Gemmsmith()}
     if args.fused:
         contenders["fused"] = Fused()
@@ -190,7 +189,6 @@ def measure(args: argparse.Namespace, case: tuple[bool, bool, int], ready: Any, 
         torch._inductor.config.compile_threads = 1
         # Timing candidates while other processes use the GPU would pick them by chance.
         torch._inductor.config.triton.autotune_pointwise = False
-        torch._inductor.config.triton.enable_pdl = overlap
         cache = {"cache_dir": args.empty, "cache_layers": [args.cache], "on_miss": "fail"}
         gt.configure(max_tokens=max(args.batch), **(cache if args.cache else {}))
         for products in contenders.values():
@@ -205,8 +203,7 @@ def measure(args: argparse.Namespace, case: tuple[bool, bool, int], ready: Any, 
         del model
         torch.cuda.empty_cache()
         theirs, stock_ms = results.pop("stock")
-        line = f"{'FP8 ' if fp8 else 'bf16'} batch {batch:2}{', all overlapped' * overlap}:"
-        line += f" stock {stock_ms:.3f} ms"
+        line = f"{'FP8 ' if fp8 else 'bf16'} batch {batch:2}: stock {stock_ms:.3f} ms"
         cosines = [torch.cosine_similarity(ours, theirs).min() for ours, _ in results.values()]
         for (name, (_, ms)), cosine in zip(results.items(), cosines, strict=True):
             line += f", {name} {ms:.3f} ms ({stock_ms / ms:.2f}x, cosine {cosine:.4f})"
@@ -223,21 +220,18 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--context", type=int, default=128)
     parser.add_argument("--cache", help="take every kernel from this directory, or fail")
     parser.add_argument("--fused", action="store_true", help="also with SwiGLU as an epilogue")
-    parser.add_argument(
-        "--overlap", action="store_true", help="also with dependent launch in Inductor's kernels"
-    )
     parser.set_defaults(device="cuda")
     return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
-    cases = list(itertools.product({False, args.overlap}, (False, True), args.batch))
+    cases = list(itertools.product((False, True), args.batch))
     # CUDA has not started here, so children may share what has been imported.
     processes = multiprocessing.get_context("fork")
     ready, gpu = processes.Barrier(len(cases)), processes.Lock()
     with tempfile.TemporaryDirectory() as args.empty:
-        workers = [processes.Process(target=measure, args=(args, c, ready, gpu)) for c in cases]
+        workers = [processes.Process(target=measure, args=(args, *c, ready, gpu)) for c in cases]
         for worker in workers:
             worker.start()
         for worker in workers:

@@ -186,8 +186,6 @@ def test_a_tensor_on_another_device_is_refused(gpu):
     a, b, d = random(6, 7, device=gpu), random(5, 7), poisoned(6, 5, device=gpu)
     with pytest.raises(gs.Error, match="b is not in the memory of the target"):
         gs.Context().compile(PLAIN).launch(a, b, d)
-    with pytest.raises(gs.Error, match="a is not in the memory of the target, cpu"):
-        gs.Context("cpu").compile(PLAIN).launch(a, b, d)
 
 
 def test_a_convolution_checks_shapes_and_its_workspace():

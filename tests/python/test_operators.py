@@ -1,6 +1,9 @@
 """The functions of gemmsmith.torch."""
 
+import json
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -162,6 +165,30 @@ def test_grouped_mm(device, scaling):
     y = gt.grouped_mm(a, b, ends, *scales, bias=bias)
     a, b = map(dequantized, (a, b), scales) if scales else (a.double(), b.double())
     assert_close(y, torch.cat([a[:7] @ b[0] + bias[0], a[7:] @ b[2] + bias[2]]))
+
+
+def test_the_cache_of_precompile_serves_a_model(device, tmp_path):
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 96}
+    counts = {"num_attention_heads": 2, "num_hidden_layers": 1}
+    experts = {"num_local_experts": 4, "num_experts_per_tok": 3}
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(sizes | counts | experts | {"dtype": "bfloat16"}))
+    flags = f"--dtype e4m3 --scaling row --max-tokens 64 --cache-dir {tmp_path}/image"
+    flags += f" --model {config}" + (" --target cpu" if device == "cpu" else "")
+    subprocess.run([sys.executable, "-m", "gemmsmith", "precompile", *flags.split()], check=True)
+    layers = [tmp_path / "image"]
+    gt.configure(max_tokens=64, cache_dir=tmp_path / "own", cache_layers=layers, on_miss="fail")
+
+    x, ends = random(192, 128, device=device, dtype=BF16), torch.full((4,), 192, device=device)
+    qkv, gate_up = (random(*s, 128, device=device, dtype=E4M3) for s in [(384,), (4, 512)])
+    q, scale = gt.quantize(x)
+    gt.scaled_mm(q[:1], qkv.T, scale[:1], scale.new_ones(1, 384))
+    gt.grouped_mm(q, gate_up.mT, ends.int(), scale, scale.new_ones(4, 1, 512))
+    gt.Linear(128, 96, bias=False, device=device, dtype=BF16)(x[:5])
+    assert gt.counters(device).from_layers > gt.counters(device).compiled == 0
+    with pytest.raises(gs.Error) as caught:
+        gt.linear(x.half(), x.half())
+    assert caught.value.status == "cache_miss"
 
 
 def everything(x, weight, ends):

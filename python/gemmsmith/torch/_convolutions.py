@@ -14,9 +14,10 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 def _memory_format(x: Tensor) -> torch.memory_format:
     """That of y and of x's gradient. Under torch.compile it must be known from x alone."""
-    last = _CHANNELS_LAST.get(x.dim())
-    is_last = last is not None and not x.is_contiguous() and x.is_contiguous(memory_format=last)
-    return last if last is not None and is_last else torch.contiguous_format
+    last = None if x.is_contiguous() else _CHANNELS_LAST.get(x.dim())
+    if last is not None and x.is_contiguous(memory_format=last):
+        return last
+    return torch.contiguous_format
 
 
 def _empty(x: Tensor, shape: Sequence[int], memory_format: torch.memory_format) -> Tensor:

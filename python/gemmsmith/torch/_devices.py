@@ -108,7 +108,10 @@ def options(device: int, static_weights: bool = False) -> Options:
 def row_bound(rows: int) -> int:
     """The top of the range that serves `rows`. Few ranges mean few compilations."""
     most = _settings.max_tokens
-    return most if rows <= most else 1 << (rows - 1).bit_length()
+    if rows <= most:
+        return most
+    # Experts are precompiled for a small multiple, which a power of two could overshoot.
+    return -(-rows // most) * most if rows <= 16 * most else 1 << (rows - 1).bit_length()
 
 
 def type_of(name: str, dtype: torch.dtype) -> Type:

@@ -1,44 +1,14 @@
-"""The public functions. Each calls its operator, or skips the dispatcher where nothing watches.
+"""The public functions, which put their arguments in the operators' order."""
 
-An operator that is written in Python costs the host more than the whole of `torch.mm`.
-"""
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import _C, Tensor, is_grad_enabled
-from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
 
 from gemmsmith import Error
 from gemmsmith._records import Granularity
-from gemmsmith.torch import _convolutions, _operators, _products
-
-_PLAIN = {Tensor, torch.nn.Parameter, type(None)}
-
-
-def _is_unobserved(first: Tensor, second: Tensor | None, *others: Tensor | None) -> bool:
-    """Whether no compiler, tracer, mode, subclass or autograd would notice the operator."""
-    if is_dynamo_compiling():
-        return False
-    if forward_ad._current_level >= 0:
-        raise Error("gemmsmith has no forward-mode gradients. Use reverse mode.", "unsupported")
-    for tensor in others:
-        if type(tensor) not in _PLAIN:
-            return False
-    return (
-        type(first) in _PLAIN
-        and type(second) in _PLAIN
-        and (first.is_cuda or first.is_cpu)
-        and not (
-            (is_grad_enabled() and _C._any_requires_grad(first, second, *others))
-            or _C._len_torch_dispatch_stack()
-            or _C._is_torch_function_mode_enabled()
-            or _C._are_functorch_transforms_active()
-            or _C._is_tracing()
-        )
-    )
+from gemmsmith.torch import _operators
 
 
 def _autocast(*tensors: Any) -> tuple[Any, ...]:
@@ -63,13 +33,15 @@ def _prepare_layer(
     return x, weight, bias, static_weights
 
 
-def _split(operands: Mapping[str, Tensor] | None) -> tuple[str, list[Tensor]]:
+def _epilogue(
+    text: str, operands: Mapping[str, Tensor] | None, interleaved: bool
+) -> tuple[str, str, Sequence[Tensor], bool]:
     if not operands:
-        return "", []
+        return text, "", (), interleaved
     for name in operands:
         if not name.isidentifier():
             raise Error(f"An operand is named {name!r}. Use the bare name that the epilogue reads.")
-    return " ".join(operands), list(operands.values())
+    return text, " ".join(operands), list(operands.values()), interleaved
 
 
 def linear(
@@ -90,12 +62,9 @@ def linear(
     """
     x, weight, bias, static_weights = _prepare_layer(x, weight, bias, static_weights)
     if not (epilogue or operands or interleaved):
-        plain = _products.linear if _is_unobserved(x, weight, bias) else _operators.linear
-        return plain(x, weight, bias, static_weights)
-    names, tensors = _split(operands)
-    direct = _is_unobserved(x, weight, bias, *tensors)
-    fused = _products.multiply if direct else _operators.fused_linear
-    return fused(x, weight, bias, static_weights, epilogue, names, tensors, interleaved)
+        return _operators.linear(x, weight, bias, static_weights)
+    fused = _epilogue(epilogue, operands, interleaved)
+    return _operators.fused_linear(x, weight, bias, static_weights, *fused)
 
 
 def _k_last(b: Tensor, rank: int) -> Tensor:
@@ -122,13 +91,10 @@ def scaled_mm(
 
     The shapes of the FP32 scales give the scaling mode. The other options are those of `linear`.
     """
-    names, tensors = _split(operands)
-    direct = _is_unobserved(a, b, scale_a, scale_b, bias, *tensors)
-    function: Callable[..., Tensor] = _products.multiply if direct else _operators.scaled_mm
-    return function(
-        *(a, _k_last(b, 2), bias, static_weights),
-        *(epilogue, names, tensors, interleaved),
-        *(scale_a, scale_b.mT if scale_b.dim() == 2 else scale_b, out_dtype, fast_accum),
+    fused = _epilogue(epilogue, operands, interleaved)
+    b, scale_b = _k_last(b, 2), scale_b.mT if scale_b.dim() == 2 else scale_b
+    return _operators.scaled_mm(
+        a, b, bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum
     )
 
 
@@ -156,13 +122,9 @@ def grouped_mm(
         raise Error("Only one of scale_a and scale_b is given. Pass both, or neither.")
     if scale_b is not None and scale_b.dim() == 3:
         scale_b = scale_b.mT
-    names, tensors = _split(operands)
-    direct = _is_unobserved(a, b, ends, scale_a, scale_b, bias, *tensors)
-    function: Callable[..., Tensor] = _products.multiply if direct else _operators.grouped_mm
-    return function(
-        *(a, _k_last(b, 3), bias, static_weights),
-        *(epilogue, names, tensors, interleaved),
-        *(scale_a, scale_b, out_dtype, fast_accum, ends),
+    b, fused = _k_last(b, 3), _epilogue(epilogue, operands, interleaved)
+    return _operators.grouped_mm(
+        a, b, bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum, ends
     )
 
 
@@ -170,7 +132,7 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
     """As `torch.bmm`, with gradients. int8 gives int32. Each new shape is a new problem."""
     if _C._is_any_autocast_enabled():
         a, b = _autocast(a, b)
-    return (_products.bmm if _is_unobserved(a, b) else _operators.bmm)(a, b)
+    return _operators.bmm(a, b)
 
 
 def quantize(
@@ -184,12 +146,11 @@ def quantize(
 
     With granularity "tensor", `scale` may be given. Results then saturate.
     """
-    direct = _is_unobserved(x, scale)
     if scale is None:
-        return (_products.quantize if direct else _operators.quantize)(x, granularity, dtype)
+        return _operators.quantize(x, granularity, dtype)
     if granularity != "tensor":
         raise Error(f'scale is given, but granularity is "{granularity}". Use "tensor".')
-    return (_products.quantize_with if direct else _operators.quantize_with)(x, scale, dtype), scale
+    return _operators.quantize_with(x, scale, dtype), scale
 
 
 def convolve(
@@ -199,5 +160,4 @@ def convolve(
     if x.dim() == weight.dim() - 1:
         return convolve(x[None], weight, bias, transposed, static_weights)[0]
     x, weight, bias, static_weights = _prepare_layer(x, weight, bias, static_weights)
-    function = _convolutions.forward if _is_unobserved(x, weight, bias) else _operators.conv
-    return function(x, weight, bias, transposed, static_weights)
+    return _operators.conv(x, weight, bias, transposed, static_weights)

@@ -1,42 +1,15 @@
 """`torch.ops.gemmsmith`: what torch.compile, torch.export and autograd see."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gemmsmith import Error
 from gemmsmith.torch import _convolutions, _products
+from gemmsmith.torch._dispatch import define
 
-_LIBRARY = torch.library.Library("gemmsmith", "DEF")
 _EPILOGUE = "bool static_weights, str epilogue, str names, Tensor[] operands, bool interleaved"
-
-
-def _define(
-    schema: str,
-    compute: Callable[..., Any],
-    fake: Callable[..., Any],
-    backward: Callable[..., Any] | None = None,
-    save: Callable[..., None] | None = None,
-) -> Callable[..., Any]:
-    name = schema.partition("(")[0]
-
-    def refuse(ctx: Any, *gradients: Any) -> None:
-        raise Error(
-            f"gemmsmith's {name} has no gradient. For training, use linear with no epilogue, bmm "
-            "or the convolutions.",
-            "unsupported",
-        )
-
-    _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    _LIBRARY.impl(name, compute, "CPU")
-    _LIBRARY.impl(name, compute, "CUDA")
-    operator: Callable[..., Any] = getattr(torch.ops.gemmsmith, name).default
-    qualified = f"gemmsmith::{name}"
-    torch.library.register_fake(qualified, fake, lib=_LIBRARY)
-    torch.library.register_autograd(qualified, backward or refuse, setup_context=save, lib=_LIBRARY)
-    return operator
 
 
 def _save_factors(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
@@ -52,20 +25,24 @@ def _fake_product(
     return a.new_empty(shape, dtype=dtype or _products.result_type(a, scaled))
 
 
+def _as_matrix(x: Tensor) -> Tensor:
+    return x.flatten(0, -2) if x.dim() > 1 else x[None]
+
+
 def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     x, weight = ctx.saved_tensors
     wants_dx, wants_dweight, wants_dbias = ctx.needs_input_grad[:3]
     dy = dy.contiguous()
-    rows = dy[None].flatten(0, -2)
+    rows = _as_matrix(dy)
     return (
         linear(dy, weight.T, None, False) if wants_dx else None,
-        bmm(rows.T[None], x[None].flatten(0, -2)[None])[0] if wants_dweight else None,
+        bmm(rows.T[None], _as_matrix(x)[None])[0] if wants_dweight else None,
         rows.sum(0) if wants_dbias else None,
         None,
     )
 
 
-linear = _define(
+linear = define(
     "linear(Tensor x, Tensor weight, Tensor? bias, bool static_weights) -> Tensor",
     _products.linear,
     lambda x, weight, *_: _fake_product(x, weight.shape[0]),
@@ -73,7 +50,7 @@ linear = _define(
     _save_factors,
 )
 
-fused_linear = _define(
+fused_linear = define(
     f"fused_linear(Tensor x, Tensor weight, Tensor? bias, {_EPILOGUE}) -> Tensor",
     _products.multiply,
     lambda x, weight, bias, static, epilogue, *_: _fake_product(x, weight.shape[0], epilogue),
@@ -86,14 +63,14 @@ def _fake_scaled(a: Tensor, b: Tensor, bias: Tensor | None, static: bool, *rest:
 
 
 # In these two, B and its scales have K last, as a layer's weight has.
-scaled_mm = _define(
+scaled_mm = define(
     f"scaled_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor scale_a, Tensor scale_b, "
     "ScalarType? out_dtype, bool fast_accum) -> Tensor",
     _products.multiply,
     _fake_scaled,
 )
 
-grouped_mm = _define(
+grouped_mm = define(
     f"grouped_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor? scale_a, Tensor? scale_b, "
     "ScalarType? out_dtype, bool fast_accum, Tensor ends) -> Tensor",
     _products.multiply,
@@ -107,7 +84,7 @@ def _bmm_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
     return bmm(dy, b.mT) if wants_da else None, bmm(a.mT, dy) if wants_db else None
 
 
-bmm = _define(
+bmm = define(
     "bmm(Tensor a, Tensor b) -> Tensor",
     _products.bmm,
     lambda a, b: _fake_product(a, b.shape[-1]),
@@ -115,7 +92,7 @@ bmm = _define(
     _save_factors,
 )
 
-quantize = _define(
+quantize = define(
     "quantize(Tensor x, str granularity, ScalarType dtype) -> (Tensor, Tensor)",
     _products.quantize,
     lambda x, granularity, dtype: (
@@ -124,13 +101,13 @@ quantize = _define(
     ),
 )
 
-quantize_with = _define(
+quantize_with = define(
     "quantize_with(Tensor x, Tensor scale, ScalarType dtype) -> Tensor",
     _products.quantize_with,
     lambda x, scale, dtype: x.new_empty(x.shape, dtype=dtype),
 )
 
-conv_backward = _define(
+conv_backward = define(
     "conv_backward(Tensor dy, Tensor x, Tensor weight, bool transposed, bool[] wanted)"
     " -> (Tensor, Tensor, Tensor)",
     _convolutions.backward,
@@ -149,7 +126,7 @@ def _conv_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     return *(g if needed else None for g, needed in zip(gradients, wanted, strict=True)), None, None
 
 
-conv = _define(
+conv = define(
     "conv(Tensor x, Tensor weight, Tensor? bias, bool transposed, bool static_weights) -> Tensor",
     _convolutions.forward,
     lambda x, weight, bias, transposed, _: _convolutions.new_result(x, weight, transposed),
