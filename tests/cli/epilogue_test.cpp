@@ -79,9 +79,10 @@ TEST_CASE_METHOD(Program, "an FP8 result comes with its scales") {
 
 TEST_CASE_METHOD(Program, "every command takes an epilogue with random operands") {
   const std::string problem = " --m 8 --n 16 --k 16 --epilogue gelu(acc+secret[n])+r[m,n] ";
-  for (const std::string target : {"cpu", "sm_90a"}) {
-    CHECK(holds(run("explain" + problem + "--target " + target).out, "gelu(acc+secret[n])"));
-    const Outcome emitted = run("emit" + problem + "--operand-dtype r=f16 --target " + target);
+  for (const char* target : {"cpu", "sm_90a"}) {
+    const std::string flags = problem + "--operand-dtype r=f16 --target " + target;
+    CHECK(holds(run("explain" + flags).out, "gelu(acc+secret[n])"));
+    const Outcome emitted = run("emit" + flags);
     CHECK((emitted.status == 0 && !holds(emitted.out, "secret")));
   }
   require_cpu();
