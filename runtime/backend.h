@@ -11,7 +11,6 @@
 #include "core/patches.h"
 #include "core/quantizer.h"
 #include "gemmsmith/context.h"
-#include "gemmsmith/error.h"
 
 namespace gemmsmith {
 
@@ -76,13 +75,10 @@ class Backend {
   virtual std::vector<Source> patch_sources(const Patches& patches, const Options& options) = 0;
 
   /// `options` has no schedule.
-  virtual std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem&,
-                                                               const Options&) {
-    throw Error(Status::unsupported, "This target has no quantisers yet.");
-  }
-  virtual std::vector<Source> quantizer_sources(const QuantizerProblem&, const Options&) {
-    throw Error(Status::unsupported, "This target has no quantisers yet.");
-  }
+  virtual std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem& problem,
+                                                               const Options& options) = 0;
+  virtual std::vector<Source> quantizer_sources(const QuantizerProblem& problem,
+                                                const Options& options) = 0;
 };
 
 }  // namespace gemmsmith

@@ -5,6 +5,22 @@
 
 namespace gemmsmith::hopper {
 
+/// The first warpgroup takes a tile's last two steps before the second does. Each then has the
+/// tensor cores to itself during a part of the other's epilogue.
+struct Stagger {
+  /// With a tile no shorter than the ring, the first cannot come round to the barrier again early.
+  static DEVICE bool applies(int steps) { return kStaggers && steps >= kStages; }
+
+  static DEVICE void before(const Consumer& self, int step, int steps) {
+    if (applies(steps) && self.group() == 1 && step == steps - 2) sync_threads(kBarrier, 256);
+  }
+  static DEVICE void after(const Consumer& self, int step, int steps) {
+    if (applies(steps) && self.group() == 0 && step == steps - 1) arrive_at(kBarrier, 256);
+  }
+
+  static constexpr int kBarrier = 2 + kConsumers;
+};
+
 template <class Meanwhile>
 DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
                       Meanwhile meanwhile) {
@@ -12,6 +28,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
   pin(sums);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
+    Stagger::before(self, step, steps);
     ring.wait_until_full();
     publish_stage();
     begin_multiplies();
@@ -20,6 +37,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
       multiply_slab(sums[i % kSlabs], self, ring, i / kSlabs, i % kSlabs, step > 0 || i >= kSlabs);
     }
     commit_multiplies();
+    Stagger::after(self, step, steps);
     if constexpr (kStepsOverlap) {
       wait_for_multiplies<1>();
       if (step > 0) previous.release();

@@ -61,6 +61,11 @@ struct Barrier {
   }
 };
 
+/// Counts towards a barrier of `sync_threads`, without waiting at it.
+DEVICE void arrive_at(int barrier, int count) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(count) : "memory");
+}
+
 /// Orders ordinary writes to shared memory before reads by TMA or the tensor cores.
 DEVICE void fence_async_proxy() { PTX("fence.proxy.async.shared::cta;"); }
 

@@ -14,16 +14,11 @@ DEVICE Corner host_map_corner(const Params& p, TensorId id, const Work& work, in
   return {x, y, p.tensors[id].inner ? at.x : 0, p.tensors[id].batch ? at.y : 0};
 }
 
-/// Spares the end of a tile the wait for the tables that say where it goes.
+/// Spares the end of a tile the wait for the rows that it is scattered to.
 DEVICE void prefetch_destination(const Params& p, const Work& work) {
-  const auto prefetch = [](const void* entry) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(entry));
-  };
-  if constexpr (kForm == Form::pointers) {
-    prefetch(static_cast<const void* const*>(p.tensors[kD].data) + work.product);
+  if (kScatter && int(threadIdx.x) < work.rows<A>()) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(p.scatter + work.origin[kA] + threadIdx.x));
   }
-  if (kScatter && int(threadIdx.x) < work.rows<A>())
-    prefetch(p.scatter + work.origin[kA] + threadIdx.x);
 }
 
 }  // namespace gemmsmith::hopper

@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.nn import functional
 
 Step = Callable[[], Tensor]
+Scaled = tuple[Tensor, Tensor]
 FP8 = torch.float8_e4m3fn
 FP8_MAX = 448
 STATIC = gs.Options(static_weights=True)
@@ -151,23 +152,27 @@ def swiglu(both: Tensor) -> Tensor:
     return functional.silu(gate) * up
 
 
-compiled_quantize = torch.compile(quantize_rows, dynamic=False)
-compiled_swiglu = torch.compile(lambda both: quantize_rows(swiglu(both)), dynamic=False)
+@functools.cache
+def compiled_steps() -> tuple[Callable[[Tensor], Scaled], Callable[[Tensor], Scaled]]:
+    """What PyTorch does before each of the two products, as one compiled function each."""
+    second = torch.compile(lambda both: quantize_rows(swiglu(both)), dynamic=False)
+    return torch.compile(quantize_rows, dynamic=False), second
+
 
 HIDDEN, INNER = 4096, 14336
-Weight = tuple[Tensor, Tensor]
 
 
-def pytorch_mlp(x: Tensor, up: Weight, down: Weight, fast: bool) -> Tensor:
-    def linear(a: Weight, b: Weight) -> Tensor:
+def pytorch_mlp(x: Tensor, up: Scaled, down: Scaled, fast: bool) -> Tensor:
+    def linear(a: Scaled, b: Scaled) -> Tensor:
         return torch._scaled_mm(
             a[0], b[0].T, a[1], b[1].T, out_dtype=torch.bfloat16, use_fast_accum=fast
         )
 
-    return linear(compiled_swiglu(linear(compiled_quantize(x), up)), down)
+    first, second = compiled_steps()
+    return linear(second(linear(first(x), up)), down)
 
 
-def our_mlp(x: Tensor, up: Weight, down: Weight, fast: bool) -> Step:
+def our_mlp(x: Tensor, up: Scaled, down: Scaled, fast: bool) -> Step:
     m = len(x)
     common = {"m": gs.exactly(m), "a": gs.Type.E4M3, "scaling": gs.Scaling.ROW, "fast_accum": fast}
     gated = gs.Problem(n=2 * INNER, k=HIDDEN, epilogue=b"silu(gate) * up", **common)

@@ -33,12 +33,13 @@ using Right = {};
 constexpr bool kSwap = {}, kPersistent = {}, kTmaStore = {};
 constexpr int kStages = {}, kChunks = {}, kSplit = {}, kSplitRun = {}, kBand = {};
 constexpr int kConsumers = {}, kSlabs = {}, kProducerWarps = {};
-constexpr bool kStepsOverlap = {}, kSkipsIdleSlabs = {};
+constexpr bool kStepsOverlap = {}, kStaggers = {}, kSkipsIdleSlabs = {};
 
 )",
                      side("A", s.a), side("B", s.b), c.swap ? "B" : "A", c.swap ? "A" : "B", c.swap,
                      c.persistent, s.tma_store, c.stages, s.chunks, c.split_k, s.split_run, s.band,
-                     s.consumers, s.slabs, s.producer_warps, s.steps_overlap, s.skips_idle_slabs);
+                     s.consumers, s.slabs, s.producer_warps, s.steps_overlap, s.staggers,
+                     s.skips_idle_slabs);
 }
 
 std::string resource_constants(const KernelSpec& s) {

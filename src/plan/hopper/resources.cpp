@@ -174,6 +174,9 @@ void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed)
   s.early_steps = s.a.rows <= 32 ? s.choice.stages : std::min(few, s.choice.stages);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
   s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a != f32;
+  s.staggers = s.steps_overlap && s.scratch == 0 && s.consumers == 2 && s.choice.persistent &&
+               s.choice.stages >= 4 && s.choice.split_k == 1 && !s.skips_idle_slabs &&
+               s.slabs * s.right().rows > 128;
 }
 
 }  // namespace gemmsmith::hopper

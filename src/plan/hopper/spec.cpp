@@ -158,14 +158,14 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        size_of(p.a) == 1 && p.k <= 4096;
-  // About 2048 rows of A stay in L2 while B streams past them.
-  s.band = std::max(2048 / s.span_m(), 1);
+  stage_inputs(p, s);
+  // About 2048 rows of A stay in L2 while B streams past them, or fewer beside a residual.
+  s.band = std::max((s.input_stages > 0 ? 1024 : 2048) / s.span_m(), 1);
 
   const bool many_scales = is_block(p.scaling) && s.a.rows + s.b.rows / s.b.scale_span > 48;
   s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
 
   s.split_run = (is_gated(p) || writes_scales(p) ? 1 : s.slabs) * s.right().rows / 8;
-  stage_inputs(p, s);
 
   const int out = size_of(p.d.value_or(p.a));
   const bool few_results = c.swap && (c.tile.m <= 16 || (is_gated(p) && s.slabs == 1));

@@ -69,6 +69,8 @@ struct KernelSpec {
   int early_scale_pairs = 1;
   /// A step's multiplies are issued before those of the step before have ended.
   bool steps_overlap = false;
+  /// One warpgroup ends each tile ahead of the other.
+  bool staggers = false;
   bool skips_idle_slabs = false;
   /// The steps of static weights that are loaded while the previous kernel drains.
   int early_steps = 0;
