@@ -27,6 +27,7 @@ def train(model: nn.Module, batches: list[Tensor], steps: int, bf16: bool) -> tu
     """Returns each step's loss, and the seconds of a step."""
     device = batches[0].device
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     losses, start = [], 0.0
     # The first steps compile, or search for cuDNN's best algorithm.
     untimed = min(5, steps - 1)
@@ -40,6 +41,7 @@ def train(model: nn.Module, batches: list[Tensor], steps: int, bf16: bool) -> tu
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        schedule.step()
         losses.append(loss.detach())
     return torch.stack(losses).cpu(), (time.perf_counter() - start) / (steps - untimed)
 
@@ -77,7 +79,7 @@ def main() -> None:
                     f"{apart.median():.2%} in the median and {apart.max():.2%} at most",
                     flush=True,
                 )
-                agree &= bool(apart.median() < 0.02)
+                agree &= bool(apart.max() < 0.05)
     raise SystemExit(0 if agree else "The loss curves differ.")
 
 

@@ -10,7 +10,7 @@
 namespace gemmsmith::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 
 /// Checks the tensors of one pass. A gradient is checked as its tensor.
 class Shapes {

@@ -12,7 +12,7 @@
 namespace gemmsmith::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 using Size = std::optional<std::int64_t>;
 
 struct Tensors {

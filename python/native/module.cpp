@@ -16,7 +16,7 @@
 namespace gemmsmith::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 
 /// Holds what the library's threads report until the GIL is back.
 class Warnings {

@@ -11,7 +11,7 @@
 namespace gemmsmith::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 
 void launch(const CompiledQuantizer& quantizer, nb::handle x, nb::handle q, nb::handle scale,
             nb::handle workspace, std::optional<std::uintptr_t> stream) {

@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <type_traits>
 
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace gemmsmith::python {
 namespace {
@@ -98,22 +98,6 @@ concept Optional = std::is_same_v<T, std::optional<typename T::value_type>>;
 template <class T>
 concept Sequence = std::is_same_v<T, std::vector<typename T::value_type>>;
 
-// The last value of each enumeration.
-constexpr std::tuple kLast{int32,        Scaling::block_1x128, Granularity::block_128x128,
-                           Form::masked, Extent::matrix,       Gating::interleaved,
-                           OnMiss::fail};
-
-template <class Enum>
-std::vector<std::string_view> spellings() {
-  if constexpr (std::is_same_v<Enum, Axis>) {
-    return {"m", "n"};
-  } else {
-    std::vector<std::string_view> all;
-    while (Enum(all.size()) <= std::get<Enum>(kLast)) all.push_back(name(Enum(all.size())));
-    return all;
-  }
-}
-
 template <class T>
 nb::object class_of() {
   T any{};
@@ -134,7 +118,7 @@ void read(const std::string& path, nb::handle object, T& value) {
            : std::is_floating_point_v<T> ? "a number"
                                          : "a string");
   } else if constexpr (std::is_enum_v<T>) {
-    static const auto all = spellings<T>();
+    static const auto all = names_of<T>();
     std::string text;
     const auto found = nb::try_cast(object, text) ? std::ranges::find(all, text) : all.end();
     if (found == all.end()) refuse(path, object, fmt::format("one of {}", fmt::join(all, ", ")));
@@ -166,7 +150,7 @@ nb::object write(T value) {
   if constexpr (Plain<T>) {
     return nb::cast(value);
   } else if constexpr (std::is_enum_v<T>) {
-    static const auto all = spellings<T>();
+    static const auto all = names_of<T>();
     return nb::cast(std::string(all.at(static_cast<std::size_t>(value))));
   } else if constexpr (Optional<T>) {
     return value ? write(*value) : nb::none();

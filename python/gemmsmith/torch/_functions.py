@@ -92,9 +92,8 @@ def scaled_mm(
     The shapes of the FP32 scales give the scaling mode. The other options are those of `linear`.
     """
     fused = _epilogue(epilogue, operands, interleaved)
-    b, scale_b = _k_last(b, 2), scale_b.mT if scale_b.dim() == 2 else scale_b
     return _operators.scaled_mm(
-        a, b, bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum
+        a, _k_last(b, 2), bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum
     )
 
 
@@ -120,8 +119,6 @@ def grouped_mm(
     """
     if (scale_a is None) != (scale_b is None):
         raise Error("Only one of scale_a and scale_b is given. Pass both, or neither.")
-    if scale_b is not None and scale_b.dim() == 3:
-        scale_b = scale_b.mT
     b, fused = _k_last(b, 3), _epilogue(epilogue, operands, interleaved)
     return _operators.grouped_mm(
         a, b, bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum, ends

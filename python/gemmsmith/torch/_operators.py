@@ -62,7 +62,7 @@ def _fake_scaled(a: Tensor, b: Tensor, bias: Tensor | None, static: bool, *rest:
     return _fake_product(a, b.shape[-2], epilogue, scale_a is not None, out_dtype)
 
 
-# In these two, B and its scales have K last, as a layer's weight has.
+# In these two, B has K last, as a layer's weight has.
 scaled_mm = define(
     f"scaled_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor scale_a, Tensor scale_b, "
     "ScalarType? out_dtype, bool fast_accum) -> Tensor",

@@ -73,11 +73,11 @@ def result_width(n: int, epilogue: str) -> int:
 
 
 @remembered
-def _scaling(of_a: torch.Size, of_b: torch.Size, rows: torch.Size, b: torch.Size) -> Scaling:
-    """From the shapes of the scales. B's are laid out as B is: [n, k], or [experts, n, k]."""
-    *experts, n, k = b
+def _scaling(of_a: torch.Size, of_b: torch.Size, a: torch.Size, b: torch.Size) -> Scaling:
+    """From the shapes of the scales. B has K last, but its scales have N last."""
+    rows, (*experts, n, k) = a[:-1], b
     row_a = of_a == (*rows, 1) or of_a == rows
-    row_b = of_b == (*experts, n, 1) or of_b == (*experts, n)
+    row_b = of_b == (*experts, 1, n) or of_b == (*experts, n)
     # One row's scale is also the whole tensor's. A layer must keep its mode at every M.
     if row_a and row_b:
         return "row"
@@ -86,13 +86,12 @@ def _scaling(of_a: torch.Size, of_b: torch.Size, rows: torch.Size, b: torch.Size
         return "tensor" if whole_b else "tensor_row"
     if row_a and whole_b:
         return "row_tensor"
-    if of_a == (*rows, _blocks(k)) and of_b == (*experts, _blocks(n), _blocks(k)):
+    if of_a == (*rows, _blocks(k)) and of_b == (*experts, _blocks(k), _blocks(n)):
         return "block"
-    if of_a == (*rows, _blocks(k)) and of_b == (*experts, n, _blocks(k)):
+    if of_a == (*rows, _blocks(k)) and of_b == (*experts, _blocks(k), n):
         return "block_1x128"
-    given_b = (*of_b[:-2], of_b[-1], of_b[-2]) if len(of_b) == len(b) else of_b
     raise Error(
-        f"scale_a is {list(of_a)} and scale_b is {list(given_b)}. Use one element, or "
+        f"scale_a is {list(of_a)} and scale_b is {list(of_b)}. Use one element, or "
         f"{[*rows, 1]} and {[*experts, 1, n]} for rows, or {[*rows, _blocks(k)]} and "
         f"{[*experts, _blocks(k), _blocks(n)]} for blocks."
     )
@@ -159,22 +158,23 @@ def multiply(
             f"The input is {list(shape)}, and the weight, with K last, is {list(b_shape)}. They "
             f"must be [..., k] and {'[n, k]' if ends is None else '[experts, n, k]'}."
         )
-    rows, device = shape[:-1], a.get_device()
+    *rows, _ = shape
+    device = a.get_device()
     weight, b_layout = _as_it_lies(b)
 
     scales = _UNSCALED
     if scale_a is not None and scale_b is not None:
-        scaling = _scaling(scale_a.shape, scale_b.shape, rows, b_shape)
+        scaling = _scaling(scale_a.shape, scale_b.shape, shape, b_shape)
         a_order = b_order = PACKED
-        # A gap between A's scales would change with M, and so need a problem for each M.
-        if scale_a.dim() == 2 and not scale_a.is_contiguous() and scale_a.T.is_contiguous():
-            a_order = _TRANSPOSED
-        else:
-            scale_a = scale_a.contiguous()
-        if scaling.startswith("block"):
-            scale_b, b_order = _as_it_lies(scale_b)
+        if scaling in ("block", "block_1x128"):
+            scale_b, b_order = _as_it_lies(scale_b.mT)
+            # A gap between A's scales would change with M, and so need a problem for each M.
+            if not scale_a.is_contiguous() and len(shape) == 2 and scale_a.T.is_contiguous():
+                a_order = _TRANSPOSED
         else:
             scale_b = scale_b.contiguous()
+        if a_order is PACKED:
+            scale_a = scale_a.contiguous()
         scales = (scaling, a_order, b_order)
 
     named = None
@@ -187,7 +187,7 @@ def multiply(
     dtype = out_dtype or result_type(a, scale_a is not None)
     gemm = _layer(
         device,
-        row_bound(rows.numel()),
+        row_bound(math.prod(rows)),
         b_shape,
         b_layout,
         (a.dtype, b.dtype, dtype, None if bias is None else bias.dtype),
@@ -200,8 +200,9 @@ def multiply(
         interleaved,
     )
     d = a.new_empty(*rows, result_width(b_shape[-2], epilogue), dtype=dtype)
+    tables = {} if named is None and ends is None else {"operands": named, "ends": ends}
     tensors = (a.contiguous(), weight, d, scale_a, scale_b, bias)
-    launch(gemm.launch, device, gemm.workspace_bytes, *tensors, operands=named, ends=ends)
+    launch(gemm.launch, device, gemm.workspace_bytes, *tensors, **tables)
     return d
 
 
