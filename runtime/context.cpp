@@ -9,6 +9,7 @@
 #include "format/manifest.h"
 #include "format/request.h"
 #include "gemm_state.h"
+#include "gemmsmith/error.h"
 #include "precompile.h"
 #include "quantizer_state.h"
 #include "targets.h"
