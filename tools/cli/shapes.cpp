@@ -105,7 +105,7 @@ std::string expected_scale(const Job& job, Scaling scaling, Role scale) {
 // 8 rows or 8 products. Returns the file's batch dimensions, if it fits.
 std::optional<Shape> match_scale(const Job& job, Scaling scaling, Role scale) {
   const Shape& shape = job.inputs.at(scale).tensor.shape;
-  const Shape batch = batch_of(job, matrix_of(scale));
+  Shape batch = batch_of(job, matrix_of(scale));
   for (const Shape& one : scale_shapes(job, scaling, scale)) {
     if (shape == joined(batch, one)) return batch;
     if (shape == one && (all_ones(batch) || all_ones(one))) return Shape{};

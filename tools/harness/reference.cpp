@@ -207,6 +207,7 @@ std::vector<Estimate> reference(const Workload& workload, const Patch& patch) {
   const Expression expression = parse_expression(epilogue_of(workload.problem()));
   const Binder binder(workload, patch);
   std::vector<Binder::Values> bound;
+  bound.reserve(expression.symbols.size());
   for (const Symbol& symbol : expression.symbols) bound.push_back(binder.bind(symbol));
 
   std::vector<Estimate> results(patch.rows.size() * patch.columns), symbols(bound.size()), scratch;
