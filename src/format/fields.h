@@ -30,8 +30,8 @@ template <class Struct>
 inline constexpr std::tuple<> kFields{};
 
 // A key is its field's name, and is part of the manifest's and the tuning file's format.
-#define OPTIONAL(field) Field(#field, &S::field)
-#define REQUIRED(field) Field(#field, &S::field, true)
+#define OPTIONAL(field) (Field{#field, &S::field})
+#define REQUIRED(field) (Field{#field, &S::field, true})
 #define FIELDS(Struct, ...)                    \
   template <>                                  \
   inline constexpr auto kFields<Struct> = [] { \

@@ -22,8 +22,8 @@ struct Scheme {
   std::string lacking{};
 };
 
-/// `config` is the `quantization_config`.
-Scheme scheme_of(const JsonValue& config);
+/// `json` is the `quantization_config`.
+Scheme scheme_of(const JsonValue& json);
 
 /// The modules that a checkpoint leaves unquantised.
 class Exclusions {
