@@ -32,7 +32,7 @@ TEST_CASE("The C structs start with the defaults of C++") {
 TEST_CASE("Every field of gs_problem arrives") {
   gs_problem c = initialised(gs_problem_init);
   Problem p;
-  const auto arrives = [&](auto& c_field, auto c_value, auto& field, auto value) {
+  const auto arrives = [&](auto& c_field, const auto& c_value, auto& field, const auto& value) {
     c_field = c_value;
     field = value;
     return from_c(&c) == p;

@@ -10,6 +10,7 @@ namespace {
 std::string served(const Kernel& kernel) {
   if (kernel.serves.empty()) return "pointers that are not aligned";
   std::vector<std::string> ranges;
+  ranges.reserve(kernel.serves.size());
   for (const Range range : kernel.serves) ranges.push_back(to_string(range));
   return fmt::format("m {}", fmt::join(ranges, ", "));
 }
