@@ -5,6 +5,7 @@
 
 #include "c_structs.h"
 #include "core/fail.h"
+#include "gemmsmith/fnuz.h"
 
 namespace gs = gemmsmith;
 
@@ -176,6 +177,15 @@ gs_status gs_quantizer_launch(const gs_quantizer* quantizer, const gs_quantizer_
                               void* stream) {
   return guarded(
       [&] { required("quantizer", quantizer).quantizer.launch(gs::from_c(args), stream); });
+}
+
+gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count, float* scales,
+                             size_t scale_count) {
+  return guarded([&] {
+    if (element_count > 0) required("elements", elements);
+    if (scale_count > 0) required("scales", scales);
+    gs::convert_to_fnuz({elements, element_count}, {scales, scale_count});
+  });
 }
 
 gs_status gs_compile_conv(const gs_context* context, const gs_conv_problem* problem,

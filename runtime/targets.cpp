@@ -1,8 +1,11 @@
 #include "targets.h"
 
+#include <algorithm>
 #include <charconv>
 #include <string>
+#include <utility>
 
+#include "compile/amd.h"
 #include "compile/nvrtc.h"
 #include "core/environment.h"
 #include "core/fail.h"
@@ -11,23 +14,28 @@
 #include "cuda/device.h"
 #include "cuda/hopper_launcher.h"
 #include "emit/hopper/emit.h"
+#include "emit/mma/emit.h"
 #include "gpu/family_backend.h"
+#include "gpu/mma_launcher.h"
+#include "hip/device.h"
 
 namespace gemmsmith {
 namespace {
 
 using HopperBackend = gpu::FamilyBackend<hopper::Family, hopper::emit, cuda::HopperLauncher>;
+using MmaBackend = gpu::FamilyBackend<mma::Family, mma::emit, gpu::MmaLauncher>;
 
-bool has_usable_gpu(const ContextOptions& options) {
+// Null for the CPU.
+const gpu::Architecture* present_architecture(const ContextOptions& options) {
+  const bool nvidia = cuda::has_device();
+  if (!nvidia && !hip::has_device()) return nullptr;
   try {
-    cuda::driver();
-  } catch (const Error&) {
-    return false;
+    return (nvidia ? cuda::current_device() : hip::current_device())->architecture;
+  } catch (const Error& error) {
+    // Whoever has a GPU may be about to pass its pointers to the CPU.
+    if (options.warn) options.warn(fmt::format("The target is the cpu. {}", error.what()));
+    return nullptr;
   }
-  // Whoever has a GPU may be about to pass its pointers to the CPU.
-  const Component gpu = cuda::device_component();
-  if (!gpu.found && options.warn) options.warn("The target is the cpu. " + gpu.detail);
-  return gpu.found;
 }
 
 // 0 for the GPU's own.
@@ -45,11 +53,32 @@ int sms_of(const ContextOptions& options) {
   return sms;
 }
 
+bool is_hoppers_own(const gpu::Architecture& x) { return &x == &gpu::architectures().front(); }
+
+// An NVIDIA GPU runs the source of any target that asks no more of it than its own does.
+bool runs_on(const gpu::Architecture& target, const gpu::Architecture& own) {
+  if (target.is_amd() || is_hoppers_own(target)) return &target == &own;
+  return target.shared_bytes <= own.shared_bytes && std::min(target.number, 90) <= own.number;
+}
+
 gpu::Target gpu_target(const gpu::Architecture& architecture, int sms) {
-  gpu::Target target{architecture, compile_with_nvrtc, architecture.sms, nullptr, ""};
+  const bool amd = architecture.is_amd();
+  gpu::Target target{
+      architecture,     amd ? compile_for_amd : compile_with_nvrtc, architecture.sms, nullptr, "",
+      architecture.name};
   try {
-    target.device = cuda::current_device();
-    target.sms = target.device->sms;
+    auto device = amd ? hip::current_device() : cuda::current_device();
+    const gpu::Architecture& own = *device->architecture;
+    if (!runs_on(architecture, own)) {
+      fail(Status::unavailable, "The GPU is {}, which cannot run {}. Use the target {}.",
+           device->name, architecture.name, own.name);
+    }
+    if (own.number == architecture.number) {
+      target.sms = device->sms;
+    } else {
+      target.compiled_for = own.name;
+    }
+    target.device = std::move(device);
   } catch (const Error& error) {
     target.why_no_device = error.what();
   }
@@ -60,20 +89,36 @@ gpu::Target gpu_target(const gpu::Architecture& architecture, int sms) {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& builder) {
-  const std::string& target = options.target;
-  if (target == "sm_90a" || (target.empty() && has_usable_gpu(options))) {
-    return std::make_unique<HopperBackend>(
-        builder, gpu_target(gpu::architectures().front(), sms_of(options)));
+  const std::string& name = options.target;
+  if (const auto* architecture =
+          name.empty() ? present_architecture(options) : gpu::find_architecture(name)) {
+    gpu::Target target = gpu_target(*architecture, sms_of(options));
+    if (is_hoppers_own(*architecture))
+      return std::make_unique<HopperBackend>(builder, std::move(target));
+    return std::make_unique<MmaBackend>(builder, std::move(target));
   }
-  if (target.empty() || target == "cpu") {
+  if (name.empty() || name == "cpu") {
     if (options.sms == 0) return cpu::make_backend(builder);
     reject("sms is {}, but the target is the cpu. Name a GPU target.", options.sms);
   }
-  reject("target is \"{}\". Use sm_90a or cpu.", target);
+  std::string known;
+  for (const gpu::Architecture& x : gpu::architectures()) known += fmt::format("{}, ", x.name);
+  reject("target is \"{}\". Use {}or cpu.", name, known);
 }
 
 std::vector<Component> target_components() {
-  return {cuda::device_component(), nvrtc_component(), cpu::cpu_component(), cpu::llvm_component()};
+  std::vector<Component> components{cuda::device_component(), nvrtc_component(),
+                                    hip::device_component(), cpu::cpu_component(),
+                                    cpu::llvm_component()};
+  for (const gpu::Architecture& x : gpu::architectures()) {
+    const std::string name(x.name);
+    const Component compiler = x.is_amd() ? amd_compiler_component(name) : components[1];
+    const std::string how = x.is_amd() ? compiler.detail : "nvrtc";
+    components.push_back({name, compiler.found,
+                          fmt::format("{}. {} {}", x.evidence,
+                                      compiler.found ? "Compiled by" : "Needs a compiler:", how)});
+  }
+  return components;
 }
 
 }  // namespace gemmsmith

@@ -33,7 +33,7 @@ GEMMSMITH_EXPORT std::string_view name(OnMiss policy);
 
 /// An environment variable applies only where its field is left unset.
 struct ContextOptions {
-  /// "sm_90a" or "cpu". If empty: the current GPU, else the CPU.
+  /// Such as "sm_90a", "sm_80", "gfx942" or "cpu". If empty: the current GPU, else the CPU.
   /// All but the `compile` functions works for a GPU that is not there.
   std::string target{};
   /// If empty: $GEMMSMITH_CACHE_DIR, else gemmsmith in $XDG_CACHE_HOME or ~/.cache.
@@ -112,7 +112,7 @@ struct Component {
 };
 
 /// Cheap to copy, and safe to use from many threads at once. On a GPU it adopts the calling
-/// thread's CUDA context, or else the first device's primary one.
+/// thread's CUDA context, or else the first device's primary one, or its current HIP device.
 class GEMMSMITH_EXPORT Context {
  public:
   Context();
@@ -148,7 +148,7 @@ class GEMMSMITH_EXPORT Context {
   /// The legal schedules at the largest M, best first.
   [[nodiscard]] std::vector<Kernel> candidates(const Problem& problem,
                                                const Options& options = {}) const;
-  /// The self-contained source of the kernel for the largest M: CUDA C++, or LLVM IR.
+  /// The self-contained source of the kernel for the largest M: CUDA C++, HIP or LLVM IR.
   [[nodiscard]] std::string emit(const Problem& problem, const Options& options = {}) const;
 
   [[nodiscard]] std::string target() const;

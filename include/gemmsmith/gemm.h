@@ -12,7 +12,8 @@
 
 namespace gemmsmith {
 
-/// A `cudaStream_t` or `CUstream`. A CPU has none: its launches return when they are done.
+/// A `cudaStream_t`, `CUstream` or `hipStream_t`. A CPU has none: its launches return when they are
+/// done.
 using Stream = void*;
 
 /// One product of `Form::groups`. A stride of 0 means no gap, and scales have no gaps.

@@ -323,7 +323,11 @@ GEMMSMITH_EXPORT size_t gs_quantizer_workspace_bytes(const gs_quantizer* quantiz
 GEMMSMITH_EXPORT gs_status gs_quantizer_launch(const gs_quantizer* quantizer,
                                                const gs_quantizer_args* args, void* stream);
 
-/// The same for convolutions.
+/// Turns e4m3 into e4m3fnuz and doubles its scales, in place in the host's memory.
+GEMMSMITH_EXPORT gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count,
+                                              float* scales, size_t scale_count);
+
+/// Convolutions have the functions that products have.
 GEMMSMITH_EXPORT gs_status gs_compile_conv(const gs_context* context,
                                            const gs_conv_problem* problem,
                                            const gs_options* options, gs_conv** conv);

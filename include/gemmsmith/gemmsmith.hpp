@@ -5,6 +5,7 @@
 #include "gemmsmith/context.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/error.h"
+#include "gemmsmith/fnuz.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/manifest.h"
 #include "gemmsmith/problem.h"

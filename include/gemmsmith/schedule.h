@@ -21,7 +21,8 @@ struct Schedule {
   /// Blocks that take neighbouring tiles along `cluster_axis`, and load their common operand once.
   std::optional<int> cluster{};
   std::optional<Axis> cluster_axis{};
-  /// Blocks that share one tile's K. Their sums are added in a fixed order.
+  /// Blocks that share one tile's K, or on other GPUs than sm_90a warps of one block. Their sums
+  /// are added in a fixed order.
   std::optional<int> split_k{};
   /// False uses the Tensor Memory Accelerator neither for loads nor for stores.
   std::optional<bool> tma{};

@@ -32,8 +32,9 @@ const gpu::Architecture* architecture_for(int capability) {
 // Other contexts than its home get their own copies when they first launch it.
 class Module final : public gpu::Module {
  public:
-  Module(ContextHandle home, int capability, const gpu::Program& program, const Binary& binary)
-      : driver_(driver()), home_(home), shape_(program.shape) {
+  Module(ContextHandle home, int capability, bool launches_early, const gpu::Program& program,
+         const Binary& binary)
+      : driver_(driver()), home_(home), shape_(program.shape), launches_early_(launches_early) {
     const ScopedContext scope(home_);
     if (const Result result = driver_.load_library(&library_, binary.bytes.data(), nullptr, nullptr,
                                                    0, nullptr, nullptr, 0);
@@ -57,7 +58,8 @@ class Module final : public gpu::Module {
 
   void launch(std::int64_t clusters, void* argument, Stream stream, bool dependent) const override {
     static constexpr LaunchAttribute kDependent{kProgrammaticStreamSerialization, {1}};
-    const LaunchConfig config = configure(clusters, stream, dependent ? &kDependent : nullptr);
+    const LaunchConfig config =
+        configure(clusters, stream, dependent && launches_early_ ? &kDependent : nullptr);
     const ContextGuard guard(home_);
     auto* function =
         guard.context() == home_ ? function_ : reinterpret_cast<FunctionHandle>(kernel_);
@@ -97,6 +99,13 @@ class Module final : public gpu::Module {
 
   [[nodiscard]] int count_resident() const {
     int count = 0;
+    if (shape_.cluster == 1) {
+      int device = 0;
+      check(driver_.current_device(&device), "find the device");
+      check(driver_.max_active_blocks(&count, function_, shape_.threads, shape_.shared_bytes),
+            "size the grid");
+      return count * attribute(device, kMultiprocessors);
+    }
     const LaunchAttribute cluster{kClusterDimension, {static_cast<unsigned>(shape_.cluster), 1, 1}};
     const LaunchConfig config = configure(1, nullptr, &cluster);
     check(driver_.max_active_clusters(&count, function_, &config), "size the grid");
@@ -106,6 +115,7 @@ class Module final : public gpu::Module {
   const Driver& driver_;
   ContextHandle home_;
   gpu::Shape shape_;
+  bool launches_early_;
   LibraryHandle library_ = nullptr;
   KernelHandle kernel_ = nullptr;
   FunctionHandle function_ = nullptr;
@@ -127,12 +137,14 @@ class Device final : public gpu::Device {
     }
   }
 
-  [[nodiscard]] std::shared_ptr<const gpu::Module> load(const gpu::Program& program,
+  [[nodiscard]] std::shared_ptr<const gpu::Module> load(const gpu::Architecture& target,
+                                                        const gpu::Program& program,
                                                         const Binary& binary) const override {
     // The primary context is never released: the host program may go on using it.
     ContextHandle home = context_;
     if (home == nullptr) check(driver().retain_primary_context(&home, ordinal_), "start a context");
-    return std::make_shared<const Module>(home, capability(ordinal_), program, binary);
+    return std::make_shared<const Module>(home, capability(ordinal_), target.launches_early(),
+                                          program, binary);
   }
 
  private:
@@ -142,6 +154,15 @@ class Device final : public gpu::Device {
 };
 
 }  // namespace
+
+bool has_device() {
+  try {
+    driver();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 std::shared_ptr<const gpu::Device> current_device() { return std::make_shared<const Device>(); }
 

@@ -9,6 +9,9 @@
 
 namespace gemmsmith::cuda {
 
+/// Whether there is a driver, and a device of any kind.
+bool has_device();
+
 /// The calling thread's device, else the first. Throws `Status::unavailable` if no target suits it.
 std::shared_ptr<const gpu::Device> current_device();
 

@@ -32,6 +32,7 @@ Driver load_driver() {
   library.bind(api.get_function, "cuKernelGetFunction");
   library.bind(api.set_kernel_attribute, "cuKernelSetAttribute");
   library.bind(api.max_active_clusters, "cuOccupancyMaxActiveClusters");
+  library.bind(api.max_active_blocks, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
   library.bind(api.encode_tensor_map, "cuTensorMapEncodeTiled");
   library.bind(api.launch, "cuLaunchKernelEx");
   library.bind(api.copy_to_host, "cuMemcpyDtoHAsync_v2");

@@ -54,6 +54,8 @@ struct Driver {
   Result (*set_kernel_attribute)(FunctionAttribute attribute, int value, KernelHandle kernel,
                                  int device);
   Result (*max_active_clusters)(int* clusters, FunctionHandle function, const LaunchConfig* config);
+  Result (*max_active_blocks)(int* blocks, FunctionHandle function, int threads,
+                              std::size_t shared_bytes);
   Result (*encode_tensor_map)(void* map, int type, unsigned rank, const void* address,
                               const std::uint64_t* sizes, const std::uint64_t* strides,
                               const std::uint32_t* box, const std::uint32_t* element_strides,

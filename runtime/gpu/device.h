@@ -12,6 +12,9 @@
 
 namespace gemmsmith::gpu {
 
+/// HIP counts the threads of a grid in 32 bits.
+constexpr int kMaxHipBlocks = (1 << 22) - 1;
+
 /// One loaded kernel.
 class Module {
  public:
@@ -36,7 +39,8 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  [[nodiscard]] virtual std::shared_ptr<const Module> load(const Program& program,
+  [[nodiscard]] virtual std::shared_ptr<const Module> load(const Architecture& target,
+                                                           const Program& program,
                                                            const Binary& binary) const = 0;
 
   std::string name;

@@ -96,6 +96,7 @@ Modules GpuBackend::load(const std::vector<Program>& programs) {
     } else {
       missing.push_back(i);
       to_build.push_back(programs[i].source);
+      to_build.back().architecture = target_.compiled_for;
     }
   }
   lock.unlock();
@@ -103,7 +104,7 @@ Modules GpuBackend::load(const std::vector<Program>& programs) {
   lock.lock();
   for (std::size_t j = 0; j < missing.size(); ++j) {
     const Program& program = programs[missing[j]];
-    auto module = target_.device->load(program, binaries[j]);
+    auto module = target_.device->load(architecture(), program, binaries[j]);
     modules[missing[j]] =
         modules_.try_emplace(program.source.text, std::move(module)).first->second;
   }

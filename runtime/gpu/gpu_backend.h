@@ -23,6 +23,8 @@ struct Target {
   int sms;
   std::shared_ptr<const Device> device;
   std::string why_no_device;
+  /// What `compile` builds for. A newer GPU runs an older target's source, compiled for itself.
+  std::string_view compiled_for;
 };
 
 class GpuBackend : public Backend {

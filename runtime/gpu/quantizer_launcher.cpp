@@ -42,8 +42,7 @@ class GpuQuantizerLauncher final : public QuantizerLauncher {
  private:
   // Each block of a first kernel leaves a maximum, and each block of the second reads them all.
   [[nodiscard]] std::int64_t most_blocks(const Module& module) const {
-    // HIP counts the threads of a grid in 32 bits.
-    const int most = spec_.measures ? module.resident_clusters() : (1 << 22) - 1;
+    const int most = spec_.measures ? module.resident_clusters() : kMaxHipBlocks;
     return options_.max_sms > 0 ? std::min(most, options_.max_sms) : most;
   }
 

@@ -21,6 +21,10 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& names, const std::s
   fail(Status::unavailable, "{}. {}", first_error, remedy);
 }
 
+bool SharedLibrary::is_loaded(const std::string& name) {
+  return dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}
+
 std::filesystem::path SharedLibrary::path() const {
   const link_map* map = nullptr;
   return dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : name_;

@@ -14,6 +14,8 @@ class SharedLibrary {
   /// loader said and then `remedy`.
   SharedLibrary(const std::vector<std::string>& names, const std::string& remedy);
 
+  static bool is_loaded(const std::string& name);
+
   /// Throws `Status::unavailable` if the library lacks `name`.
   template <class Function>
   void bind(Function*& function, const char* name) const {

@@ -97,7 +97,7 @@ TEST_CASE("A cluster does not span two groups", "[sanitize]") {
       }
     }
   }
-  CHECK((cases.size() > forms.size()) == on_gpu());
+  CHECK((cases.size() > forms.size()) == on_hopper());
   expect_right(cases);
 }
 
@@ -107,7 +107,8 @@ TEST_CASE("Four As by four Bs copy nothing") {
     Problem& p = c.problem;
     p.inner_batch = 4;
     p.a_layout.inner_stride = p.b_layout.batch_stride = 0;
-    if (p.a == e4m3) p.scale_a_layout.inner_stride = p.scale_b_layout.batch_stride = 0;
+    if (p.scaling != Scaling::none)
+      p.scale_a_layout.inner_stride = p.scale_b_layout.batch_stride = 0;
   }
   expect_right(cases);
 }

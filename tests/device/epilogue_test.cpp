@@ -14,7 +14,7 @@ using harness::encode_all;
 using harness::named_role;
 
 // The schedule on a GPU. A CPU has no such choices, and plans for itself.
-Options on_gpu_with(const Schedule& schedule) { return {on_gpu() ? schedule : Schedule{}}; }
+Options on_hopper_with(const Schedule& schedule) { return {on_hopper() ? schedule : Schedule{}}; }
 
 // D is `function` of the operand x alone, since the product is 0.
 Case applied_to(const std::vector<double>& x, const std::string& function) {
@@ -84,12 +84,12 @@ TEST_CASE("epilogue: operands of every extent under each kind of schedule", "[sa
   ragged.operands[3].layout.stride = 341;
   const Options few_workers{.max_sms = on_gpu() ? 2 : 0, .max_threads = on_gpu() ? 0 : 2};
   const Problem padded = with_operands({.m = 131, .n = 264, .k = 128});
-  expect_right({{even, on_gpu_with({.swap = false})},
-                {even, on_gpu_with({.swap = true})},
-                {even, on_gpu_with({.tma = false}), {.in_place = true}},
+  expect_right({{even, on_hopper_with({.swap = false})},
+                {even, on_hopper_with({.swap = true})},
+                {even, on_hopper_with({.tma = false}), {.in_place = true}},
                 {padded, {}, {.misalign = {{named_role(2), 1}, {named_role(3), 1}}}},
-                {ragged, on_gpu_with({.swap = false})},
-                {ragged, on_gpu_with({.swap = true})},
+                {ragged, on_hopper_with({.swap = false})},
+                {ragged, on_hopper_with({.swap = true})},
                 {with_operands({.m = 700, .n = 768, .k = 192}), few_workers, {.in_place = true}},
                 {with_operands({.m = 70, .n = 90, .k = 40, .a = f32})},
                 {with_operands({.m = 20, .n = 24, .k = 0})},
@@ -116,13 +116,13 @@ TEST_CASE("epilogue: gated pairs in halves and interleaved", "[sanitize]") {
     biased.epilogue += " + bias[n] * r[m,n]";
     biased.operands = {{"r", f16}};
     const Problem rows = gated(fp8(Scaling::row, 260, 2 * 384, 256), gating);
-    cases.insert(cases.end(), {{rows, on_gpu_with({.swap = false})},
-                               {rows, on_gpu_with({.swap = true})},
+    cases.insert(cases.end(), {{rows, on_hopper_with({.swap = false})},
+                               {rows, on_hopper_with({.swap = true})},
                                {gated(fp8(Scaling::row, 16, 2 * 200, 1024), gating), split_k(4)},
                                {gated(fp8(Scaling::block, 130, 2 * 256, 384), gating)},
                                {gated(fp8(Scaling::block, 7, 2 * 200, 384), gating)},
                                {transposed},
-                               {biased, on_gpu_with({.tma = false})}});
+                               {biased, on_hopper_with({.tma = false})}});
   }
   cases.push_back({gated(fp8(Scaling::block_1x128, 40, 2 * 72, 256), Gating::halves)});
   cases.push_back({gated({.m = 33, .n = 2, .k = 40, .a = f32}, Gating::halves)});
@@ -141,8 +141,8 @@ TEST_CASE("epilogue: FP8 output with no scale and a given one and computed ones"
   edge.epilogue = "1 / (1 + acc * acc)";
   expect_right({{plain},
                 {given, split_k(2)},
-                {with_scaled_d(plain), on_gpu_with({.swap = false})},
-                {with_scaled_d(plain), on_gpu_with({.tma = false})},
+                {with_scaled_d(plain), on_hopper_with({.swap = false})},
+                {with_scaled_d(plain), on_hopper_with({.tma = false})},
                 {by_columns},
                 {edge},
                 {with_scaled_d(with_operands({.m = 3, .n = 1000, .k = 2048}))},

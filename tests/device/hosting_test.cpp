@@ -1,6 +1,7 @@
 // What a host program may do with a `Gemm`: threads, CUDA contexts and a shared cache.
 #include <future>
 
+#include "core/rocm.h"
 #include "device/problems.h"
 #include "device/runner.h"
 #include "support/catch.h"
@@ -59,6 +60,7 @@ TEST_CASE("A thread with no CUDA context may compile and launch") {
 }
 
 TEST_CASE("A Gemm works in a second CUDA context", "[gpu]") {
+  if (on_amd()) skip("HIP has no contexts");
   const Gemm gemm = compile(kCase);
   expect_right(gemm, kCase);
   // Twice, since a new context may have the address of one that was destroyed.
@@ -68,6 +70,19 @@ TEST_CASE("A Gemm works in a second CUDA context", "[gpu]") {
     expect_right(Context({.target = settings().target}).compile(kCase.problem), kCase);
   }
   expect_right(gemm, kCase);
+}
+
+TEST_CASE("A Gemm is refused on another AMD device", "[gpu]") {
+  if (!on_amd()) skip("needs an AMD target");
+  const Gemm gemm = compile(kCase);
+  Workload workload = make_workload(kCase);
+  int (*set_device)(int) = nullptr;
+  open_hip_runtime().bind(set_device, "hipSetDevice");
+  if (set_device(1) != 0) skip("needs two devices");
+  check_error([&] { gemm.launch(workload.args(gemm)); }, Status::invalid_argument,
+              {"device is 1", "on device 0"});
+  set_device(0);
+  expect_right(gemm, workload);
 }
 
 TEST_CASE("A second Context on the same cache compiles nothing") {
@@ -100,6 +115,7 @@ TEST_CASE("Wrong arguments launch nothing") {
 }
 
 TEST_CASE("A kernel that builds tensor maps needs its workspace", "[gpu]") {
+  if (!on_hopper()) skip("only sm_90a has tensor maps");
   const Case c{kCase.problem, {.schedule = {.device_maps = true}}};
   const Gemm gemm = compile(c);
   Workload workload = make_workload(c);

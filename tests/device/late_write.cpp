@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "device/runner.h"
+#include "support/catch.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -45,6 +46,7 @@ COPY:
 
 void run_after_late_write(const std::string& what, std::span<const std::byte> memory,
                           const harness::Work& work) {
+  if (on_amd()) skip("no kernel starts early on AMD");
   const harness::Buffer saved = device().allocate(memory.size());
   device().copy(saved.get(), memory.data(), memory.size());
   const auto copy_late =

@@ -175,6 +175,7 @@ TEST_CASE("Each replay of a split of K gives the first one's bits") {
 }
 
 TEST_CASE("A persistent split of K may have more blocks than sums to share out", "[gpu]") {
+  if (!on_hopper()) skip("only on sm_90a do blocks split K");
   std::vector<Case> cases;
   for (const int parts : {2, 3, 8}) {
     for (const int rows : {8, 16}) {

@@ -4,12 +4,13 @@
 #include <cstdint>
 #include <vector>
 
+#include "device/settings.h"
 #include "gemmsmith/problem.h"
 
 namespace gemmsmith::test {
 
 inline Problem fp8(Scaling scaling, Range m, std::int64_t n, std::int64_t k) {
-  return {.m = m, .n = n, .k = k, .a = e4m3, .scaling = scaling};
+  return {.m = m, .n = n, .k = k, .a = multiplied(e4m3), .scaling = scaling};
 }
 
 /// One problem for each way of summing and scaling that servers use.

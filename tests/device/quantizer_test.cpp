@@ -100,7 +100,7 @@ QuantizerCase random_quantizer(harness::Random& random) {
   p.m = random.chance(0.3) ? up_to(*setup.m + size(5000)) : Range(*setup.m);
   p.k = round_up(size(*setup.m < 20 ? 40000 : 1500), aligned ? random.pick({16, 128}) : 1);
   p.x = random.pick({bf16, bf16, f16, f32});
-  p.q = random.pick({e4m3, e4m3, e5m2, int8, on_gpu() ? e4m3 : e4m3fnuz});
+  p.q = random.pick({e4m3, e4m3, e5m2, int8, e4m3fnuz});
   p.granularity = random.pick({tensor, row, block_1x128, block_128x128});
   p.given_scale = p.granularity == tensor && random.chance(0.4);
   p.x_layout.stride = stride(p.k);
@@ -140,7 +140,7 @@ TEST_CASE("quantizer: every bf16 value is rounded and saturated under a given sc
   for (std::size_t i = 0; i < codes.size(); ++i) codes[i] = static_cast<std::uint16_t>(i);
   const auto bytes = std::as_bytes(std::span(codes));
   std::vector<QuantizerCase> cases;
-  for (const Type q : {e4m3, e5m2, int8, on_gpu() ? e4m3 : e4m3fnuz}) {
+  for (const Type q : {e4m3, e5m2, int8, e4m3fnuz}) {
     for (const float scale : {1.F, 0.3F}) {
       cases.push_back({{.m = 64, .k = 1024, .q = q, .granularity = tensor, .given_scale = true},
                        {.x = {bytes.begin(), bytes.end()}, .scale = scale}});

@@ -36,7 +36,8 @@ class Generator {
  private:
   void choose_types() {
     p_.a = random_.pick({bf16, bf16, bf16, f16, f16, e4m3, e4m3, e4m3, e4m3, e5m2, int8, int8, f32,
-                         tf32, for_gpu_ ? e4m3 : e4m3fnuz});
+                         tf32, e4m3fnuz});
+    p_.a = multiplied(p_.a);
     if ((p_.a == e4m3 || p_.a == e5m2) && random_.chance(0.2)) p_.b = p_.a == e4m3 ? e5m2 : e4m3;
     if (size_of(p_.a) != 1) return;
     using enum Scaling;
@@ -62,7 +63,7 @@ class Generator {
 
   void choose_fp8_output() {
     using enum Granularity;
-    p_.d = random_.pick({e4m3, e4m3, e5m2, for_gpu_ ? e4m3 : e4m3fnuz});
+    p_.d = random_.pick({e4m3, e4m3, e5m2, on_hopper() ? e4m3 : e4m3fnuz});
     p_.d_scaling = random_.pick({none, tensor, block_1x128, block_1x128, block_1x128});
   }
 
@@ -270,6 +271,17 @@ Schedule random_constraints(Random& random, const Problem& problem, bool for_gpu
     if (random.chance(0.6)) {
       s.tile = {random.pick({24, 48, 96, 168}), random.pick({64, 192, 384}),
                 random.pick({128, 256})};
+    }
+    return s;
+  }
+  if (!on_hopper()) {
+    if (random.chance(0.4)) s.persistent = random.chance(0.6);
+    if (random.chance(0.3)) s.split_k = random.pick({1, 2, 3, 4, 8});
+    if (random.chance(0.3)) s.stages = random.pick({1, 2, 2, 3, 5});
+    if (random.chance(0.25)) {
+      s.tile = {random.pick({16, 24, 48, 64, 80, 128, 256}),
+                random.pick({16, 48, 80, 128, 160, 256}),
+                random.pick({1, 1, 3}) * s.split_k.value_or(1) * 128 / size_of(problem.a)};
     }
     return s;
   }

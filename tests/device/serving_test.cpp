@@ -27,10 +27,10 @@ TEST_CASE("Each layout and each way of loading is right on a full GPU", "[gpu]")
       transposed.a_layout.transposed = first;
       transposed.b_layout.transposed = second;
       cases.push_back({transposed});
-      cases.push_back({square, {.schedule = {.tma = first, .persistent = second}}});
+      cases.push_back({square, {.schedule = {.tma = first && on_hopper(), .persistent = second}}});
     }
   }
-  cases.push_back({square, {.schedule = {.device_maps = true}}});
+  if (on_hopper()) cases.push_back({square, {.schedule = {.device_maps = true}}});
   expect_right(cases);
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/fail.h"
+#include "core/types.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -38,6 +39,12 @@ Settings read_settings() {
 }
 
 }  // namespace
+
+Type multiplied(Type type) {
+  const std::string& target = settings().target;
+  if (!is_fp8(type) || target == "cpu") return type;
+  return target == "gfx90a" ? int8 : target == "gfx942" ? e4m3fnuz : type == e4m3fnuz ? e4m3 : type;
+}
 
 const Settings& settings() {
   static const Settings read = read_settings();

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "gemmsmith/problem.h"
+
 namespace gemmsmith::test {
 
 struct Settings {
@@ -27,5 +29,10 @@ struct Settings {
 const Settings& settings();
 
 inline bool on_gpu() { return settings().target != "cpu"; }
+inline bool on_hopper() { return settings().target == "sm_90a"; }
+inline bool on_amd() { return settings().target.starts_with("gfx"); }
+
+/// `type`, or what the target multiplies in its place.
+Type multiplied(Type type);
 
 }  // namespace gemmsmith::test

@@ -37,8 +37,8 @@ Case ones(std::int64_t m, std::int64_t n, const std::vector<double>& scale_a,
   const std::int64_t k = 128 * std::ssize(scale_a);
   Case c{fp8(Scaling::block, m, n, k)};
   c.problem.d = f32;
-  c.setup.values = {{Role::a, repeated(e4m3, m * k, {1})},
-                    {Role::b, repeated(e4m3, n * k, {1})},
+  c.setup.values = {{Role::a, repeated(c.problem.a, m * k, {1})},
+                    {Role::b, repeated(c.problem.a, n * k, {1})},
                     {Role::scale_a, repeated(f32, m, scale_a)},
                     {Role::scale_b, repeated(f32, n / 128, scale_b)}};
   return c;
@@ -79,6 +79,12 @@ TEST_CASE("Leading strides change no bit of the result") {
   const Bytes expected = checked_result(packed);
   CHECK((checked_result(padded_a) == expected));
   CHECK((checked_result(padded_d) == expected));
+}
+
+// The emulator plants its faults in this one.
+TEST_CASE("One tile is right over several steps", "[sanitize]") {
+  const Schedule schedule{.tile = Tile{64, 64, 64}};
+  expect_right({{{.m = 64, .n = 64, .k = 256}, {on_gpu() ? schedule : Schedule{}}}});
 }
 
 TEST_CASE("N may be tiny", "[sanitize]") {

@@ -77,7 +77,7 @@ DESCRIBE = {"Dense": describe_dense, "Grouped": describe_grouped, "Batched": des
 
 @functools.cache
 def context() -> gs.Context:
-    return gs.Context("sm_90a")
+    return gs.Context(os.environ.get("GEMMSMITH_BENCH_TARGET", "sm_90a"))
 
 
 def options(static_weights: bool) -> gs.Options:

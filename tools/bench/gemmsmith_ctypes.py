@@ -264,6 +264,7 @@ PROTOTYPES: dict[str, list[Any]] = {
     "gs_quantizer_destroy": [None, c_void_p],
     "gs_quantizer_workspace_bytes": [c_size_t, c_void_p],
     "gs_quantizer_launch": [c_int32, c_void_p, POINTER(QuantizerArgs), c_void_p],
+    "gs_convert_to_fnuz": [c_int32, c_void_p, c_size_t, c_void_p, c_size_t],
     "gs_compile_conv": [
         c_int32,
         c_void_p,

@@ -108,7 +108,8 @@ class Section {
 };
 
 void add_common(Section s, Flags& f) {
-  s.words("--target", f.target_names, "sm_90a or cpu. Default: the GPU present, else cpu");
+  s.words("--target", f.target_names,
+          "Such as sm_90a, sm_80, gfx942 or cpu. Default: the GPU present, else cpu");
   s.words("--chip", f.chips,
           "The GPU to plan for, such as h100-pcie or h20, or its multiprocessors");
   s.value("--cache-dir", "DIR", f.context.cache_dir,

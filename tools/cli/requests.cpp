@@ -63,6 +63,23 @@ std::vector<Request> gather_requests(const Flags& flags, Report& report) {
   return {{"problem", make_job(flags).problem, flags.options}};
 }
 
+std::vector<Request> served_on(const std::string& target, std::vector<Request> requests,
+                               const Flags& flags) {
+  if (!flags.deploy.model || target != "gfx942") return requests;
+  const auto convert = [](auto& type) {
+    if (type == e4m3) type = e4m3fnuz;
+  };
+  for (Request& request : requests) {
+    if (auto* quantizer = std::get_if<QuantizerProblem>(&request.problem)) convert(quantizer->q);
+    if (auto* gemm = std::get_if<Problem>(&request.problem)) {
+      convert(gemm->a);
+      convert(gemm->b);
+      convert(gemm->d);
+    }
+  }
+  return requests;
+}
+
 void report_skipped(const std::vector<model::Skipped>& skipped, const std::string& target,
                     const Flags& flags, Report& report) {
   std::map<std::string, std::vector<std::string>> by_reason;

@@ -12,6 +12,10 @@ namespace gemmsmith::cli {
 /// Each has a name. Warns of the layers of a model that are skipped, and reports them.
 std::vector<Request> gather_requests(const Flags& flags, Report& report);
 
+/// As a server on `target` makes them: on gfx942, it converts a model's e4m3 as it loads it.
+std::vector<Request> served_on(const std::string& target, std::vector<Request> requests,
+                               const Flags& flags);
+
 /// Adds layers to the report's "skipped", with one warning for those that have the same reason.
 void report_skipped(const std::vector<model::Skipped>& skipped, const std::string& target,
                     const Flags& flags, Report& report);

@@ -18,15 +18,18 @@ struct Chip {
   int sms;
 };
 
-constexpr auto kChips = std::to_array<Chip>({{"h100", "sm_90a", 132},
-                                             {"h100-sxm", "sm_90a", 132},
-                                             {"h100-nvl", "sm_90a", 132},
-                                             {"h100-pcie", "sm_90a", 114},
-                                             {"h200", "sm_90a", 132},
-                                             {"gh200", "sm_90a", 132},
-                                             {"h800", "sm_90a", 132},
-                                             {"h800-pcie", "sm_90a", 114},
-                                             {"h20", "sm_90a", 78}});
+constexpr auto kChips =
+    std::to_array<Chip>({{"h100", "sm_90a", 132},     {"h100-sxm", "sm_90a", 132},
+                         {"h100-nvl", "sm_90a", 132}, {"h100-pcie", "sm_90a", 114},
+                         {"h200", "sm_90a", 132},     {"gh200", "sm_90a", 132},
+                         {"h800", "sm_90a", 132},     {"h800-pcie", "sm_90a", 114},
+                         {"h20", "sm_90a", 78},       {"a100", "sm_80", 108},
+                         {"a10", "sm_86", 72},        {"a40", "sm_86", 84},
+                         {"l4", "sm_89", 58},         {"l40s", "sm_89", 142},
+                         {"b200", "sm_100", 148},     {"rtx-pro-6000", "sm_120", 188},
+                         {"mi210", "gfx90a", 104},    {"mi250x", "gfx90a", 110},
+                         {"mi300x", "gfx942", 304},   {"mi325x", "gfx942", 304},
+                         {"mi355x", "gfx950", 256}});
 
 Target chip_of(const std::string& text) {
   if (text.find_first_not_of("0123456789") == std::string::npos) {

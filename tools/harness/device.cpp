@@ -50,7 +50,7 @@ class Host final : public Device {
 
 std::unique_ptr<Device> open_device(std::string_view target) {
   if (target == "cpu") return std::make_unique<Host>();
-  return std::make_unique<Gpu>();
+  return std::make_unique<Gpu>(target.starts_with("gfx"));
 }
 
 }  // namespace gemmsmith::harness

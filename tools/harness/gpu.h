@@ -1,4 +1,4 @@
-// An NVIDIA GPU, through the driver alone.
+// A GPU, through CUDA's driver alone or through the HIP runtime.
 #pragma once
 
 #include <vector>
@@ -7,11 +7,13 @@
 
 namespace gemmsmith::harness {
 
+struct Driver;
+
 /// The first GPU. Its functions act on the calling thread's CUDA context.
 class Gpu final : public Device {
  public:
   /// Makes the primary context current. Throws `Status::unavailable` with no driver or no GPU.
-  Gpu();
+  explicit Gpu(bool amd = false);
 
   [[nodiscard]] bool is_gpu() const override { return true; }
   [[nodiscard]] std::string name() const override;
@@ -27,6 +29,9 @@ class Gpu final : public Device {
 
   /// Makes the primary context current on the calling thread.
   void bind_thread();
+
+  // These two are for NVIDIA alone.
+
   /// Creates another context, which is current until the result is dropped.
   [[nodiscard]] std::shared_ptr<void> enter_new_context();
 
@@ -36,6 +41,7 @@ class Gpu final : public Device {
                    std::vector<std::uint64_t> parameters);
 
  private:
+  const Driver& driver_;
   int device_ = 0;
   void* primary_ = nullptr;
 };

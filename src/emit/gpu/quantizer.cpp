@@ -40,7 +40,6 @@ extern "C" __global__ void __launch_bounds__({})
 
 std::vector<Program> emit_quantizer(const Architecture& architecture,
                                     const QuantizerProblem& problem, const QuantizerSpec& spec) {
-  architecture.require("q", problem.q);
   std::vector<Program> programs;
   if (spec.measures) programs.push_back(emit_kernel(architecture, problem, spec, "measure"));
   programs.push_back(emit_kernel(architecture, problem, spec, "quantize"));

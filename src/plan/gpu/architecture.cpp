@@ -3,31 +3,31 @@
 #include <algorithm>
 #include <array>
 
-#include "core/fail.h"
-#include "core/types.h"
-
 namespace gemmsmith::gpu {
 namespace {
 
 using enum Vendor;
 
 constexpr int kKiB = 1024;
-constexpr std::string_view kOnHopper = "has run on an H100";
+constexpr std::string_view kOnItsChip = "has run on an H100";
+constexpr std::string_view kOnHopper =
+    "has never run on its own chip; its source has run on an H100";
+constexpr std::string_view kEmulated = "has never run on hardware, only in emulation";
 
 constexpr auto kArchitectures = std::to_array<Architecture>({
-    {"sm_90a", nvidia, 90, Fp8::ocp, 227 * kKiB, 132, 3600, 3100, kOnHopper},
+    {"sm_90a", nvidia, 90, Fp8::ocp, 227 * kKiB, 132, 3600, 3100, kOnItsChip},
+    {"sm_80", nvidia, 80, Fp8::widened, 163 * kKiB, 108, 1400, 1900, kOnHopper},
+    {"sm_86", nvidia, 86, Fp8::widened, 99 * kKiB, 84, 880, 700, kOnHopper},
+    {"sm_89", nvidia, 89, Fp8::ocp, 99 * kKiB, 142, 1280, 860, kOnHopper},
+    {"sm_90", nvidia, 90, Fp8::ocp, 227 * kKiB, 132, 2020, 3020, kOnItsChip},
+    {"sm_100", nvidia, 100, Fp8::ocp, 227 * kKiB, 148, 2300, 7500, kOnHopper},
+    {"sm_120", nvidia, 120, Fp8::ocp, 99 * kKiB, 188, 1280, 1700, kOnHopper},
+    {"gfx90a", amd, 0x90a, Fp8::none, 64 * kKiB, 104, 870, 1600, kEmulated},
+    {"gfx942", amd, 0x942, Fp8::fnuz, 64 * kKiB, 304, 2150, 5300, kEmulated},
+    {"gfx950", amd, 0x950, Fp8::ocp, 160 * kKiB, 256, 4900, 8000, kEmulated},
 });
 
 }  // namespace
-
-void Architecture::require(std::string_view field, Type type) const {
-  if (!is_fp8(type) || (fp8 != Fp8::none && (type == e4m3fnuz) == (fp8 == Fp8::fnuz))) return;
-  fail(Status::unsupported, "{} is {}, which {} does not have. {}", field, gemmsmith::name(type),
-       name,
-       fp8 == Fp8::none   ? "Use int8 or bf16."
-       : fp8 == Fp8::fnuz ? "Use e4m3fnuz, into which convert_to_fnuz turns e4m3."
-                          : "Use e4m3.");
-}
 
 std::span<const Architecture> architectures() { return kArchitectures; }
 

@@ -4,8 +4,6 @@
 #include <span>
 #include <string_view>
 
-#include "gemmsmith/problem.h"
-
 namespace gemmsmith::gpu {
 
 enum class Vendor { nvidia, amd };
@@ -41,9 +39,6 @@ struct Architecture {
   [[nodiscard]] int lanes() const { return is_amd() ? 64 : 32; }
   /// A kernel can start while the one before it drains.
   [[nodiscard]] bool launches_early() const { return !is_amd() && number >= 90; }
-
-  /// Throws `Status::unsupported` if the chip does not have `type`.
-  void require(std::string_view field, Type type) const;
 };
 
 /// Hopper's own comes first.

@@ -45,6 +45,7 @@ class Precompiler {
   }
 
   void run() {
+    if (contexts_.size() == 1) requests_ = served_on(contexts_[0].target(), requests_, flags_);
     if (const auto& path = flags_.deploy.write_manifest)
       write_manifest(*path, requests_, flags_.deploy);
     for (std::size_t i = 0; i < contexts_.size(); ++i)
@@ -62,7 +63,8 @@ class Precompiler {
       progress_.show(
           fmt::format("{}: {} of {} kernels, {:.0f} s", label, done, total, progress_.seconds()));
     };
-    const Precompiled result = context.precompile_all(requests_, options);
+    const Precompiled result =
+        context.precompile_all(served_on(context.target(), requests_, flags_), options);
     progress_.show("");
 
     std::vector<model::Skipped> refused;

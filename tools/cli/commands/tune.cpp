@@ -66,6 +66,7 @@ class Session {
   void run() {
     report_.json.update(
         {{"target", context_.target()}, {"device", device_->name()}, {"trials", Json::array()}});
+    requests_ = served_on(context_.target(), requests_, flags_);
     enlist();
     report_.line("device", device_->name());
     // Every problem has its turn at one M before any has the next, the smallest first.

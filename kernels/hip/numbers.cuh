@@ -1,0 +1,41 @@
+// Arithmetic and conversions on AMD's chips. The compiler is told not to fuse what is spelt apart.
+#pragma once
+
+#include "hip/basics.cuh"
+
+namespace gemmsmith {
+
+DEVICE u32 __float_as_uint(float x) { return bit_cast<u32>(x); }
+DEVICE float __uint_as_float(u32 x) { return bit_cast<float>(x); }
+DEVICE float __fadd_rn(float x, float y) { return x + y; }
+DEVICE float __fsub_rn(float x, float y) { return x - y; }
+DEVICE float __fmul_rn(float x, float y) { return x * y; }
+DEVICE float __fdiv_rn(float x, float y) { return x / y; }
+DEVICE float __frcp_rn(float x) { return 1 / x; }
+DEVICE float __fmaf_rn(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+DEVICE float fabsf(float x) { return __builtin_fabsf(x); }
+DEVICE float fminf(float x, float y) { return __builtin_fminf(x, y); }
+DEVICE float fmaxf(float x, float y) { return __builtin_fmaxf(x, y); }
+DEVICE int __float2int_rn(float x) { return int(__builtin_rintf(x)); }
+
+DEVICE float widen(F16 x) { return bit_cast<_Float16>(x); }
+
+DEVICE u32 round_to(F16, float x) { return bit_cast<u16>(_Float16(x)); }
+DEVICE u32 round_to(Bf16, float x) {
+  const u32 bits = __float_as_uint(x);
+  return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+DEVICE u32 round_to(Int8, float x) {
+  return x != x ? 0 : u8(__float2int_rn(fminf(fmaxf(x, -128), 127)));
+}
+
+namespace op {
+
+DEVICE float power_of_two(float x) { return __builtin_amdgcn_exp2f(x); }
+DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+DEVICE float divide(float x, float y) { return x / y; }
+DEVICE float min(float x, float y) { return __builtin_isunordered(x, y) ? x + y : fminf(x, y); }
+DEVICE float max(float x, float y) { return __builtin_isunordered(x, y) ? x + y : fmaxf(x, y); }
+
+}  // namespace op
+}  // namespace gemmsmith

@@ -1,0 +1,48 @@
+// Multiplies a team's chunks, a slice at a time, while the next slice is on its way to registers.
+#pragma once
+
+#include "mma/pipeline.cuh"
+
+namespace gemmsmith::mma {
+
+/// Moves a chunk's sums out of the matrix unit, to be scaled and added in FP32.
+DEVICE void promote(Atoms<Sum>& sums, Atoms<Partial>& partials, const ChunkScales& scales) {
+  for_each_sum([&](int n, int m, int i) INLINED {
+    Sum& sum = sums[n][m][i];
+    const Partial partial = partials[n][m][i];
+    sum = kBlockScaled ? __fmaf_rn(partial, scales.at(n, m, i), sum) : sum + partial;
+    partials[n][m][i] = 0;
+  });
+}
+
+DEVICE void main_loop(auto& sums, auto& pipeline, int steps) {
+  constexpr int kSlices = kOwnChunks * Slice::kPerChunk;
+  const auto ends_chunk = [](int slice) INLINED { return (slice + 1) % Slice::kPerChunk == 0; };
+  Slice slices[2];
+  ChunkScales scales;
+  const auto prepare = [&](int slice) INLINED {
+    if (slice == 0) pipeline.advance();
+    const int at = chunk_at(pipeline.stage(), slice / Slice::kPerChunk);
+    slices[slice % 2].read(at, slice % Slice::kPerChunk);
+    if (kBlockScaled && ends_chunk(slice)) scales.read(at);
+    pipeline.fetch(slice, kSlices);
+  };
+
+  prepare(0);
+#pragma unroll 1
+  do {
+    Atoms<Partial> partials = {};
+    unrolled<kSlices>([&](int slice) INLINED {
+      prepare((slice + 1) % kSlices);
+      if constexpr (kPromotes) {
+        slices[slice % 2].multiply(partials);
+        if (ends_chunk(slice)) promote(sums, partials, scales);
+      } else {
+        slices[slice % 2].multiply(sums);
+      }
+    });
+  } while (--steps > 0);
+  pipeline.drain();
+}
+
+}  // namespace gemmsmith::mma

@@ -1,0 +1,42 @@
+#include "hip/api.h"
+
+#include "core/fail.h"
+#include "core/rocm.h"
+
+namespace gemmsmith::hip {
+namespace {
+
+#define BIND(function) library.bind(functions.function, #function)
+
+Api load() {
+  const SharedLibrary library = open_hip_runtime();
+  Api functions{};
+  BIND(hipGetErrorString);
+  BIND(hipRuntimeGetVersion);
+  BIND(hipGetDevice);
+  BIND(hipSetDevice);
+  BIND(hipGetDevicePropertiesR0600);
+  BIND(hipModuleLoadData);
+  BIND(hipModuleUnload);
+  BIND(hipModuleGetFunction);
+  BIND(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor);
+  BIND(hipModuleLaunchKernel);
+  BIND(hipMemcpyDtoHAsync);
+  BIND(hipStreamSynchronize);
+  return functions;
+}
+
+}  // namespace
+
+const Api& api() {
+  static const Api functions = load();
+  return functions;
+}
+
+void check(Result result, const char* action) {
+  if (result == 0) return;
+  fail(Status::runtime_failed, "HIP could not {}: {} ({}).", action,
+       api().hipGetErrorString(result), result);
+}
+
+}  // namespace gemmsmith::hip

@@ -1,0 +1,20 @@
+// Running another program, with no shell in between.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gemmsmith {
+
+struct Outcome {
+  /// How the program failed, such as "signal 11". Empty if it did not.
+  std::string failure;
+  std::string output, errors;
+};
+
+/// Waits for the program `arguments[0]`, which is looked for on the PATH if it has no slash.
+/// Safe to call from many threads at once.
+Outcome run_program(const std::vector<std::string>& arguments, std::string_view input = {});
+
+}  // namespace gemmsmith

@@ -1,0 +1,75 @@
+#include "emit/mma/instruction.h"
+
+#include <fmt/format.h>
+
+#include "core/types.h"
+#include "emit/gpu/source.h"
+
+namespace gemmsmith::mma {
+namespace {
+
+// The instruction's first operand is our B.
+std::string mma_sync(const gpu::Architecture& gpu, const Problem& p) {
+  const bool widens = is_fp8(p.a) && gpu.fp8 == gpu::Fp8::widened;
+  const Type b = p.b.value_or(p.a);
+  const auto operand = [&](Type type) { return widens ? "f16" : type == int8 ? "s8" : name(type); };
+  return fmt::format(R"(constexpr bool kWidens = {0};
+using TypeOfA = {1};
+using TypeOfB = {2};
+DEVICE void multiply_atom(Partial (&d)[4], const u32* b, const u32* a) {{
+  asm("mma.sync.aligned.m16n8k{3}.row.col.{4}.{5}.{6}.{4} "
+      "{{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
+      : "+{7}"(d[0]), "+{7}"(d[1]), "+{7}"(d[2]), "+{7}"(d[3])
+      : "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]), "r"(a[0]), "r"(a[1]));
+}}
+)",
+                     widens, gpu::device_type(p.a), gpu::device_type(b),
+                     widens ? 16 : 32 / size_of(p.a), p.a == int8 ? "s32" : "f32", operand(b),
+                     operand(p.a), p.a == int8 ? 'r' : 'f');
+}
+
+struct Mfma {
+  std::string name;
+  /// What a lane gives it of each operand.
+  std::string_view factor;
+};
+
+// Each is one that the chip has: hiprtc aborts the process on any other.
+Mfma choose_mfma(const gpu::Architecture& gpu, const Problem& p) {
+  const bool cdna2 = gpu.number == 0x90a, cdna4 = gpu.number == 0x950;
+  const auto fp8 = [](Type type) { return type == e5m2 ? "bf8" : "fp8"; };
+  switch (p.a) {
+    case bf16:
+      return cdna4 ? Mfma{"f32_16x16x32_bf16", "Lanes<__bf16, 8>"}
+                   : Mfma{"f32_16x16x16bf16_1k", "Lanes<short, 4>"};
+    case f16:
+      return cdna4 ? Mfma{"f32_16x16x32_f16", "Lanes<_Float16, 8>"}
+                   : Mfma{"f32_16x16x16f16", "Lanes<_Float16, 4>"};
+    case int8:
+      return cdna4   ? Mfma{"i32_16x16x64_i8", "Lanes<int, 4>"}
+             : cdna2 ? Mfma{"i32_16x16x16i8", "int"}
+                     : Mfma{"i32_16x16x32_i8", "long"};
+    case tf32:
+      if (!cdna2 && !cdna4) return {"f32_16x16x8_xf32", "Lanes<float, 2>"};
+      [[fallthrough]];
+    case f32:
+      return {"f32_16x16x4f32", "float"};
+    default:
+      return {fmt::format("f32_16x16x32_{}_{}", fp8(p.b.value_or(p.a)), fp8(p.a)), "long"};
+  }
+}
+
+}  // namespace
+
+std::string matrix_instruction(const gpu::Architecture& architecture, const Problem& problem) {
+  if (!architecture.is_amd()) return problem.a == f32 ? "" : mma_sync(architecture, problem);
+  const auto [name, factor] = choose_mfma(architecture, problem);
+  return fmt::format(R"(using Factor = {};
+DEVICE Lanes<Partial, 4> multiply_atom(Factor b, Factor a, Lanes<Partial, 4> sums) {{
+  return __builtin_amdgcn_mfma_{}(b, a, sums, 0, 0, 0);
+}}
+)",
+                     factor, name);
+}
+
+}  // namespace gemmsmith::mma

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "gemmsmith/problem.h"
+#include "plan/gpu/architecture.h"
+
+namespace gemmsmith::mma {
+
+/// Defines `multiply_atom`, the one matrix instruction that a kernel needs.
+std::string matrix_instruction(const gpu::Architecture& architecture, const Problem& problem);
+
+}  // namespace gemmsmith::mma

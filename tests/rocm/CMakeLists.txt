@@ -1,0 +1,11 @@
+find_path(GEMMSMITH_ROCM_INCLUDE hip/hip_runtime_api.h HINTS $ENV{ROCM_PATH}/include /opt/rocm/include)
+add_executable(gemmsmith_rocm_tests headers_test.cpp)
+target_include_directories(gemmsmith_rocm_tests PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
+if(GEMMSMITH_ROCM_INCLUDE)
+  target_include_directories(gemmsmith_rocm_tests SYSTEM PRIVATE ${GEMMSMITH_ROCM_INCLUDE})
+endif()
+# The second leaves out the templates that overload some of HIP's functions.
+target_compile_definitions(gemmsmith_rocm_tests PRIVATE __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)
+target_compile_options(gemmsmith_rocm_tests PRIVATE -O0)
+target_link_libraries(gemmsmith_rocm_tests PRIVATE gemmsmith_harness)
+gemmsmith_add_tests(gemmsmith_rocm_tests)
