@@ -23,6 +23,9 @@ DEVICE int afresh(int value) {
 /// Keeps the load of a 64-bit value from being put off until its use.
 DEVICE void fetch_now(auto& value) { asm volatile("" : "+l"(value)); }
 
+/// A kernel's argument takes no registers here: instructions read it where it lies.
+DEVICE const auto& reread(const auto& argument) { return argument; }
+
 constexpr u32 kAllLanes = ~0u;
 DEVICE int lane() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that the result is uniform across the warp.

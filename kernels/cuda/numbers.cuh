@@ -11,23 +11,6 @@ DEVICE float widen(F16 x) {
   return wide;
 }
 
-DEVICE u32 to_bits(Bf16 x) { return x.bits; }
-DEVICE u32 to_bits(F16 x) { return x.bits; }
-
-/// Element `i` of those that are packed into `words`, in one instruction.
-template <class T>
-DEVICE float element_of(const u32* words, int i) {
-  return widen(T{u16(words[i / 2] >> i % 2 * 16)});
-}
-template <>
-DEVICE float element_of<Bf16>(const u32* words, int i) {
-  return __uint_as_float(i % 2 ? words[i / 2] & 0xFFFF0000 : words[i / 2] << 16);
-}
-template <>
-DEVICE float element_of<float>(const u32* words, int i) {
-  return __uint_as_float(words[i]);
-}
-
 #define ROUND_PAIR(Type, Bits, constraint, form)                                     \
   DEVICE u32 round_pair(Type, float low, float high) {                               \
     Bits bits;                                                                       \

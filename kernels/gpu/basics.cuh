@@ -7,7 +7,7 @@ namespace gemmsmith {
 DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
 DEVICE u32 to_bits(int x) { return x; }
 
-__device__ constexpr int ceil_div(int value, int divisor) {
+__host__ __device__ constexpr int ceil_div(int value, int divisor) {
   return (value + divisor - 1) / divisor;
 }
 DEVICE int clamp(int value, int low, int high) { return min(max(value, low), high); }

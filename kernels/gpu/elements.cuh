@@ -8,6 +8,23 @@ namespace gemmsmith {
 DEVICE float widen(float x) { return x; }
 DEVICE float widen(Bf16 x) { return __uint_as_float(u32{x.bits} << 16); }
 
+DEVICE u32 to_bits(Bf16 x) { return x.bits; }
+DEVICE u32 to_bits(F16 x) { return x.bits; }
+
+/// Element `i` of those that are packed into `words`, in one instruction.
+template <class T>
+DEVICE float element_of(const u32* words, int i) {
+  return widen(T{u16(words[i / 2] >> i % 2 * 16)});
+}
+template <>
+DEVICE float element_of<Bf16>(const u32* words, int i) {
+  return __uint_as_float(i % 2 ? words[i / 2] & 0xFFFF0000 : words[i / 2] << 16);
+}
+template <>
+DEVICE float element_of<float>(const u32* words, int i) {
+  return __uint_as_float(words[i]);
+}
+
 /// Two neighbouring elements, which one instruction loads or stores.
 template <class T>
 struct alignas(2 * sizeof(T)) Pair {

@@ -6,6 +6,7 @@
 
 // The tests also compile this source for the host, with their own versions of these.
 #ifdef __HIP__
+#define __host__ __attribute__((host))
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
@@ -15,7 +16,17 @@
 #define PIN(value) asm volatile("" : "+v"(value))
 namespace gemmsmith {
 extern __shared__ __attribute__((aligned(128))) char shared[];
+
+/// The kernel's one argument. The compiler would load all of it at the start and keep it, in more
+/// scalar registers than there are. What is read through this is loaded after it.
+template <class T>
+DEVICE const T& reread(const T&) {
+  auto* argument =
+      (const __attribute__((address_space(4))) T*)__builtin_amdgcn_kernarg_segment_ptr();
+  asm volatile("" : "+s"(argument));
+  return *(const T*)argument;
 }
+}  // namespace gemmsmith
 #endif
 #define __grid_constant__
 

@@ -14,12 +14,13 @@ DEVICE void gemm(const Params& p) {
   if (early_steps == 0) follow_previous_kernel(p.release_dependents);
 
   Scheduler scheduler;
-  for (Work work; scheduler.next(p, work); early_steps = 0) {
-    Pipeline pipeline(p, work, early_steps);
+  for (Work work; scheduler.next(reread(p), work); early_steps = 0) {
+    Pipeline pipeline(reread(p), work, early_steps);
     Atoms<Sum> sums = {};
     main_loop(sums, pipeline, work.steps());
     publish(sums);
-    Epilogue(p, work).store(p, work);
+    const Params& late = reread(p);
+    Epilogue(late, work).store(late, work);
     if constexpr (!kPersistent) return;
     __syncthreads();
   }

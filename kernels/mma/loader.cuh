@@ -31,6 +31,9 @@ class Loader {
 
   DEVICE void fetch(int step, int stage, int part = 0, int parts = 1) {
     if (!by_granules_) return;
+    // Or else AMD's compiler keeps a mask of lanes for each row, and runs out of scalar registers.
+    if (kWarpLanes > 32 && part == 0)
+      unrolled<kRowPasses>([&](int i) INLINED { fetch_now(rows_[i]); });
     for_each_copy([&](int i, int chunk, int k_pass, int row_pass) INLINED {
       if (i * parts / kCopies != part) return;
 #pragma unroll

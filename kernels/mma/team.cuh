@@ -34,10 +34,10 @@ DEVICE u32 warp_n() { return threadIdx.x / kWarpLanes / kWarpsM % kWarpsN * kWar
 DEVICE u32 chunk_index(u32 step, int own) { return step * kChunks + team() * kOwnChunks + own; }
 DEVICE int chunk_at(int stage, int own) { return chunk_index(stage, own) * kChunkBytes; }
 
-__device__ constexpr int power_of_two_from(int n) {
+__host__ __device__ constexpr int power_of_two_from(int n) {
   return n > 1 ? 2 * power_of_two_from((n + 1) / 2) : 1;
 }
-__device__ constexpr int lesser(int x, int y) { return x < y ? x : y; }
+__host__ __device__ constexpr int lesser(int x, int y) { return x < y ? x : y; }
 
 /// Calls `visit(n, m, i)` for each of a thread's sums.
 DEVICE void for_each_sum(auto visit) {

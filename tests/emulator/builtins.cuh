@@ -4,6 +4,7 @@
 
 #include "machine.h"
 
+#define __host__
 #define __device__
 #define __global__ __attribute__((visibility("default")))
 #define __shared__ static
@@ -16,7 +17,9 @@
 
 namespace gemmsmith {
 static char*& shared = emulator::emulated_place.shared;
-}
+
+const auto& reread(const auto& argument) { return argument; }
+}  // namespace gemmsmith
 
 namespace gemmsmith::emulator {
 

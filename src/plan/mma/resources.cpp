@@ -60,6 +60,7 @@ int registers_needed(const Problem& p, const KernelSpec& s) {
     registers += 12 + 2 * atoms_m + (s.b.scale_span == 1 ? 4 : 2) * atoms_n;
     if (!s.runs_ahead) registers += 2 * s.chunks / s.choice.split_k;
   }
+  if (s.architecture->is_amd()) registers += 12;
   if (is_ragged(p)) registers += 12;
   if (p.form == Form::groups) registers += 8;
   // The epilogue has them all to itself.
