@@ -36,6 +36,8 @@ int loader_registers(const Problem& p, const KernelSpec& s, const Side& side) {
     registers += copies * side.granule / size + 4 * line_passes;
   } else if (!s.runs_ahead) {
     registers += copies * side.granule / 4;
+  } else if (side.granule < 16) {
+    registers += copies;
   }
   return registers + 2 * (along_passes - 1) + (side.checked ? kByElements : 0);
 }
@@ -53,9 +55,10 @@ int slice_registers(const Problem& p, const KernelSpec& s, int atoms_m, int atom
 int registers_needed(const Problem& p, const KernelSpec& s) {
   const int atoms_m = s.a.rows / s.warps_m / atom_m(*s.architecture);
   const int atoms_n = s.b.rows / s.warps_n / kAtomN;
-  int registers = 20 + (s.promotes ? 8 : 4) * atoms_m * atoms_n +
-                  slice_registers(p, s, atoms_m, atoms_n) + loader_registers(p, s, s.a) +
-                  loader_registers(p, s, s.b);
+  // The compilers start a team's next chunk while they promote the last.
+  const int sets = !s.promotes ? 1 : s.chunks > s.choice.split_k ? 3 : 2;
+  int registers = 20 + 4 * sets * atoms_m * atoms_n + slice_registers(p, s, atoms_m, atoms_n) +
+                  loader_registers(p, s, s.a) + loader_registers(p, s, s.b);
   if (is_block(p.scaling)) {
     registers += 12 + 2 * atoms_m + (s.b.scale_span == 1 ? 4 : 2) * atoms_n;
     if (!s.runs_ahead) registers += 2 * s.chunks / s.choice.split_k;
