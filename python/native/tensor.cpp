@@ -150,7 +150,10 @@ void* Tensor::expect(const Operand& x, std::int64_t batch, std::int64_t inner_ba
   if (x.per_product && inner_batch != 1) dimensions[rank++] = {inner_batch, strides.inner};
   dimensions[rank++] = {x.rows, strides.row};
   if (x.columns != 1) dimensions[rank++] = {x.columns, strides.column};
-  return expect(dtype_of(x.type), {dimensions.data(), rank}, x.columns != 1 ? 1 : 0);
+  // NumPy and CuPy have no FP8, and hold its bytes.
+  const bool raw = is_fp8(x.type) && view_.dtype == nb::dtype<std::uint8_t>();
+  return expect(raw ? view_.dtype : dtype_of(x.type), {dimensions.data(), rank},
+                x.columns != 1 ? 1 : 0);
 }
 
 void* Tensor::expect(nb::dlpack::dtype dtype, std::int64_t size) const {

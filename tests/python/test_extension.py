@@ -147,7 +147,7 @@ def test_an_fp8_result_comes_with_its_scales(device):
     a, b = (random(rows, 64, device=device, dtype=torch.bfloat16) for rows in (6, 256))
     d = poisoned(6, 256, device=device, dtype=torch.float8_e4m3fn)
     scales = poisoned(6, 2, device=device)
-    context_of(device).compile(problem).launch(a, b, d, scale_d=scales)
+    context_of(device).compile(problem).launch(a, b, d.view(torch.uint8), scale_d=scales)
     assert_close(dequantized(d, scales), a.double() @ b.double().T, 2**-4)
 
 

@@ -105,8 +105,9 @@ def test_a_swapped_model_can_be_saved_traced_and_exported():
         copies = [
             torch.load(file, weights_only=False),
             torch.export.export(model, (tokens,)).module(),
-            torch.jit.trace(model, (tokens,)),
         ]
+        if hasattr(torch.jit, "trace"):
+            copies.append(torch.jit.trace(model, (tokens,)))
     other = torch.randint(11, (3, 6))
     with torch.inference_mode():
         for same in copies:

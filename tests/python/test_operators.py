@@ -216,6 +216,16 @@ def test_compile_has_no_graph_break_and_no_guard_on_rows(device):
             torch.testing.assert_close(compiled(*inputs), everything(*inputs), rtol=0, atol=0)
 
 
+def test_the_route_of_older_versions_gives_the_same(device, monkeypatch):
+    x, weight, ends = inputs_of_everything(5, device)
+    expected = everything(x, weight, ends)
+    monkeypatch.setattr(gt._devices, "LENDS_DIRECTLY", False)
+    gt.configure(max_tokens=64)
+    with torch.no_grad():
+        results = everything(x, torch.nn.Parameter(weight), ends)
+    torch.testing.assert_close(results, expected, rtol=0, atol=0)
+
+
 def test_compiled_gradients(device):
     inputs = [random(*shape, device=device, grad=True) for shape in [(3, 5, 40), (24, 40), (24,)]]
     compiled = torch.compile(gt.linear, backend="aot_eager", fullgraph=True, dynamic=True)

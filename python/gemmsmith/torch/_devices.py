@@ -31,6 +31,10 @@ _TYPES: dict[torch.dtype, Type] = {
 }
 
 
+#: Whether the extension can ask PyTorch directly for a tensor's memory, and for the current stream.
+LENDS_DIRECTLY = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
+
+
 @dataclasses.dataclass
 class _Settings:
     max_tokens: int = 16384
@@ -150,6 +154,16 @@ def _is_capturing(device: int) -> bool:
         return bool(torch.cuda.is_current_stream_capturing())
 
 
+def _as_capsule(x: Any) -> Any:
+    """An older `Tensor.__dlpack__` refuses parameters and FP8."""
+    if isinstance(x, dict):
+        return {name: _as_capsule(value) for name, value in x.items()}
+    if not isinstance(x, torch.Tensor):
+        return x
+    is_fp8 = x.is_floating_point() and x.itemsize == 1
+    return torch._C._to_dlpack(x.view(torch.uint8) if is_fp8 else x)
+
+
 def launch(
     function: Callable[..., None],
     device: int,
@@ -160,6 +174,8 @@ def launch(
     if workspace_bytes:
         where = "cpu" if device < 0 else device
         named["workspace"] = torch.empty(workspace_bytes, dtype=torch.uint8, device=where)
+    if not LENDS_DIRECTLY:
+        tensors, named = tuple(map(_as_capsule, tensors)), _as_capsule(named)
     # The public spellings of these two queries cost more than the launch.
     if device < 0:
         function(*tensors, **named)

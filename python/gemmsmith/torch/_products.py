@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gemmsmith import Error, Gemm, Layout, NamedOperand, Problem, Quantizer, QuantizerProblem, up_to
 from gemmsmith._records import PACKED, Granularity, Scaling, Type
+from gemmsmith.torch import _devices
 from gemmsmith.torch._devices import (
     context,
     launch,
@@ -224,9 +225,8 @@ def _shortcut(
     plain = (_UNSCALED, False, "", (), False)
     bound = row_bound(rows.numel())
     gemm = _layer(device, bound, b_shape, PACKED, dtypes, tf32, static_weights, *plain)
-    # Only with this attribute does the extension find the current stream by itself.
-    finds_stream = hasattr(Tensor, "__dlpack_c_exchange_api__")
-    return (gemm.launch, (*rows, b_shape[0])) if finds_stream and not gemm.workspace_bytes else None
+    simple = _devices.LENDS_DIRECTLY and not gemm.workspace_bytes
+    return (gemm.launch, (*rows, b_shape[0])) if simple else None
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool) -> Tensor:
