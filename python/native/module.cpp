@@ -83,10 +83,11 @@ void def_compilers(nb::class_<Session>& type, const std::string& suffix,
                    void (Context::*precompile)(const Description&, const Options&) const) {
   def<Description>(
       type, ("compile" + suffix).c_str(),
-      [=](const Context& context, Description problem, const Options& options) {
-        if constexpr (std::is_same_v<Description, Problem>) problem = validate(problem);
-        return Compiled<Handle, Description>{(context.*compile)(problem, options), problem,
-                                             context.target()};
+      [=](const Context& context, const Description& problem, const Options& options) {
+        Compiled<Handle, Description> compiled{(context.*compile)(problem, options), problem,
+                                               context.target()};
+        if constexpr (std::is_same_v<Description, Problem>) compiled.problem = validate(problem);
+        return compiled;
       },
       [](Compiled<Handle, Description> compiled) { return compiled; });
   def<Description>(

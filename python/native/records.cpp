@@ -146,7 +146,7 @@ void read(const std::string& path, nb::handle object, T& value) {
 }
 
 template <class T>
-nb::object write(T value) {
+nb::object write(const T& value) {
   if constexpr (Plain<T>) {
     return nb::cast(value);
   } else if constexpr (std::is_enum_v<T>) {
@@ -160,7 +160,8 @@ nb::object write(T value) {
     return nb::tuple(items);
   } else {
     nb::dict members;
-    fields(value, [&](const char* field, const auto& member) { members[field] = write(member); });
+    T copy = value;  // `fields` also serves to fill a struct.
+    fields(copy, [&](const char* field, const auto& member) { members[field] = write(member); });
     return class_of<T>()(**members);
   }
 }
