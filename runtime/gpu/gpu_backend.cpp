@@ -36,6 +36,7 @@ std::unique_ptr<PatchLauncher> GpuBackend::compile_patches(const Patches& patche
   }
   const Modules modules = load(programs);
   std::vector<LoadedPass> passes;
+  passes.reserve(plans.size());
   for (std::size_t i = 0; i < plans.size(); ++i) {
     passes.push_back({plans[i], {modules.begin() + starts[i], modules.begin() + starts[i + 1]}});
   }
@@ -69,7 +70,7 @@ std::vector<Source> GpuBackend::quantizer_sources(const QuantizerProblem& proble
   return sources_of(emit_quantizer(architecture(), problem, plan_quantizer(problem)));
 }
 
-const Options& GpuBackend::checked(const Options& options) {
+Options GpuBackend::checked(const Options& options) {
   if (options.max_threads != 0) {
     fail(Status::unsupported, "max_threads is {}, but it limits only the cpu target. Use max_sms.",
          options.max_threads);

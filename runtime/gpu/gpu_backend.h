@@ -47,7 +47,7 @@ class GpuBackend : public Backend {
   [[nodiscard]] const Architecture& architecture() const { return target_.architecture; }
   [[nodiscard]] int sms() const { return target_.sms; }
   /// Returns them if they suit a GPU.
-  static const Options& checked(const Options& options);
+  static Options checked(const Options& options);
   static std::vector<Source> sources_of(const std::vector<Program>& programs);
   Modules load(const std::vector<Program>& programs);
 

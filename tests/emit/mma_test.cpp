@@ -64,12 +64,12 @@ ConvProblem random_convolution(ProblemSource& source) {
           .gradients = true};
 }
 
-// Every other one is from those with the fewest registers to spare.
+// A `tight` one is from those with the fewest registers to spare.
 void add_products(std::vector<Source>& all, const mma::Family& family, ProblemSource& source,
                   bool tight) {
   const Problem problem = problem_for(family.architecture, source);
   auto specs = family.candidates(problem);
-  std::ranges::stable_sort(specs, std::greater(), &mma::KernelSpec::registers);
+  std::ranges::sort(specs, std::greater(), &mma::KernelSpec::registers);
   all.push_back(
       mma::emit(problem, specs[source.below(tight ? specs.size() / 6 + 1 : specs.size())]));
 }

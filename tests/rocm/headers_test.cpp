@@ -53,8 +53,10 @@ TEST_CASE("The comparison of prototypes tells different ones apart") {
 TEST_CASE("Every prototype and constant and struct of ROCm is as AMD declares it") {
 #ifdef HAVE_HEADERS
   using harness::Handle;
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names.
 #define SAME(ours, name) \
   CHECK(agree(std::add_pointer_t<std::remove_pointer_t<ours>>{}, decltype(&::name){}))
+// NOLINTEND(bugprone-macro-parentheses)
 #define OF_RUNTIME(name) SAME(decltype(hip::Api::name), name)
 #define OF_COMPILER(name) SAME(decltype(HiprtcApi::name), name)
 #define OF_HARNESS(member, of_cuda, name, ...) SAME(__VA_ARGS__, name);

@@ -15,7 +15,7 @@ class CostModel {
   /// Keeps references to `problem` and `spec`.
   CostModel(const Problem& problem, const KernelSpec& spec, int sms);
 
-  [[nodiscard]] Estimate at(std::int64_t m) const;
+  [[nodiscard]] Estimate at(std::int64_t size) const;
 
  private:
   const Problem& problem_;

@@ -10,7 +10,7 @@
 
 namespace gemmsmith::mma {
 
-using namespace gpu;
+using namespace gpu;  // NOLINT(google-build-using-namespace): this family extends those terms.
 
 /// A schedule with every field decided.
 struct Choice {
@@ -73,7 +73,7 @@ inline int atom_m(const Architecture& architecture) { return architecture.lanes(
 
 /// Works out a choice's kernel, which is for a convolution if there is a `product`. If it is
 /// illegal, `closest` keeps the deeper of its refusal and the one that it held.
-std::optional<KernelSpec> make_spec(const Architecture& architecture, const Problem& problem,
+std::optional<KernelSpec> make_spec(const Architecture& gpu, const Problem& problem,
                                     const Options& options, const Choice& choice, Refusal& closest,
                                     const Product* product = nullptr);
 
