@@ -59,7 +59,7 @@ TEST_CASE("Types that do not go together are refused") {
   CHECK_REJECTED(validate(with(fp8, &P::b, e4m3fnuz)), "a is e4m3 but b is e4m3fnuz");
   CHECK_REJECTED(validate(with(dense(), &P::b, f16)), "a is bf16 but b is f16");
   CHECK_REJECTED(validate(with(dense(), &P::a, int32)), "only an output type");
-  CHECK_REJECTED(validate(with(fp8, &P::d, e4m3)), "d is e4m3");
+  CHECK_REJECTED(validate(with(fp8, &P::d, int8)), "d is int8");
   CHECK_REJECTED(validate(with(fp8, &P::bias, int8)), "bias is int8");
   CHECK_REJECTED(validate(with(fp8, &P::a, f16)), "scaling is tensor", "f16 takes no scales");
   CHECK_REJECTED(validate(with(dense(), &P::fast_accum, true)), "fast_accum", "only to FP8");
