@@ -1,5 +1,7 @@
 #include "format/tuning.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -94,11 +96,12 @@ void add_tuning(const std::filesystem::path& file, Tuned tuned) {
   }
   *old = std::move(tuned);
 
-  std::string text;
+  std::vector<std::string> texts;
   for (const Tuned& x : entries) {
-    if (!x.winners.empty()) text += (text.empty() ? "" : ",") + text_of(x);
+    if (!x.winners.empty()) texts.push_back(text_of(x));
   }
-  shared.replace(fmt::format("{{\"version\": {}, \"tuned\": [{}\n]}}\n", kVersion, text));
+  shared.replace(
+      fmt::format("{{\"version\": {}, \"tuned\": [{}\n]}}\n", kVersion, fmt::join(texts, ",")));
 }
 
 std::vector<Range> without(Range range, std::vector<Range> holes) {

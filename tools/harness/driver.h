@@ -76,6 +76,8 @@ class Entry<int(Parameters...)> {
 };
 
 struct Driver {
+  Driver(const SharedLibrary& file, bool hip) : library{file, hip} {}
+
   Library library;
 #define GEMMSMITH_ENTRY(name, of_cuda, of_hip, ...) \
   Entry<__VA_ARGS__> name{library, library.hip ? #of_hip : #of_cuda};

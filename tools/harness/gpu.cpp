@@ -11,13 +11,13 @@ namespace gemmsmith::harness {
 namespace {
 
 const Driver& cuda_driver() {
-  static const Driver entries{
-      {{{"libcuda.so.1"}, "Install NVIDIA's driver, or use target cpu."}, false}};
+  static const Driver entries(
+      SharedLibrary({"libcuda.so.1"}, "Install NVIDIA's driver, or use target cpu."), false);
   return entries;
 }
 
 const Driver& hip_runtime() {
-  static const Driver entries{{open_hip_runtime(), true}};
+  static const Driver entries(open_hip_runtime(), true);
   return entries;
 }
 
