@@ -1,8 +1,8 @@
 #include "bench/rotation.h"
 
 #include <set>
-#include <thread>
 
+#include "core/cores.h"
 #include "core/types.h"
 #include "harness/check.h"
 
@@ -32,7 +32,7 @@ Rotation::Rotation(harness::Device& device, const Problem& problem, const harnes
 }
 
 harness::Report Rotation::check() const {
-  return harness::check(workload_, kCheckPerCore * std::thread::hardware_concurrency());
+  return harness::check(workload_, kCheckPerCore * usable_cores());
 }
 
 bool Rotation::accepts(const harness::Report& report, bool from_peer) const {
