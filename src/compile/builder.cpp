@@ -12,6 +12,7 @@
 #include "cache/quota.h"
 #include "compile/messages.h"
 #include "compile/parallel.h"
+#include "compile/spills.h"
 #include "core/byte_size.h"
 #include "core/fail.h"
 
@@ -107,6 +108,11 @@ struct Builder::State {
     count({.compiled = 1, .compile_seconds = seconds});
     messages.log(fmt::format("compiled {} for {} in {:.0f} ms", source.name,
                              short_architecture(source), seconds * 1e3));
+    if (spills(binary)) {
+      messages.warn(fmt::format(
+          "{} spills registers on {} with {}. It is right, but may be slow: try a smaller tile.",
+          source.name, source.architecture, binary.compiler));
+    }
 
     // The entry is never read back: NFS may hide a file that another host has just written.
     const Cache::Stored stored = cache.store(key, source, binary);

@@ -4,6 +4,7 @@
 
 #include "compile/clang.h"
 #include "compile/hiprtc.h"
+#include "compile/spills.h"
 #include "support/catch.h"
 #include "support/scratch.h"
 
@@ -25,11 +26,20 @@ const Hiprtc& hiprtc() {
   }
 }
 
+// A block of 1024 threads, which is the default, leaves each 128 registers.
+constexpr const char* kCrowded = R"(
+  volatile float* mine = x + __builtin_amdgcn_workitem_id_x();
+  float held[160];
+  _Pragma("unroll") for (int i = 0; i < 160; ++i) held[i] = mine[i];
+  _Pragma("unroll") for (int i = 0; i < 160; ++i) mine[i] = held[159 - i];)";
+
 void expect_working(const auto& compiler) {
   const Binary binary = compiler.compile(kernel("*x = 1;"));
   CHECK(binary.bytes.starts_with("\177ELF"));
   CHECK(binary.compiler == compiler.name());
   CHECK(compiler.compile(kernel("*x = 1;")).bytes == binary.bytes);
+  CHECK_FALSE(spills(binary));
+  CHECK(spills(compiler.compile(kernel(kCrowded))));
   test::check_error([&] { (void)compiler.compile(kernel("*x = missing;")); },
                     Status::compile_failed, {"probe", "gfx942", "missing"});
 }

@@ -54,6 +54,16 @@ TEST_CASE_METHOD(CacheFixture, "A compile error carries the log and is not cache
   CHECK(compilations == 2);
 }
 
+TEST_CASE_METHOD(CacheFixture, "A kernel that spills is used, with a warning") {
+  compiler = [](const Source& given) {
+    Binary binary = translate(given);
+    binary.log = "ptxas info : 40 bytes stack frame, 40 bytes spill stores, 40 bytes spill loads";
+    return binary;
+  };
+  CHECK(build());
+  CHECK(warned_once("entry spills registers on sm_90a with Test 1.0"));
+}
+
 TEST_CASE_METHOD(CacheFixture, "Misses compile at the same time") {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) < 2) skip("one core");

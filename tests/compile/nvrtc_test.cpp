@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/spills.h"
 #include "support/catch.h"
 #include "support/scratch.h"
 
@@ -27,6 +28,7 @@ TEST_CASE("NVRTC makes a CUBIN and keeps the report of ptxas") {
   CHECK(binary.compiler.starts_with("NVRTC 1"));
   CHECK(mentions(binary.log, "'sm_90a'"));
   CHECK(mentions(binary.log, " 0 bytes spill stores"));
+  CHECK_FALSE(spills(binary));
 }
 
 TEST_CASE("NVRTC's log reports spills") {
@@ -35,10 +37,9 @@ TEST_CASE("NVRTC's log reports spills") {
     for (int i = 0; i < 64; ++i) held[i] = static_cast<volatile float*>(x)[i];
     for (int i = 0; i < 64; ++i) static_cast<volatile float*>(x)[i] = held[63 - i];)");
   source.options.emplace_back("--maxrregcount=24");
-  const std::string log = compile_with_nvrtc(source).log;
-  CAPTURE(log);
-  CHECK(mentions(log, "bytes spill stores"));
-  CHECK_FALSE(mentions(log, " 0 bytes spill stores"));
+  const Binary binary = compile_with_nvrtc(source);
+  CAPTURE(binary.log);
+  CHECK(spills(binary));
 }
 
 TEST_CASE("NVRTC's log reports lost performance") {

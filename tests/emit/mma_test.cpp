@@ -5,6 +5,7 @@
 #include "compile/amd.h"
 #include "compile/nvrtc.h"
 #include "compile/parallel.h"
+#include "compile/spills.h"
 #include "core/conv_problem.h"
 #include "core/environment.h"
 #include "core/process.h"
@@ -31,13 +32,7 @@ bool mentions(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos;
 }
 
-// A code object's notes are MessagePack, in which a 0 is a byte of 0.
-bool is_clean(const Architecture& x, const Binary& binary) {
-  if (mentions(binary.log, "warning")) return false;
-  if (!x.is_amd()) return mentions(binary.log, " 0 bytes stack frame, 0 bytes spill stores");
-  const auto none = [&](const std::string& key) { return mentions(binary.bytes, key + '\0'); };
-  return none(".vgpr_spill_count") && none(".private_segment_fixed_size");
-}
+bool is_clean(const Binary& binary) { return !mentions(binary.log, "warning") && !spills(binary); }
 
 std::int64_t setting(const char* name, std::int64_t otherwise) {
   const std::string text = environment(name);
@@ -108,7 +103,7 @@ void expect_clean_sample(const std::string& target) {
     const std::string& text = sources[i].text;
     INFO(target << " " << sources[i].name << "\n"
                 << binaries[i].log << text.substr(text.find("---- This kernel"), 1600));
-    CHECK(is_clean(x, binaries[i]));
+    CHECK(is_clean(binaries[i]));
   }
 }
 
@@ -157,7 +152,7 @@ TEST_CASE("Each type compiles cleanly to its MFMA and to 128-bit loads") {
       compile_for_amd(mma::emit(p, gpu::make_plan(mma::Family{x, {}, x.sms}, p).kernels[0]));
   const std::string code = disassemble(binary);
   CAPTURE(target, mfma, binary.compiler);
-  CHECK(is_clean(x, binary));
+  CHECK(is_clean(binary));
   CHECK(mentions(code, fmt::format("v_mfma_{} ", mfma)));
   for (const char* wide : {"global_load_dwordx4", "ds_write_b128", "ds_read_b128"})
     CHECK(mentions(code, wide));
