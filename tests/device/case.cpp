@@ -1,6 +1,6 @@
 #include "device/case.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,5 +1,5 @@
 // Measures the comparisons that the manuals quote: those named, or else all.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdio>

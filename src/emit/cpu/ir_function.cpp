@@ -1,5 +1,5 @@
 // Modules, functions and control flow.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,5 @@
 // Operations on values.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "emit/cpu/ir.h"
 

@@ -1,6 +1,6 @@
 #include "emit/gpu/source.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <utility>

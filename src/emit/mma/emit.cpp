@@ -1,6 +1,6 @@
 #include "emit/mma/emit.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <vector>
 
