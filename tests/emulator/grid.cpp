@@ -24,7 +24,8 @@ namespace {
 using Jump = std::array<void*, 5>;
 
 [[gnu::noinline]] void jump(Jump& to) { __builtin_longjmp(to.data(), 1); }
-[[gnu::noinline]] void switch_to(Jump& to, Jump& from) {
+// Its callers must not look inside: other fibers change any register and any memory meanwhile.
+[[gnu::noipa]] void switch_to(Jump& to, Jump& from) {
   if (__builtin_setjmp(from.data()) == 0) jump(to);
 }
 
