@@ -37,7 +37,8 @@ int loader_registers(const Problem& p, const KernelSpec& s, const Side& side) {
   } else if (!s.runs_ahead) {
     registers += copies * side.granule / 4;
   } else if (side.granule < 16) {
-    registers += copies;
+    // For Blackwell, ptxas keeps each copy's whole address.
+    registers += (s.architecture->number >= 100 ? 2 : 1) * copies;
   }
   return registers + 2 * (along_passes - 1) + (side.checked ? kByElements : 0);
 }
