@@ -28,11 +28,12 @@ class Exports(unittest.TestCase):
         self.assertEqual(set(gs.PROTOTYPES), declared)
 
     def test_nothing_but_the_api_is_exported(self):
+        declarations = "".join(header.read_text() for header in INCLUDE.glob("gemmsmith/*.h"))
+        functions = "|".join(re.findall(r"^GEMMSMITH_EXPORT [^(]*?(\w+)\(", declarations, re.M))
         api = re.compile(
             r"gs_\w+|(typeinfo|typeinfo name|vtable) for gemmsmith::Error"
             r"|gemmsmith::(Context|Conv|Gemm|Quantizer|Error)::~?\w+[(\[].*"
-            r"|gemmsmith::(read_manifest|to_manifest)[(\[].*"
-            r"|gemmsmith::(list_cache|name|output_size|prune_cache|size_of|validate|version)[(\[].*"
+            rf"|gemmsmith::({functions})[(\[].*"
         )
         self.assertEqual([name for name in self.symbols if not api.fullmatch(name)], [])
 

@@ -45,9 +45,10 @@ void expect_working(const auto& compiler) {
 }
 
 TEST_CASE("hiprtc makes the same code object each time and reports errors") {
-  CHECK(hiprtc().knows("gfx942"));
-  CHECK_FALSE(hiprtc().knows("gfx94"));
-  expect_working(hiprtc());
+  const Hiprtc& compiler = hiprtc();
+  CHECK(compiler.knows("gfx942"));
+  CHECK_FALSE(compiler.knows("gfx94"));
+  expect_working(compiler);
 }
 
 TEST_CASE("clang makes the same code object each time and reports errors") {
