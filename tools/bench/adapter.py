@@ -1,7 +1,7 @@
 """Enters gemmsmith in the yardstick, through the C ABI and as a server would use it.
 
 `prepare(case, inputs)` returns a function that launches on PyTorch's current stream and returns
-its outputs. GEMMSMITH_BENCH_DEPENDENT_LAUNCH=0 turns dependent launch off.
+its outputs. GEMMSMITH_BENCH_DEPENDENT_LAUNCH=0 makes it do without dependent launch by default.
 """
 
 import functools
@@ -14,13 +14,14 @@ from typing import Any
 
 import torch
 
-# The yardstick loads this file by its path, so its neighbours are not importable yet.
+# A driver may load this file by its path, and then its neighbours are not importable yet.
 sys.path.append(str(Path(__file__).resolve().parent))
 import gemmsmith_ctypes as gs
 
 Launch = Callable[[], torch.Tensor | tuple[torch.Tensor, ...]]
 
 MAX_M = 16384
+DEPENDENT_LAUNCH = os.environ.get("GEMMSMITH_BENCH_DEPENDENT_LAUNCH") != "0"
 TYPES = {
     "bf16": gs.Type.BF16,
     "fp16": gs.Type.F16,
@@ -80,27 +81,24 @@ def context() -> gs.Context:
     return gs.Context(os.environ.get("GEMMSMITH_BENCH_TARGET", "sm_90a"))
 
 
-def options(static_weights: bool) -> gs.Options:
-    dependent = os.environ.get("GEMMSMITH_BENCH_DEPENDENT_LAUNCH") != "0"
-    return gs.Options(static_weights=static_weights, dependent_launch=dependent)
-
-
 @functools.cache
-def compiled(problem: bytes, static_weights: bool) -> gs.Gemm:
+def compiled(problem: bytes, static_weights: bool, dependent_launch: bool) -> gs.Gemm:
     """Cases that differ only in M share a gemm. It lives on, since graphs hold its launches."""
-    return context().compile(gs.Problem.from_buffer_copy(problem), options(static_weights))
+    options = gs.Options(static_weights=static_weights, dependent_launch=dependent_launch)
+    return context().compile(gs.Problem.from_buffer_copy(problem), options)
+
+
+def gemm_for(case: Any, dependent_launch: bool) -> gs.Gemm:
+    kind = type(case).__name__
+    if kind not in DESCRIBE:
+        raise NotImplementedError(f"gemmsmith does not compute {kind} cases")
+    fields, _ = DESCRIBE[kind](case)
+    problem = gs.Problem(n=case.n, k=case.k, a=TYPES[case.dtype], **fields)
+    return compiled(bytes(problem), kind != "Batched", dependent_launch)
 
 
 @functools.cache
-def compiled_conv(problem: bytes, static_weights: bool) -> gs.Conv:
-    return context().compile_conv(gs.ConvProblem.from_buffer_copy(problem), options(static_weights))
-
-
-def addresses(tensors: dict[str, torch.Tensor], names: str) -> dict[str, int]:
-    return {name: tensors[name].data_ptr() for name in names.split()}
-
-
-def prepare_conv(case: Any, inputs: Any) -> Launch:
+def conv_for(case: Any, dependent_launch: bool) -> gs.Conv:
     batch, channels, *size = case.x
     problem = gs.ConvProblem(
         batch=gs.up_to(batch),
@@ -112,8 +110,21 @@ def prepare_conv(case: Any, inputs: Any) -> Launch:
         type=TYPES[case.dtype],
         gradients=case.train,
     )
-    conv = compiled_conv(bytes(problem), not case.train)
+    options = gs.Options(static_weights=not case.train, dependent_launch=dependent_launch)
+    return context().compile_conv(problem, options)
 
+
+def compile_ahead(case: Any, dependent_launch: bool) -> None:
+    """Leaves `prepare` nothing to compile. Any thread may call it, once there is a `context`."""
+    (conv_for if type(case).__name__ == "Patch" else gemm_for)(case, dependent_launch)
+
+
+def addresses(tensors: dict[str, torch.Tensor], names: str) -> dict[str, int]:
+    return {name: tensors[name].data_ptr() for name in names.split()}
+
+
+def prepare_conv(case: Any, inputs: Any, conv: gs.Conv) -> Launch:
+    batch, _, *size = case.x
     x, weight = inputs.x, inputs.w
     grid = (side // patch for side, patch in zip(size, case.kernel, strict=True))
     tensors = {
@@ -144,15 +155,12 @@ def prepare_conv(case: Any, inputs: Any) -> Launch:
     return train
 
 
-def prepare(case: Any, inputs: Any) -> Launch:
+def prepare(case: Any, inputs: Any, dependent_launch: bool = DEPENDENT_LAUNCH) -> Launch:
     kind = type(case).__name__
     if kind == "Patch":
-        return prepare_conv(case, inputs)
-    if kind not in DESCRIBE:
-        raise NotImplementedError(f"gemmsmith does not compute {kind} cases")
-    fields, shape = DESCRIBE[kind](case)
-    problem = gs.Problem(n=case.n, k=case.k, a=TYPES[case.dtype], **fields)
-    gemm = compiled(bytes(problem), kind != "Batched")
+        return prepare_conv(case, inputs, conv_for(case, dependent_launch))
+    gemm = gemm_for(case, dependent_launch)
+    _, shape = DESCRIBE[kind](case)
 
     # The yardstick's inputs have the names of our arguments.
     tensors = {name: x for name, x in vars(inputs).items() if x is not None}
