@@ -8,17 +8,18 @@
 namespace gemmsmith {
 
 SharedLibrary::SharedLibrary(const std::vector<std::string>& names, const std::string& remedy) {
-  std::string first_error;
+  std::string reason;
   for (const std::string& name : names) {
     handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) {
       name_ = name;
       return;
     }
-    const char* error = dlerror();
-    if (first_error.empty() && error != nullptr) first_error = error;
+    // A file that is there and does not load tells more than those that are absent.
+    const std::string error = dlerror();
+    if (reason.empty() || !error.starts_with(name + ": cannot open")) reason = error;
   }
-  fail(Status::unavailable, "{}. {}", first_error, remedy);
+  fail(Status::unavailable, "{}. {}", reason, remedy);
 }
 
 bool SharedLibrary::is_loaded(const std::string& name) {
