@@ -74,6 +74,14 @@ TEST_CASE("The flags of a model reach its manifest") {
   CHECK(gate_up("--biases --bias-dtype f16")["bias"] == "f16");
 }
 
+TEST_CASE_METHOD(Program, "A name in a manifest keeps its letters and loses its controls") {
+  test::write_text(
+      path("m.json"),
+      R"({"version": 1, "problems": [{"name": "tête\u001b", "m": 8, "n": 8, "k": 8}]})");
+  const auto report = json("precompile --target sm_90a --manifest m.json --dry-run");
+  CHECK(report["problems"][0]["name"] == "tête?");
+}
+
 TEST_CASE("precompile and tune refuse flags that would have no effect") {
   const WithModel program;
   program.refuses("precompile", {"--model", "--manifest"});

@@ -9,7 +9,6 @@
 #include "cli/conv_job.h"
 #include "cli/job.h"
 #include "core/fail.h"
-#include "core/printable.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -48,7 +47,9 @@ std::vector<Request> gather_requests(const Flags& flags, Report& report) {
   if (flags.deploy.manifest) {
     std::vector<Request> requests = read_manifest(*flags.deploy.manifest);
     for (std::size_t i = 0; i < requests.size(); ++i) {
-      requests[i].name = printable(requests[i].name);
+      // A name is valid UTF-8, of which only the controls would disturb a terminal.
+      const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
+      std::ranges::replace_if(requests[i].name, is_control, '?');
       if (requests[i].name.empty()) requests[i].name = fmt::format("problems[{}]", i);
       if (auto* gemm = std::get_if<Problem>(&requests[i].problem)) *gemm = validate(*gemm);
     }
