@@ -1,6 +1,7 @@
 #include "emit/hopper/emit.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <vector>

@@ -12,7 +12,7 @@ namespace {
 
 // The widest tile that cuts `n` into equal parts.
 int tile_width(std::int64_t n, Type type, int multiple) {
-  const int most = type == f32 ? 128 : 192;
+  const int most = type == f32 ? 112 : 192;
   return static_cast<int>(round_up(ceil_div(n, ceil_div(n, most)), multiple));
 }
 

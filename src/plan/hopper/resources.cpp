@@ -45,7 +45,7 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
                  : input.extent == Extent::scalar ? 1
                  : along_right(s, input)          ? 2
                                                   : 2 * s.slabs;
-    if (input.extent == Extent::matrix && !input.first_box) in_flight = 34;
+    if (input.extent == Extent::matrix && !input.first_box) in_flight += in_flight > 0 ? 12 : 34;
   }
   registers += in_flight;
   if (p.d_scaling != Granularity::none) registers += writes_scales(p) ? 16 : 2;
