@@ -113,7 +113,7 @@ TEST_CASE_METHOD(Program, "files and flags that disagree are refused") {
   refuses("run --a cut:a --n 4", {"cut", "truncated"});
 }
 
-TEST_CASE_METHOD(Program, "--out never destroys an input, nor an old result when the run fails") {
+TEST_CASE_METHOD(Program, "run --out destroys no input, nor an old result when it fails") {
   save_small(*this);
   const std::string before = test::read_text(path("f"));
   std::filesystem::create_symlink("f", path("link"));
