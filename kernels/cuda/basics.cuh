@@ -50,11 +50,17 @@ DEVICE void sync_threads(int barrier, int count) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(count) : "memory");
 }
 
+DEVICE void release_next_kernel() {
+#if CHIP >= 90
+  PTX("griddepcontrol.launch_dependents;");
+#endif
+}
+
 DEVICE void follow_previous_kernel(bool release_next) {
 #if CHIP >= 90
   PTX("griddepcontrol.wait;");
-  if (release_next) PTX("griddepcontrol.launch_dependents;");
 #endif
+  if (release_next) release_next_kernel();
 }
 
 extern __shared__ __align__(1024) char shared[];
@@ -69,13 +75,24 @@ DEVICE u32 shared_address(int offset) { return u32(__cvta_generic_to_shared(shar
                : "memory")
 
 /// Starts to copy `kSize` bytes to shared memory, or as many zeros if the source does not exist.
-template <int kSize>
+/// Copies that pass L1 by are slow unless neighbouring lanes write the same line.
+template <int kSize, bool kThroughL1 = (kSize < 16)>
 DEVICE void copy_async(int to, const void* from, bool exists) {
-  if constexpr (kSize == 16) {
+  if constexpr (!kThroughL1) {
     CP_ASYNC("cg.shared.global.L2::128B");
   } else {
     CP_ASYNC("ca.shared.global");
   }
+}
+
+/// The address `count` times `bytes` further on, in one instruction that no optimiser takes apart.
+template <class T>
+DEVICE T* advanced(T* data, u32 count, u32 bytes) {
+  asm("{.reg .b32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.u32 low, %1, %2, low;"
+      " madc.hi.u32 high, %1, %2, high; mov.b64 %0, {low, high};}"
+      : "+l"(data)
+      : "r"(count), "r"(bytes));
+  return data;
 }
 
 /// Closes a group of copies.

@@ -110,6 +110,7 @@ DEVICE u32 block_rank() {
 }
 
 /// No kernel starts before the one before it has ended.
+DEVICE void release_next_kernel() {}
 DEVICE void follow_previous_kernel(bool) {}
 
 /// Choosing between addresses, and not whether to load, keeps branches out of the main loop.
@@ -123,6 +124,8 @@ DEVICE Words<kCount> load_or_zeros(const void* from, bool exists) {
 /// These chips have no such copy. Only discarded code names them.
 template <int kSize>
 DEVICE void copy_async(int to, const void* from, bool exists);
+template <class T>
+DEVICE T* advanced(T* data, u32 count, u32 bytes);
 DEVICE void commit_copies() {}
 template <int kPending>
 DEVICE void wait_for_copies() {}

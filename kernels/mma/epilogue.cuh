@@ -75,7 +75,7 @@ class MatrixDestination {
   }
 
   DEVICE void store(int row, const Quad<Out>& quad) const {
-    Out* to = d_.data + row * d_.row;
+    Out* to = d_.data + u32(row) * d_.row;
     if (whole_) return store_run<4>(to, quad.of);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
@@ -122,7 +122,6 @@ class Epilogue<List<Scales...>, List<Operands...>, Destination> : Scales..., Ope
 
   /// Several rows are computed before any is stored, so that their loads overlap.
   DEVICE void store(const Params& p, const Work& work) const {
-    constexpr int kBatch = lesser(ceil_div(A::kRows, kDown), sizeof...(Operands) > 3 ? 2 : 4);
 #pragma unroll 1
     for (int top = 0; top < work.rows<A>(); top += kBatch * kDown) {
       Result results[kBatch][4];
@@ -130,7 +129,7 @@ class Epilogue<List<Scales...>, List<Operands...>, Destination> : Scales..., Ope
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int m = top + i * kDown + first_row();
-        rows[i] = m < A::kRows ? row_of<kD>(p, work, m) : -1;
+        rows[i] = kDivides || m < A::kRows ? row_of<kD>(p, work, m) : -1;
         compute(p, work, m, results[i]);
       }
 #pragma unroll
@@ -140,6 +139,8 @@ class Epilogue<List<Scales...>, List<Operands...>, Destination> : Scales..., Ope
 
  private:
   static constexpr int kAcross = power_of_two_from(kTileColumns / 4), kDown = kThreads / kAcross;
+  static constexpr int kBatch = lesser(ceil_div(A::kRows, kDown), sizeof...(Operands) > 3 ? 2 : 4);
+  static constexpr bool kDivides = A::kRows % (kBatch * kDown) == 0;
 
   static DEVICE int first_column() {
     const u32 thread = afresh(threadIdx.x);
@@ -153,7 +154,8 @@ class Epilogue<List<Scales...>, List<Operands...>, Destination> : Scales..., Ope
     Quad<Sum> sums[kFold];
 #pragma unroll
     for (int up = 0; up < kFold; ++up) {
-      sums[up] = total(min(m, A::kRows - 1), row_behind(min(first_, kTileColumns - 4), up));
+      sums[up] =
+          total(kDivides ? m : min(m, A::kRows - 1), row_behind(min(first_, kTileColumns - 4), up));
     }
 #pragma unroll
     for (int j = 0; j < 4; ++j) {

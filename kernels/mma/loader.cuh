@@ -25,7 +25,11 @@ class Loader {
         by_granules_(kBytes >= 4 && (!Side::kChecked || source_.has_whole_granules())) {
 #pragma unroll
     for (int pass = 0; pass < kRowPasses; ++pass) {
-      rows_[pass] = row_is_in_tile(pass) ? source_.row(row(pass)) : nullptr;
+      if constexpr (kIndexes) {
+        indices_[pass] = source_.nearest_row(row(pass));
+      } else {
+        rows_[pass] = row_is_in_tile(pass) ? source_.row(row(pass)) : nullptr;
+      }
     }
   }
 
@@ -39,12 +43,11 @@ class Loader {
 #pragma unroll
       for (int line = 0; line < kLines; ++line) {
         const u32 k = chunk_index(step, chunk) * kChunkElements + depth(k_pass) + line;
-        const Element* from = rows_[row_pass] + source_.column(k);
-        const bool exists = rows_[row_pass] != nullptr && k < source_.k_end();
+        const auto [from, exists] = granule_at(row_pass, k);
         if constexpr (!kAsync) {
           held_[i][line] = load_or_zeros<kWords>(from, exists);
         } else if (is_in_tile(k_pass, row_pass)) {
-          copy_async<4 * kWords>(place(stage, chunk, row(row_pass), depth(k_pass)), from, exists);
+          copy_async<4 * kWords>(place_in_pass(stage, chunk, row_pass, k_pass), from, exists);
         }
       }
     });
@@ -84,6 +87,24 @@ class Loader {
   static constexpr int kDepthPasses = kBytes >= 4 ? ceil_div(kDeep, kDepthThreads) : 1;
   static constexpr int kCopies = kOwnChunks * kDepthPasses * kRowPasses;
 
+  /// With an index, a row takes one register, and a copy one instruction for its address and none
+  /// for its bounds. Nothing that comes of a row past the end is stored.
+  static constexpr bool kIndexes = kAsync && Source::kHasIndices;
+
+  struct Granule {
+    const Element* from;
+    bool exists;
+  };
+
+  DEVICE Granule granule_at(int row_pass, u32 k) const {
+    if constexpr (kIndexes) {
+      return {source_.element(indices_[row_pass], k), k < source_.k_end()};
+    } else {
+      return {rows_[row_pass] + source_.column(k),
+              rows_[row_pass] != nullptr && k < source_.k_end()};
+    }
+  }
+
   static DEVICE u32 along() { return member() % kRun + member() / (kRun * kAcross) * kRun; }
   static DEVICE u32 across() { return member() / kRun % kAcross; }
   static DEVICE u32 row(int pass) {
@@ -102,6 +123,12 @@ class Loader {
   static DEVICE int place(int stage, int chunk, u32 row, u32 k) {
     const u32 byte = k * kElementBytes;
     return chunk_at(stage, chunk) + Side::kAt + swizzled(row, byte / 16) + byte % 16;
+  }
+
+  /// Whole runs of 8 rows leave the swizzle as it is.
+  static DEVICE int place_in_pass(int stage, int chunk, int row_pass, int k_pass) {
+    const int down = row_pass * kRowThreads;
+    return place(stage, chunk, row(0) + down % 8, depth(k_pass)) + down / 8 * 8 * 128;
   }
 
   static DEVICE void for_each_copy(auto visit) {
@@ -144,6 +171,7 @@ class Loader {
   Source source_;
   bool by_granules_;
   const Element* rows_[kRowPasses];
+  u32 indices_[kRowPasses];
   Words<kWords> held_[kAsync ? 1 : kCopies][kLines] = {};
 };
 

@@ -25,7 +25,7 @@ DEVICE void main_loop(auto& sums, auto& pipeline, int steps) {
     const int at = chunk_at(pipeline.stage(), slice / Slice::kPerChunk);
     slices[slice % 2].read(at, slice % Slice::kPerChunk);
     if (kBlockScaled && ends_chunk(slice)) scales.read(at);
-    pipeline.fetch(slice, kSlices);
+    pipeline.fetch(slice);
   };
 
   prepare(0);

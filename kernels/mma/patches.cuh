@@ -9,6 +9,8 @@ namespace gemmsmith::mma {
 template <class Side>
 class PatchSource {
  public:
+  static constexpr bool kHasIndices = false;
+
   DEVICE PatchSource(const Params& p, const Work& work)
       : work_(work),
         data_(static_cast<const Element*>(p.tensors[Side::kId].data)),

@@ -14,12 +14,13 @@ class Pipeline : Weights, Others... {
   DEVICE Pipeline(const Params& p, const Work& work, int early_steps)
       : Weights(p, work), Others(p, work)... {
 #pragma unroll 1
-    for (int step = 0; kLoadsEarly && step < early_steps; ++step) Weights::fetch(step, step);
+    for (int step = 0; kLoadsEarly && step < early_steps; ++step)
+      Weights::fetch(step, step * kStageBytes);
     if (early_steps > 0) follow_previous_kernel(p.release_dependents);
 #pragma unroll 1
     for (int step = 0; kRunsAhead && step < kStages - 1; ++step) {
-      if (Weights::kAsync && step >= early_steps) Weights::fetch(step, step);
-      ((Others::kAsync ? Others::fetch(step, step) : void()), ...);
+      if (Weights::kAsync && step >= early_steps) Weights::fetch(step, step * kStageBytes);
+      ((Others::kAsync ? Others::fetch(step, step * kStageBytes) : void()), ...);
       commit_copies();
     }
     if (!Weights::kAsync) Weights::fetch(0, 0);
@@ -30,7 +31,7 @@ class Pipeline : Weights, Others... {
   DEVICE void advance() {
     ++step_;
     free_stage_ = stage_;
-    stage_ = stage_ + 1 < kStages ? stage_ + 1 : 0;
+    stage_ = stage_ == kLastStage ? 0 : stage_ + kStageBytes;
     if constexpr (kStages == 1) __syncthreads();
     Weights::land(step_, stage_);
     (Others::land(step_, stage_), ...);
@@ -38,13 +39,13 @@ class Pipeline : Weights, Others... {
     __syncthreads();
   }
 
-  /// Called for each of a step's slices. Where there is time, the copies are spread over them, so
-  /// that reads of shared memory do not queue behind all at once.
-  DEVICE void fetch(int slice, int slices) {
-    const int parts = kSpreadsCopies ? slices : 1;
-    fetch_by<Weights>(slice, parts);
-    (fetch_by<Others>(slice, parts), ...);
-    if (kRunsAhead && slice == parts - 1) commit_copies();
+  /// Called for each of a step's slices. Where there is time, the copies start with the second and
+  /// the third, so that reads of shared memory do not queue behind all at once.
+  DEVICE void fetch(int slice) {
+    const int parts = kSpreadsCopies ? 2 : 1, part = kSpreadsCopies ? slice - 1 : slice;
+    fetch_by<Weights>(slice, part, parts);
+    (fetch_by<Others>(slice, part, parts), ...);
+    if (kRunsAhead && part == parts - 1) commit_copies();
   }
 
   DEVICE int stage() const { return stage_; }
@@ -58,12 +59,14 @@ class Pipeline : Weights, Others... {
 
  private:
   template <class Loader>
-  DEVICE void fetch_by(int slice, int parts) {
-    if (Loader::kAsync) Loader::fetch(step_ + kStages - 1, free_stage_, slice, parts);
+  DEVICE void fetch_by(int slice, int part, int parts) {
+    if (Loader::kAsync) Loader::fetch(step_ + kStages - 1, free_stage_, part, parts);
     if (!Loader::kAsync && slice == 0) Loader::fetch(step_ + 1, 0);
   }
 
-  int step_ = -1, stage_ = kStages - 1, free_stage_ = 0;
+  static constexpr int kLastStage = (kStages - 1) * kStageBytes;
+
+  int step_ = -1, stage_ = kLastStage, free_stage_ = 0;
 };
 
 }  // namespace gemmsmith::mma

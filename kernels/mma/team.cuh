@@ -30,9 +30,12 @@ DEVICE u32 warp_lane() { return threadIdx.x % kWarpLanes; }
 DEVICE u32 warp_m() { return threadIdx.x / kWarpLanes % kWarpsM * kWarpM; }
 DEVICE u32 warp_n() { return threadIdx.x / kWarpLanes / kWarpsM % kWarpsN * kWarpN; }
 
+/// A stage is known by its offset in shared memory.
+constexpr int kStageBytes = kChunks * kChunkBytes;
+
 /// One of the team's chunks: its number along K, and its offset in shared memory.
 DEVICE u32 chunk_index(u32 step, int own) { return step * kChunks + team() * kOwnChunks + own; }
-DEVICE int chunk_at(int stage, int own) { return chunk_index(stage, own) * kChunkBytes; }
+DEVICE int chunk_at(int stage, int own) { return stage + chunk_index(0, own) * kChunkBytes; }
 
 __host__ __device__ constexpr int power_of_two_from(int n) {
   return n > 1 ? 2 * power_of_two_from((n + 1) / 2) : 1;

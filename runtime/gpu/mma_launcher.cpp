@@ -18,9 +18,11 @@ MmaLauncher::MmaLauncher(Problem problem, const Options& options, mma::Plan plan
 bool MmaLauncher::suits(const mma::Side& side, const View& view, std::int64_t rows,
                         std::int64_t batch) const {
   const Strides& s = view.strides;
-  const std::int64_t strides = (rows > 1 ? s.row : 0) | (batch > 1 ? s.batch : 0) | s.inner;
+  const std::int64_t size = size_of(problem_.a), row = rows > 1 ? s.row : 0;
+  const std::int64_t strides = row | (batch > 1 ? s.batch : 0) | s.inner;
   return !side.assumes_alignment() ||
-         (is_aligned(view.data, side.granule) && strides * size_of(problem_.a) % side.granule == 0);
+         (is_aligned(view.data, side.granule) && strides * size % side.granule == 0 &&
+          row * size <= kMostStrideBytes);
 }
 
 int MmaLauncher::most_blocks(int kernel) const {

@@ -168,5 +168,10 @@ TEST_CASE("Offsets into A pass 32 bits", "[gpu]") {
                 {{.m = 130, .n = 64, .k = 256, .a = int8, .a_layout = {.stride = (1 << 24) + 1}}}});
 }
 
+TEST_CASE("A stride may pass 32 bits", "[gpu]") {
+  constexpr std::int64_t kStride = (std::int64_t{1} << 32) + 256;
+  expect_right({{{.m = 2, .n = 64, .k = 256, .a = int8, .a_layout = {.stride = kStride}}}});
+}
+
 }  // namespace
 }  // namespace gemmsmith::test

@@ -56,8 +56,8 @@ class Lister {
     };
     const std::int64_t width =
         std::max<std::int64_t>(problem_.n, writes_scales(problem_) ? 256 : 0);
-    for (const int m : {8, 16, 32, 48, 64, 96, 128, 192, 256}) {
-      for (const int n : {16, 32, 48, 64, 96, 128, 192, 256}) {
+    for (const int m : {8, 16, 32, 48, 64, 96, 128, 160, 192, 256}) {
+      for (const int n : {16, 32, 48, 64, 96, 128, 160, 192, 256}) {
         if (!oversized(m, problem_.m.max) && !oversized(n, width)) add_splits(m, n);
       }
     }

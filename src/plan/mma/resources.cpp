@@ -18,7 +18,8 @@ int shared_limit(const Architecture& gpu, int blocks) {
 // Each of a multiprocessor's four partitions has 512 registers a lane.
 int register_limit(int warps) { return 512 / ceil_div(warps, 4) / 8 * 8; }
 
-// An address and a flag for each pass over the rows, and the granules that wait in registers.
+// An index, or an address and a flag, for each pass over the rows, and the granules that wait in
+// registers.
 int loader_registers(const Problem& p, const KernelSpec& s, const Side& side) {
   constexpr int kByElements = 8;
   if (!side.by_granules()) return kByElements;
@@ -31,7 +32,8 @@ int loader_registers(const Problem& p, const KernelSpec& s, const Side& side) {
   const int line_passes = ceil_div(lines, across), along_passes = ceil_div(along, threads / across);
   const int copies = line_passes * along_passes * s.chunks / s.choice.split_k;
 
-  int registers = 3 * (side.transposed ? along_passes : line_passes);
+  const bool indexes = s.runs_ahead && !p.gather && !s.reads_patches;
+  int registers = side.transposed ? 3 * along_passes : indexes ? 4 + line_passes : 3 * line_passes;
   if (side.transposed) {
     registers += copies * side.granule / size + 4 * line_passes;
   } else if (!s.runs_ahead) {

@@ -51,6 +51,7 @@ void read_patches(KernelSpec& s, const Product& product) {
   s.stores_along_rows =
       product.d.columns.run() < kShort && product.d.rows.fastest().stride < kShort;
   s.fixed = {};
+  s.reads_patches = true;
 }
 
 bool choice_is_legal(const Architecture& gpu, const Problem& p, const Options& options,

@@ -54,6 +54,7 @@ struct KernelSpec {
   int early_steps = 0;
   /// Rows of tiles in one band of the tile order.
   int band = 1;
+  bool reads_patches = false;
   /// Of a convolution's D: its rows lie side by side in memory.
   bool stores_along_rows = false;
 
