@@ -32,6 +32,12 @@ class PatchLauncher {
   virtual ~PatchLauncher() = default;
 
   virtual void launch(const PatchCall& call, Stream stream) const = 0;
+  /// Neither reads what the other writes, so they may overlap.
+  virtual void launch_gradients(const PatchCall& dx, const PatchCall& dweight,
+                                Stream stream) const {
+    launch(dx, stream);
+    launch(dweight, stream);
+  }
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
 };
 

@@ -16,9 +16,14 @@ void Conv::forward(const ConvArgs& args, Stream stream) const {
 }
 
 void Conv::backward(const ConvGradientArgs& args, Stream stream) const {
-  for (const auto& call : resolve(state_->problem, args, workspace_bytes())) {
-    if (call) state_->launcher->launch(*call, stream);
+  const PatchLauncher& launcher = *state_->launcher;
+  const auto [dx, dweight, dbias] = resolve(state_->problem, args, workspace_bytes());
+  if (dx && dweight) {
+    launcher.launch_gradients(*dx, *dweight, stream);
+  } else if (dx || dweight) {
+    launcher.launch(dx ? *dx : *dweight, stream);
   }
+  if (dbias) launcher.launch(*dbias, stream);
 }
 
 std::size_t Conv::workspace_bytes() const { return state_->launcher->workspace_bytes(); }

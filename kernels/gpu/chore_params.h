@@ -11,7 +11,8 @@ struct ChoreParams {
   /// What a copy writes, or what a total adds up for each channel.
   unsigned long long count;
   int parts;
-  bool release_next;
+  /// With `release_first`, the next kernel may start before the previous one has ended.
+  bool release_next, release_first;
 };
 
 }  // namespace gemmsmith

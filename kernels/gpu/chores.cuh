@@ -14,8 +14,16 @@ DEVICE void copy(const ChoreParams& p) {
   for (u64 i = blockIdx.x * kChoreThreads + threadIdx.x; i < p.count; i += threads) {
     const In* term = static_cast<const In*>(p.from) + From::at(i);
     float sum = 0;
-#pragma unroll 16
-    for (int part = 0; part < p.parts; ++part) sum += widen(term[part * p.count]);
+    // Partial sums are loaded many at once, even the last few.
+    constexpr int kAtOnce = sizeof(In) == 4 ? 24 : 1;
+    for (int first = 0; first < p.parts; first += kAtOnce) {
+      float terms[kAtOnce];
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j, term += p.count)
+        terms[j] = first + j < p.parts ? widen(*term) : 0;
+#pragma unroll
+      for (const float x : terms) sum += x;
+    }
     static_cast<Out*>(p.to)[To::at(i)] = narrow<Out>(sum, sum).low;
   }
 }

@@ -46,7 +46,8 @@ class Scheduler {
 
     const int2 tiles = tiles_of(work.end[kA] - begin, work.end[kB]);
     const int index = index_ - (from_lane(tiles_end_, hit) - tiles.x * tiles.y);
-    work.place(tile_at(index, tiles.x, tiles.y, kBand * tiles.y, kBand, tiles.x % kBand), begin);
+    work.place(tile_at(index, tiles.x, tiles.y, kBand * tiles.y, kBand, tiles.x % kBand), begin,
+               height_for(work.end[kA] - begin, tiles.x));
     index_ += gridDim.x / kCluster;
     return true;
   }
@@ -54,6 +55,14 @@ class Scheduler {
  private:
   static DEVICE int2 tiles_of(int m, int n) {
     return {ceil_div(m, A::kRows * B::kSharers), ceil_div(n, B::kRows * A::kSharers)};
+  }
+
+  /// A few elastic tiles share their product's rows evenly. Many would gain little by it, and
+  /// blocks that fall out of step no longer find each other's operands in L2.
+  static DEVICE int height_for(int rows, int tiles) {
+    if (!kElastic || tiles > kMostElasticTiles) return A::kRows;
+    const int steps = ceil_div(rows, tiles * B::kSharers * A::kRowStep);
+    return max(steps * A::kRowStep, A::kFewestRows);
   }
 
   /// Combines the values of this lane and all lower ones.

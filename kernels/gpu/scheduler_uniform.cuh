@@ -21,7 +21,12 @@ class Scheduler {
     if constexpr (kFixedM && kFixedM <= A::kRows && kFixedN <= B::kRows) {
       work.product = index;
       work.place({0, 0}, 0);
+    } else if (kElastic && index < p.recut_columns * p.recut_band.value) {
+      const int column = index / p.recut_band;
+      work.end[kA] = p.band.value * A::kRows;
+      work.place({index - column * p.recut_band.value, column}, 0, A::kFewestRows);
     } else {
+      if (kElastic) index -= p.recut_columns;
       work.product = kForm == Form::dense ? 0 : index / p.product_tiles;
       index -= work.product * p.product_tiles.value;
       work.place(tile_at(index, p.tiles_m, p.tiles_n, p.band_tiles, p.band, p.last_band), 0);

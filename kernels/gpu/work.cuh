@@ -9,6 +9,7 @@ namespace gemmsmith::gpu {
 constexpr int kChunkElements = 128 / kElementBytes;
 constexpr int kMulticast = A::kSharers * B::kSharers;
 constexpr int kCluster = kMulticast * kSplit;
+constexpr bool kElastic = A::kFewestRows < A::kRows;
 /// The rows of B that make one column of D, and the columns of a tile.
 constexpr int kFold = B::kGated ? 2 : 1, kTileColumns = B::kRows / kFold;
 
@@ -29,10 +30,14 @@ struct Work {
   /// The tile's first row of A and of B, and the row at which the product ends.
   int origin[2] = {}, end[2] = {};
   int k = 0;
+  /// The rows of A that are multiplied. An elastic tile's `end` lies no further than that.
+  int height = A::kRows;
 
   /// `tile` counts in teams.
-  DEVICE void place(int2 tile, int first_row) {
-    origin[kA] = first_row + (tile.x * B::kSharers + team_rank() % B::kSharers) * A::kRows;
+  DEVICE void place(int2 tile, int first_row, int rows = A::kRows) {
+    height = rows;
+    origin[kA] = first_row + (tile.x * B::kSharers + team_rank() % B::kSharers) * height;
+    if (kElastic) end[kA] = min(end[kA], origin[kA] + height);
     origin[kB] = (tile.y * A::kSharers + team_rank() % A::kSharers) * B::kRows;
   }
 

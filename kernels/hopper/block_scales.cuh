@@ -20,6 +20,19 @@ DEVICE int scale_at(int slot, int entry) {
   return kScalesAt + (slot * kScaleSlotSize + Side::kFirstScale + entry) * 4;
 }
 
+/// With `kMapsScales`, TMA brings those of A, which keep a row's run together as it is in memory.
+DEVICE int mapped_scales_at(u32 slot) {
+  return kMappedScalesAt + (slot / kScaleRun * A::kRows * kScaleRun + slot % kScaleRun) * 4;
+}
+
+/// Called by one warp, for the run that starts at the ring's position. Returns its bytes.
+DEVICE int map_scales(const Params& p, const Work& work, int first_chunk, const Ring& ring) {
+  const Corner at = host_map_corner(p, kScaleA, work, first_chunk, work.origin[kA]);
+  const u32 to = shared_address(mapped_scales_at(ring.scale_slot()));
+  if (elect()) tma_load<kHostMapRank, false>(to, &p.scale_map, at, ring.full(), 0, kEvictNormal);
+  return A::kRows * kScaleRun * 4;
+}
+
 /// Called by all producers, for the run that starts `lead` chunks after the ring's position, which
 /// is `first_chunk`. `chunks_left` counts from there to the end of the tile.
 template <class Side>

@@ -23,14 +23,21 @@ class EpilogueOf<List<Scales...>, List<Operands...>> : Scales..., Operands... {
   /// `ring` stands behind the tile's last step, where the staged matrices begin.
   DEVICE void end_tile(const Consumer& self, Ring ring) const {
     if constexpr (kPersistent) publish(self);
+    const auto [first, last] = input_stages_of(self.group());
 #pragma unroll
-    for (int i = 0; i < kInputStages; ++i, ring.advance()) ring.wait_until_full();
+    for (int i = 0; i < kInputStages; ++i, ring.advance()) {
+      if (i <= last) ring.wait_until_full();
+      if (i < first) ring.release_together();
+    }
   }
 
-  static DEVICE void release_inputs(Ring& ring) {
-    if constexpr (kInputStages > 0) __syncwarp();
+  static DEVICE void release_inputs(const Consumer& self, Ring& ring) {
+    const auto [first, last] = input_stages_of(self.group());
 #pragma unroll
-    for (int i = 0; i < kInputStages; ++i, ring.advance()) ring.release();
+    for (int i = 0; i < kInputStages; ++i, ring.advance()) {
+      if (i > last) ring.wait_until_full();
+      if (i >= first) ring.release_together();
+    }
   }
 
   DEVICE auto result(const Params& p, const Work& work, const Consumer& self, const Ring& ring,

@@ -7,6 +7,12 @@ namespace gemmsmith::hopper {
 
 /// A quad is a thread's two by two sums from one slab and 8 rows of Right: `[2 * half + next]`.
 constexpr int kQuads = Right::kRows / 8;
+/// An elastic tile uses `kUsed` of them. This is the next smaller number that it may use, or 0.
+template <int kUsed>
+constexpr int kFewer = 8 * kUsed > Right::kFewestRows ? kUsed - Right::kRowStep / 8 : 0;
+
+/// The floats from the block scale of one row of Left to that of the next.
+constexpr int kLeftScalePitch = kMapsScales ? kScaleRun : 1;
 
 using Sums = Sum[kSlabs][4 * kQuads];
 
@@ -44,7 +50,7 @@ struct Consumer {
   /// Where the warpgroup's slabs start in a tile of Left, in units of 16 bytes.
   u32 slab_units = kConsumers > 1 ? __shfl_sync(kAllLanes, threadIdx.x / 128 * kSlabs * 512, 0) : 0;
   /// The offset of the block scale of the thread's first row, among those of Left.
-  u32 left_scale_at = kBlockScaled ? kept(scale_entry<Left>(left(0, 0)) * 4) : 0;
+  u32 left_scale_at = kBlockScaled ? kept(scale_entry<Left>(left(0, 0)) * kLeftScalePitch * 4) : 0;
 
   DEVICE int group() const { return kConsumers > 1 ? warp / 4 : 0; }
   DEVICE int thread() const { return threadIdx.x % 128; }

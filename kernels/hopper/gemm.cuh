@@ -12,7 +12,8 @@ namespace gemmsmith::hopper {
 template <class Epilogue, class OutputScales>
 DEVICE void consume(const Params& p) {
   // The next kernel is released only now, so that what it reads early is at least two kernels old.
-  follow_previous_kernel(p.release_dependents);
+  bool followed = waiting(p) != Waiting::after_a_tile;
+  if (followed) follow_previous_kernel(p.release_dependents);
 
   const Consumer self;
   Ring ring;
@@ -32,7 +33,7 @@ DEVICE void consume(const Params& p) {
     split.start_tile(self);
     epilogue.start_tile(p, work, self);
     scales.start_tile(p, work);
-    main_loop(sums, self, ring, work.steps(), [&] { store.advance(p, self); });
+    main_loop(sums, self, ring, work, [&]() INLINED { store.advance(p, self); });
     store.flush(p, self);
     split.reduce(sums, self);
     epilogue.end_tile(self, ring);
@@ -40,7 +41,9 @@ DEVICE void consume(const Params& p) {
                             INLINED { return epilogue.result(p, work, self, ring, sums, at); };
     const auto owns = [&](int quad) { return split.owns(self, quad); };
     store.take(p, work, self, scales.apply(p, work, self, result, owns), owns);
-    epilogue.release_inputs(ring);
+    epilogue.release_inputs(self, ring);
+    if (!followed) follow_previous_kernel(p.release_dependents);
+    followed = true;
   }
   store.finish(p, self);
 }
@@ -50,8 +53,10 @@ DEVICE void gemm(const Params& p) {
   if (warp() == kConsumerWarps && elect()) {
     Loader<B>::prefetch_maps(p);
     Loader<A>::prefetch_maps(p);
+    if (kMapsScales) prefetch(&p.scale_map);
     Ring::init();
     SplitK::init();
+    if (kZerosAt > 0) *shared_at<uint4>(kZerosAt) = {};
     if constexpr (kCluster > 1) PTX("fence.mbarrier_init.release.cluster;");
     fence_async_proxy();
     Store::prefetch_maps(p);

@@ -111,4 +111,35 @@ struct StagedMatrix {
   }
 };
 
+/// The same, if it is bf16 and the kernel is swapped. A transposing load joins each element to a
+/// zero from the row before it, which makes it an FP32, and so gives a quad with no more work.
+template <int kFirstBox>
+class WideningMatrix {
+ public:
+  static constexpr bool kAlongRight = false;
+
+  DEVICE void fetch(const Params&, const Work&, const Consumer&) {}
+  DEVICE void publish(const Consumer&) const {}
+
+  DEVICE float at(const Params&, const Work&, const Consumer& self, const Ring& ring,
+                  Place place) const {
+    if (const int quad = place.slab * kQuads + place.quad; quad != held_quad_) {
+      held_quad_ = quad;
+      const bool zeros = lane() % 2 == 0;
+      const u32 column = min(self.slab_row(place.slab) + int(self.warp % 4) * 16 + lane() / 16 * 8,
+                             kTileColumns - 8);
+      const int first = input_box_at(ring, kFirstBox + column / 64) +
+                        swizzled(lane() % 8 / 2 * 2 + lane() / 8 % 2, column / 8 % 8);
+      load_transposed(held_,
+                      shared_address(zeros ? kZerosAt : first) + place.quad * (zeros ? 0 : 1024));
+    }
+    return __uint_as_float(held_[2 * place.half + place.next]);
+  }
+
+ private:
+  /// Places are constants, so the compiler knows which quad it is.
+  mutable int held_quad_ = -1;
+  mutable u32 held_[4] = {};
+};
+
 }  // namespace gemmsmith::hopper

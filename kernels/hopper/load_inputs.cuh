@@ -13,6 +13,19 @@ DEVICE int input_box_at(const Ring& ring, u32 box) {
   return ring.stage_at(box / kBoxesPerStage) + box % kBoxesPerStage * kInputBoxBytes;
 }
 
+/// The first and the last of those stages that a warpgroup reads. Swapped, it has its own columns.
+DEVICE int2 input_stages_of(u32 group) {
+  if (!kSwap || kInputStages < 2) return {0, kInputStages - 1};
+  constexpr u32 kOwn = kSlabs * 64 / kFold;
+  const u32 first_box = group * kOwn / staged_input(0).box_columns;
+  u32 last_box = (min((group + 1) * kOwn, u32{kTileColumns}) - 1) /
+                 staged_input(kStagedInputs - 1).box_columns;
+#pragma unroll
+  for (int i = 0; i + 1 < kStagedInputs; ++i)
+    last_box += ceil_div(kTileColumns, staged_input(i).box_columns);
+  return {int(first_box / kBoxesPerStage), int(last_box / kBoxesPerStage)};
+}
+
 /// Calls `visit(box, map, corner)`.
 template <class Visit>
 DEVICE void for_each_input_box(const Params& p, const Work& work, Visit visit) {

@@ -74,7 +74,7 @@ class ThreadLoader {
     if constexpr (kBytes == 2) {
       *shared_at<Element>(to) = exists ? __ldca(from) : 0;
     } else {
-      copy_async<kBytes>(to, from, exists);
+      copy_async<kBytes, (kBytes < 16 || V::kRunThreads < 8)>(to, from, exists);
     }
   }
 };

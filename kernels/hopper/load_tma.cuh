@@ -7,7 +7,7 @@ namespace gemmsmith::hopper {
 
 /// Called by one thread. The blocks that share a tile take turns to load it for all of them.
 template <class Side>
-DEVICE void load_by_tma(const Params& p, const TensorMap* map, const Work& work, int step,
+DEVICE void load_by_tma(const Params& p, const TensorMap* map, int rows, const Work& work, int step,
                         const Ring& ring) {
   constexpr int kRank = Side::kGated ? 5 : Side::kLoad == Load::host_map ? kHostMapRank : 2;
   const u16 team = ((1 << kMulticast) - 1) << split_rank() * kMulticast;
@@ -25,6 +25,11 @@ DEVICE void load_by_tma(const Params& p, const TensorMap* map, const Work& work,
 #pragma unroll
       for (int box = 0; box < Side::kRows / 64; ++box) {
         load_box(to + box * kBoxBytes, row + box * 64, chunk * kChunkElements);
+      }
+    } else if (Side::kInStrips && rows < Side::kRows) {
+#pragma unroll
+      for (int first = 0; first < Side::kRows - Side::kRowStep; first += Side::kRowStep) {
+        if (first < rows) load_box(to + first * 128, chunk * kChunkElements, row + first);
       }
     } else {
       load_box(to, chunk * kChunkElements, Side::kGated ? row / 16 : row);

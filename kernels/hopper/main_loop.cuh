@@ -1,5 +1,5 @@
 // What the two main loops share. Each defines
-//     main_loop(sums, consumer, ring, steps, meanwhile)
+//     main_loop(sums, consumer, ring, work, meanwhile)
 // and calls `meanwhile()` once a step, while the tensor cores are busy.
 #pragma once
 
@@ -17,15 +17,15 @@ DEVICE void skip_steps(Ring& ring, int steps) {
 #pragma unroll 1
   for (; steps > 0; --steps, ring.advance()) {
     ring.wait_until_full();
-    __syncwarp();
-    ring.release();
+    ring.release_together();
   }
 }
 
+template <int kUsed>
 DEVICE void multiply_slab(Partial (&sums)[4 * kQuads], const Consumer& self, const Ring& ring,
                           int chunk, int slab, bool add) {
-  multiply(sums, ring, (chunk * kChunkBytes + Left::kAt) / 16 + slab * 512 + self.slab_units,
-           (chunk * kChunkBytes + Right::kAt) / 16, add);
+  multiply<kUsed>(sums, ring, (chunk * kChunkBytes + Left::kAt) / 16 + slab * 512 + self.slab_units,
+                  (chunk * kChunkBytes + Right::kAt) / 16, add);
 }
 
 }  // namespace gemmsmith::hopper

@@ -21,9 +21,24 @@ struct Stagger {
   static constexpr int kBarrier = 2 + kConsumers;
 };
 
+template <int kUsed = kQuads>
+DEVICE void start_step(Sums& sums, const Consumer& self, const Ring& ring, int height, bool add) {
+  if constexpr (kFewer<kUsed> != 0) {
+    if (height <= 8 * kFewer<kUsed>)
+      return start_step<kFewer<kUsed>>(sums, self, ring, height, add);
+  }
+  begin_multiplies();
+#pragma unroll
+  for (int i = 0; i < kChunks * kSlabs; ++i) {
+    multiply_slab<kUsed>(sums[i % kSlabs], self, ring, i / kSlabs, i % kSlabs, add || i >= kSlabs);
+  }
+  commit_multiplies();
+}
+
 template <class Meanwhile>
-DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
+DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& work,
                       Meanwhile meanwhile) {
+  const int steps = work.steps();
   Ring previous = ring;
   pin(sums);
 #pragma unroll 1
@@ -31,12 +46,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
     Stagger::before(self, step, steps);
     ring.wait_until_full();
     publish_stage();
-    begin_multiplies();
-#pragma unroll
-    for (int i = 0; i < kChunks * kSlabs; ++i) {
-      multiply_slab(sums[i % kSlabs], self, ring, i / kSlabs, i % kSlabs, step > 0 || i >= kSlabs);
-    }
-    commit_multiplies();
+    start_step(sums, self, ring, work.height, step > 0);
     Stagger::after(self, step, steps);
     if constexpr (kStepsOverlap) {
       wait_for_multiplies<1>();

@@ -7,21 +7,22 @@
 
 namespace gemmsmith::hopper {
 
-/// The block scales of one piece. Shared memory is slow to answer while the tensor cores read it,
-/// so all that the registers can hold are asked for early.
+/// The block scales of one piece. All that the registers can hold are fetched while it multiplies.
+template <int kUsed>
 class PieceScales {
  public:
   DEVICE void fetch(const Consumer& self, int slot, int slab) {
-    const float* left = shared_at<float>(scale_at<Left>(slot, 0) + self.left_scale_at);
+    const int first = kMapsScales ? mapped_scales_at(slot) : scale_at<Left>(slot, 0);
+    const float* left = shared_at<float>(first + self.left_scale_at);
     const auto left_at = [&](int half) {
-      if (Left::kScaleSpan == 1) return left[slab * 64 + half * 8];
+      if (Left::kScaleSpan == 1) return left[(slab * 64 + half * 8) * kLeftScalePitch];
       return left[scale_entry<Left>(self.left(slab, half)) - scale_entry<Left>(self.left(0, 0))];
     };
     left_[0] = left_at(0);
     left_[1] = Left::kScaleSpan % 16 == 0 && !Left::kGated ? left_[0] : left_at(1);
     right_ = shared_at<float2>(scale_at<Right>(slot, kByRow ? self.right(0, 0) : 0));
 #pragma unroll
-    for (int i = 0; i < kEarlyScalePairs; ++i) early_[i] = right_pair(i);
+    for (int i = 0; i < kEarlyScalePairs && i < kUsed; ++i) early_[i] = right_pair(i);
   }
 
   DEVICE float at(int quad, int half, int next) const {
@@ -40,21 +41,26 @@ class PieceScales {
   float2 early_[kEarlyScalePairs];
 };
 
+template <int kUsed>
 class Piece {
  public:
   DEVICE void start(const Consumer& self, const Ring& ring, int index) {
     const int chunk = index / kSlabs, slab = index % kSlabs;
-    if constexpr (kBlockScaled) scales_.fetch(self, ring.scale_slot() + chunk, slab);
     begin_multiplies();
-    multiply_slab(partial_, self, ring, chunk, slab, false);
+    multiply_slab<kUsed>(partial_, self, ring, chunk, slab, false);
     commit_multiplies();
+    if constexpr (kBlockScaled) {
+      __syncwarp();  // Or else ptxas makes the second instruction of the multiply wait for them.
+      scales_.fetch(self, ring.scale_slot() + chunk, slab);
+    }
   }
 
   /// Its multiply has ended.
   DEVICE void add_to(Sum (&sums)[4 * kQuads]) {
-    pin(partial_);
 #pragma unroll
-    for (int i = 0; i < 4 * kQuads; ++i) {
+    for (int i = 0; i < 4 * kUsed; ++i) pin(partial_[i]);
+#pragma unroll
+    for (int i = 0; i < 4 * kUsed; ++i) {
       const auto scale = [&] { return scales_.at(i / 4, i / 2 % 2, i % 2); };
       sums[i] = kBlockScaled ? fmaf(partial_[i], scale(), sums[i]) : sums[i] + partial_[i];
     }
@@ -62,28 +68,41 @@ class Piece {
 
  private:
   Partial partial_[4 * kQuads];
-  PieceScales scales_;
+  PieceScales<kUsed> scales_;
 };
 
-template <int kIndex>
-DEVICE void promote_from(Sums& sums, Piece (&pieces)[kScratch], const Consumer& self,
-                         const Ring& ring) {
+/// Calls `look_ahead()` while the last piece multiplies.
+template <int kIndex, int kUsed, class LookAhead>
+DEVICE void promote_from(Sums& sums, Piece<kUsed> (&pieces)[kScratch], const Consumer& self,
+                         const Ring& ring, LookAhead look_ahead) {
   constexpr int kLater = kChunks * kSlabs - 1 - kIndex;
-  Piece& piece = pieces[kIndex % kScratch];
+  auto& piece = pieces[kIndex % kScratch];
+  if constexpr (kLater == 0) look_ahead();
   wait_for_multiplies<(kLater < kScratch ? kLater : kScratch - 1)>();
   if constexpr (kLater == 0) ring.release();
   piece.add_to(sums[kIndex % kSlabs]);
   if constexpr (kLater >= kScratch) piece.start(self, ring, kIndex + kScratch);
-  if constexpr (kLater > 0) promote_from<kIndex + 1>(sums, pieces, self, ring);
+  if constexpr (kLater > 0) promote_from<kIndex + 1>(sums, pieces, self, ring, look_ahead);
 }
 
-template <class Meanwhile>
-DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
+template <int kUsed = kQuads, class Meanwhile>
+DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& work,
                       Meanwhile meanwhile) {
+  if constexpr (kFewer<kUsed> != 0) {
+    if (work.height <= 8 * kFewer<kUsed>) {
+      return main_loop<kFewer<kUsed>>(sums, self, ring, work, meanwhile);
+    }
+  }
 #pragma unroll
   for (int i = 0; i < kSlabs * 4 * kQuads; ++i) sums[i / (4 * kQuads)][i % (4 * kQuads)] = 0;
-  Piece pieces[kScratch];
-  bool seen_full = false;
+  Piece<kUsed> pieces[kScratch];
+  int steps = work.steps();
+  // Looking ahead keeps the barrier from standing between one step's sums and the next multiply.
+  // Where scales leave no slack, it even pays to wait there, and release this stage later.
+  constexpr bool kWaitsAhead = kBlockScaled && kStages > 2;
+  ring.wait_until_full();
+  publish_stage();
+  bool seen_full = true;
 #pragma unroll 1
   do {
     if (!seen_full) {
@@ -93,12 +112,13 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, int steps,
 #pragma unroll
     for (int i = 0; i < kScratch; ++i) pieces[i].start(self, ring, i);
     meanwhile();
-    // Now, the barrier and the fence do not stand between this step's sums and the next multiply.
     Ring next = ring;
     next.advance();
-    seen_full = next.is_full();
-    publish_stage();
-    promote_from<0>(sums, pieces, self, ring);
+    promote_from<0>(sums, pieces, self, ring, [&]() INLINED {
+      if (kWaitsAhead && steps > 1) next.wait_until_full();
+      if (!kWaitsAhead) seen_full = next.is_full();
+      publish_stage();
+    });
     ring = next;
   } while (--steps > 0);
 }

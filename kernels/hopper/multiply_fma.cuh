@@ -15,6 +15,7 @@ DEVICE void wait_for_multiplies() {
   __syncwarp();
 }
 
+template <int kUsed>
 DEVICE void multiply(float (&sums)[4 * kQuads], const Ring& ring, int left, int right, bool add) {
   left = ring.stage_at() + left * 16;
   right = ring.stage_at() + right * 16;
@@ -28,7 +29,7 @@ DEVICE void multiply(float (&sums)[4 * kQuads], const Ring& ring, int left, int 
     for (int next = 0; next < 2; ++next) {
       const float4* ys = shared_at<float4>(right + swizzled(lane() % 4 * 2 + next, unit));
 #pragma unroll
-      for (int i = 0; i < 2 * kQuads; ++i) {
+      for (int i = 0; i < 2 * kUsed; ++i) {
         const float4 x = xs[i % 2 * 64], y = ys[i / 2 * 64];  // 8 rows are 64 units.
         float& sum = sums[2 * i + next];
         sum = fmaf(x.w, y.w, fmaf(x.z, y.z, fmaf(x.y, y.y, fmaf(x.x, y.x, sum))));

@@ -21,14 +21,16 @@ DEVICE void wait_for_multiplies() {
 }
 
 /// `left` and `right` are offsets within the ring's stage, in units of 16 bytes.
+template <int kUsed>
 DEVICE void multiply(Partial (&sums)[4 * kQuads], const Ring& ring, u32 left, u32 right, bool add) {
   // One instruction takes 32 bytes of K, which are 16 whole lines of an MN-major box.
   constexpr int kLeftStep = Left::kMnMajor ? 16 * 128 : 32;
   constexpr int kRightStep = Right::kMnMajor ? 16 * 128 : 32;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    wgmma(sums, describe<Left>(ring.stage_units() + left + i * kLeftStep / 16),
-          describe<Right>(ring.stage_units() + right + i * kRightStep / 16), add || i > 0);
+    wgmma<8 * kUsed>(sums, describe<Left>(ring.stage_units() + left + i * kLeftStep / 16),
+                     describe<Right>(ring.stage_units() + right + i * kRightStep / 16),
+                     add || i > 0);
   }
 }
 

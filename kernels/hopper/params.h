@@ -16,12 +16,14 @@ struct alignas(64) TensorMap {
 constexpr unsigned long long kEvictNormal = 0x1000000000000000, kEvictFirst = 0x12F0000000000000;
 
 struct Params : gpu::Params {
-  /// Of A and B: for whole tiles, and for the `edge_rows` that are left over after them.
+  /// Of A and B: for whole tiles, and for the `edge_rows` that are left over after them, or strips.
   TensorMap maps[2], edge_maps[2];
   /// Of D: for whole patches, and for those that a tile's rim cuts short.
   TensorMap patch_map, rim_map;
   /// Of the matrices of the epilogue that come through the ring.
   TensorMap input_maps[2];
+  /// Of the block scales of A, if TMA brings them.
+  TensorMap scale_map;
   int edge_rows[2];
   /// How L2 is to treat the lines of B.
   unsigned long long b_policy;

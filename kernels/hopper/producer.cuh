@@ -23,7 +23,10 @@ class Loader {
   }
 
   DEVICE void start_tile(const Params& p, const Work& work, bool leads) {
-    if constexpr (Side::kLoad == Load::host_map) {
+    if constexpr (Side::kInStrips) {
+      mapped_rows_ = ceil_div(max(work.rows<Side>(), 0), Side::kRowStep) * Side::kRowStep;
+      map_ = mapped_rows_ < Side::kRows ? &p.edge_maps[kId] : &p.maps[kId];
+    } else if constexpr (Side::kLoad == Load::host_map) {
       // TMA takes longer to fill a row with zeros than to load one. A row left stale does no harm,
       // as nothing that comes of it is stored.
       const int rest = matrix_rows(p) - work.origin[kId];
@@ -42,7 +45,7 @@ class Loader {
   DEVICE void load(const Params& p, const Work& work, int step, const Ring& ring,
                    bool leads) const {
     if (Side::kLoad != Load::aligned && Side::kLoad != Load::unaligned && mapped_rows_ > 0) {
-      if (leads && elect()) load_by_tma<Side>(p, map_, work, step, ring);
+      if (leads && elect()) load_by_tma<Side>(p, map_, mapped_rows_, work, step, ring);
     } else if constexpr (kThreadsMayLoad<Side>) {
       threads_.load(p, matrix_, work, step, ring);
     }
@@ -105,8 +108,6 @@ DEVICE void prefetch_tables(const Params& p) {
     prefetch_to_l2(static_cast<const void* const*>(p.tensors[lane()].data) + work.product);
   } else if constexpr (kForm == Form::groups) {
     if (lane() < p.products) prefetch_to_l2(p.groups + lane());
-  } else if constexpr (Scheduler::kReadsMemory) {
-    if (8 * lane() < p.products) prefetch_to_l2(p.rows + 8 * lane());
   }
 }
 
@@ -114,7 +115,7 @@ DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
   int early_steps = load_weights_early(p, leads);
   prefetch_tables(p);
-  wait_for_previous_kernel();
+  if (waiting(p) == Waiting::before_loading) wait_for_previous_kernel();
 
   Ring ring;
   Loader<A> a;
@@ -132,14 +133,16 @@ DEVICE void produce(const Params& p) {
       a.load(p, work, step, ring, leads);
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
       const auto load_run = [&](int lead) {
-        load_scales(p, work, step * kChunks, (steps - i) * kChunks, lead, ring, a.threads());
-        load_scales(p, work, step * kChunks, (steps - i) * kChunks, lead, ring, b.threads());
+        const int first = step * kChunks, left = (steps - i) * kChunks;
+        if constexpr (!kMapsScales) load_scales(p, work, first, left, lead, ring, a.threads());
+        load_scales(p, work, first, left, lead, ring, b.threads());
       };
+      int bytes = a.announced_bytes() + b.announced_bytes();
+      if (kMapsScales && scales_due && leads) bytes += map_scales(p, work, step * kChunks, ring);
       if (scales_due && (kScaleLead == 0 || i == 0)) load_run(0);
       if (scales_due || kThreadsMayLoad<A> || kThreadsMayLoad<B>) ring.full().track_copies();
       __syncwarp();
-      if (elect())
-        ring.full().arrive_and_expect(leads ? a.announced_bytes() + b.announced_bytes() : 0);
+      if (elect()) ring.full().arrive_and_expect(leads ? bytes : 0);
       if (kScaleLead > 0 && (i + kScaleLead) % kScaleRun == 0) load_run(kScaleLead);
       if (leads) prefetch_inputs(p, work, i, steps);
     }

@@ -129,6 +129,14 @@ DEVICE void store_matrices(u32 row, const u32* words) {
   }
 }
 
+/// Loads four such matrices, transposed.
+DEVICE void load_transposed(u32 (&words)[4], u32 row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(row)
+               : "memory");
+}
+
 /// Returns when all but this thread's latest `kPending` groups of stores have left shared memory.
 template <int kPending>
 DEVICE void wait_for_stores() {

@@ -40,6 +40,12 @@ class Ring {
     }
   }
 
+  /// The same, where no multiply has just brought the warp's lanes together.
+  DEVICE void release_together() const {
+    __syncwarp();
+    release();
+  }
+
   DEVICE void advance() {
     const bool wraps = stage_ == kStages - 1;
     move(wraps ? 1 - kStages : 1);

@@ -37,6 +37,7 @@ class Store {
     } else {
 #pragma unroll 1
       while (next_ < kFirstHeld) {
+        if (skips_next(self)) continue;
         Patch words;
         with_next<0, kFirstHeld>([&](int patch) INLINED { narrow(words, patch); });
         send<1>(p, self, [&](int buffer, int) { stage(buffer, self, words); });
@@ -46,7 +47,7 @@ class Store {
   }
 
   DEVICE void advance(const Params& p, const Consumer& self) {
-    if (kHeldPatches == 0 || next_ == kPatches) return;
+    if (kHeldPatches == 0 || next_ == kPatches || skips_next(self)) return;
     send<1>(p, self, [&](int buffer, int) {
       with_next<kFirstHeld, kPatches>(
           [&](int patch) { stage(buffer, self, held_[patch - kFirstHeld]); });
@@ -85,6 +86,13 @@ class Store {
       *reinterpret_cast<uint2*>(to) = {__byte_perm(slots.x, slots.y, 0x6420),
                                        __byte_perm(slots.z, slots.w, 0x6420)};
     }
+  }
+
+  /// Passes over a patch that an elastic tile does not reach.
+  DEVICE bool skips_next(const Consumer& self) {
+    if (!kElastic || corner(self).x < work_.rows<A>()) return false;
+    ++next_;
+    return true;
   }
 
   /// Passes `next_` as a constant, since nothing else can index registers.
@@ -137,7 +145,7 @@ class Store {
     const auto [m, n] = corner;
     const int rows = min(64, A::kRows - m), columns = min(64, kTileColumns - n);
     if (!kTmaStore || !p.d_mapped) return nullptr;
-    if (Scheduler::kReadsMemory && m + rows > work_.rows<A>()) return nullptr;
+    if ((kElastic || Scheduler::kReadsMemory) && m + rows > work_.rows<A>()) return nullptr;
     if (rows == 64 && columns == 64) return &p.patch_map;
     return rows == kRimRows && columns == kRimColumns ? &p.rim_map : nullptr;
   }

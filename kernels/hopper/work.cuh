@@ -8,6 +8,8 @@ namespace gemmsmith::hopper {
 
 constexpr int kHostMapRank = kForm == Form::dense ? 2 : 4;
 
+DEVICE Waiting waiting(const Params& p) { return kConvolves ? p.waiting : Waiting::before_loading; }
+
 /// In a host's map, a dimension that all products share has one element.
 DEVICE Corner host_map_corner(const Params& p, TensorId id, const Work& work, int x, int y) {
   const int2 at = batch_position(p, work.product);

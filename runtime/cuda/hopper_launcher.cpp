@@ -26,12 +26,12 @@ void set_input_maps(hopper::Params& params, hopper::TensorId id, const hopper::S
   if (side.load != hopper::Load::host_map) return;
   if (side.transposed) return encode(params.maps[id], x, rank, {64});
   const auto rows = static_cast<int>(x.lines);
-  params.edge_rows[id] = rows % side.rows;
+  params.edge_rows[id] = side.in_strips ? side.row_step : rows % side.rows;
   const auto set = [&](hopper::TensorMap& map, int lines) {
     return side.gated ? encode_gated(map, x, gating, lines) : encode(map, x, rank, {lines});
   };
-  if (rows >= side.rows) set(params.maps[id], side.rows);
-  if (rows % side.rows > 0) set(params.edge_maps[id], rows % side.rows);
+  if (rows >= side.rows || side.in_strips) set(params.maps[id], side.rows);
+  if (params.edge_rows[id] > 0) set(params.edge_maps[id], params.edge_rows[id]);
 }
 
 void set_workspace(Params& params, const Call& call) {
@@ -45,10 +45,16 @@ Stored stored_like_d(const Problem& p, const Call& call, Role role, Type type) {
   return stored(call.view(role), type, false, call.m, d_columns(p, p.n), p.inner_batch, call.batch);
 }
 
+Stored stored_scales(const Problem& p, const Call& call) {
+  return stored(call.view(Role::scale_a), f32, false, call.m, p.k / kScaleBlock, p.inner_batch,
+                call.batch);
+}
+
 bool suits(const KernelSpec& spec, const Problem& p, const Call& call, const Stored& a,
            const Stored& b) {
   return (!spec.a.assumes_alignment() || a.addressable()) &&
          (!spec.b.assumes_alignment() || b.addressable()) &&
+         (!spec.maps_scales || stored_scales(p, call).addressable()) &&
          std::ranges::all_of(spec.inputs, [&](const hopper::EpilogueInput& x) {
            return !x.first_box || stored_like_d(p, call, Role(x.id), x.type).addressable();
          });
@@ -75,9 +81,14 @@ std::int64_t HopperLauncher::most_clusters(int kernel) const {
                               : resident;
 }
 
-void HopperLauncher::set_tiles(Params& params, const Call& call, const KernelSpec& spec) const {
+void HopperLauncher::set_tiles(Params& params, const Call& call, int kernel) const {
+  const KernelSpec& spec = plan_.kernels[kernel];
   set_tile_order(params, spec.tiling(), problem_.inner_batch);
-  params.tiles = static_cast<int>(spec.tiling().most_tiles(problem_, call.m, call.batch));
+  if (problem_.form == Form::dense) {
+    params.recut_columns = spec.recut(call.m, problem_.n, most_clusters(kernel)).columns;
+  }
+  params.tiles = static_cast<int>(spec.tiling().most_tiles(problem_, call.m, call.batch)) +
+                 params.recut_columns;
 
   // Weights that are read once should not push anything out of L2.
   const std::int64_t rows =
@@ -91,6 +102,9 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
   const int rank = problem_.form == Form::dense ? 2 : 4;
   set_input_maps(params, hopper::kA, spec.a, a, rank);
   set_input_maps(params, hopper::kB, spec.b, b, rank, problem_.gating);
+  if (spec.maps_scales) {
+    encode(params.scale_map, stored_scales(problem_, call), rank, {spec.a.rows, 16, false});
+  }
   for (hopper::TensorMap* map = params.input_maps; const hopper::EpilogueInput& x : spec.inputs) {
     if (x.first_box)
       encode(*map++, stored_like_d(problem_, call, Role(x.id), x.type), rank, {spec.a.rows});
@@ -126,7 +140,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   Params params{};
   set_operands(params, p, call);
   set_workspace(params, call);
-  set_tiles(params, call, spec);
+  set_tiles(params, call, kernel);
   set_maps(params, call, spec, a, b);
   params.early_steps = options_.static_weights && options_.dependent_launch ? spec.early_steps : 0;
   params.release_dependents = gpu::releases_dependents(options_);

@@ -24,7 +24,7 @@ class HopperLauncher final : public Launcher {
  private:
   /// The most clusters that a launch of the kernel has.
   [[nodiscard]] std::int64_t most_clusters(int kernel) const;
-  void set_tiles(hopper::Params& params, const Call& call, const hopper::KernelSpec& spec) const;
+  void set_tiles(hopper::Params& params, const Call& call, int kernel) const;
   void set_maps(hopper::Params& params, const Call& call, const hopper::KernelSpec& spec,
                 const Stored& a, const Stored& b) const;
 

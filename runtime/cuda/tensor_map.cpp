@@ -11,7 +11,7 @@ namespace gemmsmith::cuda {
 namespace {
 
 void encode(hopper::TensorMap& map, const Stored& t, int rank, std::array<std::uint64_t, 5> sizes,
-            std::array<std::uint64_t, 4> strides, std::array<int, 5> box) {
+            std::array<std::uint64_t, 4> strides, std::array<int, 5> box, bool swizzled = true) {
   constexpr int kSwizzle128 = 3, kPromoteTo128 = 2, kPromoteTo256 = 3;
   const int promotion = straddles_lines(t.line_stride) ? kPromoteTo128 : kPromoteTo256;
   // The stride of a lone line is never used, but the driver wants one.
@@ -21,7 +21,7 @@ void encode(hopper::TensorMap& map, const Stored& t, int rank, std::array<std::u
   // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
   check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
                                    strides.data(), sides.data(), kEveryElement.data(), 0,
-                                   kSwizzle128, promotion, 0),
+                                   swizzled ? kSwizzle128 : 0, promotion, 0),
         "encode a tensor map");
 }
 
@@ -57,7 +57,7 @@ Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, s
 void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
   encode(map, t, rank, {t.length, t.lines, t.inner_count, t.batch_count},
          {t.line_stride, t.inner_stride, t.batch_stride},
-         {box.line_bytes / t.element_bytes, box.lines, 1, 1});
+         {box.line_bytes / t.element_bytes, box.lines, 1, 1}, box.swizzled);
 }
 
 void encode_gated(hopper::TensorMap& map, const Stored& t, Gating gating, int lines) {

@@ -23,9 +23,10 @@ struct Stored {
 Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, std::int64_t columns,
               std::int64_t inner_batch, std::int64_t batch);
 
-/// What one copy moves. In shared memory each line takes 128 swizzled bytes, however short it is.
+/// What one copy moves. In shared memory a swizzled line takes 128 bytes, however short it is.
 struct Box {
   int lines, line_bytes = 128;
+  bool swizzled = true;
 };
 
 /// `rank` is 2, or 4 with the batch. A context must be current.

@@ -48,13 +48,13 @@ void set_operands(Params& params, const Problem& p, const Call& call) {
 void set_tile_order(Params& params, const Tiling& tiling, std::int64_t inner_batch) {
   const std::int64_t down = ceil_div<std::int64_t>(params.m, tiling.m);
   const std::int64_t across = ceil_div<std::int64_t>(params.n, tiling.n);
-  // Bands of even height, so that the last is no sliver.
-  const std::int64_t band = ceil_div(down, ceil_div(down, tiling.band));
+  const std::int64_t band = tiling.even_band(down);
   params.tiles_m = static_cast<int>(down);
   params.tiles_n = static_cast<int>(across);
   params.product_tiles = divisor(down * across);
   params.band_tiles = divisor(band * across);
   params.band = divisor(band);
+  params.recut_band = divisor(band + 1);
   params.last_band = divisor((down - 1) % band + 1);
   params.inner_batch = divisor(inner_batch);
 }

@@ -10,46 +10,122 @@
 namespace gemmsmith::gpu {
 namespace {
 
-// Launches the kernels of one call, one after another.
+// What all passes have in common.
+struct Setting {
+  Patches patches;
+  Options options;
+  int sms;
+  ProductLauncher launch_product;
+  /// In the workspace, partial sums follow the packed weights.
+  std::int64_t sums_at = 0;
+};
+
+// The kernels of one pass, which must be launched in the order of these functions.
 class Sequence {
  public:
-  Sequence(const LoadedPass& pass, ProductLauncher launch_product, const Options& options, int sms,
-           Stream stream)
-      : launch_product_(launch_product),
-        options_(options),
-        sms_(sms),
-        stream_(stream),
-        next_(pass.modules.begin()) {}
+  Sequence(const Setting& setting, const LoadedPass& pass, const PatchCall& call, Stream stream)
+      : s_(setting), plan_(pass.plan), call_(call), stream_(stream), next_(pass.modules.begin()) {}
 
-  void product(const Product& product, Params& params) {
+  /// Returns whether there was anything to do.
+  bool pack() {
+    if (plan_.pack)
+      copy({call_.weight, call_.workspace, std::uint64_t(plan_.pack->from.size()), 1});
+    return plan_.pack.has_value();
+  }
+
+  void compute(Waiting waiting = Waiting::before_loading) {
+    if (const auto* total = std::get_if<Total>(&plan_.main)) return add_up(*total);
+    const auto& product = std::get<Product>(plan_.main);
+    Params params =
+        call_.pass == Pass::correlate ? correlating(product) : applying_weights(product);
     // The tiles of one row of patches run together, and so read it from memory once.
     set_tile_order(params, {product.tile.m, product.tile.n, 1}, 1);
     params.tiles = params.products * params.tiles_m * params.tiles_n;
-    params.release_dependents = releases_dependents(options_);
+    params.waiting = waiting;
+    params.release_dependents = releases_dependents(s_.options);
     const Module& module = **next_++;
-    const int most = options_.max_sms > 0 ? sms_ : module.resident_clusters();
-    launch_product_({product, module, params, std::min(params.tiles, most), stream_,
-                     options_.dependent_launch});
+    const int most = s_.options.max_sms > 0 ? s_.sms : module.resident_clusters();
+    s_.launch_product({product, module, params, std::min(params.tiles, most), stream_,
+                       s_.options.dependent_launch});
   }
 
-  void chore(const void* from, void* to, std::int64_t count, int parts, std::int64_t blocks) {
-    ChoreParams params{from, to, static_cast<std::uint64_t>(count), parts,
-                       releases_dependents(options_)};
-    const int most = options_.max_sms > 0 ? sms_ : 8 * sms_;
-    (*next_++)->launch(std::min<std::int64_t>(blocks, most), &params, stream_,
-                       options_.dependent_launch);
-  }
-
-  void copy(const void* from, void* to, std::int64_t count, int parts) {
-    chore(from, to, count, parts, ceil_div(count, kChoreThreads));
+  /// If the next kernel needs nothing of this pass, it may run `beside` these.
+  void finish(bool beside = false) {
+    for (const Copy& c : plan_.finish) {
+      const std::int64_t count = parts_ > 0 ? c.to.size() : call_.batch * c.to.size();
+      copy({.from = sums(),
+            .to = call_.result,
+            .count = std::uint64_t(count),
+            .parts = parts_,
+            .release_first = beside && releases_dependents(s_.options)});
+    }
   }
 
  private:
-  ProductLauncher launch_product_;
-  const Options& options_;
-  int sms_;
+  [[nodiscard]] void* sums() const { return static_cast<std::byte*>(call_.workspace) + s_.sums_at; }
+  [[nodiscard]] std::int64_t patches() const { return call_.batch * s_.patches.patches(); }
+
+  [[nodiscard]] Params applying_weights(const Product& product) const {
+    Params params{};
+    params.m = static_cast<int>(patches());
+    params.n = static_cast<int>(product.problem.n);
+    params.k = params.whole_k = static_cast<int>(product.problem.k);
+    params.products = 1;
+    params.tensors[kA].data = call_.pass == Pass::coarsen ? call_.fine : call_.coarse;
+    params.tensors[kB].data = plan_.pack ? call_.workspace : call_.weight;
+    params.tensors[kB].row = packed_stride(s_.patches.type, params.k);
+    params.tensors[kD].data = call_.result;
+    params.tensors[kBias].data = call_.bias;
+    return params;
+  }
+
+  Params correlating(const Product& product) {
+    // A shorter stretch of K would cost more in partial sums than it saves.
+    constexpr std::int64_t kLeastSteps = 6;
+    const std::int64_t k = patches(), step = product.tile.k;
+    const std::int64_t stretch = step * std::max(ceil_div(k, step * plan_.parts), kLeastSteps);
+    parts_ = static_cast<int>(std::max<std::int64_t>(ceil_div(k, stretch), 1));
+    Params params{};
+    params.m = static_cast<int>(product.problem.m.max);
+    params.n = static_cast<int>(product.problem.n);
+    params.k = static_cast<int>(stretch);
+    params.whole_k = static_cast<int>(k);
+    params.products = parts_;
+    params.tensors[kA].data = call_.fine;
+    params.tensors[kB].data = call_.coarse;
+    params.tensors[kD].data = sums();
+    params.tensors[kD].batch = product.problem.m.max * product.problem.n;
+    return params;
+  }
+
+  void add_up(const Total& total) {
+    const std::int64_t terms = call_.batch * total.terms.size();
+    parts_ = static_cast<int>(
+        std::clamp<std::int64_t>(terms * total.abreast / (16 * kChoreThreads), 1, plan_.parts));
+    chore({call_.pass == Pass::total_fine ? call_.fine : call_.coarse, sums(), std::uint64_t(terms),
+           parts_},
+          parts_ * ceil_div(total.channels.extent, total.abreast));
+  }
+
+  void copy(const ChoreParams& params) {
+    chore(params, ceil_div(static_cast<std::int64_t>(params.count), kChoreThreads));
+  }
+
+  void chore(ChoreParams params, std::int64_t blocks) {
+    params.release_next = releases_dependents(s_.options);
+    // More blocks would leave the kernel beside them no room.
+    const int on_sm = s_.options.max_sms > 0 ? 1 : params.release_first ? 4 : 8;
+    (*next_++)->launch(std::min<std::int64_t>(blocks, on_sm * s_.sms), &params, stream_,
+                       s_.options.dependent_launch);
+  }
+
+  const Setting& s_;
+  const PassPlan& plan_;
+  const PatchCall& call_;
   Stream stream_;
   Modules::const_iterator next_;
+  /// The partial sums that `compute` has left.
+  int parts_ = 0;
 };
 
 class GpuPatchLauncher final : public PatchLauncher {
@@ -57,38 +133,47 @@ class GpuPatchLauncher final : public PatchLauncher {
   GpuPatchLauncher(const Patches& patches, const Options& options, int sms,
                    std::vector<LoadedPass> passes, std::unique_ptr<Launcher> dense,
                    ProductLauncher launch_product)
-      : patches_(patches),
-        options_(options),
-        sms_(options.max_sms > 0 ? std::min(sms, options.max_sms) : sms),
+      : setting_{patches, options, options.max_sms > 0 ? std::min(sms, options.max_sms) : sms,
+                 launch_product},
         passes_(std::move(passes)),
         dense_problem_(as_dense(patches)),
-        dense_(std::move(dense)),
-        launch_product_(launch_product) {
+        dense_(std::move(dense)) {
+    std::int64_t sums_bytes = 0;
     for (const LoadedPass& pass : passes_) {
-      workspace_bytes_ = std::max<std::size_t>(workspace_bytes_, pass.plan.workspace_bytes);
+      std::int64_t& most = pass.plan.pack ? setting_.sums_at : sums_bytes;
+      most = std::max(most, pass.plan.workspace_bytes);
     }
+    if (sums_bytes > 0) setting_.sums_at = round_up(setting_.sums_at, 128);
+    workspace_bytes_ = setting_.sums_at + sums_bytes;
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void launch(const PatchCall& call, Stream stream) const override {
     if (dense_problem_ && call.pass == Pass::coarsen) {
-      const Args args{.m = call.batch * patches_.patches(),
+      const Args args{.m = call.batch * setting_.patches.patches(),
                       .a = call.fine,
                       .b = call.weight,
                       .d = call.result,
                       .bias = call.bias};
       return dense_->launch(resolve(*dense_problem_, args), stream);
     }
-    const LoadedPass& pass = pass_for(call);
-    Sequence sequence(pass, launch_product_, options_, sms_, stream);
-    if (const auto* total = std::get_if<Total>(&pass.plan.main)) {
-      add_up(*total, pass.plan, call, sequence);
-    } else if (call.pass == Pass::correlate) {
-      correlate(std::get<Product>(pass.plan.main), pass.plan, call, sequence);
-    } else {
-      apply_weights(std::get<Product>(pass.plan.main), pass.plan, call, sequence);
-    }
+    Sequence sequence(setting_, pass_for(call), call, stream);
+    sequence.pack();
+    sequence.compute();
+    sequence.finish();
+  }
+
+  // Each small kernel runs beside the other pass's product. The first product releases what
+  // follows only when the weights are packed, so the second need not wait for them.
+  void launch_gradients(const PatchCall& dx, const PatchCall& dweight,
+                        Stream stream) const override {
+    Sequence first(setting_, pass_for(dweight), dweight, stream);
+    Sequence second(setting_, pass_for(dx), dx, stream);
+    first.compute(second.pack() ? Waiting::before_multiplying : Waiting::before_loading);
+    first.finish(true);
+    second.compute(Waiting::after_a_tile);
+    second.finish();
   }
 
  private:
@@ -101,64 +186,10 @@ class GpuPatchLauncher final : public PatchLauncher {
     });
   }
 
-  void apply_weights(const Product& product, const PassPlan& plan, const PatchCall& call,
-                     Sequence& sequence) const {
-    const std::int64_t n = product.problem.n, k = product.problem.k;
-    if (plan.pack) sequence.copy(call.weight, call.workspace, n * k, 1);
-    Params params{};
-    params.m = static_cast<int>(call.batch * patches_.patches());
-    params.n = static_cast<int>(n);
-    params.k = params.whole_k = static_cast<int>(k);
-    params.products = 1;
-    params.tensors[kA].data = call.pass == Pass::coarsen ? call.fine : call.coarse;
-    params.tensors[kB].data = plan.pack ? call.workspace : call.weight;
-    params.tensors[kB].row = packed_stride(patches_.type, k);
-    params.tensors[kD].data = call.result;
-    params.tensors[kBias].data = call.bias;
-    sequence.product(product, params);
-    for (const Copy& clear : plan.finish) {
-      sequence.copy(nullptr, call.result, call.batch * clear.to.size(), 0);
-    }
-  }
-
-  void correlate(const Product& product, const PassPlan& plan, const PatchCall& call,
-                 Sequence& sequence) const {
-    // A shorter stretch of K would cost more in partial sums than it saves.
-    constexpr std::int64_t kLeastSteps = 6;
-    const std::int64_t k = call.batch * patches_.patches(), step = product.tile.k;
-    const std::int64_t stretch = step * std::max(ceil_div(k, step * plan.parts), kLeastSteps);
-    const std::int64_t results = product.problem.m.max * product.problem.n;
-    Params params{};
-    params.m = static_cast<int>(product.problem.m.max);
-    params.n = static_cast<int>(product.problem.n);
-    params.k = static_cast<int>(stretch);
-    params.whole_k = static_cast<int>(k);
-    params.products = static_cast<int>(std::max<std::int64_t>(ceil_div(k, stretch), 1));
-    params.tensors[kA].data = call.fine;
-    params.tensors[kB].data = call.coarse;
-    params.tensors[kD].data = call.workspace;
-    params.tensors[kD].batch = results;
-    sequence.product(product, params);
-    sequence.copy(call.workspace, call.result, results, params.products);
-  }
-
-  static void add_up(const Total& total, const PassPlan& plan, const PatchCall& call,
-                     Sequence& sequence) {
-    const std::int64_t channels = total.channels.extent, terms = call.batch * total.terms.size();
-    const auto parts = static_cast<int>(
-        std::clamp<std::int64_t>(terms * total.abreast / (16 * kChoreThreads), 1, plan.parts));
-    sequence.chore(call.pass == Pass::total_fine ? call.fine : call.coarse, call.workspace, terms,
-                   parts, parts * ceil_div(channels, total.abreast));
-    sequence.copy(call.workspace, call.result, channels, parts);
-  }
-
-  Patches patches_;
-  Options options_;
-  int sms_;
+  Setting setting_;
   std::vector<LoadedPass> passes_;
   std::optional<Problem> dense_problem_;
   std::unique_ptr<Launcher> dense_;
-  ProductLauncher launch_product_;
   std::size_t workspace_bytes_ = 0;
 };
 

@@ -140,6 +140,22 @@ TEST_CASE("A convolution gives the same bits on every launch and replay") {
   }
 }
 
+TEST_CASE("Both gradients wait for what the kernel before them writes", "[gpu]") {
+  const ConvCase c{layer(5, 48, 48, {16, 32, 32}, {2, 2, 2})};
+  precompile({c});
+  const Conv conv = context().compile_conv(c.problem);
+  const ConvWorkload workload = make_workload(conv, c);
+  const ConvGradientArgs args = workload.gradient_args();
+  for (const ConvRole role : {ConvRole::x, ConvRole::weight, ConvRole::dy}) {
+    workload.reset();
+    const harness::Guarded& input = workload.memory(role);
+    run_after_late_write(describe(c), {input.data(), static_cast<std::size_t>(input.bytes())},
+                         [&](Stream stream) { conv.backward(args, stream); });
+    CHECK_THAT(find_fault(workload, ConvRole::dx), Catch::Matchers::Equals(""));
+    CHECK_THAT(find_fault(workload, ConvRole::dweight), Catch::Matchers::Equals(""));
+  }
+}
+
 // The periods are odd, so an offset that wraps at a power of two meets other values.
 TEST_CASE("A convolution takes a huge batch of patches", "[gpu]") {
   if (!on_gpu()) skip("needs a GPU target");

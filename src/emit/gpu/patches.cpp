@@ -54,6 +54,7 @@ using namespace gemmsmith;
 
 {}
 extern "C" __global__ void __launch_bounds__(kChoreThreads) {}(const ChoreParams p) {{
+  if (p.release_first) release_next_kernel();
   follow_previous_kernel(p.release_next);
   {}(p);
 }}

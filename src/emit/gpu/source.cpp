@@ -90,13 +90,14 @@ using Out = {};
 std::string side_struct(std::string_view name, const Side& s, std::string_view more) {
   return fmt::format(R"(struct {0} {{
   static constexpr TensorId kId = k{0};
-  static constexpr int kRows = {1}, kAt = {2}, kSharers = {3};
+  static constexpr int kRows = {1}, kFewestRows = {11}, kRowStep = {12};
+  static constexpr int kAt = {2}, kSharers = {3};
   static constexpr int kScaleRows = {4}, kScaleSpan = {5}, kFirstScale = {6};
   static constexpr bool kTransposed = {7}, kScaleTransposed = {8}, kGated = {9};
 {10}}};
 )",
                      name, s.rows, s.at, s.sharers, s.scale_rows, s.scale_span, s.first_scale,
-                     s.transposed, s.scale_transposed, s.gated, more);
+                     s.transposed, s.scale_transposed, s.gated, more, s.fewest_rows, s.row_step);
 }
 
 std::string_view scheduler_file(const Problem& problem) {

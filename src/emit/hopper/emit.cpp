@@ -19,11 +19,12 @@ constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned
                                 "unaligned"};
 
 std::string side(std::string_view name, const Side& s) {
-  return side_struct(name, s,
-                     fmt::format(R"(  static constexpr hopper::Load kLoad = hopper::Load::{};
-  static constexpr bool kMnMajor = {};
+  return side_struct(
+      name, s,
+      fmt::format(R"(  static constexpr hopper::Load kLoad = hopper::Load::{};
+  static constexpr bool kMnMajor = {}, kInStrips = {};
 )",
-                                 kLoadNames.at(static_cast<std::size_t>(s.load)), s.mn_major));
+                  kLoadNames.at(static_cast<std::size_t>(s.load)), s.mn_major, s.in_strips));
 }
 
 std::string schedule_constants(const KernelSpec& s) {
@@ -34,13 +35,13 @@ using Right = {};
 constexpr bool kSwap = {}, kPersistent = {}, kTmaStore = {};
 constexpr int kStages = {}, kChunks = {}, kSplit = {}, kSplitRun = {}, kBand = {};
 constexpr int kConsumers = {}, kSlabs = {}, kProducerWarps = {};
-constexpr bool kStepsOverlap = {}, kStaggers = {}, kSkipsIdleSlabs = {};
+constexpr bool kStepsOverlap = {}, kStaggers = {}, kSkipsIdleSlabs = {}, kMapsScales = {};
 
 )",
                      side("A", s.a), side("B", s.b), c.swap ? "B" : "A", c.swap ? "A" : "B", c.swap,
                      c.persistent, s.tma_store, c.stages, s.chunks, c.split_k, s.split_run, s.band,
                      s.consumers, s.slabs, s.producer_warps, s.steps_overlap, s.staggers,
-                     s.skips_idle_slabs);
+                     s.skips_idle_slabs, s.maps_scales);
 }
 
 std::string resource_constants(const KernelSpec& s) {
@@ -51,16 +52,16 @@ constexpr int kScratch = {}, kEarlyScalePairs = {}, kHeldPatches = {};
 // Shared memory: {} bytes, with the stages first.
 constexpr int kChunkBytes = {};
 constexpr int kStagingAt = {}, kStagingBuffers = {}, kPartialsAt = {};
-constexpr int kMapDraftAt = {}, kMapSlots = {}, kMaximaAt = {};
-constexpr int kScalesAt = {}, kScaleSlots = {}, kScaleSlotSize = {};
+constexpr int kMapDraftAt = {}, kMapSlots = {}, kMaximaAt = {}, kZerosAt = {};
+constexpr int kScalesAt = {}, kScaleSlots = {}, kScaleSlotSize = {}, kMappedScalesAt = {};
 constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
 
 )",
                      s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch,
                      s.early_scale_pairs, s.held_patches, s.shared_bytes, s.chunk_bytes,
                      s.staging_at, s.staging_buffers, s.partials_at, s.map_draft_at, s.map_slots,
-                     s.maxima_at, s.scales_at, s.scale_slots, s.scale_slot_size, s.ring_barriers_at,
-                     s.split_barriers_at);
+                     s.maxima_at, s.zeros_at, s.scales_at, s.scale_slots, s.scale_slot_size,
+                     s.mapped_scales_at, s.ring_barriers_at, s.split_barriers_at);
 }
 
 std::string staged_inputs(const KernelSpec& s) {
@@ -82,6 +83,7 @@ DEVICE StagedInput staged_input(int i) {{
 
 std::string input_type(const EpilogueInput& input) {
   const std::string_view type = device_type(input.type);
+  if (input.widens) return fmt::format("WideningMatrix<{}>", input.first_box.value());
   if (input.first_box) return fmt::format("StagedMatrix<{}, {}>", type, *input.first_box);
   if (input.extent == Extent::matrix)
     return fmt::format("DirectMatrix<{}, {}>", id_name(input.id), type);
@@ -126,6 +128,7 @@ Source emit(const Problem& problem, const KernelSpec& spec, std::string_view vie
   text.include("gpu/functions.cuh");
   text.append("\n// ---- This kernel ----\nnamespace gemmsmith::gpu {\n\n");
   text.append(problem_constants(problem, spec.fixed));
+  text.append(fmt::format("constexpr bool kConvolves = {};\n\n", patches));
   text.append(schedule_constants(spec));
   // A convolution adds its bias as it stores.
   text.append(formula_function(patches ? Problem{} : problem));

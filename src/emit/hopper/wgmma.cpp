@@ -17,10 +17,8 @@ std::string list(int count, int per_line, std::string_view line_break, Item item
   return text;
 }
 
-}  // namespace
-
-std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
-  const int width = spec.right().rows, sums = width / 2;
+std::string wrapper_of_width(const Problem& problem, const KernelSpec& spec, int width) {
+  const int sums = width / 2;
   const bool integers = problem.a == int8, swap = spec.choice.swap;
   const Type a = problem.a, b = problem.b.value_or(a);
   // Floats take a sign for each operand, and 16-bit ones also whether it is MN-major.
@@ -32,7 +30,8 @@ std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
   const auto binding = [&](int i) {
     return fmt::format("\"+{}\"(d[{}])", integers ? 'r' : 'f', i);
   };
-  return fmt::format(R"(DEVICE void wgmma(Partial (&d)[{}], u64 left, u64 right, int add) {{
+  return fmt::format(R"(template <>
+DEVICE void wgmma<{}>(Partial (&d)[{}], u64 left, u64 right, int add) {{
   asm volatile(
       "{{.reg .pred add; setp.ne.b32 add, %{}, 0;"
       " wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{"
@@ -43,10 +42,24 @@ std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
 }}
 
 )",
-                     sums, sums + 2, width, 32 / size_of(a), integers ? "s32" : "f32",
-                     ptx_type(swap ? b : a), ptx_type(swap ? a : b),
+                     width, spec.right().rows / 2, sums + 2, width, 32 / size_of(a),
+                     integers ? "s32" : "f32", ptx_type(swap ? b : a), ptx_type(swap ? a : b),
                      list(sums, 16, "\"\n      \"", placeholder), sums, sums + 1, flags,
                      list(sums, 6, "\n        ", binding));
+}
+
+}  // namespace
+
+std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
+  const Side& right = spec.right();
+  std::string text = fmt::format(
+      "template <int kWidth>\nDEVICE void wgmma(Partial (&d)[{}], u64 left, u64 right, int "
+      "add);\n\n",
+      right.rows / 2);
+  for (int width = right.fewest_rows; width <= right.rows; width += right.row_step) {
+    text += wrapper_of_width(problem, spec, width);
+  }
+  return text;
 }
 
 }  // namespace gemmsmith::hopper

@@ -74,6 +74,10 @@ Tile fixed_sizes(const Problem& p) {
           static_cast<int>(p.k)};
 }
 
+std::int64_t Tiling::even_band(std::int64_t down) const {
+  return ceil_div(down, ceil_div(down, band));
+}
+
 std::int64_t Tiling::most_tiles(const Problem& p, std::int64_t rows, std::int64_t batch) const {
   const std::int64_t down = ceil_div(rows, m), across = ceil_div(p.n, n);
   return across * (p.form == Form::experts ? std::min(down + batch - 1, rows)

@@ -22,6 +22,8 @@ constexpr int kChunkBytes = 128;
 /// A or B.
 struct Side {
   int rows = 0;
+  /// An elastic tile may be lower than `rows`, by steps of `row_step`, and then takes less time.
+  int fewest_rows = rows, row_step = rows;
   /// The tile's offset within a chunk of a stage.
   int at = 0;
   /// The blocks of a cluster that use the same tile.
@@ -33,6 +35,8 @@ struct Side {
   /// Block scales: the rows under one scale, and under one entry of a slot, and the first entry.
   int scale_rows = 1, scale_span = 1, first_scale = 0;
   bool scale_transposed = false;
+
+  [[nodiscard]] bool is_elastic() const { return fewest_rows < rows; }
 };
 
 /// All that follows from the problem and the tile's `rows`.
@@ -65,6 +69,8 @@ struct Shape {
 struct Tiling {
   int m, n, band;
 
+  /// The band's height for `down` rows of tiles, such that the last band is no sliver.
+  [[nodiscard]] std::int64_t even_band(std::int64_t down) const;
   /// Exact where the host knows the sizes, and an upper bound where only the device does.
   [[nodiscard]] std::int64_t most_tiles(const Problem& problem, std::int64_t rows,
                                         std::int64_t batch) const;

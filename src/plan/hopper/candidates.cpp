@@ -40,8 +40,13 @@ std::vector<TileShape> shapes_for(const Problem& p, const Schedule& schedule) {
       shapes.push_back({tile->m, tile->n, swap});
     return shapes;
   }
-  // A tile of twice the problem's size is of no use, but a transposed operand needs one of 64.
-  const auto oversized = [](int side, std::int64_t size) { return side > 64 && side >= 2 * size; };
+  // A tile of twice the problem's size is of no use, but a transposed operand needs one of 64, as
+  // do most that are not swapped.
+  const bool free =
+      is_batch(p) && !p.a_layout.transposed && !p.b_layout.transposed && !schedule.swap;
+  const auto oversized = [&](int side, std::int64_t size) {
+    return side > (free ? 32 : 64) && side >= 2 * size;
+  };
   const std::int64_t n = std::max<std::int64_t>(p.n, writes_scales(p) ? 2 * kScaleBlock : 0);
   std::vector<TileShape> shapes = default_shapes();
   std::erase_if(shapes, [&](const TileShape& shape) {

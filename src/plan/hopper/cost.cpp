@@ -1,7 +1,6 @@
-// Times are in nanoseconds. The coefficients are a least-squares fit to 10,000 timings on an H100
-// SXM, of many schedules on the layers of several models, weighted towards ranking the best first.
-// A few were then adjusted to mend wrong choices. Those for exact FP32 and for unaligned operands
-// are counted from their instructions instead.
+// Times are in nanoseconds. The coefficients were fitted to 4,700 timings on an H100 SXM, of many
+// schedules on the layers of several models, weighted towards ranking the best first. Those for
+// exact FP32 and for unaligned operands are counted from their instructions instead.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>
@@ -21,16 +20,17 @@ double resident_clusters(int sms, int max_sms, int blocks) {
 
 // What a row of a chunk costs to bring in.
 double row_time(const Problem& p, const Side& side) {
-  constexpr double kByTma = 0.35, kByThreads = 0.46, kByWords = 2, kByElements = 8;
+  constexpr double kByTma = 0.288, kByThreads = 1.07, kByWords = 2, kByElements = 8;
+  constexpr double kOfOwnAddress = 0.4;
   if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
   if (side.transposed && size_of(p.a) != 2) return kByElements;
   // Where only the device knows an address, it is most likely aligned.
-  return has_own_addresses(p) ? kByThreads : kByWords;
+  return has_own_addresses(p) ? kOfOwnAddress : kByWords;
 }
 
 // Rows across two cache lines make TMA itself the limit. Blocks that share a tile share this work.
 double straddling_time(const KernelSpec& s, double a_rows) {
-  constexpr double kRow = 3;
+  constexpr double kRow = 2.6;
   return kRow * ((s.a.straddles ? a_rows / s.a.sharers : 0) +
                  (s.b.straddles ? 1.0 * s.b.rows / s.b.sharers : 0));
 }
@@ -46,19 +46,20 @@ double scales_along_right(const Problem& p, const KernelSpec& s) {
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kStep = 9, kDrain = 36, kScale = 2.1, kScaleOfColumn = 0.5;
+  constexpr double kStep = 6.03, kDrain = 27.2, kScale = 2.01, kScalesOfColumns = 26.6,
+                   kScaleOfColumn = 0.125;
   double slab = kScale * scales_along_right(p, s);
-  if (scales_each_column(p, s)) slab += kScaleOfColumn * s.right().rows;
+  if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain / s.scratch;
   // A lone warpgroup has no other to fill its pauses.
-  constexpr double kAlone = 0.3;
+  constexpr double kAlone = 0.23;
   if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
   return s.slabs * slab + kStep / s.chunks;
 }
 
 double energy_of_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kMultiply = 0.895, kPromote = 0.135, kApplyScale = 0.12, kFormScale = 0.9;
-  constexpr double kScale = 1.7, kLoadRow = 0.1;
+  constexpr double kMultiply = 0.73, kPromote = 0.115, kApplyScale = 0.239, kFormScale = 0.402;
+  constexpr double kScale = 2.39, kLoadRow = 0.103;
   double column = kMultiply;
   if (s.scratch > 0) column += kPromote;
   if (is_block(p.scaling)) column += kApplyScale;
@@ -71,23 +72,27 @@ double owned_quads(const KernelSpec& s) {
   return s.slabs * s.right().rows / 8.0 / s.choice.split_k;
 }
 
+// Straight from registers, such results reach memory in the smallest pieces.
+bool stores_wide_pairs(const Problem& p, const KernelSpec& s) {
+  return size_of(p.d.value_or(p.a)) == 4 && !s.choice.swap;
+}
+
 double map_time(const KernelSpec& s) { return s.a.builds_maps() || s.b.builds_maps() ? 770 : 0; }
 
 double split_time(const KernelSpec& s) {
-  constexpr double kSplit = 110, kQuad = 60;
+  constexpr double kSplit = 18.5, kQuad = 96.2;
   return s.choice.split_k > 1 ? kSplit + kQuad * s.consumers * s.slabs * s.right().rows / 8 : 0;
 }
 
 double gap_between_tiles(const Problem& p, const KernelSpec& s) {
-  constexpr double kNextTile = 94, kNextBlock = 420;
-  constexpr double kPatch = 140, kWaitForBuffer = 590, kQuad = 16, kWideQuad = 87;
+  constexpr double kNextTile = 250, kNextBlock = 885;
+  constexpr double kPatch = 184, kWaitForBuffer = 439, kQuad = 11.5, kWideQuad = 95.7;
   double store = 0;
   if (s.staging_buffers > 0) {
     const int at_once = s.patches() - s.held_patches;
     store = kPatch * s.patches() + (at_once > s.staging_buffers ? kWaitForBuffer * at_once : 0);
   } else {
-    const bool wide = size_of(p.d.value_or(p.a)) == 4 && !s.choice.swap;
-    store = (wide ? kWideQuad : kQuad) * owned_quads(s);
+    store = (stores_wide_pairs(p, s) ? kWideQuad : kQuad) * owned_quads(s);
   }
   // A new cluster starts only when the last one has left all of its multiprocessors.
   constexpr double kNextCluster = 3000;
@@ -95,28 +100,40 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
   return store + (s.choice.persistent ? kNextTile : restart) + map_time(s) + split_time(s);
 }
 
-double end_of_last_tile(const KernelSpec& s) {
-  constexpr double kPatch = 200, kQuad = 39, kCluster = 146, kPersistent = 163;
-  double time = s.staging_buffers > 0 ? kPatch * s.patches() : kQuad * owned_quads(s);
+double end_of_last_tile(const Problem& p, const KernelSpec& s) {
+  constexpr double kWideQuad = 77.1, kPatch = 141, kQuad = 24.8, kCluster = 161, kPersistent = 190;
+  const double quad = stores_wide_pairs(p, s) ? kWideQuad : kQuad;
+  double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
   if (s.choice.persistent) time += kPersistent;
   return time + split_time(s);
 }
 
-// The chunks that are on their way while one is in use.
-double chunks_ahead(const KernelSpec& s) { return std::max(s.choice.stages - 1, 1) * s.chunks; }
+// The chunks that are on their way while one is in use. Steps that overlap keep a stage longer.
+double chunks_ahead(const KernelSpec& s) {
+  constexpr double kKeptForOverlap = 0.675;
+  return std::max(s.choice.stages - 1 - (s.steps_overlap ? kKeptForOverlap : 0), 1.0) * s.chunks;
+}
 
 }  // namespace
 
 /// Tiles are counted in clusters. Where only the device knows the sizes, these are expected values.
 struct CostModel::Grid {
   /// The rows of A in a tile and in all, and the products that have any.
-  double tile_rows, rows, products;
-  double down, across, waves;
+  double tile_rows = 0, rows = 0, products = 0;
+  double down = 0, across = 0, waves = 0;
   /// The share of the multiprocessors in use, and the blocks that each has at once.
-  double busy, sharing;
+  double busy = 0, sharing = 0;
+  /// The blocks that start, and those of the next launch that find room beside them.
+  double blocks = 0, spare = 0;
+  /// Of elastic tiles: the share of their rows that they multiply, and the waves that a recut
+  /// saves.
+  double height = 1, saved = 0;
+  /// Blocks that start early gather on the multiprocessors that are free, if several fit on one.
+  bool crowds = false;
 
   [[nodiscard]] double tiles() const { return down * across; }
+  [[nodiscard]] bool has_few_tiles_each() const { return down <= kMostElasticTiles * products; }
 };
 
 CostModel::CostModel(const Problem& problem, const Options& options, const KernelSpec& spec,
@@ -129,97 +146,132 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
                         spec.choice.split_k)),
       chunk_waits_(waits_in_chunk(problem, spec)),
       gap_(gap_between_tiles(problem, spec)),
-      tail_(end_of_last_tile(spec)),
+      tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
-  constexpr double kSlab = 21, kColumn = 0.86, kColumnByFma = 16;
+  constexpr double kSlab = 30.1, kColumn = 0.871, kColumnByFma = 16;
   const double column = problem.a == f32 ? kColumnByFma : kColumn;
-  chunk_work_ = spec.consumers * spec.slabs * (kSlab + column * spec.right().rows) +
-                row_time(problem, spec.b) * spec.b.rows;
+  chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().rows;
+  chunk_work_ = spec.consumers * spec.slabs * kSlab + row_time(problem, spec.b) * spec.b.rows;
 }
 
 CostModel::Grid CostModel::grid_at(double m) const {
   const Problem& p = problem_;
-  const auto [rows, products, down] = expected_rows(p, m, spec_.span_m());
-  Grid g{.tile_rows = std::min<double>(spec_.a.rows, m),
+  const KernelSpec& s = spec_;
+  const auto [rows, products, down] = expected_rows(p, m, s.span_m());
+  Grid g{.tile_rows = std::min<double>(s.a.rows, m),
          .rows = rows,
          .products = products,
          .down = down,
-         .across = std::max(tiles_over(p.n, spec_.span_n()), 1.0),
-         .waves = 0,
-         .busy = 0,
-         .sharing = 0};
+         .across = std::max(tiles_over(p.n, s.span_n()), 1.0)};
   g.waves = expected_waves(p, g.tiles(), clusters_);
-  g.busy = std::min(g.tiles(), clusters_) * spec_.cluster_blocks() / sms_;
-  g.sharing = std::min<double>(spec_.blocks_per_sm, g.waves);
+  g.busy = std::min(g.tiles(), clusters_) * s.cluster_blocks() / sms_;
+  g.sharing = std::min<double>(s.blocks_per_sm, g.waves);
+
+  const double room = clusters_ * s.blocks_per_sm;
+  g.blocks = (s.choice.persistent ? std::min(g.tiles(), room) : g.tiles()) * s.cluster_blocks();
+  g.spare = std::clamp(room - g.tiles(), 0.0, g.tiles()) * s.cluster_blocks();
+  g.crowds = s.blocks_per_sm > 1 && g.spare > 0 && !is_ragged(p);
+
+  if (s.a.is_elastic() && !is_ragged(p)) {
+    const Recut recut = s.recut(std::llround(m), p.n, std::llround(clusters_));
+    g.saved = recut.rounds * (1 - 1.0 * s.a.fewest_rows / s.a.rows);
+  } else if (s.a.is_elastic() && g.has_few_tiles_each()) {
+    const double even = rows / down / s.b.sharers + s.a.row_step / 2.0;
+    g.tile_rows = std::clamp<double>(even, s.a.fewest_rows, s.a.rows);
+    g.height = g.tile_rows / s.a.rows;
+  }
   return g;
 }
 
 double CostModel::chain(const Grid& g) const {
   // A launch is quicker where it leaves room for the next one's blocks to wait in.
-  constexpr double kLaunch = 1210, kLaunchIfFull = 810, kRefill = 150;
-  const double launch = kLaunch + kLaunchIfFull * g.busy * g.sharing / spec_.blocks_per_sm;
-  const bool refills = steps_ * g.waves > spec_.choice.stages;
-  const double waits = chunk_waits_ + (refills ? kRefill / chunks_ahead(spec_) : 0);
-  const double work = chunk_work_ + row_time(problem_, spec_.a) * g.tile_rows;
-  const double chunk = std::max(work + waits / g.sharing, straddling_time(spec_, g.tile_rows));
-  return launch + map_time(spec_) + g.waves * steps_ * spec_.chunks * chunk +
+  constexpr double kLaunch = 1080, kLaunchIfFull = 1020, kBlock = 0.775;
+  constexpr double kRefill = 118, kCrowding = 0.314;
+  const KernelSpec& s = spec_;
+  const double launch =
+      kLaunch + kLaunchIfFull * g.busy * g.sharing / s.blocks_per_sm + kBlock * g.blocks;
+  const bool refills = steps_ * g.waves > s.choice.stages;
+  const double waits = chunk_waits_ + (refills ? kRefill / chunks_ahead(s) : 0);
+  const double work =
+      (chunk_work_ + g.height * chunk_multiplies_ + row_time(problem_, s.a) * g.tile_rows) *
+      (g.crowds ? 1 + kCrowding : 1);
+  const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows));
+  return launch + map_time(s) + (g.waves - g.saved) * steps_ * s.chunks * chunk +
          (g.waves - 1) * gap_ / g.sharing + tail_;
 }
 
-double CostModel::memory(const Grid& g) const {
-  constexpr double kRate = 3340, kRateOfSm = 51.5;
-  constexpr double kKeptInL2 = 0.1, kReadAgain = 0.15, kShortRing = 0.29, kRestarts = 0.085;
-  constexpr double kUnusedRow = 0.01;
-  // Memory idles from one kernel's last load to the next one's first.
-  constexpr double kIdle = 770, kIdleInTail = 1.15, kIdleBehindA = 200;
+double CostModel::bytes(const Grid& g) const {
+  constexpr double kKeptInL2 = 0.103, kReadAgain = 0.163, kUnusedRow = 0.00968;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
-  double bytes =
+  double total =
       line * lines / p.inner_batch + g.rows * d_columns(p, p.n) * size_of(p.d.value_or(p.a));
   if (is_batch(p)) {
     const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * p.n;
-    bytes += kReadAgain * line * (loaded - lines / p.inner_batch);
+    total += kReadAgain * line * (loaded - lines / p.inner_batch);
   } else if (g.down > 1.01 * g.products) {
-    bytes *= 1 + kKeptInL2;
+    total *= 1 + kKeptInL2;
   }
-  if (is_ragged(p))
-    bytes += kUnusedRow * line * (g.down * s.span_m() - g.rows) * g.across * s.a.sharers;
+  if (is_ragged(p)) {
+    const double unused = std::max(g.down * s.span_m() * g.height - g.rows, 0.0);
+    total += kUnusedRow * line * unused * g.across * s.a.sharers;
+  }
+  return total;
+}
+
+double CostModel::memory(const Grid& g) const {
+  constexpr double kRate = 3340, kRateOfSm = 43.7;
+  constexpr double kShortRing = 0.209, kRestarts = 0.0493, kCrowding = 0.144, kCopiedScale = 0.0486;
+  const KernelSpec& s = spec_;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
-  const double stalls =
-      (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
+  double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
+  if (g.crowds) stalls += kCrowding;
+  if (is_block(problem_.scaling)) stalls += kCopiedScale * s.copied_scales() / s.b.rows;
   const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
-  return bytes * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) + kIdle +
-         kIdleInTail * tail_ * g.busy + (s.a.rows > 32 ? kIdleBehindA : 0);
+
+  // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
+  // one load their weights meanwhile.
+  constexpr double kIdle = 518, kIdleInTail = 0.66, kIdleOfRow = 3.91, kIdleBehindA = 80;
+  constexpr double kMostFilled = 0.662, kBytesToFill = 5.24e6;
+  const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
+                      (s.a.rows > 32 ? kIdleBehindA : 0);
+  const double early = g.spare * s.early_steps * s.chunks * s.b.rows * kChunkBytes;
+  const double filled =
+      problem_.form == Form::dense ? kMostFilled * std::min(early / kBytesToFill, 1.0) : 0;
+  return bytes(g) * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) +
+         idle * (1 - filled);
 }
 
 double CostModel::power(const Grid& g) const {
-  constexpr double kResultByte = 9.4e-5, kSharedLine = 0.93, kSharedSector = 1.6;
+  constexpr double kResultByte = 0.000105, kSharedLine = 0.868, kSharedSector = 2.23;
   // Unswapped, one warpgroup has all of a product's ragged end to store.
-  constexpr double kUnevenEnds = 0.25;
+  constexpr double kUnevenEnds = 0.111;
   // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
-  constexpr double kDrift = 0.05;
+  constexpr double kDrift = 0.0468, kRaggedDrift = 0.139;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.k * size_of(p.a) > 4096;
-  const double waste = (is_ragged(p) && !s.choice.swap ? kUnevenEnds : 0) + (drifts ? kDrift : 0);
+  double waste = drifts ? kDrift : 0;
+  if (is_ragged(p) && !s.choice.swap) waste += kUnevenEnds;
+  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) waste += kRaggedDrift;
   const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
 
   // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.
   const int out = size_of(p.d.value_or(p.a));
   const int run = (s.choice.swap && s.staging_buffers == 0 && is_gated(p) ? 8 : s.columns()) * out;
   const double partial = (run % 128 ? kSharedLine : 0) + (run % 32 ? kSharedSector : 0);
-  return chunks * chunk_energy_ * (1 + waste) +
+  return chunks * g.height * chunk_energy_ * (1 + waste) +
          kResultByte * g.rows * d_columns(p, p.n) * out * (1 + partial);
 }
 
 Estimate CostModel::at(std::int64_t m) const {
   const Grid g = grid_at(std::max<double>(m, 1));
-  const double steps = chain(g), bytes = memory(g), energy = power(g);
-  return {.microseconds = soft_max(steps, bytes, energy) / 1000,
+  const double steps = chain(g), loads = memory(g), energy = power(g);
+  return {.microseconds = soft_max(steps, loads, energy) / 1000,
           .tiles = g.tiles() * spec_.choice.cluster,
           .sms = g.busy * sms_,
-          .bound = bytes > std::max(steps, energy) ? "memory"
+          .bound = loads > std::max(steps, energy) ? "memory"
                    : energy > steps                ? "power"
                                                    : "the time that a multiprocessor takes"};
 }

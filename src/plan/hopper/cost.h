@@ -25,6 +25,7 @@ class CostModel {
 
   [[nodiscard]] Grid grid_at(double m) const;
   [[nodiscard]] double chain(const Grid& grid) const;
+  [[nodiscard]] double bytes(const Grid& grid) const;
   [[nodiscard]] double memory(const Grid& grid) const;
   [[nodiscard]] double power(const Grid& grid) const;
 
@@ -34,7 +35,7 @@ class CostModel {
   /// Of one block's tile.
   double steps_;
   /// In nanoseconds: one chunk's work and waits, the gap between two tiles, and the last one's end.
-  double chunk_work_, chunk_waits_, gap_, tail_;
+  double chunk_multiplies_, chunk_work_, chunk_waits_, gap_, tail_;
   /// One chunk's energy, as nanoseconds at the power limit.
   double chunk_energy_;
 };

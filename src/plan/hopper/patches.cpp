@@ -12,19 +12,24 @@ namespace {
 
 // The widest tile that cuts `n` into equal parts.
 int tile_width(std::int64_t n, Type type, int multiple) {
-  const int most = type == f32 ? 112 : 192;
+  const int most = type == f32 ? 112 : type == tf32 ? 256 : 192;
   return static_cast<int>(round_up(ceil_div(n, ceil_div(n, most)), multiple));
 }
 
-Tile tile_of(const Product& product) {
+// Lower tiles occupy more multiprocessors, and the weights' gradient then has fewer partial sums.
+Tile tile_of(const Product& product, int sms) {
   const Problem& p = product.problem;
   const int n = tile_width(p.n, p.a, std::max(4 * product.d.granule, 8));
-  return {128, p.b_layout.transposed ? round_up(n, 64) : n, kChunkBytes / size_of(p.a)};
+  const bool low = p.form != Form::dense || 2 * ceil_div(p.m.max, 128) * ceil_div(p.n, n) <= sms;
+  return {low ? 64 : 128, p.b_layout.transposed ? round_up(n, 64) : n, kChunkBytes / size_of(p.a)};
 }
 
 }  // namespace
 
-PatchStyle Family::patch_style() { return {.tile = tile_of, .interleaves = true}; }
+PatchStyle Family::patch_style() const {
+  return {.tile = [sms = sms](const Product& product) { return tile_of(product, sms); },
+          .interleaves = true};
+}
 
 // The kernel's own planning knows dense problems, so it is shown one that needs the same means.
 KernelSpec Family::patch_spec(const Product& product) {

@@ -13,7 +13,7 @@
 namespace gemmsmith::hopper {
 
 /// Besides the generic one.
-constexpr int kMaxKernels = 24;
+constexpr int kMaxKernels = 40;
 
 using Plan = PlanOf<KernelSpec>;
 
@@ -34,7 +34,7 @@ struct Family {
   }
   [[nodiscard]] static std::string explain(const Spec& spec);
 
-  [[nodiscard]] static PatchStyle patch_style();
+  [[nodiscard]] PatchStyle patch_style() const;
   [[nodiscard]] static Spec patch_spec(const Product& product);
 };
 

@@ -110,16 +110,22 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
     reach = std::max(reach, end + (slab_rows - s.a.rows) * kChunkBytes);
 
   s.staging_at = take(s.consumers * s.staging_buffers * kPatchBytes);
+  if (is_block(p.scaling)) {
+    s.scale_slots = round_up(stages * s.chunks, s.maps_scales ? kScaleRun : 1) + 2 * kScaleRun;
+  }
+  if (s.maps_scales) {
+    s.mapped_scales_at = take(s.scale_slots * s.a.rows * 4);
+    reach = std::max(reach, end + (slab_rows - s.a.rows) * kScaleRun * 4);
+  }
   const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
   s.partials_at = take(warps * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16);
   const bool builds_maps = s.a.builds_maps() || s.b.builds_maps();
   s.map_draft_at = take(builds_maps ? 128 : 0);
   s.map_slots = builds_maps ? stages + 1 : 0;
   if (is_block(p.scaling)) {
-    s.b.first_scale = s.a.rows;
-    s.scale_slots = stages * s.chunks + 2 * kScaleRun;
+    s.b.first_scale = s.maps_scales ? 0 : s.a.rows;
     // An odd number of 8s puts the slots of a run in different banks.
-    s.scale_slot_size = round_up(s.a.rows + s.b.rows / s.b.scale_span, 8) | 8;
+    s.scale_slot_size = round_up(s.copied_scales(), 8) | 8;
     s.scales_at = take(s.scale_slots * s.scale_slot_size * 4);
     reach = std::max(reach, end + (slab_rows - s.left().rows) * 4);
   }
@@ -127,6 +133,7 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
     if (along_right(s, input)) input.table_at = take(s.consumers * s.right().rows * 4);
   }
   if (writes_scales(p) && s.choice.swap) s.maxima_at = take((warps + 2) * s.a.rows * 4);
+  if (std::ranges::any_of(s.inputs, &EpilogueInput::widens)) s.zeros_at = take(16);
   s.ring_barriers_at = take(2 * stages * 8);
   s.split_barriers_at = take(split > 1 ? 2 * warps * 8 : 0);
   s.shared_bytes =
@@ -149,6 +156,17 @@ int most_stages(const Problem& p, KernelSpec s) {
     if (s.shared_bytes <= limit) break;
   }
   return s.choice.stages;
+}
+
+void trade_buffer_for_stage(const Problem& p, KernelSpec& s) {
+  if (s.staging_buffers < 2) return;
+  // Short steps wait for memory sooner, and long tiles seldom store.
+  const bool pays = s.slabs == 1 && s.scratch == 0 && has_long_k(p);
+  if (!pays && s.choice.stages == 0) return;
+  const int with_two = most_stages(p, s);
+  s.staging_buffers = 1;
+  const int wanted = s.choice.stages > 0 ? s.choice.stages : most_stages(p, s);
+  if (wanted <= with_two) s.staging_buffers = 2;
 }
 
 void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed) {

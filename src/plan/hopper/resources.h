@@ -19,4 +19,7 @@ void lay_out_shared(const Problem& problem, KernelSpec& spec);
 /// Sets the blocks that share a multiprocessor, and spends the shared memory that they leave over.
 void share_multiprocessor(const Problem& problem, KernelSpec& spec, int registers_needed);
 
+/// Makes do with one staging buffer, where that is what leaves room for another stage.
+void trade_buffer_for_stage(const Problem& problem, KernelSpec& spec);
+
 }  // namespace gemmsmith::hopper

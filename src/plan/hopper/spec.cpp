@@ -15,6 +15,8 @@ namespace {
 
 constexpr int kMaxTileSide = 256;
 constexpr int kMaxClusterBlocks = 8;
+/// The rows by which an expert's tile may vary. Finer strips cost TMA more than they save.
+constexpr int kStrip = 32;
 
 bool rows_are_aligned(const Problem& p, Role role) { return row_alignment(p, role) == 16; }
 
@@ -68,9 +70,38 @@ void stage_inputs(const Problem& p, KernelSpec& s) {
     const int more = ceil_div(s.columns() * size_of(input.type), kChunkBytes);
     if (staged == kMostStagedInputs || boxes + more > stages * s.boxes_per_stage) continue;
     input.first_box = std::exchange(boxes, boxes + more);
+    input.widens = input.type == bf16 && c.swap && !s.b.gated;
     ++staged;
   }
   s.input_stages = ceil_div(boxes, s.boxes_per_stage);
+}
+
+// Lets the tile's height vary, which it can only on the tensor core's narrow side.
+void make_elastic(const Problem& p, KernelSpec& s) {
+  const Choice& c = s.choice;
+  Side& a = s.a;
+  if (!c.swap || c.split_k > 1 || a.rows < 128 || a.transposed || a.builds_maps()) return;
+  if (is_block(p.scaling) || p.a == f32) return;
+  if ((p.form == Form::experts || p.form == Form::masked) && a.rows % kStrip == 0) {
+    a.row_step = kStrip;
+    a.fewest_rows = 2 * kStrip;
+    a.in_strips = a.load == Load::host_map;
+  }
+  // A recut tile's rim is stored by threads, which only a long K repays.
+  if (p.form == Form::dense && c.persistent && s.b.sharers == 1 && a.rows > 192 && has_long_k(p)) {
+    a.fewest_rows = round_up(ceil_div(a.rows * s.band, s.band + 1), p.a == int8 ? 16 : 8);
+    a.row_step = std::max(a.rows - a.fewest_rows, 8);
+  }
+}
+
+// A run of them must be 16 aligned bytes, and the layout that this gives suits only the side of
+// slabs. TMA passes L1 by, so many small tiles would all queue for the same few lines of L2.
+bool maps_scales(const Problem& p, const KernelSpec& s) {
+  constexpr int kRun = kScaleRun * kScaleBlock;
+  const bool large = s.a.rows >= 128 && s.b.rows >= 96 && p.k > kRun;
+  return is_block(p.scaling) && large && !s.choice.swap && s.a.load == Load::host_map &&
+         !p.scale_a_layout.transposed && rows_are_aligned(p, Role::scale_a) &&
+         p.k % (std::int64_t{kRun} * s.choice.split_k) == 0;
 }
 
 bool tile_is_legal(const Problem& p, const Choice& c, Rules& rules) {
@@ -159,10 +190,12 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        size_of(p.a) == 1 && p.k <= 4096;
   stage_inputs(p, s);
-  // About 2048 rows of A stay in L2 while B streams past them, or fewer beside a residual.
-  s.band = std::max((s.input_stages > 0 ? 1024 : 2048) / s.span_m(), 1);
+  // About 2048 rows of A stay in L2 while B streams past them.
+  s.band = std::max(2048 / s.span_m(), 1);
+  make_elastic(p, s);
 
-  const bool many_scales = is_block(p.scaling) && s.a.rows + s.b.rows / s.b.scale_span > 48;
+  s.maps_scales = maps_scales(p, s);
+  const bool many_scales = is_block(p.scaling) && s.copied_scales() > 48;
   s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
 
   s.split_run = (is_gated(p) || writes_scales(p) ? 1 : s.slabs) * s.right().rows / 8;
@@ -176,6 +209,16 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
 }
 
 }  // namespace
+
+Recut KernelSpec::recut(std::int64_t m, std::int64_t n, std::int64_t clusters) const {
+  if (!a.is_elastic() || m < a.rows) return {};
+  const std::int64_t down = ceil_div(m, a.rows), across = ceil_div(n, span_n());
+  const std::int64_t height = tiling().even_band(down);
+  if (m < height * a.rows) return {};
+  const std::int64_t room = round_up(down * across, clusters) - down * across;
+  const std::int64_t rounds = std::min(room, across) * (height + 1) / clusters;
+  return {static_cast<int>(ceil_div(rounds * clusters, height + 1)), static_cast<int>(rounds)};
+}
 
 Schedule KernelSpec::schedule() const {
   return {.tile = choice.tile,
@@ -206,6 +249,7 @@ std::optional<KernelSpec> make_spec(const Problem& problem, const Options& optio
                      m, n, k, needed, s.registers)) {
     return std::nullopt;
   }
+  trade_buffer_for_stage(problem, s);
   const int most = most_stages(problem, s);
   if (choice.stages == 0) s.choice.stages = std::max({most, s.input_stages, 1});
   lay_out_shared(problem, s);

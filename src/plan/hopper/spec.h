@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/types.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/schedule.h"
 #include "hopper/vocabulary.h"
@@ -35,6 +36,8 @@ struct Side : gpu::Side {
   bool mn_major = false;
   /// TMA makes two requests for each of its rows.
   bool straddles = false;
+  /// TMA brings a tile that is not whole in strips of `row_step` rows.
+  bool in_strips = false;
 
   [[nodiscard]] bool threads_may_load() const {
     return load != Load::host_map && load != Load::device_map;
@@ -53,7 +56,18 @@ struct EpilogueInput : gpu::EpilogueInput {
   int table_at = 0;
   /// Of a matrix that comes through the ring: its first box there.
   std::optional<int> first_box{};
+  /// The instruction that reads it there also widens it, with the help of some zeros.
+  bool widens = false;
 };
+
+/// Where the last wave has room, the first band's first `columns` are cut into one elastic tile
+/// more than the others. Each cluster then gets that many `rounds` of low tiles.
+struct Recut {
+  int columns = 0, rounds = 0;
+};
+
+/// What happens once a tile then counts for little.
+inline bool has_long_k(const Problem& p) { return p.k * size_of(p.a) >= 32 * kChunkBytes; }
 
 struct KernelSpec {
   Choice choice;
@@ -67,6 +81,8 @@ struct KernelSpec {
   int scratch = 0;
   /// Pairs of Right's block scales that a thread fetches before their multiply has ended.
   int early_scale_pairs = 1;
+  /// TMA brings the block scales of A.
+  bool maps_scales = false;
   /// A step's multiplies are issued before those of the step before have ended.
   bool steps_overlap = false;
   /// One warpgroup ends each tile ahead of the other.
@@ -91,8 +107,9 @@ struct KernelSpec {
   /// `producer_registers` is 0 unless the two roles trade registers.
   int registers = 0, producer_registers = 0;
 
-  int chunk_bytes = 0, staging_at = 0, partials_at = 0, map_draft_at = 0, maxima_at = 0;
-  int scales_at = 0, scale_slots = 0, scale_slot_size = 0;
+  int chunk_bytes = 0, staging_at = 0, partials_at = 0;
+  int map_draft_at = 0, maxima_at = 0, zeros_at = 0;
+  int scales_at = 0, scale_slots = 0, scale_slot_size = 0, mapped_scales_at = 0;
   int ring_barriers_at = 0, split_barriers_at = 0;
   std::int64_t shared_bytes = 0;
   /// Pairs of tensor maps that each block keeps in the workspace.
@@ -109,6 +126,10 @@ struct KernelSpec {
   [[nodiscard]] Shape shape() const {
     return {threads, static_cast<int>(shared_bytes), cluster_blocks()};
   }
+  /// The block scales of a chunk that threads bring.
+  [[nodiscard]] int copied_scales() const {
+    return (maps_scales ? 0 : a.rows) + b.rows / b.scale_span;
+  }
   /// The columns of D in a tile.
   [[nodiscard]] int columns() const { return b.gated ? b.rows / 2 : b.rows; }
   /// Patches of 64 by 64 results in a warpgroup.
@@ -116,6 +137,8 @@ struct KernelSpec {
     return choice.swap ? (b.gated ? 1 : slabs) * ((a.rows + 63) / 64)
                        : slabs * ((columns() + 63) / 64);
   }
+  /// For a dense product of m by n, which `clusters` share.
+  [[nodiscard]] Recut recut(std::int64_t m, std::int64_t n, std::int64_t clusters) const;
   [[nodiscard]] Schedule schedule() const;
 };
 
