@@ -12,7 +12,7 @@ struct ChoreParams {
   unsigned long long count;
   int parts;
   /// With `release_first`, the next kernel may start before the previous one has ended.
-  bool release_next, release_first;
+  bool release_next = false, release_first = false;
 };
 
 }  // namespace gemmsmith

@@ -19,8 +19,9 @@ DEVICE void copy(const ChoreParams& p) {
     for (int first = 0; first < p.parts; first += kAtOnce) {
       float terms[kAtOnce];
 #pragma unroll
-      for (int j = 0; j < kAtOnce; ++j, term += p.count)
+      for (int j = 0; j < kAtOnce; ++j, term += p.count) {
         terms[j] = first + j < p.parts ? widen(*term) : 0;
+      }
 #pragma unroll
       for (const float x : terms) sum += x;
     }

@@ -28,8 +28,7 @@ class Sequence {
 
   /// Returns whether there was anything to do.
   bool pack() {
-    if (plan_.pack)
-      copy({call_.weight, call_.workspace, std::uint64_t(plan_.pack->from.size()), 1});
+    if (plan_.pack) copy(call_.weight, call_.workspace, plan_.pack->from.size(), 1, false);
     return plan_.pack.has_value();
   }
 
@@ -53,11 +52,7 @@ class Sequence {
   void finish(bool beside = false) {
     for (const Copy& c : plan_.finish) {
       const std::int64_t count = parts_ > 0 ? c.to.size() : call_.batch * c.to.size();
-      copy({.from = sums(),
-            .to = call_.result,
-            .count = std::uint64_t(count),
-            .parts = parts_,
-            .release_first = beside && releases_dependents(s_.options)});
+      copy(sums(), call_.result, count, parts_, beside);
     }
   }
 
@@ -102,20 +97,22 @@ class Sequence {
     const std::int64_t terms = call_.batch * total.terms.size();
     parts_ = static_cast<int>(
         std::clamp<std::int64_t>(terms * total.abreast / (16 * kChoreThreads), 1, plan_.parts));
-    chore({call_.pass == Pass::total_fine ? call_.fine : call_.coarse, sums(), std::uint64_t(terms),
-           parts_},
+    const void* from = call_.pass == Pass::total_fine ? call_.fine : call_.coarse;
+    chore({from, sums(), static_cast<std::uint64_t>(terms), parts_},
           parts_ * ceil_div(total.channels.extent, total.abreast));
   }
 
-  void copy(const ChoreParams& params) {
-    chore(params, ceil_div(static_cast<std::int64_t>(params.count), kChoreThreads));
+  void copy(const void* from, void* to, std::int64_t count, int parts, bool beside) {
+    ChoreParams params{from, to, static_cast<std::uint64_t>(count), parts};
+    params.release_first = beside && releases_dependents(s_.options);
+    chore(params, ceil_div(count, kChoreThreads));
   }
 
   void chore(ChoreParams params, std::int64_t blocks) {
     params.release_next = releases_dependents(s_.options);
     // More blocks would leave the kernel beside them no room.
     const int on_sm = s_.options.max_sms > 0 ? 1 : params.release_first ? 4 : 8;
-    (*next_++)->launch(std::min<std::int64_t>(blocks, on_sm * s_.sms), &params, stream_,
+    (*next_++)->launch(std::min(blocks, std::int64_t{on_sm} * s_.sms), &params, stream_,
                        s_.options.dependent_launch);
   }
 
