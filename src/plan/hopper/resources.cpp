@@ -32,7 +32,8 @@ int producer_registers(const Problem& p, const KernelSpec& s) {
   if (either(Load::device_map_if_aligned) || either(Load::unaligned)) return 72;
   if (either(Load::device_map) || (p.gather && s.a.rows > 128)) return 56;
   if (either(Load::aligned) && (s.a.rows | s.b.rows) % 16 != 0) return 56;
-  if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block(p.scaling))) return 56;
+  if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block(p.scaling) || p.gather))
+    return 56;
   return 40;
 }
 
@@ -40,12 +41,14 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
   int registers = 22;
   // Threads that read matrices themselves keep some loads in flight, which all of them share.
   int in_flight = 0;
+  const int for_another = 12 + (s.slabs > 1 ? s.right().rows / 2 : 0);
   for (const EpilogueInput& input : s.inputs) {
     registers += input.extent == Extent::matrix   ? 6
                  : input.extent == Extent::scalar ? 1
                  : along_right(s, input)          ? 2
                                                   : 2 * s.slabs;
-    if (input.extent == Extent::matrix && !input.first_box) in_flight += in_flight > 0 ? 12 : 34;
+    if (input.extent == Extent::matrix && !input.first_box)
+      in_flight += in_flight > 0 ? for_another : 34;
   }
   registers += in_flight;
   if (p.d_scaling != Granularity::none) registers += writes_scales(p) ? 16 : 2;
