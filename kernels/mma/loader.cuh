@@ -26,7 +26,7 @@ class Loader {
 #pragma unroll
     for (int pass = 0; pass < kRowPasses; ++pass) {
       if constexpr (kIndexes) {
-        indices_[pass] = source_.nearest_row(row(pass));
+        indices_[pass] = afresh(row_is_in_tile(pass) ? source_.index(row(pass)) : -1);
       } else {
         rows_[pass] = row_is_in_tile(pass) ? source_.row(row(pass)) : nullptr;
       }
@@ -87,8 +87,7 @@ class Loader {
   static constexpr int kDepthPasses = kBytes >= 4 ? ceil_div(kDeep, kDepthThreads) : 1;
   static constexpr int kCopies = kOwnChunks * kDepthPasses * kRowPasses;
 
-  /// With an index, a row takes one register, and a copy one instruction for its address and none
-  /// for its bounds. Nothing that comes of a row past the end is stored.
+  /// With an index, a row takes one register, and the address of a copy one instruction.
   static constexpr bool kIndexes = kAsync && Source::kHasIndices;
 
   struct Granule {
@@ -98,7 +97,8 @@ class Loader {
 
   DEVICE Granule granule_at(int row_pass, u32 k) const {
     if constexpr (kIndexes) {
-      return {source_.element(indices_[row_pass], k), k < source_.k_end()};
+      const int index = indices_[row_pass];
+      return {source_.element(index, k), index >= 0 && k < source_.k_end()};
     } else {
       return {rows_[row_pass] + source_.column(k),
               rows_[row_pass] != nullptr && k < source_.k_end()};
@@ -171,7 +171,7 @@ class Loader {
   Source source_;
   bool by_granules_;
   const Element* rows_[kRowPasses];
-  u32 indices_[kRowPasses];
+  int indices_[kRowPasses];
   Words<kWords> held_[kAsync ? 1 : kCopies][kLines] = {};
 };
 

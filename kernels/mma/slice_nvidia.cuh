@@ -57,6 +57,8 @@ class Slice {
     } else {
       multiply_atoms(sums);
     }
+    // Or else ptxas reads several slices ahead, with no registers to hold them.
+    if constexpr (kPromotes) __syncwarp();
   }
 
  private:

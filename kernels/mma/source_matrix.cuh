@@ -2,7 +2,7 @@
 //     row(i)                the address of the tile's row i, or null if there is none
 //     column(k)             the offset of element k in a row
 //     k_end()
-//     kHasIndices           whether it also has `nearest_row` and `element`
+//     kHasIndices           whether it also has `index` and `element`
 //     has_whole_granules()  whether each granule is aligned, and lies wholly inside or outside
 #pragma once
 
@@ -13,7 +13,7 @@ namespace gemmsmith::mma {
 template <class Side>
 class MatrixSource {
  public:
-  static constexpr bool kHasIndices = !(kGather && Side::kId == kA);
+  static constexpr bool kHasIndices = true;
 
   DEVICE MatrixSource(const Params& p, const Work& work)
       : p_(p), work_(work), matrix_(locate<Side::kId, const Element>(p, work)) {}
@@ -25,8 +25,8 @@ class MatrixSource {
   DEVICE i64 column(u32 k) const { return k * (Side::kTransposed ? matrix_.column : 1); }
   DEVICE u32 k_end() const { return work_.k; }
 
-  /// The index of the tile's row i, or of some other row if there is none.
-  DEVICE u32 nearest_row(int i) const { return afresh(max(row_of<Side::kId>(p_, work_, i), 0)); }
+  /// The index of the tile's row i, or -1 if there is none.
+  DEVICE int index(int i) const { return row_of<Side::kId>(p_, work_, i); }
   DEVICE const Element* element(u32 row, u32 k) const {
     return advanced(advanced(matrix_.data, k, kElementBytes), row, matrix_.row * kElementBytes);
   }

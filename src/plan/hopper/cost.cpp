@@ -73,8 +73,8 @@ double owned_quads(const KernelSpec& s) {
 }
 
 // Straight from registers, such results reach memory in the smallest pieces.
-bool stores_wide_pairs(const Problem& p, const KernelSpec& s) {
-  return size_of(p.d.value_or(p.a)) == 4 && !s.choice.swap;
+bool stores_slowly(const Problem& p, const KernelSpec& s) {
+  return s.choice.swap ? is_gated(p) && s.a.rows > 64 : size_of(p.d.value_or(p.a)) == 4;
 }
 
 double map_time(const KernelSpec& s) { return s.a.builds_maps() || s.b.builds_maps() ? 770 : 0; }
@@ -86,13 +86,13 @@ double split_time(const KernelSpec& s) {
 
 double gap_between_tiles(const Problem& p, const KernelSpec& s) {
   constexpr double kNextTile = 250, kNextBlock = 885;
-  constexpr double kPatch = 184, kWaitForBuffer = 439, kQuad = 11.5, kWideQuad = 95.7;
+  constexpr double kPatch = 184, kWaitForBuffer = 439, kQuad = 11.5, kSlowQuad = 95.7;
   double store = 0;
   if (s.staging_buffers > 0) {
     const int at_once = s.patches() - s.held_patches;
     store = kPatch * s.patches() + (at_once > s.staging_buffers ? kWaitForBuffer * at_once : 0);
   } else {
-    store = (stores_wide_pairs(p, s) ? kWideQuad : kQuad) * owned_quads(s);
+    store = (stores_slowly(p, s) ? kSlowQuad : kQuad) * owned_quads(s);
   }
   // A new cluster starts only when the last one has left all of its multiprocessors.
   constexpr double kNextCluster = 3000;
@@ -101,8 +101,8 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
 }
 
 double end_of_last_tile(const Problem& p, const KernelSpec& s) {
-  constexpr double kWideQuad = 77.1, kPatch = 141, kQuad = 24.8, kCluster = 161, kPersistent = 190;
-  const double quad = stores_wide_pairs(p, s) ? kWideQuad : kQuad;
+  constexpr double kSlowQuad = 77.1, kPatch = 141, kQuad = 24.8, kCluster = 161, kPersistent = 190;
+  const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
   if (s.choice.persistent) time += kPersistent;

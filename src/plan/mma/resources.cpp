@@ -32,7 +32,7 @@ int loader_registers(const Problem& p, const KernelSpec& s, const Side& side) {
   const int line_passes = ceil_div(lines, across), along_passes = ceil_div(along, threads / across);
   const int copies = line_passes * along_passes * s.chunks / s.choice.split_k;
 
-  const bool indexes = s.runs_ahead && !p.gather && !s.reads_patches;
+  const bool indexes = s.runs_ahead && !s.reads_patches;
   int registers = side.transposed ? 3 * along_passes : indexes ? 4 + line_passes : 3 * line_passes;
   if (side.transposed) {
     registers += copies * side.granule / size + 4 * line_passes;
@@ -49,8 +49,7 @@ int slice_registers(const Problem& p, const KernelSpec& s, int atoms_m, int atom
   const Architecture& gpu = *s.architecture;
   if (gpu.is_amd()) return 2 * 4 * (atoms_m + atoms_n);
   if (p.a == f32) return 2 * 8 * (atoms_m + atoms_n);
-  // On sm_90 and sm_100 it is ptxas that widens.
-  const bool widens = is_fp8(p.a) && gpu.number != 89 && gpu.number != 120;
+  const bool widens = (is_fp8(p.a) && gpu.fp8 == Fp8::widened) || is_widened_by_ptxas(gpu, p.a);
   return (widens ? 5 : 2) * (2 * atoms_m + 4 * atoms_n);
 }
 

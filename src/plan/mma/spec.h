@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "core/types.h"
 #include "plan/gpu/architecture.h"
 #include "plan/gpu/patches.h"
 #include "plan/gpu/spec.h"
@@ -71,6 +72,11 @@ struct KernelSpec {
 /// The rows of B, and of A, that one matrix instruction takes.
 constexpr int kAtomN = 16;
 inline int atom_m(const Architecture& architecture) { return architecture.lanes() / 4; }
+
+/// These chips take FP8 in `mma.sync`, but have no instruction for it.
+inline bool is_widened_by_ptxas(const Architecture& gpu, Type type) {
+  return is_fp8(type) && !gpu.is_amd() && (gpu.number == 90 || gpu.number == 100);
+}
 
 /// Works out a choice's kernel, which is for a convolution if there is a `product`. If it is
 /// illegal, `closest` keeps the deeper of its refusal and the one that it held.
