@@ -20,7 +20,7 @@ double resident_clusters(int sms, int max_sms, int blocks) {
 
 // What a row of a chunk costs to bring in.
 double row_time(const Problem& p, const Side& side) {
-  constexpr double kByTma = 0.288, kByThreads = 1.07, kByWords = 2, kByElements = 8;
+  constexpr double kByTma = 0.289, kByThreads = 1.09, kByWords = 2, kByElements = 8;
   constexpr double kOfOwnAddress = 0.4;
   if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
   if (side.transposed && size_of(p.a) != 2) return kByElements;
@@ -30,7 +30,7 @@ double row_time(const Problem& p, const Side& side) {
 
 // Rows across two cache lines make TMA itself the limit. Blocks that share a tile share this work.
 double straddling_time(const KernelSpec& s, double a_rows) {
-  constexpr double kRow = 2.6;
+  constexpr double kRow = 2.58;
   return kRow * ((s.a.straddles ? a_rows / s.a.sharers : 0) +
                  (s.b.straddles ? 1.0 * s.b.rows / s.b.sharers : 0));
 }
@@ -46,20 +46,22 @@ double scales_along_right(const Problem& p, const KernelSpec& s) {
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kStep = 6.03, kDrain = 27.2, kScale = 2.01, kScalesOfColumns = 26.6,
-                   kScaleOfColumn = 0.125;
+  constexpr double kStep = 5.37, kDrain = 15.3, kScale = 1.75, kScalesOfColumns = 24.2,
+                   kScaleOfColumn = 0.113;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain / s.scratch;
   // A lone warpgroup has no other to fill its pauses.
-  constexpr double kAlone = 0.23;
+  constexpr double kAlone = 0.228;
   if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
-  return s.slabs * slab + kStep / s.chunks;
+  // Nor is anything in flight from one promoted step to the next.
+  constexpr double kPromotedStep = 33;
+  return s.slabs * slab + (s.scratch > 0 ? kPromotedStep : kStep) / s.chunks;
 }
 
 double energy_of_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kMultiply = 0.73, kPromote = 0.115, kApplyScale = 0.239, kFormScale = 0.402;
-  constexpr double kScale = 2.39, kLoadRow = 0.103;
+  constexpr double kMultiply = 0.722, kPromote = 0.11, kApplyScale = 0.228, kFormScale = 0.39;
+  constexpr double kScale = 2.29, kLoadRow = 0.103;
   double column = kMultiply;
   if (s.scratch > 0) column += kPromote;
   if (is_block(p.scaling)) column += kApplyScale;
@@ -80,13 +82,13 @@ bool stores_slowly(const Problem& p, const KernelSpec& s) {
 double map_time(const KernelSpec& s) { return s.a.builds_maps() || s.b.builds_maps() ? 770 : 0; }
 
 double split_time(const KernelSpec& s) {
-  constexpr double kSplit = 18.5, kQuad = 96.2;
+  constexpr double kSplit = 18, kQuad = 92.9;
   return s.choice.split_k > 1 ? kSplit + kQuad * s.consumers * s.slabs * s.right().rows / 8 : 0;
 }
 
 double gap_between_tiles(const Problem& p, const KernelSpec& s) {
-  constexpr double kNextTile = 250, kNextBlock = 885;
-  constexpr double kPatch = 184, kWaitForBuffer = 439, kQuad = 11.5, kSlowQuad = 95.7;
+  constexpr double kNextTile = 246, kNextBlock = 877;
+  constexpr double kPatch = 166, kWaitForBuffer = 431, kQuad = 11.4, kSlowQuad = 88.8;
   double store = 0;
   if (s.staging_buffers > 0) {
     const int at_once = s.patches() - s.held_patches;
@@ -101,7 +103,7 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
 }
 
 double end_of_last_tile(const Problem& p, const KernelSpec& s) {
-  constexpr double kSlowQuad = 77.1, kPatch = 141, kQuad = 24.8, kCluster = 161, kPersistent = 190;
+  constexpr double kSlowQuad = 80.4, kPatch = 140, kQuad = 30.7, kCluster = 174, kPersistent = 187;
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
@@ -111,7 +113,7 @@ double end_of_last_tile(const Problem& p, const KernelSpec& s) {
 
 // The chunks that are on their way while one is in use. Steps that overlap keep a stage longer.
 double chunks_ahead(const KernelSpec& s) {
-  constexpr double kKeptForOverlap = 0.675;
+  constexpr double kKeptForOverlap = 0.688;
   return std::max(s.choice.stages - 1 - (s.steps_overlap ? kKeptForOverlap : 0), 1.0) * s.chunks;
 }
 
@@ -148,7 +150,7 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
       gap_(gap_between_tiles(problem, spec)),
       tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
-  constexpr double kSlab = 30.1, kColumn = 0.871, kColumnByFma = 16;
+  constexpr double kSlab = 28, kColumn = 0.866, kColumnByFma = 16;
   const double column = problem.a == f32 ? kColumnByFma : kColumn;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().rows;
   chunk_work_ = spec.consumers * spec.slabs * kSlab + row_time(problem, spec.b) * spec.b.rows;
@@ -185,8 +187,8 @@ CostModel::Grid CostModel::grid_at(double m) const {
 
 double CostModel::chain(const Grid& g) const {
   // A launch is quicker where it leaves room for the next one's blocks to wait in.
-  constexpr double kLaunch = 1080, kLaunchIfFull = 1020, kBlock = 0.775;
-  constexpr double kRefill = 118, kCrowding = 0.314;
+  constexpr double kLaunch = 1080, kLaunchIfFull = 1020, kBlock = 0.782;
+  constexpr double kRefill = 114, kCrowding = 0.311;
   const KernelSpec& s = spec_;
   const double launch =
       kLaunch + kLaunchIfFull * g.busy * g.sharing / s.blocks_per_sm + kBlock * g.blocks;
@@ -201,7 +203,7 @@ double CostModel::chain(const Grid& g) const {
 }
 
 double CostModel::bytes(const Grid& g) const {
-  constexpr double kKeptInL2 = 0.103, kReadAgain = 0.163, kUnusedRow = 0.00968;
+  constexpr double kKeptInL2 = 0.102, kReadAgain = 0.161, kUnusedRow = 0.00961;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
@@ -221,8 +223,8 @@ double CostModel::bytes(const Grid& g) const {
 }
 
 double CostModel::memory(const Grid& g) const {
-  constexpr double kRate = 3340, kRateOfSm = 43.7;
-  constexpr double kShortRing = 0.209, kRestarts = 0.0493, kCrowding = 0.144, kCopiedScale = 0.0486;
+  constexpr double kRate = 3340, kRateOfSm = 44;
+  constexpr double kShortRing = 0.241, kRestarts = 0.0495, kCrowding = 0.141, kCopiedScale = 0.0494;
   const KernelSpec& s = spec_;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
@@ -232,8 +234,8 @@ double CostModel::memory(const Grid& g) const {
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
-  constexpr double kIdle = 518, kIdleInTail = 0.66, kIdleOfRow = 3.91, kIdleBehindA = 80;
-  constexpr double kMostFilled = 0.662, kBytesToFill = 5.24e6;
+  constexpr double kIdle = 516, kIdleInTail = 0.701, kIdleOfRow = 3.39, kIdleBehindA = 75.1;
+  constexpr double kMostFilled = 0.664, kBytesToFill = 5.22e6;
   const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
                       (s.a.rows > 32 ? kIdleBehindA : 0);
   const double early = g.spare * s.early_steps * s.chunks * s.b.rows * kChunkBytes;
@@ -244,11 +246,11 @@ double CostModel::memory(const Grid& g) const {
 }
 
 double CostModel::power(const Grid& g) const {
-  constexpr double kResultByte = 0.000105, kSharedLine = 0.868, kSharedSector = 2.23;
+  constexpr double kResultByte = 9.9e-5, kSharedLine = 0.823, kSharedSector = 2.37;
   // Unswapped, one warpgroup has all of a product's ragged end to store.
-  constexpr double kUnevenEnds = 0.111;
+  constexpr double kUnevenEnds = 0.108;
   // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
-  constexpr double kDrift = 0.0468, kRaggedDrift = 0.139;
+  constexpr double kDrift = 0.0478, kRaggedDrift = 0.142;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.k * size_of(p.a) > 4096;
