@@ -15,7 +15,7 @@ using Plan = PlanOf<KernelSpec>;
 struct Family {
   using Spec = KernelSpec;
   /// Besides the generic one.
-  static constexpr int kMaxKernels = 8;
+  static constexpr int kMaxKernels = 16;
 
   const Architecture& architecture;
   Options options;
