@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <future>
-#include <thread>
 
 #include "bench/peers.h"
+#include "core/cores.h"
 #include "harness/gpu.h"
 
 namespace gemmsmith::bench {
@@ -54,8 +54,7 @@ void Comparison::show(const std::string& title, const std::vector<Contender>& fi
 }
 
 void Comparison::show_beside_peers(const std::string& title, std::vector<Contender> field) {
-  const int threads = static_cast<int>(std::thread::hardware_concurrency());
-  std::ranges::copy(peers(first().inputs, threads), std::back_inserter(field));
+  std::ranges::copy(peers(first().inputs, usable_cores()), std::back_inserter(field));
   show(title, field);
 }
 
