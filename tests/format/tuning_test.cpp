@@ -84,10 +84,14 @@ TEST_CASE("A winner takes over its M, for its own chip, problem and options alon
   // The planner's own kernels are precompiled too.
   ContextOptions untuned = folder.options("sm_90a", 114);
   untuned.ignore_tuning = true;
-  const auto count = [](const Context& context) {
-    return context.precompile_all({{{"", kLayer, kStatic}}}, {.dry_run = true}).kernels;
+  const Request planned{"", kLayer, kStatic};
+  Options winner = kStatic;
+  winner.schedule = {.tile = Tile{72, 40, 128}, .stages = 2};
+  const auto count = [](const Context& context, const std::vector<Request>& requests) {
+    return context.precompile_all(requests, {.dry_run = true}).kernels;
   };
-  CHECK(count(pcie) == count(Context(untuned)) + 1);
+  CHECK(count(pcie, {planned}) > count(Context(untuned), {planned}));
+  CHECK(count(pcie, {planned}) == count(Context(untuned), {planned, {"", kLayer, winner}}));
 
   const Context layered({.target = "sm_90a",
                          .cache_dir = folder.scratch.path() / "top",

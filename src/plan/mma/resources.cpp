@@ -67,7 +67,7 @@ int registers_needed(const Problem& p, const KernelSpec& s) {
   }
   if (s.architecture->is_amd()) registers += 12;
   if (is_ragged(p)) registers += 12;
-  if (p.form == Form::groups) registers += 8;
+  if (p.form == Form::groups || p.gather) registers += 8;
   // The epilogue has them all to itself.
   const int epilogue = 48 + 16 * static_cast<int>(inputs_of(p).size());
   return std::max(registers, std::min(epilogue, 200));
