@@ -28,14 +28,17 @@ struct Fault {
 constexpr auto kFaults = std::to_array<Fault>({
     {"barrier", "wait_for_copies<kStages - 2>();\n    __syncthreads();", "wait_for_copies<0>();"},
     {"layout", "return warp_lane() / 16 * 4 + i;", "return warp_lane() / 16 + i * 4;"},
-    {"overrun", "exists = rows_[row_pass] != nullptr && k < source_.k_end();",
-     "exists = rows_[row_pass] != nullptr;"},
+    {"overrun", "rows_[row_pass] != nullptr && k < source_.k_end()", "rows_[row_pass] != nullptr"},
 });
 
-void plant_fault(std::string& text) {
+// False if the fault that is asked for has no place in the text.
+bool plant_fault(std::string& text) {
   const auto* fault = std::ranges::find(kFaults, environment("GEMMSMITH_TEST_FAULT"), &Fault::name);
-  const std::size_t at = fault != kFaults.end() ? text.find(fault->right) : std::string::npos;
-  if (at != std::string::npos) text.replace(at, fault->right.size(), fault->wrong);
+  if (fault == kFaults.end()) return true;
+  const std::size_t at = text.find(fault->right);
+  if (at == std::string::npos) return false;
+  text.replace(at, fault->right.size(), fault->wrong);
+  return true;
 }
 
 std::string own_path() {
@@ -110,7 +113,10 @@ int hiprtcCompileProgram(void* handle, int count, const char** options) {
   if (std::count(options, options + count, "--offload-arch=" + chip()) != 1)
     return kCompilationFailed;
   Program& program = *static_cast<Program*>(handle);
-  plant_fault(program.text);
+  if (!plant_fault(program.text)) {
+    program.log = "the kernel lacks the text that this fault replaces: update kFaults";
+    return kCompilationFailed;
+  }
   const Outcome outcome = compile(program);
   program.log = outcome.errors;
   // A code object tells its own size, since the runtime is given only its address.
