@@ -39,10 +39,24 @@ class Yardstick(unittest.TestCase):
         self.assertNotIn("Traceback", done.stderr)
 
     def test_every_suite_has_a_title(self):
-        from cases import SUITES
+        from cases import COMPARISONS, SUITES
         from results import TITLES
 
-        self.assertEqual(SUITES.keys(), TITLES.keys())
+        self.assertEqual(SUITES.keys() | COMPARISONS.keys(), TITLES.keys())
+
+    def test_every_comparison_has_its_function(self):
+        from cases import COMPARISONS
+
+        for name, module in COMPARISONS.items():
+            self.assertIn(f"\ndef {name}() -> ", (YARDSTICK / f"{module}.py").read_text())
+
+    def test_a_summary_needs_no_floor(self):
+        from results import Row, summary
+
+        self.assertEqual(
+            summary("host", [Row("a case", 0, {"torch": 3, "gemmsmith": 2})]).split(maxsplit=1),
+            ["host", "gemmsmith 1.500x, worst 1.500x, 1 of 1 cases"],
+        )
 
     def test_speed_is_the_geometric_mean_against_the_fastest_peer(self):
         first = {"torch": 9, "cublaslt": 8, "gemmsmith": 1, "gemmsmith-serial": 2}

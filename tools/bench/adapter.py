@@ -8,9 +8,9 @@ import functools
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -18,7 +18,8 @@ import torch
 sys.path.append(str(Path(__file__).resolve().parent))
 import gemmsmith_ctypes as gs
 
-Launch = Callable[[], torch.Tensor | tuple[torch.Tensor, ...]]
+Result: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
+Launch = Callable[[], Result]
 
 MAX_M = 16384
 DEPENDENT_LAUNCH = os.environ.get("GEMMSMITH_BENCH_DEPENDENT_LAUNCH") != "0"
@@ -82,18 +83,20 @@ def context() -> gs.Context:
 
 
 @functools.cache
-def compiled(problem: bytes, static_weights: bool, dependent_launch: bool) -> gs.Gemm:
+def compiled(
+    problem: bytes, static_weights: bool, dependent_launch: bool = DEPENDENT_LAUNCH
+) -> gs.Gemm:
     """Cases that differ only in M share a gemm. It lives on, since graphs hold its launches."""
     options = gs.Options(static_weights=static_weights, dependent_launch=dependent_launch)
     return context().compile(gs.Problem.from_buffer_copy(problem), options)
 
 
-def gemm_for(case: Any, dependent_launch: bool) -> gs.Gemm:
+def gemm_for(case: Any, dependent_launch: bool = DEPENDENT_LAUNCH, **changes: object) -> gs.Gemm:
     kind = type(case).__name__
     if kind not in DESCRIBE:
         raise NotImplementedError(f"gemmsmith does not compute {kind} cases")
     fields, _ = DESCRIBE[kind](case)
-    problem = gs.Problem(n=case.n, k=case.k, a=TYPES[case.dtype], **fields)
+    problem = gs.Problem(n=case.n, k=case.k, a=TYPES[case.dtype], **(fields | changes))
     return compiled(bytes(problem), kind != "Batched", dependent_launch)
 
 
@@ -121,6 +124,24 @@ def compile_ahead(case: Any, dependent_launch: bool) -> None:
 
 def addresses(tensors: dict[str, torch.Tensor], names: str) -> dict[str, int]:
     return {name: tensors[name].data_ptr() for name in names.split()}
+
+
+def address_table(matrices: Iterable[torch.Tensor]) -> torch.Tensor:
+    return torch.tensor([x.data_ptr() for x in matrices], device="cuda")
+
+
+def launcher(gemm: gs.Gemm, given: dict[str, Any], result: Result, **fields: object) -> Launch:
+    """`given` has the arguments that are tensors or None, and `fields` has the others."""
+    tensors = {name: x for name, x in given.items() if x is not None}
+    if gemm.workspace_bytes:
+        tensors["workspace"] = torch.empty(gemm.workspace_bytes, device="cuda", dtype=torch.uint8)
+    args = gs.Args(**addresses(tensors, " ".join(tensors)), **fields)
+
+    def launch(_alive: object = tensors) -> Result:
+        gemm.launch(args, torch.cuda.current_stream().cuda_stream)
+        return result
+
+    return launch
 
 
 def prepare_conv(case: Any, inputs: Any, conv: gs.Conv) -> Launch:
@@ -161,16 +182,6 @@ def prepare(case: Any, inputs: Any, dependent_launch: bool = DEPENDENT_LAUNCH) -
         return prepare_conv(case, inputs, conv_for(case, dependent_launch))
     gemm = gemm_for(case, dependent_launch)
     _, shape = DESCRIBE[kind](case)
-
+    d = inputs.a.new_empty(shape, dtype=OUTPUTS[case.dtype])
     # The yardstick's inputs have the names of our arguments.
-    tensors = {name: x for name, x in vars(inputs).items() if x is not None}
-    tensors["d"] = inputs.a.new_empty(shape, dtype=OUTPUTS[case.dtype])
-    if gemm.workspace_bytes:
-        tensors["workspace"] = inputs.a.new_empty(gemm.workspace_bytes, dtype=torch.uint8)
-    args = gs.Args(m=shape[-2], **{name: x.data_ptr() for name, x in tensors.items()})
-
-    def launch() -> torch.Tensor:
-        gemm.launch(args, torch.cuda.current_stream().cuda_stream)
-        return tensors["d"]
-
-    return launch
+    return launcher(gemm, {**vars(inputs), "d": d}, d, m=shape[-2])

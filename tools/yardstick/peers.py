@@ -8,13 +8,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import torch
 import torch.nn.functional as F
 import triton
 from cases import Batched, Case, Dense, Grouped, Patch
-from problems import DTYPES, Inputs, out_dtype
+from problems import DTYPES, out_dtype
+from race import Call, Inputs, Prepare, Result, Unpack
 from triton.tools.tensor_descriptor import TensorDescriptor
 from triton_peer import persistent_matmul, scale_rows
 
@@ -31,12 +31,6 @@ CUDA_TYPE = {
     torch.bfloat16: 14,
     torch.float8_e4m3fn: 28,
 }
-
-Result: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
-Call = Callable[[], Result]
-# Rearranges a result for the check, untimed.
-Unpack = Callable[[torch.Tensor], torch.Tensor]
-Prepare = Callable[[Inputs], Call | tuple[Call, Unpack]]
 
 
 def ptr(t: torch.Tensor | None) -> ctypes.c_void_p:

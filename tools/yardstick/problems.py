@@ -1,12 +1,11 @@
 """Random inputs, reference results and the least work for each kind of case."""
 
+import functools
 import math
-from types import SimpleNamespace
 
 import torch
-from cases import Batched, Case, Dense, Grouped, Patch
-
-Inputs = SimpleNamespace
+from cases import Batched, Case, Dense, Grouped, Patch, label
+from race import Inputs, Trial
 
 DTYPES = {
     "tf32": torch.float32,
@@ -94,7 +93,6 @@ def visible(t: Inputs) -> Inputs:
 
 
 def refresh(c: Case, t: Inputs) -> None:
-    """Gives new values, in place, to all but the static weights."""
     static = isinstance(c, Dense | Grouped) or (isinstance(c, Patch) and not c.train)
     for name, value in vars(make_inputs(c)).items():
         if torch.is_tensor(value) and not (static and name in ("b", "scale_b", "w")):
@@ -123,7 +121,6 @@ def reference(c: Case, t: Inputs) -> list[torch.Tensor]:
 
 
 def work(c: Case) -> tuple[int, int]:
-    """Operations, and the fewest bytes moved."""
     item, out = DTYPES[c.dtype].itemsize, out_dtype(c.dtype).itemsize
     if isinstance(c, Patch):
         x, w = math.prod(c.x), c.out_channels * c.x[1] * math.prod(c.kernel)
@@ -136,3 +133,10 @@ def work(c: Case) -> tuple[int, int]:
         return 2 * outputs * c.k, count * (c.m + c.n) * c.k * item + outputs * out
     m, weights = (c.m, 1) if isinstance(c, Dense) else (c.rows, sum(map(bool, group_sizes(c))))
     return 2 * m * c.n * c.k, (m + weights * c.n) * c.k * item + m * c.n * out
+
+
+def trial_of(c: Case) -> Trial:
+    tolerance = 0 if c.dtype == "int8" else 2e-2 if isinstance(c, Dense) and c.fast else 5e-3
+    bind = functools.partial
+    steps = bind(make_inputs, c), bind(refresh, c), bind(reference, c)
+    return Trial(label(c), c.dtype, work(c), *steps, tolerance)

@@ -22,6 +22,17 @@ TITLES = {
     "moe-prefill": "experts, 8192 to 32768 rows",
     "small-batched": "batches of 32³ to 256³",
     "patch-conv": "patch convolutions",
+    "pointers": "arrays of pointers, against strided batches",
+    "masked": "masked experts, against packed rows",
+    "gather": "experts that gather, likewise",
+    "scatter": "experts that scatter, likewise",
+    "groups": "groups, against cuBLAS's grouped call",
+    "epilogue": "bias, gelu and a residual, against the plain product",
+    "quantizers": "quantisers, against a copy of as many bytes",
+    "mlp": "an MLP in FP8, against PyTorch",
+    "llama": "a step of Llama 3.1 8B, against PyTorch",
+    "stem": "training a Conv3d stem, against PyTorch",
+    "host": "the host's time for an eager call, against PyTorch",
 }
 
 
@@ -70,12 +81,12 @@ def summary(suite: str, rows: list[Row]) -> str:
     shares = [row.floor / peer for row in rows if (peer := row.best_peer())]
     if not shares:
         return f"{suite:18} no peer ran"
-    line = f"{suite:18} best peer at {geometric_mean(shares):.0%} of the limit"
+    parts = [f"best peer at {geometric_mean(shares):.0%} of the limit"] if all(shares) else []
     for name in (OURS, SERIAL):
         if ratios := speeds(rows, name):
-            line += f"; {name} {geometric_mean(ratios):.3f}x, worst {min(ratios):.3f}x"
-            line += f", {len(ratios)} of {len(rows)} cases"
-    return line
+            speed = f"{name} {geometric_mean(ratios):.3f}x, worst {min(ratios):.3f}x"
+            parts.append(f"{speed}, {len(ratios)} of {len(rows)} cases")
+    return f"{suite:18} {'; '.join(parts)}"
 
 
 def cells(rows: list[Row], name: str) -> list[str]:

@@ -1,16 +1,18 @@
 """Runs suites on the GPU, with gemmsmith entered beside the peers."""
 
 import functools
+import importlib
 import os
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
 import torch
-from cases import SUITES, Case, label
-from problems import Inputs, visible
-from race import floor_us, measure
+from cases import COMPARISONS, SUITES, Case
+from problems import trial_of, visible
+from race import Call, Inputs, measure
 from results import OURS, SERIAL, Row, Run, summary, table
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
@@ -18,7 +20,9 @@ import adapter
 import gemmsmith_ctypes as gs
 
 
-def start() -> Run:
+def start(names: list[str]) -> Run:
+    for name in COMPARISONS.keys() & names:
+        importlib.import_module(COMPARISONS[name])
     if not torch.cuda.is_available():
         raise RuntimeError("PyTorch finds no GPU")
     torch.backends.cudnn.benchmark, torch.backends.cudnn.benchmark_limit = True, 4
@@ -36,31 +40,33 @@ def compile_ahead(cases: list[Case], entries: dict[str, bool]) -> None:
 
 
 def time_case(c: Case, entries: dict[str, bool]) -> Row:
-    def prepare(dependent_launch: bool, t: Inputs) -> peers.Call:
+    def prepare(dependent_launch: bool, t: Inputs) -> Call:
         return adapter.prepare(c, visible(t), dependent_launch)
 
-    times = measure(
-        c,
-        dict(peers.contenders(c)),
-        {name: functools.partial(prepare, dependent) for name, dependent in entries.items()},
-    )
-    torch.cuda.empty_cache()
-    return Row(label(c), round(floor_us(c), 2), {name: round(us, 2) for name, us in times.items()})
+    ours = {name: functools.partial(prepare, dependent) for name, dependent in entries.items()}
+    return measure(trial_of(c), dict(peers.contenders(c)), {**ours})
+
+
+def time_suite(name: str, entries: dict[str, bool]) -> Iterable[Row]:
+    if name in SUITES:
+        return (time_case(c, entries) for c in SUITES[name])
+    rows: Iterable[Row] = getattr(importlib.import_module(COMPARISONS[name]), name)()
+    return rows
 
 
 def run_suites(run: Run, names: list[str], serial: bool, json: Path | None) -> None:
     # Our contenders, and whether each has dependent launch.
     entries = {OURS: True, SERIAL: False} if serial else {OURS: True}
     print(run.setup(), flush=True)
-    compile_ahead([c for name in names for c in SUITES[name]], entries)
+    compile_ahead([c for name in names for c in SUITES.get(name, [])], entries)
     missing = 0
     for name in names:
         rows = run.suites[name] = []
-        for c in SUITES[name]:
-            rows.append(row := time_case(c, entries))
-            missing += not entries.keys() <= row.us.keys()
-            times = (f"{contender}={us}" for contender, us in row.us.items())
-            print(name, row.case, f"floor={row.floor}", *times, flush=True)
+        for row in time_suite(name, entries):
+            rows.append(row)
+            missing += not (entries.keys() if name in SUITES else {OURS}) <= row.us.keys()
+            times = (f"{contender}={us:.2f}" for contender, us in row.us.items())
+            print(name, row.case, f"floor={row.floor:.2f}", *times, flush=True)
         print(summary(name, rows), flush=True)
         if json:
             run.write(json)

@@ -1,0 +1,187 @@
+"""A fused epilogue, the quantisers, and an MLP that has both."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import adapter
+import gemmsmith_ctypes as gs
+import torch
+from race import Call, Inputs, Trial, Unpack, measure
+from results import OURS, Row
+from torch import Tensor
+from torch.nn import functional
+
+Scaled = tuple[Tensor, Tensor]
+FP8, FP8_MAX = torch.float8_e4m3fn, 448
+SIDE = 4096
+HIDDEN, INNER = 4096, 14336  # Of Llama 3.1 8B.
+
+
+def normal(*shape: int, deviation: float = 1) -> Tensor:
+    return torch.randn(shape, device="cuda", dtype=torch.bfloat16) * deviation
+
+
+def refresh(t: Inputs) -> None:
+    t.x.normal_()
+
+
+def product(problem: gs.Problem, d: Tensor, *operands: Tensor, **tensors: Tensor) -> Call:
+    gemm = adapter.compiled(bytes(problem), static_weights=True)
+    named = tuple(x.data_ptr() for x in operands)
+    return adapter.launcher(gemm, {**tensors, "d": d}, d, m=len(d), operands=named)
+
+
+EXPRESSION, RESIDUAL = b"gelu(acc + bias[n]) + residual[m,n]", b"residual"
+
+
+def epilogue() -> Iterator[Row]:
+    """Beside the plain product, whose result gets the epilogue untimed."""
+    sizes = {"m": gs.exactly(SIDE), "n": SIDE, "k": SIDE}
+
+    def make_inputs() -> Inputs:
+        b = normal(SIDE, SIDE, deviation=SIDE**-0.5)
+        return Inputs(x=normal(SIDE, SIDE), b=b, bias=normal(SIDE), residual=normal(SIDE, SIDE))
+
+    def finish(t: Inputs, acc: Tensor) -> Tensor:
+        return functional.gelu(acc.float() + t.bias) + t.residual
+
+    def reference(t: Inputs) -> list[Tensor]:
+        return [finish(t, t.x.float() @ t.b.float().T)]
+
+    def plain(t: Inputs) -> tuple[Call, Unpack]:
+        call = product(gs.Problem(**sizes), torch.empty_like(t.x), a=t.x, b=t.b)
+        return call, functools.partial(finish, t)
+
+    def fused(t: Inputs) -> Call:
+        operands = (gs.NamedOperand(name=RESIDUAL, type=gs.Type.BF16),)
+        problem = gs.Problem(**sizes, bias=gs.Type.BF16, epilogue=EXPRESSION, operands=operands)
+        return product(problem, torch.empty_like(t.x), t.residual, a=t.x, b=t.b, bias=t.bias)
+
+    work = 2 * SIDE**3, 8 * SIDE**2
+    trial = Trial(EXPRESSION.decode(), "bf16", work, make_inputs, refresh, reference)
+    yield measure(trial, {"plain": plain}, {OURS: fused})
+
+
+class Quantize:
+    """A quantiser of `x`, with its own outputs. A scale covers `span` rows and columns."""
+
+    def __init__(self, x: Tensor, granularity: str, given: bool = False) -> None:
+        m, k = x.shape
+        blocks = {"block_1x128": (1, 128), "block_128x128": (128, 128)}
+        self.span = ({"tensor": (m, k), "row": (1, k)} | blocks)[granularity]
+        problem = gs.QuantizerProblem(
+            m=gs.exactly(m), k=k, granularity=gs.Granularity[granularity.upper()], given_scale=given
+        )
+        self.quantizer = adapter.context().compile_quantizer(problem)
+        self.x, self.q = x, torch.empty_like(x, dtype=FP8)
+        self.scale = torch.full((m // self.span[0], k // self.span[1]), 2**-6, device="cuda")
+        self.workspace = torch.empty(self.quantizer.workspace_bytes // 4, device="cuda")
+
+    def __call__(self) -> Tensor:
+        args = gs.QuantizerArgs(**adapter.addresses(vars(self), "x q scale workspace"))
+        self.quantizer.launch(args, torch.cuda.current_stream().cuda_stream)
+        return self.q
+
+    def restore(self, q: Tensor) -> Tensor:
+        scales = self.scale.repeat_interleave(self.span[0], 0).repeat_interleave(self.span[1], 1)
+        return q.float() * scales
+
+
+def quantizer_beside_copy(granularity: str, given: bool = False) -> Row:
+    """The copy's time is scaled to as many bytes as the quantiser must move."""
+    m, k = 8192, 7168
+    # A tensor's scale is known only after a first pass, so that quantiser reads x twice.
+    bytes_each = 5 if granularity == "tensor" and not given else 3
+
+    def ours(t: Inputs) -> tuple[Call, Unpack]:
+        quantize = Quantize(t.x, granularity, given)
+        return quantize, quantize.restore
+
+    def copy(t: Inputs) -> Call:
+        return functools.partial(torch.empty_like(t.x).copy_, t.x)
+
+    trial = Trial(
+        granularity + ", given" * given,
+        "bf16",
+        (0, bytes_each * m * k),
+        lambda: Inputs(x=normal(m, k)),
+        refresh,
+        lambda t: [t.x.float()],
+        tolerance=3e-2,
+    )
+    row = measure(trial, {"copy": copy}, {OURS: ours})
+    row.us["copy"] *= bytes_each / 4
+    return row
+
+
+def quantizers() -> Iterator[Row]:
+    yield quantizer_beside_copy("tensor", given=True)
+    yield from map(quantizer_beside_copy, ("tensor", "row", "block_1x128", "block_128x128"))
+
+
+def quantize_rows(x: Tensor) -> Scaled:
+    scale = (x.abs().amax(1, keepdim=True).float() / FP8_MAX).clamp(min=2**-126)
+    return (x / scale).clamp(-FP8_MAX, FP8_MAX).to(FP8), scale
+
+
+def swiglu(both: Tensor) -> Tensor:
+    gate, up = both.float().chunk(2, 1)
+    return functional.silu(gate) * up
+
+
+@functools.cache
+def compiled_steps() -> tuple[Callable[[Tensor], Scaled], Callable[[Tensor], Scaled]]:
+    """What PyTorch does before each of the two products, as one compiled function each."""
+    second = torch.compile(lambda both: quantize_rows(swiglu(both)), dynamic=False)
+    return torch.compile(quantize_rows, dynamic=False), second
+
+
+def pytorch_mlp(fast: bool, t: Inputs) -> Call:
+    def linear(a: Scaled, b: Scaled) -> Tensor:
+        return torch._scaled_mm(
+            a[0], b[0].T, a[1], b[1].T, out_dtype=torch.bfloat16, use_fast_accum=fast
+        )
+
+    first, second = compiled_steps()
+    return lambda: linear(second(linear(first(t.x), t.up)), t.down)
+
+
+GATED = b"silu(gate) * up"
+
+
+def our_mlp(fast: bool, t: Inputs) -> Call:
+    m, x = len(t.x), t.x
+    common = {"m": gs.exactly(m), "a": gs.Type.E4M3, "scaling": gs.Scaling.ROW, "fast_accum": fast}
+    steps: list[Call] = []
+    for problem, (b, scale_b), d in (
+        (gs.Problem(n=2 * INNER, k=HIDDEN, epilogue=GATED, **common), t.up, normal(m, INNER)),
+        (gs.Problem(n=HIDDEN, k=INNER, **common), t.down, normal(m, HIDDEN)),
+    ):
+        quantize, x = Quantize(x, "row"), d
+        scales = {"scale_a": quantize.scale, "scale_b": scale_b}
+        steps += quantize, product(problem, d, a=quantize.q, b=b, **scales)
+    return lambda: [step() for step in steps][-1]
+
+
+def mlp_beside_pytorch(m: int, fast: bool) -> Row:
+    def make_inputs() -> Inputs:
+        shapes = (2 * INNER, HIDDEN), (HIDDEN, INNER)
+        up, down = (quantize_rows(normal(n, k, deviation=k**-0.5)) for n, k in shapes)
+        return Inputs(x=normal(m, HIDDEN), up=up, down=down)
+
+    def reference(t: Inputs) -> list[Tensor]:
+        up, down = (q.float() * scale for q, scale in (t.up, t.down))
+        return [swiglu(t.x.float() @ up.T) @ down.T]
+
+    weights = 3 * HIDDEN * INNER
+    label, work = f"M = {m}" + ", fast sums" * fast, (2 * m * weights, weights + 4 * m * HIDDEN)
+    return measure(
+        Trial(label, "e4m3", work, make_inputs, refresh, reference, tolerance=6e-2),
+        {"torch": functools.partial(pytorch_mlp, fast)},
+        {OURS: functools.partial(our_mlp, fast)},
+    )
+
+
+def mlp() -> Iterator[Row]:
+    """In FP8 with row scales: quantise, gate and up with SwiGLU, quantise, down."""
+    return (mlp_beside_pytorch(m, fast) for m in (16, 4096) for fast in (False, True))
