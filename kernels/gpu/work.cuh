@@ -75,7 +75,7 @@ DEVICE int2 tile_at(int index, int tiles_m, int tiles_n, By band_tiles, By band,
 /// The product's place along the inner and the outer batch dimension.
 DEVICE int2 batch_position(const Params& p, int product) {
   if constexpr (kForm == Form::dense) return {0, 0};
-  if constexpr (kForm != Form::strided) return {0, product};
+  if constexpr (!kInnerBatched) return {0, product};
   const int outer = product / p.inner_batch;
   return {product - outer * p.inner_batch.value, outer};
 }

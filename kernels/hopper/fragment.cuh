@@ -38,6 +38,13 @@ constexpr bool kFoldsQuads = Right::kGated, kFoldsHalves = Left::kGated;
 constexpr int kResultSlabs = kFoldsHalves ? 1 : kSlabs, kResultHalves = kFoldsHalves ? kSlabs : 2;
 constexpr int kResultQuads = kFoldsQuads ? kQuads / 2 : kQuads;
 
+/// The rows and columns of D from a thread's first result to this one.
+DEVICE int2 distance_to(Place at) {
+  const int left = kFoldsHalves ? at.half * 32 : at.slab * 64 + at.half * 8;
+  const int right = at.quad * 8 + at.next;
+  return {kSwap ? right : left, kSwap ? left : right};
+}
+
 /// The sum that is a result's gate or only term (0), or its up (1).
 DEVICE Place term_of(Place result, int which) {
   if constexpr (kFoldsHalves) return {result.half, result.quad, which, result.next};
@@ -54,8 +61,11 @@ struct Consumer {
 
   DEVICE int group() const { return kConsumers > 1 ? warp / 4 : 0; }
   DEVICE int thread() const { return threadIdx.x % 128; }
-  /// True in one thread of the warpgroup, always the same.
-  DEVICE bool leads() const { return warp % 4 == 0 && elect(); }
+  /// Runs `act` in one thread of the warpgroup, always the same.
+  DEVICE void in_leader(auto act) const {
+    if (warp % 4 != 0) return;
+    if (elect()) act();
+  }
   DEVICE void sync_group() const { sync_threads(1 + group(), 128); }
   DEVICE void sync_all_groups() const { sync_threads(1 + kConsumers, 128 * kConsumers); }
 

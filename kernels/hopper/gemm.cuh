@@ -30,6 +30,7 @@ DEVICE void consume(const Params& p) {
     Epilogue epilogue;
     OutputScales scales;
     prefetch_destination(p, work);
+    store.start_tile(p, work, self);
     split.start_tile(self);
     epilogue.start_tile(p, work, self);
     scales.start_tile(p, work);

@@ -14,7 +14,7 @@ DEVICE void load_by_tma(const Params& p, const TensorMap* map, int rows, const W
   const auto load_box = [&](int to, int x, int y) {
     tma_load<kRank, (Side::kSharers > 1)>(shared_address(to), map,
                                           host_map_corner(p, Side::kId, work, x, y), ring.full(),
-                                          team, Side::kId == kB ? p.b_policy : kEvictNormal);
+                                          team, p.policies[Side::kId]);
   };
 #pragma unroll
   for (int i = 0; i < kChunks; ++i) {

@@ -1,11 +1,21 @@
 // The main loop for sums that leave the tensor core after each chunk, to be scaled and added in
-// FP32. A piece is one slab by one chunk. `kScratch` pieces are in flight at once, and each step
-// ends with none, without which the compiler serialises the multiplies.
+// FP32. A piece is one slab by one chunk, by one of the `kParts` of Right. `kScratch` pieces are in
+// flight at once, and each step ends with none, without which the compiler serialises them.
 #pragma once
 
 #include "hopper/main_loop.cuh"
 
 namespace gemmsmith::hopper {
+
+constexpr int kPieces = kChunks * kSlabs * kParts;
+
+struct PiecePlace {
+  int chunk, slab, part;
+};
+
+DEVICE PiecePlace place_of(int piece) {
+  return {piece / kParts / kSlabs, piece / kParts % kSlabs, piece % kParts};
+}
 
 /// The block scales of one piece. All that the registers can hold are fetched while it multiplies.
 template <int kUsed>
@@ -45,9 +55,9 @@ template <int kUsed>
 class Piece {
  public:
   DEVICE void start(const Consumer& self, const Ring& ring, int index) {
-    const int chunk = index / kSlabs, slab = index % kSlabs;
+    const auto [chunk, slab, part] = place_of(index);
     begin_multiplies();
-    multiply_slab<kUsed>(partial_, self, ring, chunk, slab, false);
+    multiply_slab<kOwn>(partial_, self, ring, chunk, slab, false, part * kOwn);
     commit_multiplies();
     if constexpr (kBlockScaled) {
       __syncwarp();  // Or else ptxas makes the second instruction of the multiply wait for them.
@@ -56,17 +66,22 @@ class Piece {
   }
 
   /// Its multiply has ended.
-  DEVICE void add_to(Sum (&sums)[4 * kQuads]) {
+  DEVICE void add_to(Sums& sums, int index) {
+    const auto [chunk, slab, part] = place_of(index);
 #pragma unroll
-    for (int i = 0; i < 4 * kUsed; ++i) pin(partial_[i]);
+    for (int i = 0; i < 4 * kOwn; ++i) pin(partial_[i]);
 #pragma unroll
-    for (int i = 0; i < 4 * kUsed; ++i) {
-      const auto scale = [&] { return scales_.at(i / 4, i / 2 % 2, i % 2); };
-      sums[i] = kBlockScaled ? fmaf(partial_[i], scale(), sums[i]) : sums[i] + partial_[i];
+    for (int i = 0; i < 4 * kOwn; ++i) {
+      Sum& sum = sums[slab][4 * part * kOwn + i];
+      const int quad = part * kOwn + i / 4;
+      sum = kBlockScaled ? fmaf(partial_[i], scales_.at(quad, i / 2 % 2, i % 2), sum)
+                         : sum + partial_[i];
     }
   }
 
  private:
+  static constexpr int kOwn = kUsed / kParts;
+
   Partial partial_[4 * kQuads];
   PieceScales<kUsed> scales_;
 };
@@ -75,14 +90,25 @@ class Piece {
 template <int kIndex, int kUsed, class LookAhead>
 DEVICE void promote_from(Sums& sums, Piece<kUsed> (&pieces)[kScratch], const Consumer& self,
                          const Ring& ring, LookAhead look_ahead) {
-  constexpr int kLater = kChunks * kSlabs - 1 - kIndex;
+  constexpr int kLater = kPieces - 1 - kIndex;
   auto& piece = pieces[kIndex % kScratch];
   if constexpr (kLater == 0) look_ahead();
   wait_for_multiplies<(kLater < kScratch ? kLater : kScratch - 1)>();
   if constexpr (kLater == 0) ring.release();
-  piece.add_to(sums[kIndex % kSlabs]);
+  piece.add_to(sums, kIndex);
   if constexpr (kLater >= kScratch) piece.start(self, ring, kIndex + kScratch);
   if constexpr (kLater > 0) promote_from<kIndex + 1>(sums, pieces, self, ring, look_ahead);
+}
+
+/// Never runs. Its stores make ptxas pair the sums in reverse, which puts each in the other
+/// register bank from its partial sum. The tensor core leaves a bank no time to read both.
+DEVICE void cross_banks(const Sums& sums) {
+#pragma unroll
+  for (int i = 0; i < kSlabs * 4 * kQuads; i += 2) {
+    const Sum* pair = &sums[i / (4 * kQuads)][i % (4 * kQuads)];
+    asm volatile("st.volatile.shared.v2.b32 [%0], {%2, %1};" ::"r"(shared_address(0)),
+                 "r"(to_bits(pair[0])), "r"(to_bits(pair[1])));
+  }
 }
 
 template <int kUsed = kQuads, class Meanwhile>
@@ -121,6 +147,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
     });
     ring = next;
   } while (--steps > 0);
+  if (!kBlockScaled && work.k < 0) cross_banks(sums);
 }
 
 }  // namespace gemmsmith::hopper

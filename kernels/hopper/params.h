@@ -25,8 +25,8 @@ struct Params : gpu::Params {
   /// Of the block scales of A, if TMA brings them.
   TensorMap scale_map;
   int edge_rows[2];
-  /// How L2 is to treat the lines of B.
-  unsigned long long b_policy;
+  /// How L2 is to treat the lines of A and of B.
+  unsigned long long policies[2];
 
   bool d_mapped;
   TensorMap* workspace;

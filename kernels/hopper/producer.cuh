@@ -111,12 +111,18 @@ DEVICE void prefetch_tables(const Params& p) {
   }
 }
 
+/// Where no tile needs memory to be found, the first is ready to load when the previous kernel
+/// ends.
+constexpr bool kWaitsLate =
+    !Scheduler::kReadsMemory && A::kLoad == Load::host_map && B::kLoad == Load::host_map;
+
 DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
   int early_steps = load_weights_early(p, leads);
   prefetch_tables(p);
-  if (waiting(p) == Waiting::before_loading) wait_for_previous_kernel();
+  if (!kWaitsLate && waiting(p) == Waiting::before_loading) wait_for_previous_kernel();
 
+  bool waits = true;
   Ring ring;
   Loader<A> a;
   Loader<B> b;
@@ -129,6 +135,8 @@ DEVICE void produce(const Params& p) {
     for (int i = 0; i < steps; ++i, ring.advance()) {
       const int step = work.first_step() + i;
       ring.wait_until_empty();
+      if (kWaitsLate && waits) wait_for_previous_kernel();
+      waits = false;
       if (i >= early_steps) b.load(p, work, step, ring, leads);
       a.load(p, work, step, ring, leads);
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;

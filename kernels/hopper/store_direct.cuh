@@ -10,13 +10,16 @@ class Store {
  public:
   static DEVICE void prefetch_maps(const Params&) {}
 
+  DEVICE void start_tile(const Params& p, const Work& work, const Consumer& self) {
+    if constexpr (kAimsEarly) aim(p, work, self);
+  }
+
   /// `result(place)` gives a value, and `owns(quad)` whether this block stores it.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result,
                    Owns owns) {
-    const auto d = locate<kD, Out>(p, work);
-    const bool pairs_aligned = is_aligned(d.data, d.row * sizeof(Out), sizeof(Pair<Out>));
-    const int rows = work.rows<A>(), columns = work.columns();
+    if constexpr (!kAimsEarly) aim(p, work, self);
+    const bool pairs_aligned = is_aligned(data_, stride_ * sizeof(Out), sizeof(Pair<Out>));
     unrolled<kResultSlabs * kResultQuads>([&](int turn) INLINED {
       // Slabs take turns, so that the addresses that they have in common do not pile up.
       const int slab = turn % kResultSlabs, quad = turn / kResultSlabs;
@@ -27,9 +30,10 @@ class Store {
         const Place first{slab, quad, kSwap ? 0 : i, kSwap ? i : 0};
         const Place second{slab, quad, kSwap ? kResultHalves - 1 : i, kSwap ? i : 1};
         const Pair<Out> pair = narrow<Out>(result(first), result(second));
-        const int row = self.m(first) < rows ? row_of<kD>(p, work, self.m(first)) : -1;
-        Out* to = d.data + row * d.row + work.first_column() + self.n(first);
-        const int room = row >= 0 ? columns - self.n(first) : 0;
+        const auto [m, n] = distance_to(first);
+        const int row = m >= rows_ ? -1 : kScatter ? row_of<kD>(p, work, self.m(first)) : m;
+        Out* to = data_ + first_ + (kScatter ? row : m) * stride_ + n;
+        const int room = row >= 0 ? columns_ - n : 0;
         constexpr int kApart = kFoldsHalves ? 32 : kSwap ? 8 : 1;
         if (!kSwap && pairs_aligned && room > 1) {
           *reinterpret_cast<Pair<Out>*>(to) = pair;
@@ -44,6 +48,26 @@ class Store {
   DEVICE void advance(const Params&, const Consumer&) {}
   DEVICE void flush(const Params&, const Consumer&) {}
   DEVICE void finish(const Params&, const Consumer&) {}
+
+ private:
+  /// A small tile has the registers to work out its addresses while its first stage is on its way.
+  static constexpr bool kAimsEarly = kSlabs * kQuads <= 16;
+
+  DEVICE void aim(const Params& p, const Work& work, const Consumer& self) {
+    const auto d = locate<kD, Out>(p, work);
+    const int m = self.m({}), n = self.n({});
+    data_ = d.data;
+    first_ = (kScatter ? 0 : work.origin[kA] + m) * d.row + work.first_column() + n;
+    stride_ = d.row;
+    rows_ = afresh(work.rows<A>() - m);
+    columns_ = afresh(work.columns() - n);
+    fetch_now(first_);
+  }
+
+  /// Where the thread's first result goes, and how much of the tile exists from there on.
+  Out* data_ = nullptr;
+  i64 first_ = 0, stride_ = 0;
+  int rows_ = 0, columns_ = 0;
 };
 
 }  // namespace gemmsmith::hopper

@@ -12,6 +12,7 @@ namespace gemmsmith::hopper {
 class Store {
  public:
   static DEVICE void prefetch_maps(const Params&) {}
+  DEVICE void start_tile(const Params&, const Work&, const Consumer&) {}
 
   template <class Result, class Owns, class T = Out>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {

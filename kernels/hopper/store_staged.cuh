@@ -15,6 +15,10 @@ class Store {
     if (kRimRows < 64 || kRimColumns < 64) prefetch(&p.rim_map);
   }
 
+  DEVICE void start_tile(const Params&, const Work&, const Consumer& self) {
+    rests_ = self.group() == 0;
+  }
+
   /// `result(place)` gives a value. This block owns them all.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
@@ -28,48 +32,59 @@ class Store {
     };
     work_ = work;
     next_ = 0;
-    if constexpr (kFirstHeld > 0 && kFirstHeld <= kStagingBuffers) {
-      send<kFirstHeld>(p, self, [&](int buffer, int patch) INLINED {
+    if constexpr (kSendsAtOnce) {
+      claim_buffers<kFirstHeld>(self);
+      unrolled<kFirstHeld>([&](int patch) INLINED {
         Patch words;
         narrow(words, patch);
-        stage(buffer, self, words);
+        stage(after(buffer_, patch), words);
       });
+      if constexpr (!kDefersFirst) send<kFirstHeld>(p, self);
     } else {
 #pragma unroll 1
       while (next_ < kFirstHeld) {
         if (skips_next(self)) continue;
         Patch words;
         with_next<0, kFirstHeld>([&](int patch) INLINED { narrow(words, patch); });
-        send<1>(p, self, [&](int buffer, int) { stage(buffer, self, words); });
+        claim_buffers<1>(self);
+        stage(buffer_, words);
+        send<1>(p, self);
       }
     }
     unrolled<kHeldPatches>([&](int i) INLINED { narrow(held_[i], kFirstHeld + i); });
   }
 
+  /// Where the tile is long enough the warpgroups take turns, so that one is free to multiply.
   DEVICE void advance(const Params& p, const Consumer& self) {
-    if (kHeldPatches == 0 || next_ == kPatches || skips_next(self)) return;
-    send<1>(p, self, [&](int buffer, int) {
-      with_next<kFirstHeld, kPatches>(
-          [&](int patch) { stage(buffer, self, held_[patch - kFirstHeld]); });
-    });
+    if (kHeldPatches == 0 || next_ == kPatches) return;
+    if (kStoresInTurns && (rests_ = !rests_)) return;
+    send_held(p, self);
   }
 
   DEVICE void flush(const Params& p, const Consumer& self) {
 #pragma unroll 1
-    while (kHeldPatches > 0 && next_ < kPatches) advance(p, self);
+    while (kHeldPatches > 0 && next_ < kPatches) send_held(p, self);
   }
 
   /// Shared memory must outlive the stores that read it.
   DEVICE void finish(const Params& p, const Consumer& self) {
     flush(p, self);
-    if (kTmaStore && self.leads()) wait_for_stores<0>();
+    wait_for_buffers<kStagingBuffers>(self);
   }
 
  private:
   static constexpr int kAcross = ceil_div(kResultQuads, 8), kPatches = kResultSlabs * kAcross;
   static constexpr int kRimRows = (A::kRows - 1) % 64 + 1,
                        kRimColumns = (kTileColumns - 1) % 64 + 1;
+  /// Whole slabs lie past the end of the tile.
+  static constexpr bool kOverhangs = Left::kRows <= 64 * (kConsumers * kSlabs - 1);
   static constexpr int kFirstHeld = kPatches - kHeldPatches;
+  static constexpr bool kSendsAtOnce = kFirstHeld > 0 && kFirstHeld <= kStagingBuffers;
+  /// They may wait in their buffers too, unless promotion leaves the steps no time to send them.
+  static constexpr bool kDefersFirst = kSendsAtOnce && kHeldPatches > 0 && kScratch == 0;
+  /// Each sending then frees the buffers of the next, which spares that one a barrier.
+  static constexpr int kMostSent = kSendsAtOnce ? kFirstHeld : 1;
+  static constexpr bool kFreesAhead = kStagingBuffers >= 2 * kMostSent;
 
   using Patch = u32[16];
 
@@ -104,32 +119,61 @@ class Store {
     use(kFrom);
   }
 
-  /// Sends the next `kCount` patches. `fill(buffer, i)` writes the i-th of them to its buffer.
-  template <int kCount, class Fill>
-  DEVICE void send(const Params& p, const Consumer& self, Fill fill) {
-    const auto buffer = [&](int i) {
-      return kStagingAt +
-             (self.group() * kStagingBuffers + (sent_ + i) % kStagingBuffers) * kBoxBytes;
-    };
-    if (kTmaStore && self.leads()) wait_for_stores<kStagingBuffers - kCount>();
+  /// Lets the leader wait until the next `kCount` buffers have been read.
+  template <int kCount>
+  static DEVICE void wait_for_buffers(const Consumer& self) {
+    if constexpr (kTmaStore) self.in_leader([] { wait_for_stores<kStagingBuffers - kCount>(); });
+  }
+
+  template <int kCount>
+  static DEVICE void claim_buffers(const Consumer& self) {
+    if constexpr (kFreesAhead) return;
+    wait_for_buffers<kCount>(self);
     self.sync_group();
-    unrolled<kCount>([&](int i) INLINED { fill(buffer(i), i); });
+  }
+
+  DEVICE void send_held(const Params& p, const Consumer& self) {
+    if constexpr (kDefersFirst) {
+      if (next_ == 0) return send<kFirstHeld>(p, self);
+    }
+    if (skips_next(self)) return;
+    claim_buffers<1>(self);
+    with_next<kFirstHeld, kPatches>([&](int patch) { stage(buffer_, held_[patch - kFirstHeld]); });
+    send<1>(p, self);
+  }
+
+  /// Sends the next `kCount` patches, which lie in the next buffers.
+  template <int kCount>
+  DEVICE void send(const Params& p, const Consumer& self) {
     // The fence also waits for the warp's stores to memory, which is slow after `copy_out`.
     if (kTmaStore && (kCount > 1 || map_for(p, corner(self)))) fence_async_proxy();
+    if constexpr (kFreesAhead) wait_for_buffers<kCount + kMostSent>(self);
     self.sync_group();
 
 #pragma unroll 1
-    for (int i = 0; i < kCount; ++i, ++next_, ++sent_) {
-      const auto [m, n] = corner(self);
-      const TensorMap* map = map_for(p, {m, n});
-      if (!map) copy_out(p, self, buffer(0), m, n);
-      if (kTmaStore && self.leads()) {
-        const Corner at =
-            host_map_corner(p, kD, work_, work_.first_column() + n, work_.origin[kA] + m);
-        if (map) tma_store<kHostMapRank>(shared_address(buffer(0)), map, at);
-        PTX("cp.async.bulk.commit_group;");
+    for (int i = 0; i < kCount; ++i, ++next_, buffer_ = after(buffer_, 1)) {
+      const int2 at = corner(self);
+      const int from = buffers_of(self.group()) + buffer_;
+      const TensorMap* map = map_for(p, at);
+      if (!map) copy_out(p, self, from, at.x, at.y);
+      if constexpr (kTmaStore) {
+        self.in_leader([&] {
+          const int column = work_.first_column() + at.y, row = work_.origin[kA] + at.x;
+          const Corner to = host_map_corner(p, kD, work_, column, row);
+          if (map) tma_store<kHostMapRank>(shared_address(from), map, to);
+          PTX("cp.async.bulk.commit_group;");
+        });
       }
     }
+  }
+
+  /// A buffer is known by its offset among those of its warpgroup.
+  static DEVICE int buffers_of(int group) {
+    return kStagingAt + group * kStagingBuffers * kBoxBytes;
+  }
+  static DEVICE int after(int buffer, int count) {
+    const int later = buffer + count * kBoxBytes, all = kStagingBuffers * kBoxBytes;
+    return kStagingBuffers == 1 ? 0 : later < all ? later : later - all;
   }
 
   /// The next patch's first row and column in the tile.
@@ -143,22 +187,29 @@ class Store {
   /// the tensor's edge, but knows nothing of a tile's or an expert's.
   DEVICE const TensorMap* map_for(const Params& p, int2 corner) const {
     const auto [m, n] = corner;
-    const int rows = min(64, A::kRows - m), columns = min(64, kTileColumns - n);
+    const int rows = kRimRows == 64 ? 64 : min(64, A::kRows - m);
+    const int columns = kRimColumns == 64 ? 64 : min(64, kTileColumns - n);
+    if (kOverhangs && (m >= A::kRows || n >= kTileColumns)) return nullptr;
     if (!kTmaStore || !p.d_mapped) return nullptr;
     if ((kElastic || Scheduler::kReadsMemory) && m + rows > work_.rows<A>()) return nullptr;
     if (rows == 64 && columns == 64) return &p.patch_map;
     return rows == kRimRows && columns == kRimColumns ? &p.rim_map : nullptr;
   }
 
-  /// Writes a patch with D's rows as its lines, transposing it if the kernel is swapped.
-  static DEVICE void stage(int buffer, const Consumer& self, const Patch& words) {
-    const int half = lane() / 8 % 2, warp = self.warp % 4;
-    const int left = kFoldsHalves ? half * 4 + warp : warp * 2 + half;
+  /// Where a thread's first row of a patch lies in its warpgroup's first buffer. A patch has D's
+  /// rows as its lines, and so is transposed if the kernel is swapped.
+  static DEVICE u32 first_line() {
+    const int half = lane() / 8 % 2, warp = threadIdx.x / 32 % 4;
+    const int left = kFoldsHalves ? half * 4 + warp : warp * 2 + half, right = lane() / 16;
+    return shared_address(buffers_of(threadIdx.x / 128) + (kSwap ? right : left) * 1024 +
+                          swizzled(lane() % 8, kSwap ? left : right));
+  }
+
+  DEVICE void stage(int buffer, const Patch& words) const {
+    const u32 first = line_ + buffer;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const int right = 2 * i + lane() / 16;
-      const int at = (kSwap ? right : left) * 1024 + swizzled(lane() % 8, kSwap ? left : right);
-      store_matrices<kSwap>(shared_address(buffer + at), words + 4 * i);
+      store_matrices<kSwap>(kSwap ? first + i * 2048 : first ^ i * 32, words + 4 * i);
     }
   }
 
@@ -195,7 +246,8 @@ class Store {
 
   Patch held_[kHeldPatches > 0 ? kHeldPatches : 1] = {};
   Work work_;
-  u32 next_ = kPatches, sent_ = 0;
+  u32 next_ = kPatches, buffer_ = 0, line_ = kHeldPatches > 0 ? kept(first_line()) : first_line();
+  bool rests_ = false;
 };
 
 }  // namespace gemmsmith::hopper

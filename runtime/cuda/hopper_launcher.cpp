@@ -50,6 +50,19 @@ Stored stored_scales(const Problem& p, const Call& call) {
                 call.batch);
 }
 
+// What is read once should not push anything out of L2. But where that is much, results fill L2,
+// and then leave it at the worst time.
+void set_policies(Params& params, const Problem& p, const Call& call, const KernelSpec& spec) {
+  constexpr std::int64_t kLittle = 12 << 20;
+  const std::int64_t rows = p.form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
+  const bool once = rows <= spec.span_m();
+  const bool small_batch =
+      is_batch(p) && p.k * size_of(p.a) <= kLittle / params.products / (call.m + p.n);
+  const auto policy = [](bool first) { return first ? hopper::kEvictFirst : hopper::kEvictNormal; };
+  params.policies[hopper::kA] = policy(small_batch);
+  params.policies[hopper::kB] = policy(is_batch(p) ? small_batch : once);
+}
+
 bool suits(const KernelSpec& spec, const Problem& p, const Call& call, const Stored& a,
            const Stored& b) {
   return (!spec.a.assumes_alignment() || a.addressable()) &&
@@ -89,12 +102,6 @@ void HopperLauncher::set_tiles(Params& params, const Call& call, int kernel) con
   }
   params.tiles = static_cast<int>(spec.tiling().most_tiles(problem_, call.m, call.batch)) +
                  params.recut_columns;
-
-  // Weights that are read once should not push anything out of L2.
-  const std::int64_t rows =
-      problem_.form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
-  const bool once = !is_batch(problem_) && rows <= spec.span_m();
-  params.b_policy = once ? hopper::kEvictFirst : hopper::kEvictNormal;
 }
 
 void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec& spec,
@@ -141,6 +148,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   set_operands(params, p, call);
   set_workspace(params, call);
   set_tiles(params, call, kernel);
+  set_policies(params, p, call, spec);
   set_maps(params, call, spec, a, b);
   params.early_steps = options_.static_weights && options_.dependent_launch ? spec.early_steps : 0;
   params.release_dependents = gpu::releases_dependents(options_);
@@ -158,7 +166,7 @@ void HopperLauncher::launch_product(const gpu::ProductLaunch& launch) {
   const ContextGuard guard(home_of(launch.module));
   Params params{};
   static_cast<gpu::Params&>(params) = launch.params;
-  params.b_policy = hopper::kEvictNormal;
+  std::ranges::fill(params.policies, hopper::kEvictNormal);
   if (p.form == Form::dense) {
     const gpu::Tensor& b = params.tensors[gpu::kB];
     const View weights{b.data, {.row = b.row, .column = 1}};

@@ -68,7 +68,7 @@ std::string problem_constants(const Problem& p, const Tile& fixed) {
 constexpr Form kForm = Form::{};
 constexpr Gating kGating = Gating::{};
 constexpr int kFixedM = {}, kFixedN = {}, kFixedK = {};
-constexpr bool kScaled = {}, kBlockScaled = {}, kGather = {}, kScatter = {};
+constexpr bool kScaled = {}, kBlockScaled = {}, kGather = {}, kScatter = {}, kInnerBatched = {};
 constexpr bool kReadsScale = {}, kWritesScales = {}, kScaleDTransposed = {};
 constexpr int kElementBytes = {}, kBiasBytes = {};
 using Element = u{};
@@ -80,7 +80,7 @@ using Out = {};
 )",
                      name(p.form), name(p.gating), fixed.m, fixed.n, fixed.k,
                      p.scaling != Scaling::none, is_block(p.scaling), p.gather, p.scatter,
-                     p.d_scaling == Granularity::tensor, writes_scales(p),
+                     p.inner_batch > 1, p.d_scaling == Granularity::tensor, writes_scales(p),
                      p.form == Form::groups && p.scale_d_layout.transposed, size_of(p.a),
                      p.bias ? size_of(*p.bias) : 0, 8 * size_of(p.a), integers ? "int" : "float",
                      integers && !is_block(p.scaling) ? "int" : "float",

@@ -36,18 +36,19 @@ constexpr bool kSwap = {}, kPersistent = {}, kTmaStore = {};
 constexpr int kStages = {}, kChunks = {}, kSplit = {}, kSplitRun = {}, kBand = {};
 constexpr int kConsumers = {}, kSlabs = {}, kProducerWarps = {};
 constexpr bool kStepsOverlap = {}, kStaggers = {}, kSkipsIdleSlabs = {}, kMapsScales = {};
+constexpr bool kStoresInTurns = {};
 
 )",
                      side("A", s.a), side("B", s.b), c.swap ? "B" : "A", c.swap ? "A" : "B", c.swap,
                      c.persistent, s.tma_store, c.stages, s.chunks, c.split_k, s.split_run, s.band,
                      s.consumers, s.slabs, s.producer_warps, s.steps_overlap, s.staggers,
-                     s.skips_idle_slabs, s.maps_scales);
+                     s.skips_idle_slabs, s.maps_scales, s.stores_in_turns);
 }
 
 std::string resource_constants(const KernelSpec& s) {
   return fmt::format(R"(// Registers. With budgets of 0, all threads keep what they start with.
 constexpr int kConsumerRegisters = {}, kProducerRegisters = {};
-constexpr int kScratch = {}, kEarlyScalePairs = {}, kHeldPatches = {};
+constexpr int kScratch = {}, kParts = {}, kEarlyScalePairs = {}, kHeldPatches = {};
 
 // Shared memory: {} bytes, with the stages first.
 constexpr int kChunkBytes = {};
@@ -58,7 +59,7 @@ constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
 
 )",
                      s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch,
-                     s.early_scale_pairs, s.held_patches, s.shared_bytes, s.chunk_bytes,
+                     s.parts, s.early_scale_pairs, s.held_patches, s.shared_bytes, s.chunk_bytes,
                      s.staging_at, s.staging_buffers, s.partials_at, s.map_draft_at, s.map_slots,
                      s.maxima_at, s.zeros_at, s.scales_at, s.scale_slots, s.scale_slot_size,
                      s.mapped_scales_at, s.ring_barriers_at, s.split_barriers_at);

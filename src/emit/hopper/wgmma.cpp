@@ -57,7 +57,7 @@ std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
       "add);\n\n",
       right.rows / 2);
   for (int width = right.fewest_rows; width <= right.rows; width += right.row_step) {
-    text += wrapper_of_width(problem, spec, width);
+    text += wrapper_of_width(problem, spec, width / spec.parts);
   }
   return text;
 }

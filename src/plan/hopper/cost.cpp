@@ -20,8 +20,8 @@ double resident_clusters(int sms, int max_sms, int blocks) {
 
 // What a row of a chunk costs to bring in.
 double row_time(const Problem& p, const Side& side) {
-  constexpr double kByTma = 0.289, kByThreads = 1.09, kByWords = 2, kByElements = 8;
-  constexpr double kOfOwnAddress = 0.4;
+  constexpr double kByTma = 0.156, kByThreads = 1.09, kByWords = 2, kByElements = 8;
+  constexpr double kOfOwnAddress = 0.283;
   if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
   if (side.transposed && size_of(p.a) != 2) return kByElements;
   // Where only the device knows an address, it is most likely aligned.
@@ -46,22 +46,22 @@ double scales_along_right(const Problem& p, const KernelSpec& s) {
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kStep = 5.37, kDrain = 15.3, kScale = 1.75, kScalesOfColumns = 24.2,
-                   kScaleOfColumn = 0.113;
+  constexpr double kStep = 6.41, kDrain = 10.1, kScale = 1.99, kScalesOfColumns = 35.4,
+                   kScaleOfColumn = 0.123;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
-  if (s.scratch > 0) slab += kDrain / s.scratch;
+  if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
   // A lone warpgroup has no other to fill its pauses.
-  constexpr double kAlone = 0.228;
+  constexpr double kAlone = 0.201;
   if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
-  constexpr double kPromotedStep = 33;
+  constexpr double kPromotedStep = 47.7;
   return s.slabs * slab + (s.scratch > 0 ? kPromotedStep : kStep) / s.chunks;
 }
 
 double energy_of_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kMultiply = 0.722, kPromote = 0.11, kApplyScale = 0.228, kFormScale = 0.39;
-  constexpr double kScale = 2.29, kLoadRow = 0.103;
+  constexpr double kMultiply = 0.758, kPromote = 0.0769, kApplyScale = 0.126, kFormScale = 1.16;
+  constexpr double kScale = 3.67, kLoadRow = 0.0962;
   double column = kMultiply;
   if (s.scratch > 0) column += kPromote;
   if (is_block(p.scaling)) column += kApplyScale;
@@ -79,16 +79,20 @@ bool stores_slowly(const Problem& p, const KernelSpec& s) {
   return s.choice.swap ? is_gated(p) && s.a.rows > 64 : size_of(p.d.value_or(p.a)) == 4;
 }
 
-double map_time(const KernelSpec& s) { return s.a.builds_maps() || s.b.builds_maps() ? 770 : 0; }
+// Where each product has its own addresses, they are read first, and perhaps made into maps.
+double lookup_time(const Problem& p, const KernelSpec& s) {
+  constexpr double kTable = 594, kMaps = 805;
+  return (has_own_addresses(p) ? kTable : 0) + (s.a.builds_maps() || s.b.builds_maps() ? kMaps : 0);
+}
 
 double split_time(const KernelSpec& s) {
-  constexpr double kSplit = 18, kQuad = 92.9;
+  constexpr double kSplit = 15.1, kQuad = 84.1;
   return s.choice.split_k > 1 ? kSplit + kQuad * s.consumers * s.slabs * s.right().rows / 8 : 0;
 }
 
 double gap_between_tiles(const Problem& p, const KernelSpec& s) {
-  constexpr double kNextTile = 246, kNextBlock = 877;
-  constexpr double kPatch = 166, kWaitForBuffer = 431, kQuad = 11.4, kSlowQuad = 88.8;
+  constexpr double kNextTile = 108, kNextBlock = 1450;
+  constexpr double kPatch = 115, kWaitForBuffer = 310, kQuad = 15.1, kSlowQuad = 58.2;
   double store = 0;
   if (s.staging_buffers > 0) {
     const int at_once = s.patches() - s.held_patches;
@@ -97,13 +101,13 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
     store = (stores_slowly(p, s) ? kSlowQuad : kQuad) * owned_quads(s);
   }
   // A new cluster starts only when the last one has left all of its multiprocessors.
-  constexpr double kNextCluster = 3000;
+  constexpr double kNextCluster = 3460;
   const double restart = s.choice.split_k > 1 ? kNextCluster : kNextBlock;
-  return store + (s.choice.persistent ? kNextTile : restart) + map_time(s) + split_time(s);
+  return store + (s.choice.persistent ? kNextTile : restart) + lookup_time(p, s) + split_time(s);
 }
 
 double end_of_last_tile(const Problem& p, const KernelSpec& s) {
-  constexpr double kSlowQuad = 80.4, kPatch = 140, kQuad = 30.7, kCluster = 174, kPersistent = 187;
+  constexpr double kSlowQuad = 52.6, kPatch = 231, kQuad = 16.7, kCluster = 235, kPersistent = 115;
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
@@ -113,7 +117,7 @@ double end_of_last_tile(const Problem& p, const KernelSpec& s) {
 
 // The chunks that are on their way while one is in use. Steps that overlap keep a stage longer.
 double chunks_ahead(const KernelSpec& s) {
-  constexpr double kKeptForOverlap = 0.688;
+  constexpr double kKeptForOverlap = 0.551;
   return std::max(s.choice.stages - 1 - (s.steps_overlap ? kKeptForOverlap : 0), 1.0) * s.chunks;
 }
 
@@ -150,7 +154,7 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
       gap_(gap_between_tiles(problem, spec)),
       tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
-  constexpr double kSlab = 28, kColumn = 0.866, kColumnByFma = 16;
+  constexpr double kSlab = 26.6, kColumn = 0.875, kColumnByFma = 16;
   const double column = problem.a == f32 ? kColumnByFma : kColumn;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().rows;
   chunk_work_ = spec.consumers * spec.slabs * kSlab + row_time(problem, spec.b) * spec.b.rows;
@@ -187,8 +191,8 @@ CostModel::Grid CostModel::grid_at(double m) const {
 
 double CostModel::chain(const Grid& g) const {
   // A launch is quicker where it leaves room for the next one's blocks to wait in.
-  constexpr double kLaunch = 1080, kLaunchIfFull = 1020, kBlock = 0.782;
-  constexpr double kRefill = 114, kCrowding = 0.311;
+  constexpr double kLaunch = 925, kLaunchIfFull = 910, kBlock = 0.688;
+  constexpr double kRefill = 148, kCrowding = 0.313;
   const KernelSpec& s = spec_;
   const double launch =
       kLaunch + kLaunchIfFull * g.busy * g.sharing / s.blocks_per_sm + kBlock * g.blocks;
@@ -198,12 +202,16 @@ double CostModel::chain(const Grid& g) const {
       (chunk_work_ + g.height * chunk_multiplies_ + row_time(problem_, s.a) * g.tile_rows) *
       (g.crowds ? 1 + kCrowding : 1);
   const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows));
-  return launch + map_time(s) + (g.waves - g.saved) * steps_ * s.chunks * chunk +
-         (g.waves - 1) * gap_ / g.sharing + tail_;
+  // Nothing overlaps the first stage's arrival.
+  constexpr double kFirstRow = 0.155;
+  const double first = kFirstRow * s.chunks * (g.tile_rows + s.b.rows);
+  return launch + first + lookup_time(problem_, s) +
+         (g.waves - g.saved) * steps_ * s.chunks * chunk +
+         (g.waves - g.sharing) * gap_ / g.sharing + tail_;
 }
 
 double CostModel::bytes(const Grid& g) const {
-  constexpr double kKeptInL2 = 0.102, kReadAgain = 0.161, kUnusedRow = 0.00961;
+  constexpr double kKeptInL2 = 0.116, kReadAgain = 0.189, kUnusedRow = 0.0087;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
@@ -223,8 +231,9 @@ double CostModel::bytes(const Grid& g) const {
 }
 
 double CostModel::memory(const Grid& g) const {
-  constexpr double kRate = 3340, kRateOfSm = 44;
-  constexpr double kShortRing = 0.241, kRestarts = 0.0495, kCrowding = 0.141, kCopiedScale = 0.0494;
+  constexpr double kRate = 3220, kRateOfSm = 45;
+  constexpr double kShortRing = 0.072, kRestarts = 0.0427, kCrowding = 0.0952,
+                   kCopiedScale = 0.0273;
   const KernelSpec& s = spec_;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
@@ -234,8 +243,8 @@ double CostModel::memory(const Grid& g) const {
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
-  constexpr double kIdle = 516, kIdleInTail = 0.701, kIdleOfRow = 3.39, kIdleBehindA = 75.1;
-  constexpr double kMostFilled = 0.664, kBytesToFill = 5.22e6;
+  constexpr double kIdle = 339, kIdleInTail = 0.729, kIdleOfRow = 4.52, kIdleBehindA = 59.5;
+  constexpr double kMostFilled = 0.601, kBytesToFill = 4.98e+06;
   const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
                       (s.a.rows > 32 ? kIdleBehindA : 0);
   const double early = g.spare * s.early_steps * s.chunks * s.b.rows * kChunkBytes;
@@ -246,17 +255,20 @@ double CostModel::memory(const Grid& g) const {
 }
 
 double CostModel::power(const Grid& g) const {
-  constexpr double kResultByte = 9.9e-5, kSharedLine = 0.823, kSharedSector = 2.37;
+  constexpr double kResultByte = 7.96e-5, kSharedLine = 0.951, kSharedSector = 1.71;
   // Unswapped, one warpgroup has all of a product's ragged end to store.
-  constexpr double kUnevenEnds = 0.108;
+  constexpr double kUnevenEnds = 0.0879;
   // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
-  constexpr double kDrift = 0.0478, kRaggedDrift = 0.142;
+  constexpr double kDrift = 0.0552, kRaggedDrift = 0.17;
+  // A team gains nothing from a block that has few rows.
+  constexpr double kRaggedTeam = 0.124;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.k * size_of(p.a) > 4096;
   double waste = drifts ? kDrift : 0;
   if (is_ragged(p) && !s.choice.swap) waste += kUnevenEnds;
   if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) waste += kRaggedDrift;
+  if (is_ragged(p) && s.cluster_blocks() > 1) waste += kRaggedTeam;
   const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
 
   // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.

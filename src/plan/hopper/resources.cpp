@@ -70,11 +70,12 @@ int assign_registers(const Problem& p, KernelSpec& s) {
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
   if (is_block(p.scaling) || (is_fp8(p.a) && !p.fast_accum)) {
-    int piece = slab;
+    if (is_block(p.scaling) && s.right().rows == 256 && s.right().scale_span > 1) s.parts = 2;
+    int piece = slab / s.parts;
     if (is_block(p.scaling)) {
       const int span = s.right().scale_span;
       const int pairs = span == 1 ? s.right().rows / 8 : ceil_div(s.right().rows / span, 2);
-      s.early_scale_pairs = std::clamp((s.registers - needed - slab - 2) / 2, 1, pairs);
+      s.early_scale_pairs = std::clamp((s.registers - needed - piece - 2) / 2, 1, pairs);
       piece += 2 + 2 * s.early_scale_pairs;
     }
     s.scratch = std::clamp((s.registers - needed) / piece, 1, std::min(s.chunks * s.slabs, 4));
@@ -195,6 +196,9 @@ void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed)
   s.early_steps = s.a.rows <= 32 ? s.choice.stages : std::min(few, s.choice.stages);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
   s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a != f32;
+  const std::int64_t steps = ceil_div(p.k, s.choice.tile.k);
+  const bool has_steps = s.choice.generic || steps >= 2 * std::int64_t{s.held_patches};
+  s.stores_in_turns = s.consumers == 2 && s.held_patches > 0 && has_steps;
   s.staggers = s.steps_overlap && s.scratch == 0 && s.consumers == 2 && s.choice.persistent &&
                s.choice.stages >= 4 && s.choice.split_k == 1 && !s.skips_idle_slabs &&
                s.slabs * s.right().rows > 128;

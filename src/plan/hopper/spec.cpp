@@ -190,8 +190,10 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        size_of(p.a) == 1 && p.k <= 4096;
   stage_inputs(p, s);
-  // About 2048 rows of A stay in L2 while B streams past them.
-  s.band = std::max(2048 / s.span_m(), 1);
+  // A band of A stays in L2 while B streams past it. The longer that takes, the further blocks
+  // drift apart, and the more room B needs.
+  const bool long_bands = !c.generic && !is_ragged(p) && p.n > 6144 && has_long_k(p);
+  s.band = std::max((long_bands ? 1024 : 2048) / s.span_m(), 1);
   make_elastic(p, s);
 
   s.maps_scales = maps_scales(p, s);
@@ -201,7 +203,8 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   s.split_run = (is_gated(p) || writes_scales(p) ? 1 : s.slabs) * s.right().rows / 8;
 
   const int out = size_of(p.d.value_or(p.a));
-  const bool few_results = c.swap && (c.tile.m <= 16 || (is_gated(p) && s.slabs == 1));
+  const int few_rows = has_own_addresses(p) ? 32 : 16;
+  const bool few_results = c.swap && (c.tile.m <= few_rows || (is_gated(p) && s.slabs == 1));
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.patches(), 2) : 0;
   s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
@@ -214,7 +217,8 @@ Recut KernelSpec::recut(std::int64_t m, std::int64_t n, std::int64_t clusters) c
   if (!a.is_elastic() || m < a.rows) return {};
   const std::int64_t down = ceil_div(m, a.rows), across = ceil_div(n, span_n());
   const std::int64_t height = tiling().even_band(down);
-  if (m < height * a.rows) return {};
+  // The few tiles of a low band would fall out of step, and each read B from memory.
+  if (height < 4 || m < height * a.rows) return {};
   const std::int64_t room = round_up(down * across, clusters) - down * across;
   const std::int64_t rounds = std::min(room, across) * (height + 1) / clusters;
   return {static_cast<int>(ceil_div(rounds * clusters, height + 1)), static_cast<int>(rounds)};

@@ -79,6 +79,8 @@ struct KernelSpec {
   int consumers = 1, slabs = 1, chunks = 1;
   /// Scratch accumulators for promotion; 0 if sums stay in the tensor core.
   int scratch = 0;
+  /// A Right too wide for one is multiplied in this many parts.
+  int parts = 1;
   /// Pairs of Right's block scales that a thread fetches before their multiply has ended.
   int early_scale_pairs = 1;
   /// TMA brings the block scales of A.
@@ -102,6 +104,8 @@ struct KernelSpec {
   /// 0 buffers means that results are stored straight from registers.
   int staging_buffers = 0, held_patches = 0;
   bool tma_store = false;
+  /// The warpgroups send their held patches in alternate steps.
+  bool stores_in_turns = false;
 
   int producer_warps = 1, threads = 0, blocks_per_sm = 1;
   /// `producer_registers` is 0 unless the two roles trade registers.
