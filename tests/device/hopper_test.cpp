@@ -76,6 +76,28 @@ TEST_CASE("Block scales are right whether or not TMA can bring them", "[gpu][san
                 {in_form(p, Form::experts, 3), options, {.tables = {.ends = {3, 134, 300}}}}});
 }
 
+TEST_CASE("A wide tile with block scales is promoted in two parts", "[gpu][sanitize]") {
+  const Problem p = fp8(Scaling::block, 300, 648, 1536);
+  Problem bytes = p;
+  bytes.a = int8;
+  const Options options = tiled({128, 256, 128}, false, 2);
+  expect_right({{p, options},
+                {p, tiled({128, 256, 128}, false, 4, 2, Axis::m)},
+                {bytes, options},
+                {gated(fp8(Scaling::block, 300, 1280, 512), Gating::halves), options},
+                {in_form(p, Form::experts, 3), options, {.tables = {.ends = {3, 134, 300}}}}});
+}
+
+TEST_CASE("Held results leave whether the next tile has few steps or many", "[gpu][sanitize]") {
+  for (const std::int64_t k : {64, 192, 320, 1024}) {
+    const Problem p{.m = 520, .n = 776, .k = k};
+    expect_right({{p, tiled({128, 256, 64}, false, 2)},
+                  {p, tiled({256, 128, 64}, true, 2)},
+                  {p, tiled({128, 192, 64}, false, 4, 2)},
+                  {fp8(Scaling::row, 520, 776, 2 * k), tiled({128, 128, 128}, false, 2)}});
+  }
+}
+
 TEST_CASE("Warpgroups may wait for different stages of a residual", "[gpu][sanitize]") {
   const Problem p = with_operands({.m = 600, .n = 648, .k = 320});
   Problem two = p, wide = p;

@@ -1,4 +1,4 @@
-// Times are in nanoseconds. The coefficients were fitted to 4,700 timings on an H100 SXM, of many
+// Times are in nanoseconds. The coefficients were fitted to 7,600 timings on an H100 SXM, of many
 // schedules on the layers of several models, weighted towards ranking the best first. Those for
 // exact FP32 and for unaligned operands are counted from their instructions instead.
 #include "plan/hopper/cost.h"

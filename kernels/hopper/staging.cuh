@@ -1,0 +1,98 @@
+// The buffers in shared memory through which results leave, so that memory sees whole lines. Each
+// holds a patch of 64 by 64 slots of 16 bits. An FP8 result has a slot to itself.
+#pragma once
+
+#include "hopper/epilogue.cuh"
+
+namespace gemmsmith::hopper {
+
+constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (kTileColumns - 1) % 64 + 1;
+/// Whole slabs lie past the end of the tile.
+constexpr bool kOverhangs = Left::kRows <= 64 * (kConsumers * kSlabs - 1);
+
+using Patch = u32[16];
+
+DEVICE u32 to_slots(float low, float high) {
+  const u32 bits = pack<Out>(low, high);
+  return sizeof(Out) == 2 ? bits : __byte_perm(bits, 0, 0x4140);
+}
+
+/// Stores the results in 8 slots.
+DEVICE void store_unit(Out* to, uint4 slots) {
+  if constexpr (sizeof(Out) == 2) {
+    *reinterpret_cast<uint4*>(to) = slots;
+  } else {
+    *reinterpret_cast<uint2*>(to) = {__byte_perm(slots.x, slots.y, 0x6420),
+                                     __byte_perm(slots.z, slots.w, 0x6420)};
+  }
+}
+
+/// A buffer is known by its offset among those of its warpgroup.
+DEVICE int buffers_of(int group) { return kStagingAt + group * kStagingBuffers * kBoxBytes; }
+
+DEVICE int buffer_after(int buffer, int count) {
+  const int later = buffer + count * kBoxBytes, all = kStagingBuffers * kBoxBytes;
+  return kStagingBuffers == 1 ? 0 : later < all ? later : later - all;
+}
+
+/// The map whose box is the patch at that corner, if there is one. TMA clips a box at
+/// the tensor's edge, but knows nothing of a tile's or an expert's.
+DEVICE const TensorMap* map_for(const Params& p, const Work& work, int2 corner) {
+  const auto [m, n] = corner;
+  const int rows = kRimRows == 64 ? 64 : min(64, A::kRows - m);
+  const int columns = kRimColumns == 64 ? 64 : min(64, kTileColumns - n);
+  if (kOverhangs && (m >= A::kRows || n >= kTileColumns)) return nullptr;
+  if (!kTmaStore || !p.d_mapped) return nullptr;
+  if ((kElastic || Scheduler::kReadsMemory) && m + rows > work.rows<A>()) return nullptr;
+  if (rows == 64 && columns == 64) return &p.patch_map;
+  return rows == kRimRows && columns == kRimColumns ? &p.rim_map : nullptr;
+}
+
+/// Where a thread's first row of a patch lies in its warpgroup's first buffer. A patch has D's
+/// rows as its lines, and so is transposed if the kernel is swapped.
+DEVICE u32 first_line() {
+  const int half = lane() / 8 % 2, warp = threadIdx.x / 32 % 4;
+  const int left = kFoldsHalves ? half * 4 + warp : warp * 2 + half, right = lane() / 16;
+  return shared_address(buffers_of(threadIdx.x / 128) + (kSwap ? right : left) * 1024 +
+                        swizzled(lane() % 8, kSwap ? left : right));
+}
+
+/// `first` is `first_line()` plus the buffer.
+DEVICE void stage(u32 first, const Patch& words) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    store_matrices<kSwap>(kSwap ? first + i * 2048 : first ^ i * 32, words + 4 * i);
+  }
+}
+
+/// Copies the patch at that corner of the tile to D, with threads.
+DEVICE void copy_out(const Params& p, const Work& work, const Consumer& self, int buffer,
+                     int2 corner) {
+  const int m = corner.x, n = corner.y;
+  const auto d = locate<kD, Out>(p, work);
+  const int unit = self.thread() % 8, column = n + unit * 8;
+  const int count = min(8, work.columns() - column), lines = min(64, work.rows<A>() - m);
+  const auto row_at = [&](int line) { return line < lines ? row_of<kD>(p, work, m + line) : -1; };
+  const auto from = [&](int line) { return shared_at<Out>(buffer + swizzled(line, unit)); };
+  const auto to = [&](int row) { return d.data + row * d.row + work.first_column() + column; };
+  const int first = afresh(self.thread()) / 8;
+  if (count == 8 && is_aligned(d.data, d.row * sizeof(Out), 8 * sizeof(Out))) {
+    // All of a scatter's indices are asked for before the first is needed.
+    const int rows[] = {row_at(first), row_at(first + 16), row_at(first + 32), row_at(first + 48)};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const uint4 values = *reinterpret_cast<const uint4*>(from(first + 16 * i));
+      if (rows[i] >= 0) store_unit(to(rows[i]), values);
+    }
+  } else {
+#pragma unroll 1
+    for (int line = first; line < lines; line += 16) {
+      const int row = row_at(line);
+#pragma unroll 1
+      for (int i = 0; row >= 0 && i < count; ++i) to(row)[i] = from(line)[i * 2 / sizeof(Out)];
+    }
+  }
+  __syncwarp();
+}
+
+}  // namespace gemmsmith::hopper
