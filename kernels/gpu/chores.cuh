@@ -40,9 +40,17 @@ DEVICE void total(const ChoreParams& p) {
     const In* terms = static_cast<const In*>(p.from) + channel * kStride;
     const u64 count = channel < kChannels ? p.count : 0;
     float sum = 0;
-#pragma unroll 8
-    for (u64 i = part * kDeep + threadIdx.x / kAbreast; i < count; i += p.parts * kDeep) {
-      sum += widen(terms[Terms::at(i)]);
+    // A loop that the compiler unrolls would wait for each load before it starts the next.
+    constexpr int kAtOnce = 8;
+    for (u64 i = part * kDeep + threadIdx.x / kAbreast; i < count;) {
+      In loaded[kAtOnce];
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j, i += p.parts * kDeep) {
+        const In* term = terms + Terms::at(i);
+        loaded[j] = i < count ? *term : In{};
+      }
+#pragma unroll
+      for (const In x : loaded) sum += widen(x);
     }
     __syncthreads();
     sums[threadIdx.x] = sum;

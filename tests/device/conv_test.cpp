@@ -78,6 +78,14 @@ TEST_CASE("A convolution ignores a remainder and gives it a zero gradient", "[sa
   expect_right({{p}, {channels_last(p)}, {layer(3, 16, 48, {17, 72}, {2, 16}, tf32)}});
 }
 
+TEST_CASE("A bias of few channels gets its gradient", "[sanitize]") {
+  std::vector<ConvCase> cases;
+  for (const std::int64_t out : {1, 3, 4, 9}) {
+    cases.push_back({channels_last(layer(3, 8, out, {74, 94}, {2, 2}, tf32))});
+  }
+  expect_right(cases);
+}
+
 TEST_CASE("A convolution takes pointers aligned to one element", "[sanitize]") {
   const ConvProblem p = layer(3, 16, 48, {8, 32}, {2, 2});
   std::vector<ConvCase> cases{{p}, {channels_last(mirrored(p))}};

@@ -198,10 +198,11 @@ class Planner {
     const bool fine = pass == Pass::total_fine;
     const std::int64_t channels = fine ? p_.fine_channels : p_.coarse_channels;
     const std::int64_t places = fine ? p_.size[0] * p_.size[1] * p_.size[2] : p_.patches();
+    const int abreast = power_of_two_within(std::min<std::int64_t>(2 * channels - 1, 32));
     const Total main{stored_type(p_.type),
                      {{places, p_.channels_last ? channels : 1}, {0, channels * places}},
                      {channels, p_.channels_last ? 1 : places},
-                     p_.channels_last || places < 32 ? 32 : 1};
+                     p_.channels_last || places < 32 ? abreast : 1};
     constexpr int kBlocksOnSm = 8;
     return in_parts({.pass = pass, .alignment = alignment_, .main = main},
                     kBlocksOnSm * sms_ / ceil_div(channels, main.abreast), {{channels, 1}});
