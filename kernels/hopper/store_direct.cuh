@@ -19,7 +19,8 @@ class Store {
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result,
                    Owns owns) {
     if constexpr (!kAimsEarly) aim(p, work, self);
-    const bool pairs_aligned = is_aligned(data_, stride_ * sizeof(Out), sizeof(Pair<Out>));
+    Out* data = static_cast<Out*>(__cvta_global_to_generic(first_));
+    const bool pairs_aligned = is_aligned(data, stride_ * sizeof(Out), sizeof(Pair<Out>));
     unrolled<kResultSlabs * kResultQuads>([&](int turn) INLINED {
       // Slabs take turns, so that the addresses that they have in common do not pile up.
       const int slab = turn % kResultSlabs, quad = turn / kResultSlabs;
@@ -32,7 +33,7 @@ class Store {
         const Pair<Out> pair = narrow<Out>(result(first), result(second));
         const auto [m, n] = distance_to(first);
         const int row = m >= rows_ ? -1 : kScatter ? row_of<kD>(p, work, self.m(first)) : m;
-        Out* to = data_ + first_ + (kScatter ? row : m) * stride_ + n;
+        Out* to = data + (kScatter ? row : m) * stride_ + n;
         const int room = row >= 0 ? columns_ - n : 0;
         constexpr int kApart = kFoldsHalves ? 32 : kSwap ? 8 : 1;
         if (!kSwap && pairs_aligned && room > 1) {
@@ -56,17 +57,18 @@ class Store {
   DEVICE void aim(const Params& p, const Work& work, const Consumer& self) {
     const auto d = locate<kD, Out>(p, work);
     const int m = self.m({}), n = self.n({});
-    data_ = d.data;
-    first_ = (kScatter ? 0 : work.origin[kA] + m) * d.row + work.first_column() + n;
+    const i64 row = kScatter ? 0 : work.origin[kA] + m;
+    first_ = __cvta_generic_to_global(d.data + row * d.row + work.first_column() + n);
     stride_ = d.row;
     rows_ = afresh(work.rows<A>() - m);
     columns_ = afresh(work.columns() - n);
     fetch_now(first_);
   }
 
-  /// Where the thread's first result goes, and how much of the tile exists from there on.
-  Out* data_ = nullptr;
-  i64 first_ = 0, stride_ = 0;
+  /// Where the thread's first result goes, and how much of the tile exists from there on. Given a
+  /// base and an offset instead, ptxas works out the base again for every store.
+  u64 first_ = 0;
+  i64 stride_ = 0;
   int rows_ = 0, columns_ = 0;
 };
 
