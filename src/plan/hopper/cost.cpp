@@ -1,4 +1,4 @@
-// Times are in nanoseconds. The coefficients were fitted to 7,600 timings on an H100 SXM, of many
+// Times are in nanoseconds. The coefficients were fitted to 12,500 timings on an H100 SXM, of many
 // schedules on the layers of several models, weighted towards ranking the best first. Those for
 // exact FP32 and for unaligned operands are counted from their instructions instead.
 #include "plan/hopper/cost.h"
@@ -20,8 +20,8 @@ double resident_clusters(int sms, int max_sms, int blocks) {
 
 // What a row of a chunk costs to bring in.
 double row_time(const Problem& p, const Side& side) {
-  constexpr double kByTma = 0.156, kByThreads = 1.09, kByWords = 2, kByElements = 8;
-  constexpr double kOfOwnAddress = 0.283;
+  constexpr double kByTma = 0.182, kByThreads = 1.04, kByWords = 2, kByElements = 8;
+  constexpr double kOfOwnAddress = 0.221;
   if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
   if (side.transposed && size_of(p.a) != 2) return kByElements;
   // Where only the device knows an address, it is most likely aligned.
@@ -46,22 +46,22 @@ double scales_along_right(const Problem& p, const KernelSpec& s) {
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kStep = 6.41, kDrain = 10.1, kScale = 1.99, kScalesOfColumns = 35.4,
-                   kScaleOfColumn = 0.123;
+  constexpr double kStep = 6.01, kDrain = 3.95, kScale = 0.418, kScalesOfColumns = 44.7,
+                   kScaleOfColumn = 0.424;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
   // A lone warpgroup has no other to fill its pauses.
-  constexpr double kAlone = 0.201;
+  constexpr double kAlone = 0.379;
   if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
-  constexpr double kPromotedStep = 47.7;
+  constexpr double kPromotedStep = 45.7;
   return s.slabs * slab + (s.scratch > 0 ? kPromotedStep : kStep) / s.chunks;
 }
 
 double energy_of_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kMultiply = 0.758, kPromote = 0.0769, kApplyScale = 0.126, kFormScale = 1.16;
-  constexpr double kScale = 3.67, kLoadRow = 0.0962;
+  constexpr double kMultiply = 0.536, kPromote = 0.0397, kApplyScale = 0.0988, kFormScale = 1.36;
+  constexpr double kScale = 7.72, kLoadRow = 0.0764;
   double column = kMultiply;
   if (s.scratch > 0) column += kPromote;
   if (is_block(p.scaling)) column += kApplyScale;
@@ -81,18 +81,19 @@ bool stores_slowly(const Problem& p, const KernelSpec& s) {
 
 // Where each product has its own addresses, they are read first, and perhaps made into maps.
 double lookup_time(const Problem& p, const KernelSpec& s) {
-  constexpr double kTable = 594, kMaps = 805;
+  constexpr double kTable = 588, kMaps = 756;
   return (has_own_addresses(p) ? kTable : 0) + (s.a.builds_maps() || s.b.builds_maps() ? kMaps : 0);
 }
 
 double split_time(const KernelSpec& s) {
-  constexpr double kSplit = 15.1, kQuad = 84.1;
-  return s.choice.split_k > 1 ? kSplit + kQuad * s.consumers * s.slabs * s.right().rows / 8 : 0;
+  constexpr double kSplit = 14.3, kSwappedQuad = 56.9, kQuad = 96.3;
+  const double quads = s.consumers * s.slabs * s.right().rows / 8.0;
+  return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads : 0;
 }
 
 double gap_between_tiles(const Problem& p, const KernelSpec& s) {
-  constexpr double kNextTile = 108, kNextBlock = 1450;
-  constexpr double kPatch = 115, kWaitForBuffer = 310, kQuad = 15.1, kSlowQuad = 58.2;
+  constexpr double kNextTile = 128, kNextBlock = 1540;
+  constexpr double kPatch = 126, kWaitForBuffer = 138, kQuad = 27, kSlowQuad = 44;
   double store = 0;
   if (s.staging_buffers > 0) {
     const int at_once = s.patches() - s.held_patches;
@@ -101,23 +102,27 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
     store = (stores_slowly(p, s) ? kSlowQuad : kQuad) * owned_quads(s);
   }
   // A new cluster starts only when the last one has left all of its multiprocessors.
-  constexpr double kNextCluster = 3460;
+  constexpr double kNextCluster = 3600;
   const double restart = s.choice.split_k > 1 ? kNextCluster : kNextBlock;
   return store + (s.choice.persistent ? kNextTile : restart) + lookup_time(p, s) + split_time(s);
 }
 
 double end_of_last_tile(const Problem& p, const KernelSpec& s) {
-  constexpr double kSlowQuad = 52.6, kPatch = 231, kQuad = 16.7, kCluster = 235, kPersistent = 115;
+  constexpr double kSlowQuad = 44.9, kPatch = 213, kQuad = 8.66, kCluster = 423, kPersistent = 133;
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
   if (s.choice.persistent) time += kPersistent;
+  // Neighbouring tiles may write parts of the same line, or even of the same sector.
+  constexpr double kSharedLine = 140, kSharedSector = 63.7;
+  const int run = s.columns() * size_of(p.d.value_or(p.a));
+  time += (run % 128 ? kSharedLine : 0) + (run % 32 ? kSharedSector : 0);
   return time + split_time(s);
 }
 
 // The chunks that are on their way while one is in use. Steps that overlap keep a stage longer.
 double chunks_ahead(const KernelSpec& s) {
-  constexpr double kKeptForOverlap = 0.551;
+  constexpr double kKeptForOverlap = 0.745;
   return std::max(s.choice.stages - 1 - (s.steps_overlap ? kKeptForOverlap : 0), 1.0) * s.chunks;
 }
 
@@ -139,6 +144,7 @@ struct CostModel::Grid {
   bool crowds = false;
 
   [[nodiscard]] double tiles() const { return down * across; }
+  [[nodiscard]] bool shares_b() const { return down > 1.01 * products; }
   [[nodiscard]] bool has_few_tiles_each() const { return down <= kMostElasticTiles * products; }
 };
 
@@ -154,7 +160,7 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
       gap_(gap_between_tiles(problem, spec)),
       tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
-  constexpr double kSlab = 26.6, kColumn = 0.875, kColumnByFma = 16;
+  constexpr double kSlab = 33, kColumn = 0.852, kColumnByFma = 16;
   const double column = problem.a == f32 ? kColumnByFma : kColumn;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().rows;
   chunk_work_ = spec.consumers * spec.slabs * kSlab + row_time(problem, spec.b) * spec.b.rows;
@@ -191,8 +197,8 @@ CostModel::Grid CostModel::grid_at(double m) const {
 
 double CostModel::chain(const Grid& g) const {
   // A launch is quicker where it leaves room for the next one's blocks to wait in.
-  constexpr double kLaunch = 925, kLaunchIfFull = 910, kBlock = 0.688;
-  constexpr double kRefill = 148, kCrowding = 0.313;
+  constexpr double kLaunch = 698, kLaunchIfFull = 781, kBlock = 1.63;
+  constexpr double kRefill = 134, kCrowding = 0.206;
   const KernelSpec& s = spec_;
   const double launch =
       kLaunch + kLaunchIfFull * g.busy * g.sharing / s.blocks_per_sm + kBlock * g.blocks;
@@ -203,15 +209,22 @@ double CostModel::chain(const Grid& g) const {
       (g.crowds ? 1 + kCrowding : 1);
   const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows));
   // Nothing overlaps the first stage's arrival.
-  constexpr double kFirstRow = 0.155;
-  const double first = kFirstRow * s.chunks * (g.tile_rows + s.b.rows);
+  constexpr double kFirstRow = 0.14;
+  double first = kFirstRow * s.chunks * (g.tile_rows + s.b.rows);
+  // It comes later where several blocks ask for the same lines of B at once.
+  constexpr double kContended = 523, kContendedRow = 0.0829;
+  const double asked = std::min<double>(steps_, s.choice.stages) * s.chunks * s.b.rows;
+  if (g.shares_b()) first += kContended + kContendedRow * asked;
+  // Nor does anything overlap the last wave's results.
+  constexpr double kLastResult = 0.0363;
+  const double last = tail_ + kLastResult * g.busy * g.tile_rows * s.b.rows / s.choice.split_k;
   return launch + first + lookup_time(problem_, s) +
          (g.waves - g.saved) * steps_ * s.chunks * chunk +
-         (g.waves - g.sharing) * gap_ / g.sharing + tail_;
+         (g.waves - g.sharing) * gap_ / g.sharing + last;
 }
 
 double CostModel::bytes(const Grid& g) const {
-  constexpr double kKeptInL2 = 0.116, kReadAgain = 0.189, kUnusedRow = 0.0087;
+  constexpr double kKeptInL2 = 0.0619, kReadAgain = 0.205, kUnusedRow = 0.00773;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
@@ -220,7 +233,7 @@ double CostModel::bytes(const Grid& g) const {
   if (is_batch(p)) {
     const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * p.n;
     total += kReadAgain * line * (loaded - lines / p.inner_batch);
-  } else if (g.down > 1.01 * g.products) {
+  } else if (g.shares_b()) {
     total *= 1 + kKeptInL2;
   }
   if (is_ragged(p)) {
@@ -231,9 +244,8 @@ double CostModel::bytes(const Grid& g) const {
 }
 
 double CostModel::memory(const Grid& g) const {
-  constexpr double kRate = 3220, kRateOfSm = 45;
-  constexpr double kShortRing = 0.072, kRestarts = 0.0427, kCrowding = 0.0952,
-                   kCopiedScale = 0.0273;
+  constexpr double kRate = 3280, kRateOfSm = 43.6;
+  constexpr double kShortRing = 0.1, kRestarts = 0.0381, kCrowding = 0.188, kCopiedScale = 0.0177;
   const KernelSpec& s = spec_;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
@@ -243,8 +255,8 @@ double CostModel::memory(const Grid& g) const {
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
-  constexpr double kIdle = 339, kIdleInTail = 0.729, kIdleOfRow = 4.52, kIdleBehindA = 59.5;
-  constexpr double kMostFilled = 0.601, kBytesToFill = 4.98e+06;
+  constexpr double kIdle = 155, kIdleInTail = 0.604, kIdleOfRow = 6.14, kIdleBehindA = 54;
+  constexpr double kMostFilled = 0.839, kBytesToFill = 5.55e+06;
   const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
                       (s.a.rows > 32 ? kIdleBehindA : 0);
   const double early = g.spare * s.early_steps * s.chunks * s.b.rows * kChunkBytes;
@@ -255,13 +267,13 @@ double CostModel::memory(const Grid& g) const {
 }
 
 double CostModel::power(const Grid& g) const {
-  constexpr double kResultByte = 7.96e-5, kSharedLine = 0.951, kSharedSector = 1.71;
+  constexpr double kResultByte = 7.27e-5, kSharedLine = 1.96, kSharedSector = 1.27;
   // Unswapped, one warpgroup has all of a product's ragged end to store.
-  constexpr double kUnevenEnds = 0.0879;
+  constexpr double kUnevenEnds = 0.0948;
   // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
-  constexpr double kDrift = 0.0552, kRaggedDrift = 0.17;
+  constexpr double kDrift = 0.147, kRaggedDrift = 0.437;
   // A team gains nothing from a block that has few rows.
-  constexpr double kRaggedTeam = 0.124;
+  constexpr double kRaggedTeam = 0.383;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.k * size_of(p.a) > 4096;
