@@ -1,4 +1,4 @@
-// Times are in nanoseconds. The coefficients were fitted to 12,500 timings on an H100 SXM, of many
+// Times are in nanoseconds. The coefficients were fitted to 13,400 timings on an H100 SXM, of many
 // schedules on the layers of several models, weighted towards ranking the best first. Those for
 // exact FP32 and for unaligned operands are counted from their instructions instead.
 #include "plan/hopper/cost.h"
@@ -20,8 +20,8 @@ double resident_clusters(int sms, int max_sms, int blocks) {
 
 // What a row of a chunk costs to bring in.
 double row_time(const Problem& p, const Side& side) {
-  constexpr double kByTma = 0.182, kByThreads = 1.04, kByWords = 2, kByElements = 8;
-  constexpr double kOfOwnAddress = 0.221;
+  constexpr double kByTma = 0.111, kByThreads = 1.15, kByWords = 2, kByElements = 8;
+  constexpr double kOfOwnAddress = 0.199;
   if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
   if (side.transposed && size_of(p.a) != 2) return kByElements;
   // Where only the device knows an address, it is most likely aligned.
@@ -46,22 +46,22 @@ double scales_along_right(const Problem& p, const KernelSpec& s) {
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kStep = 6.01, kDrain = 3.95, kScale = 0.418, kScalesOfColumns = 44.7,
-                   kScaleOfColumn = 0.424;
+  constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
+                   kScaleOfColumn = 0.485;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
   // A lone warpgroup has no other to fill its pauses.
-  constexpr double kAlone = 0.379;
+  constexpr double kAlone = 0.377;
   if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
-  constexpr double kPromotedStep = 45.7;
+  constexpr double kPromotedStep = 48.9;
   return s.slabs * slab + (s.scratch > 0 ? kPromotedStep : kStep) / s.chunks;
 }
 
 double energy_of_chunk(const Problem& p, const KernelSpec& s) {
-  constexpr double kMultiply = 0.536, kPromote = 0.0397, kApplyScale = 0.0988, kFormScale = 1.36;
-  constexpr double kScale = 7.72, kLoadRow = 0.0764;
+  constexpr double kMultiply = 0.528, kPromote = 0.0319, kApplyScale = 0.0816, kFormScale = 1.03;
+  constexpr double kScale = 7.13, kLoadRow = 0.108;
   double column = kMultiply;
   if (s.scratch > 0) column += kPromote;
   if (is_block(p.scaling)) column += kApplyScale;
@@ -81,19 +81,19 @@ bool stores_slowly(const Problem& p, const KernelSpec& s) {
 
 // Where each product has its own addresses, they are read first, and perhaps made into maps.
 double lookup_time(const Problem& p, const KernelSpec& s) {
-  constexpr double kTable = 588, kMaps = 756;
+  constexpr double kTable = 608, kMaps = 733;
   return (has_own_addresses(p) ? kTable : 0) + (s.a.builds_maps() || s.b.builds_maps() ? kMaps : 0);
 }
 
 double split_time(const KernelSpec& s) {
-  constexpr double kSplit = 14.3, kSwappedQuad = 56.9, kQuad = 96.3;
+  constexpr double kSplit = 13.6, kSwappedQuad = 73.7, kQuad = 98.2;
   const double quads = s.consumers * s.slabs * s.right().rows / 8.0;
   return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads : 0;
 }
 
 double gap_between_tiles(const Problem& p, const KernelSpec& s) {
-  constexpr double kNextTile = 128, kNextBlock = 1540;
-  constexpr double kPatch = 126, kWaitForBuffer = 138, kQuad = 27, kSlowQuad = 44;
+  constexpr double kNextTile = 224, kNextBlock = 1240;
+  constexpr double kPatch = 168, kWaitForBuffer = 83.6, kQuad = 28, kSlowQuad = 44.5;
   double store = 0;
   if (s.staging_buffers > 0) {
     const int at_once = s.patches() - s.held_patches;
@@ -102,19 +102,19 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
     store = (stores_slowly(p, s) ? kSlowQuad : kQuad) * owned_quads(s);
   }
   // A new cluster starts only when the last one has left all of its multiprocessors.
-  constexpr double kNextCluster = 3600;
+  constexpr double kNextCluster = 3620;
   const double restart = s.choice.split_k > 1 ? kNextCluster : kNextBlock;
   return store + (s.choice.persistent ? kNextTile : restart) + lookup_time(p, s) + split_time(s);
 }
 
 double end_of_last_tile(const Problem& p, const KernelSpec& s) {
-  constexpr double kSlowQuad = 44.9, kPatch = 213, kQuad = 8.66, kCluster = 423, kPersistent = 133;
+  constexpr double kSlowQuad = 48.8, kPatch = 298, kQuad = 7.18, kCluster = 446, kPersistent = 124;
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
   if (s.choice.persistent) time += kPersistent;
   // Neighbouring tiles may write parts of the same line, or even of the same sector.
-  constexpr double kSharedLine = 140, kSharedSector = 63.7;
+  constexpr double kSharedLine = 113, kSharedSector = 69.4;
   const int run = s.columns() * size_of(p.d.value_or(p.a));
   time += (run % 128 ? kSharedLine : 0) + (run % 32 ? kSharedSector : 0);
   return time + split_time(s);
@@ -122,7 +122,7 @@ double end_of_last_tile(const Problem& p, const KernelSpec& s) {
 
 // The chunks that are on their way while one is in use. Steps that overlap keep a stage longer.
 double chunks_ahead(const KernelSpec& s) {
-  constexpr double kKeptForOverlap = 0.745;
+  constexpr double kKeptForOverlap = 0.751;
   return std::max(s.choice.stages - 1 - (s.steps_overlap ? kKeptForOverlap : 0), 1.0) * s.chunks;
 }
 
@@ -160,10 +160,13 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
       gap_(gap_between_tiles(problem, spec)),
       tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
-  constexpr double kSlab = 33, kColumn = 0.852, kColumnByFma = 16;
+  constexpr double kSlab = 21.3, kColumn = 0.927, kColumnByFma = 16;
   const double column = problem.a == f32 ? kColumnByFma : kColumn;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().rows;
-  chunk_work_ = spec.consumers * spec.slabs * kSlab + row_time(problem, spec.b) * spec.b.rows;
+  // A narrow multiply is bound by reading its slab from shared memory.
+  constexpr double kNarrow = 0.166;
+  const double slab = kSlab + kNarrow * std::max(128 - spec.right().rows, 0);
+  chunk_work_ = spec.consumers * spec.slabs * slab + row_time(problem, spec.b) * spec.b.rows;
 }
 
 CostModel::Grid CostModel::grid_at(double m) const {
@@ -197,8 +200,8 @@ CostModel::Grid CostModel::grid_at(double m) const {
 
 double CostModel::chain(const Grid& g) const {
   // A launch is quicker where it leaves room for the next one's blocks to wait in.
-  constexpr double kLaunch = 698, kLaunchIfFull = 781, kBlock = 1.63;
-  constexpr double kRefill = 134, kCrowding = 0.206;
+  constexpr double kLaunch = 449, kLaunchIfFull = 779, kBlock = 2.17;
+  constexpr double kRefill = 139, kCrowding = 0.253;
   const KernelSpec& s = spec_;
   const double launch =
       kLaunch + kLaunchIfFull * g.busy * g.sharing / s.blocks_per_sm + kBlock * g.blocks;
@@ -209,14 +212,14 @@ double CostModel::chain(const Grid& g) const {
       (g.crowds ? 1 + kCrowding : 1);
   const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows));
   // Nothing overlaps the first stage's arrival.
-  constexpr double kFirstRow = 0.14;
+  constexpr double kFirstRow = 0.172;
   double first = kFirstRow * s.chunks * (g.tile_rows + s.b.rows);
   // It comes later where several blocks ask for the same lines of B at once.
-  constexpr double kContended = 523, kContendedRow = 0.0829;
+  constexpr double kContended = 548, kContendedRow = 0.0774;
   const double asked = std::min<double>(steps_, s.choice.stages) * s.chunks * s.b.rows;
   if (g.shares_b()) first += kContended + kContendedRow * asked;
   // Nor does anything overlap the last wave's results.
-  constexpr double kLastResult = 0.0363;
+  constexpr double kLastResult = 0.0297;
   const double last = tail_ + kLastResult * g.busy * g.tile_rows * s.b.rows / s.choice.split_k;
   return launch + first + lookup_time(problem_, s) +
          (g.waves - g.saved) * steps_ * s.chunks * chunk +
@@ -224,7 +227,7 @@ double CostModel::chain(const Grid& g) const {
 }
 
 double CostModel::bytes(const Grid& g) const {
-  constexpr double kKeptInL2 = 0.0619, kReadAgain = 0.205, kUnusedRow = 0.00773;
+  constexpr double kKeptInL2 = 0.0495, kReadAgain = 0.213, kUnusedRow = 0.0078;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
@@ -239,13 +242,16 @@ double CostModel::bytes(const Grid& g) const {
   if (is_ragged(p)) {
     const double unused = std::max(g.down * s.span_m() * g.height - g.rows, 0.0);
     total += kUnusedRow * line * unused * g.across * s.a.sharers;
+    // An expert's later tiles may find that its weights have left L2.
+    constexpr double kExpertAgain = 0.0368;
+    total += kExpertAgain * line * std::max(g.down - g.products, 0.0) * p.n;
   }
   return total;
 }
 
 double CostModel::memory(const Grid& g) const {
-  constexpr double kRate = 3280, kRateOfSm = 43.6;
-  constexpr double kShortRing = 0.1, kRestarts = 0.0381, kCrowding = 0.188, kCopiedScale = 0.0177;
+  constexpr double kRate = 3250, kRateOfSm = 43.1;
+  constexpr double kShortRing = 0.105, kRestarts = 0.0434, kCrowding = 0.164, kCopiedScale = 0.0164;
   const KernelSpec& s = spec_;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
@@ -255,8 +261,8 @@ double CostModel::memory(const Grid& g) const {
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
-  constexpr double kIdle = 155, kIdleInTail = 0.604, kIdleOfRow = 6.14, kIdleBehindA = 54;
-  constexpr double kMostFilled = 0.839, kBytesToFill = 5.55e+06;
+  constexpr double kIdle = 135, kIdleInTail = 0.635, kIdleOfRow = 6.05, kIdleBehindA = 91.5;
+  constexpr double kMostFilled = 0.898, kBytesToFill = 5.54e+06;
   const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
                       (s.a.rows > 32 ? kIdleBehindA : 0);
   const double early = g.spare * s.early_steps * s.chunks * s.b.rows * kChunkBytes;
@@ -267,13 +273,13 @@ double CostModel::memory(const Grid& g) const {
 }
 
 double CostModel::power(const Grid& g) const {
-  constexpr double kResultByte = 7.27e-5, kSharedLine = 1.96, kSharedSector = 1.27;
+  constexpr double kResultByte = 5.87e-5, kSharedLine = 2.44, kSharedSector = 1.19;
   // Unswapped, one warpgroup has all of a product's ragged end to store.
-  constexpr double kUnevenEnds = 0.0948;
+  constexpr double kUnevenEnds = 0.121;
   // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
-  constexpr double kDrift = 0.147, kRaggedDrift = 0.437;
+  constexpr double kDrift = 0.0899, kRaggedDrift = 0.418;
   // A team gains nothing from a block that has few rows.
-  constexpr double kRaggedTeam = 0.383;
+  constexpr double kRaggedTeam = 0.387;
   const Problem& p = problem_;
   const KernelSpec& s = spec_;
   const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.k * size_of(p.a) > 4096;
