@@ -79,6 +79,11 @@ bool stores_slowly(const Problem& p, const KernelSpec& s) {
   return s.choice.swap ? is_gated(p) && s.a.rows > 64 : size_of(p.d.value_or(p.a)) == 4;
 }
 
+// Neighbouring runs of results may write parts of the same line, or even of the same sector.
+double sharing_cost(int run_bytes, double of_line, double of_sector) {
+  return (run_bytes % 128 ? of_line : 0) + (run_bytes % 32 ? of_sector : 0);
+}
+
 // Where each product has its own addresses, they are read first, and perhaps made into maps.
 double lookup_time(const Problem& p, const KernelSpec& s) {
   constexpr double kTable = 608, kMaps = 733;
@@ -113,10 +118,8 @@ double end_of_last_tile(const Problem& p, const KernelSpec& s) {
   double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
   if (s.choice.persistent) time += kPersistent;
-  // Neighbouring tiles may write parts of the same line, or even of the same sector.
   constexpr double kSharedLine = 113, kSharedSector = 69.4;
-  const int run = s.columns() * size_of(p.d.value_or(p.a));
-  time += (run % 128 ? kSharedLine : 0) + (run % 32 ? kSharedSector : 0);
+  time += sharing_cost(s.columns() * size_of(p.d.value_or(p.a)), kSharedLine, kSharedSector);
   return time + split_time(s);
 }
 
@@ -292,7 +295,7 @@ double CostModel::power(const Grid& g) const {
   // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.
   const int out = size_of(p.d.value_or(p.a));
   const int run = (s.choice.swap && s.staging_buffers == 0 && is_gated(p) ? 8 : s.columns()) * out;
-  const double partial = (run % 128 ? kSharedLine : 0) + (run % 32 ? kSharedSector : 0);
+  const double partial = sharing_cost(run, kSharedLine, kSharedSector);
   return chunks * g.height * chunk_energy_ * (1 + waste) +
          kResultByte * g.rows * d_columns(p, p.n) * out * (1 + partial);
 }
