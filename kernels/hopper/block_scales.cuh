@@ -3,6 +3,9 @@
 // A slot has the scales of one chunk: one for each `kScaleSpan` rows of A, and then of B. Slots are
 // filled a run at a time, so that row-major scales are read in runs too. There are two runs more of
 // them than the stages have chunks, so a slot can still be read just after its stage's release.
+//
+// Nor does a slot need a proxy fence. It is refilled only when a later step has been released. That
+// step's multiplies overwrite the partial sums that these scales multiply, so they have been read.
 #pragma once
 
 #include "hopper/ring.cuh"

@@ -25,16 +25,17 @@ class EpilogueOf<List<Scales...>, List<Operands...>> : Scales..., Operands... {
     if constexpr (kPersistent) publish(self);
     const auto [first, last] = input_stages_of(self.group());
 #pragma unroll
-    for (int i = 0; i < kInputStages; ++i, ring.advance()) {
+    for (int i = 0; i < kInputStages; ++i, ring.advance_stage()) {
       if (i <= last) ring.wait_until_full();
       if (i < first) ring.release_together();
     }
   }
 
   static DEVICE void release_inputs(const Consumer& self, Ring& ring) {
+    if constexpr (kInputStages > 0) fence_async_proxy();
     const auto [first, last] = input_stages_of(self.group());
 #pragma unroll
-    for (int i = 0; i < kInputStages; ++i, ring.advance()) {
+    for (int i = 0; i < kInputStages; ++i, ring.advance_stage()) {
       if (i > last) ring.wait_until_full();
       if (i >= first) ring.release_together();
     }

@@ -23,7 +23,7 @@ DEVICE void consume(const Params& p) {
   for (Work work; scheduler.next(p, work);) {
     // A warpgroup whose rows lie past the end leaves the tensor cores to the other one.
     if (kSkipsIdleSlabs && self.slab_row(0) >= work.rows<Left>()) {
-      skip_steps(ring, work.steps() + kInputStages);
+      skip_tile(ring, work.steps());
       continue;
     }
     Sums sums;

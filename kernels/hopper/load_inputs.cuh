@@ -52,7 +52,7 @@ DEVICE void prefetch_inputs(const Params& p, const Work& work, int step, int ste
 
 DEVICE void load_inputs(const Params& p, const Work& work, Ring& ring, bool leads) {
 #pragma unroll
-  for (int stage = 0; stage < kInputStages; ++stage, ring.advance()) {
+  for (int stage = 0; stage < kInputStages; ++stage, ring.advance_stage()) {
     ring.wait_until_empty();
     __syncwarp();
     if (!elect()) continue;

@@ -13,11 +13,13 @@ DEVICE void publish_stage() {
   if constexpr (kThreadsMayLoad<A> || kThreadsMayLoad<B>) fence_async_proxy();
 }
 
-DEVICE void skip_steps(Ring& ring, int steps) {
+/// Hands back a tile's stages unread.
+DEVICE void skip_tile(Ring& ring, int steps) {
 #pragma unroll 1
-  for (; steps > 0; --steps, ring.advance()) {
+  for (int stage = 0; stage < steps + kInputStages; ++stage) {
     ring.wait_until_full();
     ring.release_together();
+    kInputStages > 0 && stage >= steps ? ring.advance_stage() : ring.advance();
   }
 }
 

@@ -9,9 +9,10 @@ namespace gemmsmith::hopper {
 DEVICE void begin_multiplies() {}
 DEVICE void commit_multiplies() {}
 
-/// One lane releases a stage for its whole warp.
+/// Threads have read the stage, and one lane then releases it for its whole warp.
 template <int kPending>
 DEVICE void wait_for_multiplies() {
+  fence_async_proxy();
   __syncwarp();
 }
 

@@ -120,7 +120,11 @@ DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
   int early_steps = load_weights_early(p, leads);
   prefetch_tables(p);
-  if (!kWaitsLate && waiting(p) == Waiting::before_loading) wait_for_previous_kernel();
+  if (waiting(p) != Waiting::before_loading) {
+    see_ended_kernels();
+  } else if (!kWaitsLate) {
+    wait_for_previous_kernel();
+  }
 
   bool waits = true;
   Ring ring;

@@ -66,11 +66,14 @@ DEVICE void arrive_at(int barrier, int count) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(count) : "memory");
 }
 
-/// Orders ordinary writes to shared memory before reads by TMA or the tensor cores.
+/// Orders this thread's reads and writes of shared memory before those of TMA and the tensor cores.
 DEVICE void fence_async_proxy() { PTX("fence.proxy.async.shared::cta;"); }
 
 /// Returns when the previous kernel has ended and its writes are visible.
 DEVICE void wait_for_previous_kernel() { PTX("griddepcontrol.wait;"); }
+
+/// Makes the thread's later loads see what kernels that have already ended wrote, whatever L1 held.
+DEVICE void see_ended_kernels() { PTX("fence.acq_rel.gpu;"); }
 
 /// Where a box starts. A tensor has rank 2, or 4 with the batch outermost. A gated B has rank 5:
 /// K, the rows of a run, gate and up, the runs, and the batch.

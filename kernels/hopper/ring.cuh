@@ -32,6 +32,9 @@ class Ring {
   DEVICE void wait_until_empty() const { empty().wait(phase_ ^ 1); }
 
   /// Any block of the team may fill the stage again, so each of them is told.
+  ///
+  /// Nothing here waits for the warp's own loads from the stage, and TMA can overtake them. So
+  /// threads that have read it call `fence_async_proxy` first.
   DEVICE void release() const {
     if constexpr (kMulticast == 1) {
       if (lane() == 0) empty().arrive();
@@ -46,10 +49,17 @@ class Ring {
     release();
   }
 
-  DEVICE void advance() {
+  /// Moves past a stage of the epilogue's matrices. It takes no slots of scales, whose runs must
+  /// stay aligned.
+  DEVICE void advance_stage() {
     const bool wraps = stage_ == kStages - 1;
     move(wraps ? 1 - kStages : 1);
     phase_ ^= wraps;
+  }
+
+  /// Moves past a step of K.
+  DEVICE void advance() {
+    advance_stage();
     if (kBlockScaled && (scale_slot_ += kChunks) == kScaleSlots) scale_slot_ = 0;
   }
 

@@ -26,6 +26,7 @@ class SplitK {
   /// Tells the peers that the last tile's sums have been read. Saying it only now, when they are
   /// sure to wait for it, means that no block is signalled after it has left. A warp that owns
   /// nothing stays silent: it waits for no sums, so it could run a whole phase ahead.
+  /// No load is still in flight, since the results that need them have been stored.
   DEVICE void start_tile(const Consumer& self) const {
     if constexpr (kSplit > 1 && kPersistent) {
       __syncwarp();
