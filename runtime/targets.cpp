@@ -9,6 +9,7 @@
 #include "compile/nvrtc.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "core/names.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/jit.h"
 #include "cuda/device.h"
@@ -25,17 +26,25 @@ namespace {
 using HopperBackend = gpu::FamilyBackend<hopper::Family, hopper::emit, cuda::HopperLauncher>;
 using MmaBackend = gpu::FamilyBackend<mma::Family, mma::emit, gpu::MmaLauncher>;
 
+using Device = std::shared_ptr<const gpu::Device>;
+
 // Null for the CPU.
-const gpu::Architecture* present_architecture(const ContextOptions& options) {
-  const bool nvidia = cuda::has_device();
-  if (!nvidia && !hip::has_device()) return nullptr;
-  try {
-    return (nvidia ? cuda::current_device() : hip::current_device())->architecture;
-  } catch (const Error& error) {
-    // Whoever has a GPU may be about to pass its pointers to the CPU.
-    if (options.warn) options.warn(fmt::format("The target is the cpu. {}", error.what()));
-    return nullptr;
+Device present_device(const ContextOptions& options) {
+  for (const auto find : {cuda::current_device, hip::current_device}) {
+    try {
+      return find();
+    } catch (const gpu::NoDevice&) {
+      continue;
+    } catch (const Error& error) {
+      // Whoever has a GPU may be about to pass its pointers to the CPU.
+      if (!options.warn) {
+        fail(Status::unavailable, "{} To do without it, set the target to cpu.", error.what());
+      }
+      options.warn(fmt::format("The target is the cpu. {}", error.what()));
+      break;
+    }
   }
+  return nullptr;
 }
 
 // 0 for the GPU's own.
@@ -61,13 +70,17 @@ bool runs_on(const gpu::Architecture& target, const gpu::Architecture& own) {
   return target.shared_bytes <= own.shared_bytes && std::min(target.number, 90) <= own.number;
 }
 
-gpu::Target gpu_target(const gpu::Architecture& architecture, int sms) {
+// `device` is null unless it has been found already.
+gpu::Target gpu_target(const gpu::Architecture& architecture, int sms, Device device) {
   const bool amd = architecture.is_amd();
-  gpu::Target target{
-      architecture,     amd ? compile_for_amd : compile_with_nvrtc, architecture.sms, nullptr, "",
-      architecture.name};
+  gpu::Target target{.architecture = architecture,
+                     .compiler = amd ? Compiler(compile_for_amd) : nvrtc_compiler(),
+                     .sms = architecture.sms,
+                     .device = nullptr,
+                     .why_no_device = "",
+                     .compiled_for = architecture.name};
   try {
-    auto device = amd ? hip::current_device() : cuda::current_device();
+    if (!device) device = amd ? hip::current_device() : cuda::current_device();
     const gpu::Architecture& own = *device->architecture;
     if (!runs_on(architecture, own)) {
       fail(Status::unavailable, "The GPU is {}, which cannot run {}. Use the target {}.",
@@ -89,10 +102,10 @@ gpu::Target gpu_target(const gpu::Architecture& architecture, int sms) {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& builder) {
-  const std::string& name = options.target;
-  if (const auto* architecture =
-          name.empty() ? present_architecture(options) : gpu::find_architecture(name)) {
-    gpu::Target target = gpu_target(*architecture, sms_of(options));
+  const std::string name = lower_case(options.target);
+  const Device device = name.empty() ? present_device(options) : nullptr;
+  if (const auto* architecture = device ? device->architecture : gpu::find_architecture(name)) {
+    gpu::Target target = gpu_target(*architecture, sms_of(options), device);
     if (is_hoppers_own(*architecture))
       return std::make_unique<HopperBackend>(builder, std::move(target));
     return std::make_unique<MmaBackend>(builder, std::move(target));
@@ -103,7 +116,7 @@ std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& bu
   }
   std::string known;
   for (const gpu::Architecture& x : gpu::architectures()) known += fmt::format("{}, ", x.name);
-  reject("target is \"{}\". Use {}or cpu.", name, known);
+  reject("target is \"{}\". Use {}or cpu.", options.target, known);
 }
 
 std::vector<Component> target_components() {

@@ -33,7 +33,8 @@ GEMMSMITH_EXPORT std::string_view name(OnMiss policy);
 
 /// An environment variable applies only where its field is left unset.
 struct ContextOptions {
-  /// Such as "sm_90a", "sm_80", "gfx942" or "cpu". If empty: the current GPU, else the CPU.
+  /// Such as "sm_90a", "sm_80", "gfx942" or "cpu". If empty: the current GPU, else the CPU. A GPU
+  /// that cannot be used gives the CPU only if `warn` can be told, and else `Status::unavailable`.
   /// All but the `compile` functions works for a GPU that is not there.
   std::string target{};
   /// If empty: $GEMMSMITH_CACHE_DIR, else gemmsmith in $XDG_CACHE_HOME or ~/.cache.
@@ -66,6 +67,10 @@ struct ContextOptions {
   /// A manifest to which the `compile` functions add each new request. Processes may share it.
   /// If empty: $GEMMSMITH_RECORD.
   std::filesystem::path record{};
+
+  /// Called before each kernel is compiled, from many threads at once, the caller's among them.
+  /// It may throw to interrupt the call, which ends when the kernels under way have been stored.
+  std::function<void()> before_compiling{};
 };
 
 /// A schedule that was measured to beat the planner's, and the values of M that it takes over.
@@ -112,7 +117,8 @@ struct Component {
 };
 
 /// Cheap to copy, and safe to use from many threads at once. On a GPU it adopts the calling
-/// thread's CUDA context, or else the first device's primary one, or its current HIP device.
+/// thread's device, or else the first. Only the `compile` functions start CUDA, so a process may
+/// plan and precompile before it forks.
 class GEMMSMITH_EXPORT Context {
  public:
   Context();

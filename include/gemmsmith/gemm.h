@@ -67,7 +67,7 @@ struct Args {
 };
 
 /// Cheap to copy, safe to use from many threads at once, and free to outlive its `Context`.
-/// Keep a copy for as long as its launches, or a graph that captured them, may run.
+/// Its launches, and graphs that captured them, may outlive it in turn.
 class GEMMSMITH_EXPORT Gemm {
  public:
   /// On a GPU this never compiles, allocates, locks or synchronises, and may be captured in a

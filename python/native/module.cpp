@@ -1,10 +1,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <unistd.h>
 
 #include <array>
 #include <functional>
-#include <memory>
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -18,67 +17,57 @@ namespace {
 
 using nb::literals::operator""_a;
 
-/// Holds what the library's threads report until the GIL is back.
-class Warnings {
- public:
-  void add(std::string_view text) {
-    const std::scoped_lock lock(mutex_);
-    pending_.emplace_back(text);
-  }
+/// What the library has told this thread, until it has the GIL back.
+thread_local std::vector<std::string> pending_warnings;
 
-  void issue() {
-    std::unique_lock lock(mutex_);
-    const std::vector<std::string> texts = std::exchange(pending_, {});
-    lock.unlock();
-    for (const std::string& text : texts) {
-      if (PyErr_WarnEx(PyExc_RuntimeWarning, text.c_str(), 1) != 0) throw nb::python_error();
-    }
+void issue_warnings() {
+  for (const std::string& text : std::exchange(pending_warnings, {})) {
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, text.c_str(), 1) != 0) throw nb::python_error();
   }
-
- private:
-  std::mutex mutex_;
-  std::vector<std::string> pending_;
-};
+}
 
 /// Runs `work` while other Python threads do.
-auto without_gil(Warnings& warnings, auto work) {
+auto without_gil(auto work) {
   std::optional<decltype(work())> result;
   try {
     const nb::gil_scoped_release unlocked;
     result.emplace(work());
   } catch (const Error&) {
-    warnings.issue();
+    issue_warnings();
     throw;
   }
-  warnings.issue();
+  issue_warnings();
   return *std::move(result);
 }
 
-struct Session {
-  std::shared_ptr<Warnings> warnings;
-  Context context;
-};
+/// Raises what a signal's handler raises, such as KeyboardInterrupt. Python runs handlers in the
+/// process's first thread alone.
+void check_signals() {
+  if (gettid() != getpid()) return;
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
 
-void open(Session* self, nb::handle target, const nb::kwargs& keywords) {
+void open(Context* self, nb::handle target, const nb::kwargs& keywords) {
   ContextOptions options = context_options(target, keywords);
-  const auto warnings = std::make_shared<Warnings>();
-  options.warn = [warnings](std::string_view text) { warnings->add(text); };
-  new (self) Session{warnings, without_gil(*warnings, [&] { return Context(options); })};
+  options.warn = [](std::string_view text) { pending_warnings.emplace_back(text); };
+  options.before_compiling = check_signals;
+  new (self) Context(without_gil([&] { return Context(options); }));
 }
 
 /// Binds a function of a context, a problem and options. `finish` makes its result Python's.
 template <class Description>
-void def(nb::class_<Session>& type, const char* name, auto function, auto finish) {
-  const auto call = [=](const Session& self, nb::handle problem, nb::handle options) {
+void def(nb::class_<Context>& type, const char* name, auto function, auto finish) {
+  const auto call = [=](const Context& self, nb::handle problem, nb::handle options) {
     const auto what = from_python<Description>("problem", problem);
     const auto how = from_python<Options>("options", options);
-    return finish(without_gil(*self.warnings, [&] { return function(self.context, what, how); }));
+    return finish(without_gil([&] { return function(self, what, how); }));
   };
   type.def(name, call, "problem"_a, "options"_a = nb::none());
 }
 
 template <class Handle, class Description>
-void def_compilers(nb::class_<Session>& type, const std::string& suffix,
+void def_compilers(nb::class_<Context>& type, const std::string& suffix,
                    Handle (Context::*compile)(const Description&, const Options&) const,
                    void (Context::*precompile)(const Description&, const Options&) const) {
   def<Description>(
@@ -99,7 +88,7 @@ void def_compilers(nb::class_<Session>& type, const std::string& suffix,
 }
 
 void bind_context(nb::module_& module) {
-  nb::class_<Session> type(module, "Context");
+  nb::class_<Context> type(module, "Context");
   type.def("__init__", &open, "target"_a = nb::none(), "options"_a);
   def_compilers(type, "", &Context::compile, &Context::precompile);
   def_compilers(type, "_conv", &Context::compile_conv, &Context::precompile_conv);
@@ -110,10 +99,10 @@ void bind_context(nb::module_& module) {
   def<Problem>(type, "candidates", std::mem_fn(&Context::candidates), kernels);
   def<Problem>(type, "emit", std::mem_fn(&Context::emit), [](std::string text) { return text; });
 
-  type.def_prop_ro("target", [](const Session& self) { return self.context.target(); });
-  type.def("counters", [](const Session& self) { return to_python(self.context.counters()); });
-  type.def("components", [](const Session& self) {
-    return to_python(without_gil(*self.warnings, [&] { return self.context.components(); }));
+  type.def_prop_ro("target", &Context::target);
+  type.def("counters", [](const Context& self) { return to_python(self.counters()); });
+  type.def("components", [](const Context& self) {
+    return to_python(without_gil([&] { return self.components(); }));
   });
 }
 
@@ -135,7 +124,7 @@ void translate(const std::exception_ptr& exception, void*) {
 }  // namespace
 
 NB_MODULE(_native, module) {
-  // Handles that graphs may use are kept until the process ends.
+  // Tables of handles last until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   bind_gemm(module);

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "core/fail.h"
+#include "core/fork.h"
 #include "core/shared_library.h"
 #include "cpu/llvm/module.h"
 
@@ -46,8 +47,14 @@ const GemmsmithLlvm& open_module() {
 }
 
 const GemmsmithLlvm& llvm() {
+  const NoFork loading;
   static const GemmsmithLlvm& functions = open_module();
   return functions;
+}
+
+void unload(void* loaded) {
+  const NoFork inside_llvm;
+  llvm().unload(loaded);
 }
 
 GemmsmithSink into(std::string& text) {
@@ -76,7 +83,8 @@ Binary compile_with_llvm(const Source& source) {
   return binary;
 }
 
-LoadedObject::LoadedObject(const Binary& binary) : handle_(nullptr, llvm().unload) {
+LoadedObject::LoadedObject(const Binary& binary) : handle_(nullptr, unload) {
+  const NoFork inside_llvm;
   std::string log;
   handle_.reset(llvm().load(binary.bytes.data(), binary.bytes.size(), into(log)));
   if (!handle_) fail(Status::runtime_failed, "{} could not load a kernel: {}", llvm().version, log);
@@ -86,8 +94,10 @@ EntryPoints LoadedObject::entry_points(const KernelSpec& spec) const {
   EntryPoints code;
   if (!spec.a_in_place) bind(code.pack_a, "pack_a");
   if (spec.path == Path::packed) bind(code.pack_b, "pack_b");
-  bind(code.multiply, "multiply");
-  if (!spec.d_in_place) bind(code.finish, "finish");
+  for (int rows = 1; auto& multiply : code.multiply) {
+    bind(multiply, fmt::format("multiply_{}", rows++).c_str());
+  }
+  bind(code.finish, "finish");
   return code;
 }
 
@@ -99,6 +109,7 @@ QuantizerSteps LoadedObject::quantizer_steps() const {
 }
 
 void* LoadedObject::find(const char* name) const {
+  const NoFork inside_llvm;
   std::string log;
   void* address = llvm().find(handle_.get(), name, into(log));
   if (address == nullptr) {

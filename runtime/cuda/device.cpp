@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <string>
 
+#include "core/cuda.h"
 #include "core/fail.h"
+#include "core/process.h"
 
 namespace gemmsmith::cuda {
 namespace {
@@ -19,55 +22,45 @@ int capability(int device) {
   return 10 * attribute(device, kCapabilityMajor) + attribute(device, kCapabilityMinor);
 }
 
-// A CUBIN also runs on later chips with the same major number.
-const gpu::Architecture* architecture_for(int capability) {
-  const gpu::Architecture* best = nullptr;
-  for (const gpu::Architecture& x : gpu::architectures()) {
-    const bool runs = !x.is_amd() && x.number / 10 == capability / 10 && x.number <= capability;
-    if (runs && (best == nullptr || x.number > best->number)) best = &x;
-  }
-  return best;
+int current_ordinal() {
+  int device = 0;
+  check(driver().current_device(&device), "find the device");
+  return device;
 }
 
-// Other contexts than its home get their own copies when they first launch it.
+// Launches name the kernel, and not its function in one context, so that any stream will do.
 class Module final : public gpu::Module {
  public:
-  Module(ContextHandle home, int capability, bool launches_early, const gpu::Program& program,
-         const Binary& binary)
+  /// A context of `home`'s device is current.
+  Module(Home home, bool launches_early, const gpu::Program& program, const Binary& binary)
       : driver_(driver()), home_(home), shape_(program.shape), launches_early_(launches_early) {
-    const ScopedContext scope(home_);
-    if (const Result result = driver_.load_library(&library_, binary.bytes.data(), nullptr, nullptr,
-                                                   0, nullptr, nullptr, 0);
-        result != 0) {
-      throw_failure(result,
-                    fmt::format("load a kernel built by {}, which may be newer than the driver",
-                                binary.compiler)
-                        .c_str());
-    }
+    LibraryHandle library = nullptr;
+    check(driver_.load_library(&library, binary.bytes.data(), nullptr, nullptr, 0, nullptr, nullptr,
+                               0),
+          fmt::format("load a kernel built by {}, which may be newer than the driver",
+                      binary.compiler)
+              .c_str());
     try {
-      load(program.source.name, capability);
+      load(library, program.source.name);
     } catch (const Error&) {
-      driver_.unload_library(library_);
+      driver_.unload_library(library);
       throw;
     }
   }
-  ~Module() override { driver_.unload_library(library_); }
 
-  [[nodiscard]] ContextHandle home() const { return home_; }
+  [[nodiscard]] const Home& home() const { return home_; }
   [[nodiscard]] int resident_clusters() const override { return resident_clusters_; }
 
   void launch(std::int64_t clusters, void* argument, Stream stream, bool dependent) const override {
     static constexpr LaunchAttribute kDependent{kProgrammaticStreamSerialization, {1}};
     const LaunchConfig config =
         configure(clusters, stream, dependent && launches_early_ ? &kDependent : nullptr);
-    const ContextGuard guard(home_);
-    auto* function =
-        guard.context() == home_ ? function_ : reinterpret_cast<FunctionHandle>(kernel_);
-    check(driver_.launch(&config, function, &argument, nullptr), "launch the kernel");
+    const ScopedContext scope = home_.enter(stream);
+    check(driver_.launch(&config, kernel_, &argument, nullptr), "launch the kernel");
   }
 
   void read(void* host, const void* device, std::size_t bytes, Stream stream) const override {
-    const ContextGuard guard(home_);
+    const ScopedContext scope = home_.enter(stream);
     check(driver_.copy_to_host(host, device, bytes, stream), "read device memory");
     check(driver_.synchronize(stream), "wait for the stream");
   }
@@ -83,105 +76,124 @@ class Module final : public gpu::Module {
             .attribute_count = attribute != nullptr ? 1U : 0U};
   }
 
-  void load(const std::string& entry, int home_capability) {
-    check(driver_.get_kernel(&kernel_, library_, entry.c_str()), "find the kernel");
+  void load(LibraryHandle library, const std::string& entry) {
+    check(driver_.get_kernel(&kernel_, library, entry.c_str()), "find the kernel");
     int devices = 0;
     check(driver_.device_count(&devices), "count the devices");
     for (int device = 0; device < devices; ++device) {
-      if (capability(device) != home_capability) continue;
+      if (capability(device) != capability(home_.device)) continue;
       check(driver_.set_kernel_attribute(kMaxDynamicSharedBytes, shape_.shared_bytes, kernel_,
                                          device),
             "reserve shared memory");
     }
-    check(driver_.get_function(&function_, kernel_), "load the kernel");
-    resident_clusters_ = std::max(count_resident(), 1);
+    // This also spares the first launch in this context the loading.
+    FunctionHandle function = nullptr;
+    check(driver_.get_function(&function, kernel_), "load the kernel");
+    resident_clusters_ = std::max(count_resident(function), 1);
   }
 
-  [[nodiscard]] int count_resident() const {
+  [[nodiscard]] int count_resident(FunctionHandle function) const {
     int count = 0;
     if (shape_.cluster == 1) {
-      int device = 0;
-      check(driver_.current_device(&device), "find the device");
-      check(driver_.max_active_blocks(&count, function_, shape_.threads, shape_.shared_bytes),
+      check(driver_.max_active_blocks(&count, function, shape_.threads, shape_.shared_bytes),
             "size the grid");
-      return count * attribute(device, kMultiprocessors);
+      return count * attribute(home_.device, kMultiprocessors);
     }
     const LaunchAttribute cluster{kClusterDimension, {static_cast<unsigned>(shape_.cluster), 1, 1}};
     const LaunchConfig config = configure(1, nullptr, &cluster);
-    check(driver_.max_active_clusters(&count, function_, &config), "size the grid");
+    check(driver_.max_active_clusters(&count, function, &config), "size the grid");
     return count;
   }
 
   const Driver& driver_;
-  ContextHandle home_;
+  Home home_;
   gpu::Shape shape_;
   bool launches_early_;
-  LibraryHandle library_ = nullptr;
   KernelHandle kernel_ = nullptr;
-  FunctionHandle function_ = nullptr;
   int resident_clusters_ = 0;
 };
 
+struct Identity {
+  /// What starting CUDA gave. Unless it is 0, the rest is empty.
+  Result started = 0;
+  int ordinal = 0, capability = 0, sms = 0;
+  std::array<char, 256> name{};
+};
+
+Identity start_and_identify() {
+  Identity x{.started = driver().init(0)};
+  if (x.started != 0) return x;
+  if (current_context() != nullptr) x.ordinal = current_ordinal();
+  x.capability = capability(x.ordinal);
+  x.sms = attribute(x.ordinal, kMultiprocessors);
+  check(driver().device_name(x.name.data(), x.name.size() - 1, x.ordinal), "name the device");
+  return x;
+}
+
+bool has_started() {
+  int devices = 0;
+  return driver().device_count(&devices) != kNotInitialized;
+}
+
+// Once CUDA has started, no fork of the process can use it. But only CUDA knows which GPU comes
+// first and how much of it we get, so until the host starts it, a child does.
+Identity identify() {
+  if (has_started()) return start_and_identify();
+  const auto answer = ask_child([] {
+    const Identity x = start_and_identify();
+    return std::string(reinterpret_cast<const char*>(&x), sizeof x);
+  });
+  Identity x{.started = kNotInitialized};
+  if (answer) std::memcpy(&x, answer->data(), sizeof x);
+  // The child fails so if another thread was starting CUDA just then.
+  return x.started == kNotInitialized ? start_and_identify() : x;
+}
+
 class Device final : public gpu::Device {
  public:
-  Device() : context_(current_context()) {
-    if (context_ != nullptr) check(driver().current_device(&ordinal_), "find the device");
-    std::array<char, 256> text{};
-    check(driver().device_name(text.data(), text.size(), ordinal_), "name the device");
-    name = text.data();
-    sms = attribute(ordinal_, kMultiprocessors);
-    architecture = architecture_for(capability(ordinal_));
+  Device() {
+    const Identity identity = identify();
+    check_start(identity.started);
+    name = identity.name.data();
+    sms = identity.sms;
+    ordinal = identity.ordinal;
+    if (has_started()) context = current_whole_context();
+    architecture = gpu::architecture_for(identity.capability);
     if (architecture == nullptr) {
-      fail(Status::unavailable, "The GPU is {} (sm_{}), which no target suits. Use the cpu target.",
-           name, capability(ordinal_));
+      fail(Status::unavailable, "The GPU is {} (sm_{}), which no target suits.", name,
+           identity.capability);
     }
   }
 
-  [[nodiscard]] std::shared_ptr<const gpu::Module> load(const gpu::Architecture& target,
+  [[nodiscard]] std::unique_ptr<const gpu::Module> load(const gpu::Architecture& target,
                                                         const gpu::Program& program,
                                                         const Binary& binary) const override {
-    // The primary context is never released: the host program may go on using it.
-    ContextHandle home = context_;
-    if (home == nullptr) check(driver().retain_primary_context(&home, ordinal_), "start a context");
-    return std::make_shared<const Module>(home, capability(ordinal_), target.launches_early(),
-                                          program, binary);
+    check_start(driver().init(0));
+    const BesideCaptures relaxed;
+    // The context that was adopted may have been destroyed since.
+    const bool is_there = current_whole_context() != nullptr && current_ordinal() == ordinal;
+    const ScopedContext scope(is_there ? nullptr : primary_context(ordinal));
+    return std::make_unique<const Module>(Home{ordinal, static_cast<ContextHandle>(context)},
+                                          target.launches_early(), program, binary);
   }
-
- private:
-  /// Null for the device's primary context, which is not started until a kernel is loaded.
-  ContextHandle context_;
-  int ordinal_ = 0;
 };
 
 }  // namespace
-
-bool has_device() {
-  try {
-    driver();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 std::shared_ptr<const gpu::Device> current_device() { return std::make_shared<const Device>(); }
 
 Component device_component() {
   try {
     const Device device;
-    int version = 0;
-    check(driver().get_version(&version), "tell its version");
-    return {
-        "gpu", true,
-        fmt::format("{}, {}, {} multiprocessors, CUDA {}.{} driver", device.name,
-                    device.architecture->name, device.sms, version / 1000, version % 1000 / 10)};
+    const auto [major, minor] = cuda_driver_version().value_or(CudaVersion());
+    return {"gpu", true,
+            fmt::format("{}, {}, {} multiprocessors, CUDA {}.{} driver", device.name,
+                        device.architecture->name, device.sms, major, minor)};
   } catch (const Error& error) {
     return {"gpu", false, error.what()};
   }
 }
 
-ContextHandle home_of(const gpu::Module& module) {
-  return static_cast<const Module&>(module).home();
-}
+const Home& home_of(const gpu::Module& module) { return static_cast<const Module&>(module).home(); }
 
 }  // namespace gemmsmith::cuda

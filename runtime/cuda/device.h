@@ -3,21 +3,19 @@
 
 #include <memory>
 
-#include "cuda/driver.h"
+#include "cuda/contexts.h"
 #include "gemmsmith/context.h"
 #include "gpu/device.h"
 
 namespace gemmsmith::cuda {
 
-/// Whether there is a driver, and a device of any kind.
-bool has_device();
-
-/// The calling thread's device, else the first. Throws `Status::unavailable` if no target suits it.
+/// The calling thread's device, else the first. CUDA is not started until it loads a kernel.
+/// Throws `gpu::NoDevice`, or `Status::unavailable` if there is one that cannot be used.
 std::shared_ptr<const gpu::Device> current_device();
 
 Component device_component();
 
-/// The context in which one of its devices loaded `module`.
-ContextHandle home_of(const gpu::Module& module);
+/// That of the device that loaded `module`.
+const Home& home_of(const gpu::Module& module);
 
 }  // namespace gemmsmith::cuda

@@ -1,27 +1,41 @@
 #include "cuda/driver.h"
 
+#include <atomic>
+
+#include "core/cuda.h"
 #include "core/fail.h"
-#include "core/shared_library.h"
+#include "core/fork.h"
+#include "gpu/device.h"
 
 namespace gemmsmith::cuda {
 namespace {
 
-const char* error_text(const Driver& api, Result result) {
+const char* error_text(Result result) {
   const char* text = nullptr;
-  api.get_error_string(result, &text);
+  driver().get_error_string(result, &text);
   return text != nullptr ? text : "unknown error";
 }
 
 Driver load_driver() {
-  const SharedLibrary library({"libcuda.so.1"}, "Install NVIDIA's driver to use a GPU.");
+  const auto version = cuda_driver_version();
+  if (!version)
+    throw gpu::NoDevice("libcuda.so.1 was not found. Install NVIDIA's driver to use a GPU.");
+  if (version->first < 12) {
+    fail(Status::unavailable,
+         "NVIDIA's driver is for CUDA {}.{}, and gemmsmith needs 12. Install driver 525 or later.",
+         version->first, version->second);
+  }
+  const SharedLibrary library = open_cuda_driver();
   Driver api{};
   library.bind(api.init, "cuInit");
-  library.bind(api.get_version, "cuDriverGetVersion");
   library.bind(api.get_error_string, "cuGetErrorString");
   library.bind(api.device_count, "cuDeviceGetCount");
   library.bind(api.device_name, "cuDeviceGetName");
   library.bind(api.device_attribute, "cuDeviceGetAttribute");
   library.bind(api.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  library.bind(api.stream_context, "cuStreamGetCtx");
+  if (*version >= CudaVersion(12, 4)) library.bind(api.stream_green_context, "cuStreamGetGreenCtx");
+  library.bind(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   library.bind(api.current_context, "cuCtxGetCurrent");
   library.bind(api.current_device, "cuCtxGetDevice");
   library.bind(api.push_context, "cuCtxPushCurrent_v2");
@@ -37,39 +51,34 @@ Driver load_driver() {
   library.bind(api.launch, "cuLaunchKernelEx");
   library.bind(api.copy_to_host, "cuMemcpyDtoHAsync_v2");
   library.bind(api.synchronize, "cuStreamSynchronize");
-  if (const Result result = api.init(0); result != 0) {
-    fail(Status::unavailable,
-         "CUDA did not start: {} ({}). Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
-         error_text(api, result), result);
-  }
   return api;
 }
+
+std::atomic<const Driver*> loaded = nullptr;
 
 }  // namespace
 
+// Launches come this way, and must not take the lock of a `NoFork`.
 const Driver& driver() {
+  if (const Driver* ready = loaded) return *ready;
+  const NoFork loading;
   static const Driver api = load_driver();
-  return api;
+  return *(loaded = &api);
+}
+
+void check_start(Result result) {
+  if (result == 0) return;
+  const std::string message =
+      fmt::format("CUDA did not start: {} ({}). {}", error_text(result), result,
+                  result == kNotInitialized
+                      ? "It cannot in a process forked after it had started. Fork first, or spawn."
+                      : "Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+  if (result == kNoDevice) throw gpu::NoDevice(message);
+  throw Error(Status::unavailable, message);
 }
 
 void throw_failure(Result result, const char* action) {
-  fail(Status::runtime_failed, "CUDA could not {}: {} ({}).", action, error_text(driver(), result),
-       result);
-}
-
-ScopedContext::ScopedContext(ContextHandle context) : driver_(driver()) {
-  check(driver_.push_context(context), "enter the context");
-}
-
-ScopedContext::~ScopedContext() {
-  ContextHandle popped = nullptr;
-  driver_.pop_context(&popped);
-}
-
-ContextHandle current_context() {
-  ContextHandle context = nullptr;
-  check(driver().current_context(&context), "find the current context");
-  return context;
+  fail(Status::runtime_failed, "CUDA could not {}: {} ({}).", action, error_text(result), result);
 }
 
 }  // namespace gemmsmith::cuda

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 namespace gemmsmith::cuda {
 
@@ -15,6 +14,8 @@ using LibraryHandle = struct CUlib_st*;
 /// A function belongs to one context. A kernel can stand in for it in any.
 using FunctionHandle = struct CUfunc_st*;
 using KernelHandle = struct CUkern_st*;
+
+constexpr Result kNotInitialized = 3, kNoDevice = 100;
 
 enum DeviceAttribute { kMultiprocessors = 16, kCapabilityMajor = 75, kCapabilityMinor = 76 };
 enum FunctionAttribute { kMaxDynamicSharedBytes = 8 };
@@ -35,12 +36,15 @@ struct LaunchConfig {
 
 struct Driver {
   Result (*init)(unsigned flags);
-  Result (*get_version)(int* version);
   Result (*get_error_string)(Result result, const char** text);
   Result (*device_count)(int* count);
   Result (*device_name)(char* name, int size, int device);
   Result (*device_attribute)(int* value, DeviceAttribute attribute, int device);
   Result (*retain_primary_context)(ContextHandle* context, int device);
+  Result (*stream_context)(void* stream, ContextHandle* context);
+  /// Null in drivers that have no green contexts.
+  Result (*stream_green_context)(void* stream, void** green);
+  Result (*exchange_capture_mode)(int* mode);
   Result (*current_context)(ContextHandle* context);
   Result (*current_device)(int* device);
   Result (*push_context)(ContextHandle context);
@@ -60,14 +64,17 @@ struct Driver {
                               const std::uint64_t* sizes, const std::uint64_t* strides,
                               const std::uint32_t* box, const std::uint32_t* element_strides,
                               int interleave, int swizzle, int l2_promotion, int fill);
-  Result (*launch)(const LaunchConfig* config, FunctionHandle function, void** arguments,
-                   void** extra);
+  Result (*launch)(const LaunchConfig* config, KernelHandle kernel, void** arguments, void** extra);
   Result (*copy_to_host)(void* host, const void* device, std::size_t bytes, void* stream);
   Result (*synchronize)(void* stream);
 };
 
-/// Throws `Status::unavailable` if there is no driver, or no GPU.
+/// Does not start CUDA. Throws `gpu::NoDevice` if there is no driver, and `Status::unavailable` if
+/// it is too old.
 const Driver& driver();
+
+/// Throws `gpu::NoDevice` or `Status::unavailable` unless `result`, from `init`, is a success.
+void check_start(Result result);
 
 [[noreturn]] void throw_failure(Result result, const char* action);
 
@@ -75,36 +82,5 @@ const Driver& driver();
 inline void check(Result result, const char* action) {
   if (result != 0) throw_failure(result, action);
 }
-
-/// Makes a context current on this thread, for a scope.
-class ScopedContext {
- public:
-  explicit ScopedContext(ContextHandle context);
-  ScopedContext(const ScopedContext&) = delete;
-  ScopedContext& operator=(const ScopedContext&) = delete;
-  ~ScopedContext();
-
- private:
-  const Driver& driver_;
-};
-
-/// Null if this thread has none.
-ContextHandle current_context();
-
-/// Keeps the thread's context, or lends it `fallback` for a scope if it has none.
-class ContextGuard {
- public:
-  explicit ContextGuard(ContextHandle fallback) : context_(current_context()) {
-    if (context_ != nullptr) return;
-    context_ = fallback;
-    scope_.emplace(fallback);
-  }
-
-  [[nodiscard]] ContextHandle context() const { return context_; }
-
- private:
-  ContextHandle context_;
-  std::optional<ScopedContext> scope_;
-};
 
 }  // namespace gemmsmith::cuda

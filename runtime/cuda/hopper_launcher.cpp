@@ -143,7 +143,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   if (!suits(plan_.kernels[kernel], p, call, a, b)) kernel = plan_.generic.value_or(kernel);
   const KernelSpec& spec = plan_.kernels[kernel];
 
-  const ContextGuard guard(home_of(*modules_[kernel]));
+  const ScopedContext scope = home_of(*modules_[kernel]).enter(stream);
   Params params{};
   set_operands(params, p, call);
   set_workspace(params, call);
@@ -163,7 +163,7 @@ void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Str
 
 void HopperLauncher::launch_product(const gpu::ProductLaunch& launch) {
   const Problem& p = launch.product.problem;
-  const ContextGuard guard(home_of(launch.module));
+  const ScopedContext scope = home_of(launch.module).enter(launch.stream);
   Params params{};
   static_cast<gpu::Params&>(params) = launch.params;
   std::ranges::fill(params.policies, hopper::kEvictNormal);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "emit/gpu/source.h"
+#include "gemmsmith/error.h"
 #include "gemmsmith/gemm.h"
 
 namespace gemmsmith::gpu {
@@ -15,7 +16,8 @@ namespace gemmsmith::gpu {
 /// HIP counts the threads of a grid in 32 bits.
 constexpr int kMaxHipBlocks = (1 << 22) - 1;
 
-/// One loaded kernel.
+/// One loaded kernel. It stays until the process ends: nothing says when a graph is done with it,
+/// and unloading waits for the device, which would break a capture in progress.
 class Module {
  public:
   Module() = default;
@@ -32,21 +34,28 @@ class Module {
   virtual void read(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
 };
 
-using Modules = std::vector<std::shared_ptr<const Module>>;
+using Modules = std::vector<const Module*>;
+
+/// The machine has none of a vendor's GPUs, as opposed to one that cannot be used.
+struct NoDevice : Error {
+  explicit NoDevice(const std::string& message) : Error(Status::unavailable, message) {}
+};
 
 /// The GPU that a `Context` adopts.
 class Device {
  public:
   virtual ~Device() = default;
 
-  [[nodiscard]] virtual std::shared_ptr<const Module> load(const Architecture& target,
+  [[nodiscard]] virtual std::unique_ptr<const Module> load(const Architecture& target,
                                                            const Program& program,
                                                            const Binary& binary) const = 0;
 
   std::string name;
   /// The target that suits it best.
   const Architecture* architecture = nullptr;
-  int sms = 0;
+  int sms = 0, ordinal = 0;
+  /// The CUDA context that was current, if any. It serves only threads that have none.
+  void* context = nullptr;
 };
 
 }  // namespace gemmsmith::gpu

@@ -13,7 +13,7 @@
 namespace gemmsmith::gpu {
 
 GpuBackend::GpuBackend(Builder& builder, Target target)
-    : builder_(builder), target_(std::move(target)) {}
+    : target_(std::move(target)), loader_(builder, target_) {}
 
 std::string GpuBackend::target() const { return std::string(architecture().name); }
 
@@ -82,34 +82,6 @@ std::vector<Source> GpuBackend::sources_of(const std::vector<Program>& programs)
   std::vector<Source> sources(programs.size());
   std::ranges::transform(programs, sources.begin(), &Program::source);
   return sources;
-}
-
-// Problems share each module that they have in common. Nothing compiles under the lock.
-Modules GpuBackend::load(const std::vector<Program>& programs) {
-  if (!target_.device) fail(Status::unavailable, "{}", target_.why_no_device);
-  Modules modules(programs.size());
-  std::vector<std::size_t> missing;
-  std::vector<Source> to_build;
-  std::unique_lock lock(mutex_);
-  for (std::size_t i = 0; i < programs.size(); ++i) {
-    if (const auto found = modules_.find(programs[i].source.text); found != modules_.end()) {
-      modules[i] = found->second;
-    } else {
-      missing.push_back(i);
-      to_build.push_back(programs[i].source);
-      to_build.back().architecture = target_.compiled_for;
-    }
-  }
-  lock.unlock();
-  const std::vector<Binary> binaries = builder_.build(to_build, target_.compiler);
-  lock.lock();
-  for (std::size_t j = 0; j < missing.size(); ++j) {
-    const Program& program = programs[missing[j]];
-    auto module = target_.device->load(architecture(), program, binaries[j]);
-    modules[missing[j]] =
-        modules_.try_emplace(program.source.text, std::move(module)).first->second;
-  }
-  return modules;
 }
 
 }  // namespace gemmsmith::gpu

@@ -1,31 +1,18 @@
-// What the back ends of all GPUs share: loading, convolutions and quantisers.
+// What the back ends of all GPUs share: convolutions and quantisers.
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "backend.h"
 #include "compile/builder.h"
 #include "gpu/device.h"
+#include "gpu/module_loader.h"
 #include "gpu/patch_launcher.h"
 
 namespace gemmsmith::gpu {
-
-/// What a back end is made for. With no device, all but `compile` still works.
-struct Target {
-  const Architecture& architecture;
-  Compiler compiler;
-  /// Those that plans count on.
-  int sms;
-  std::shared_ptr<const Device> device;
-  std::string why_no_device;
-  /// What `compile` builds for. A newer GPU runs an older target's source, compiled for itself.
-  std::string_view compiled_for;
-};
 
 class GpuBackend : public Backend {
  public:
@@ -49,7 +36,7 @@ class GpuBackend : public Backend {
   /// Returns them if they suit a GPU.
   static Options checked(const Options& options);
   static std::vector<Source> sources_of(const std::vector<Program>& programs);
-  Modules load(const std::vector<Program>& programs);
+  Modules load(const std::vector<Program>& programs) { return loader_.load(programs); }
 
  private:
   [[nodiscard]] virtual PatchStyle patch_style() const = 0;
@@ -59,10 +46,8 @@ class GpuBackend : public Backend {
 
   [[nodiscard]] std::vector<Program> programs_of(const PassPlan& plan) const;
 
-  Builder& builder_;
   Target target_;
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<const Module>> modules_;
+  ModuleLoader loader_;
 };
 
 }  // namespace gemmsmith::gpu

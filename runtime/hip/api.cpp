@@ -2,14 +2,23 @@
 
 #include "core/fail.h"
 #include "core/rocm.h"
+#include "gpu/device.h"
 
 namespace gemmsmith::hip {
 namespace {
 
 #define BIND(function) library.bind(functions.function, #function)
 
+SharedLibrary open_runtime() {
+  try {
+    return open_hip_runtime();
+  } catch (const Error& error) {
+    throw gpu::NoDevice(error.what());
+  }
+}
+
 Api load() {
-  const SharedLibrary library = open_hip_runtime();
+  const SharedLibrary library = open_runtime();
   Api functions{};
   BIND(hipGetErrorString);
   BIND(hipRuntimeGetVersion);

@@ -12,8 +12,10 @@ namespace {
 int current_ordinal() {
   int ordinal = 0;
   if (const Result result = api().hipGetDevice(&ordinal); result != 0) {
-    fail(Status::unavailable, "HIP did not start: {} ({}). Check rocminfo and HIP_VISIBLE_DEVICES.",
-         api().hipGetErrorString(result), result);
+    // Many machines have ROCm installed and no GPU of AMD's, and then the errors vary.
+    throw gpu::NoDevice(
+        fmt::format("HIP did not start: {} ({}). Check rocminfo and HIP_VISIBLE_DEVICES.",
+                    api().hipGetErrorString(result), result));
   }
   return ordinal;
 }
@@ -84,40 +86,28 @@ class Module final : public gpu::Module {
 
 class Device final : public gpu::Device {
  public:
-  Device() : ordinal_(current_ordinal()) {
+  Device() {
+    ordinal = current_ordinal();
     DeviceProperties properties{};
-    check(api().hipGetDevicePropertiesR0600(&properties, ordinal_), "query the device");
+    check(api().hipGetDevicePropertiesR0600(&properties, ordinal), "query the device");
     name = properties.name.data();
     sms = properties.multiprocessor_count;
     const std::string_view features = properties.architecture.data();
     const std::string_view chip = features.substr(0, features.find(':'));
     architecture = gpu::find_architecture(chip);
     if (architecture == nullptr) {
-      fail(Status::unavailable, "The GPU is {} ({}), which no target suits. Use the cpu target.",
-           name, chip);
+      fail(Status::unavailable, "The GPU is {} ({}), which no target suits.", name, chip);
     }
   }
 
-  [[nodiscard]] std::shared_ptr<const gpu::Module> load(const gpu::Architecture& /*target*/,
+  [[nodiscard]] std::unique_ptr<const gpu::Module> load(const gpu::Architecture& /*target*/,
                                                         const gpu::Program& program,
                                                         const Binary& binary) const override {
-    return std::make_shared<const Module>(ordinal_, sms, program, binary);
+    return std::make_unique<const Module>(ordinal, sms, program, binary);
   }
-
- private:
-  int ordinal_;
 };
 
 }  // namespace
-
-bool has_device() {
-  try {
-    current_ordinal();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 std::shared_ptr<const gpu::Device> current_device() { return std::make_shared<const Device>(); }
 

@@ -8,10 +8,8 @@
 
 namespace gemmsmith::hip {
 
-/// Whether there is a runtime, and a device of any kind.
-bool has_device();
-
-/// The calling thread's device. Throws `Status::unavailable` if no target suits it.
+/// The calling thread's device. This starts HIP. Throws `gpu::NoDevice`, or `Status::unavailable`
+/// if there is one that cannot be used.
 std::shared_ptr<const gpu::Device> current_device();
 
 Component device_component();

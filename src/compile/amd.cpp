@@ -1,18 +1,18 @@
 #include "compile/amd.h"
 
 #include <map>
-#include <mutex>
 
 #include "compile/clang.h"
 #include "compile/hiprtc.h"
 #include "core/fail.h"
+#include "core/fork.h"
 
 namespace gemmsmith {
 namespace {
 
 struct Choice {
   std::string description;
-  Compiler compile;
+  Compiler::Compile compile;
 };
 
 Choice choice_of(const auto& compiler) {
@@ -24,8 +24,8 @@ Choice choose(const std::string& chip) {
   std::string why_not_hiprtc;
   try {
     const Hiprtc& hiprtc = Hiprtc::instance();
-    if (hiprtc.knows(chip)) return choice_of(hiprtc);
-    why_not_hiprtc = fmt::format("{} is too old for it.", hiprtc.name());
+    if (hiprtc.can_build_for(chip)) return choice_of(hiprtc);
+    why_not_hiprtc = fmt::format("{} is too old for it. Install ROCm 6.3 or later.", hiprtc.name());
   } catch (const Error& error) {
     why_not_hiprtc = error.what();
   }
@@ -37,9 +37,9 @@ Choice choose(const std::string& chip) {
 }
 
 const Choice& chosen(const std::string& chip) {
-  static std::mutex mutex;
-  static std::map<std::string, Choice> choices;
+  static Mutex mutex;
   const std::scoped_lock lock(mutex);
+  static std::map<std::string, Choice> choices;
   if (!choices.contains(chip)) choices.emplace(chip, choose(chip));
   return choices.at(chip);
 }

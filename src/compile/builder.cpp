@@ -15,6 +15,7 @@
 #include "compile/spills.h"
 #include "core/byte_size.h"
 #include "core/fail.h"
+#include "core/fork.h"
 
 namespace gemmsmith {
 namespace {
@@ -34,13 +35,15 @@ struct Builder::State {
       : settings(options),
         caches(settings.locations.begin(), settings.locations.end()),
         quota(caches.front(), settings.max_bytes),
-        messages(options, settings) {}
+        messages(options, settings),
+        before_compiling(options.before_compiling) {}
 
   /// Looks in memory, and then in each directory. Sets `passed_over` if an entry is unusable.
-  std::optional<Binary> find(const Key& key, const Source& source, std::string& passed_over) {
+  std::optional<Binary> find(const Key& key, const Source& source, const Compiler& compiler,
+                             std::string& passed_over) {
     if (auto binary = recall(key)) return binary;
     for (const Cache& cache : caches) {
-      auto [binary, flaw] = load(cache, key, source);
+      auto [binary, flaw] = load(cache, key, source, compiler);
       if (binary) return std::move(binary);
       if (flaw.empty()) continue;
       count({.unusable = 1});
@@ -58,10 +61,15 @@ struct Builder::State {
     return found->second;
   }
 
-  Cache::Lookup load(const Cache& cache, const Key& key, const Source& source) {
+  Cache::Lookup load(const Cache& cache, const Key& key, const Source& source,
+                     const Compiler& compiler) {
     const auto start = Clock::now();
     Cache::Lookup lookup = cache.load(key);
     if (!lookup.binary) return lookup;
+    if (std::string flaw = compiler.flaw_of ? compiler.flaw_of(*lookup.binary) : "";
+        !flaw.empty()) {
+      return {.flaw = std::move(flaw)};
+    }
     count({.cached = 1,
            .load_seconds = seconds_since(start),
            .from_layers = cache.location().kind == Location::layer ? 1 : 0});
@@ -100,10 +108,10 @@ struct Builder::State {
     const std::scoped_lock among_threads(turn_of(key));
     if (auto binary = recall(key)) return std::move(*binary);
     auto among_processes = cache.lock(key);
-    if (auto binary = load(cache, key, source).binary) return std::move(*binary);
+    if (auto binary = load(cache, key, source, compiler).binary) return std::move(*binary);
 
     const auto start = Clock::now();
-    Binary binary = compiler(source);
+    Binary binary = compiler.compile(source);
     const double seconds = seconds_since(start);
     count({.compiled = 1, .compile_seconds = seconds});
     messages.log(fmt::format("compiled {} for {} in {:.0f} ms", source.name,
@@ -146,7 +154,7 @@ struct Builder::State {
     }
   }
 
-  std::mutex& turn_of(const Key& key) {
+  Mutex& turn_of(const Key& key) {
     const std::scoped_lock lock(mutex);
     return turns[key];
   }
@@ -170,7 +178,7 @@ struct Builder::State {
     std::string passed_over;
     for (std::size_t i = 0; i < keys.size(); ++i) {
       if (found.contains(keys[i])) continue;
-      if (!found.emplace(keys[i], find(keys[i], sources[i], passed_over)).first->second)
+      if (!found.emplace(keys[i], find(keys[i], sources[i], compiler, passed_over)).first->second)
         misses.push_back(i);
     }
 
@@ -186,6 +194,7 @@ struct Builder::State {
       messages.deliver();
       try {
         run_in_parallel(misses.size(), [&](std::size_t miss) {
+          if (before_compiling) before_compiling();
           const std::size_t i = misses[miss];
           found.at(keys[i]) = compile_once(keys[i], sources[i], compiler);
         });
@@ -206,11 +215,13 @@ struct Builder::State {
   const std::deque<Cache> caches;
   Quota quota;
   Messages messages;
+  const std::function<void()> before_compiling;
 
   /// Guards the members below it.
-  std::mutex mutex;
-  /// Where the threads that miss one key meet, even if the cache can hold no lock.
-  std::map<Key, std::mutex> turns;
+  Mutex mutex;
+  /// Where the threads that miss one key meet, even if the cache can hold no lock. A turn also
+  /// keeps forks out of the compiler.
+  std::map<Key, Mutex> turns;
   /// Stand in for entries that could not be stored.
   std::map<Key, Binary> unstored;
   Counters counters;
@@ -236,6 +247,17 @@ std::vector<Binary> Builder::build(std::span<const Source> sources, const Compil
   state_->messages.deliver();
   return binaries;
 }
+
+Fault Builder::store(const Source& source, const Binary& binary) {
+  Cache::Stored stored = state_->caches.front().store(Key(source), source, binary);
+  if (!stored.fault) state_->make_room(stored.bytes);
+  state_->messages.deliver();
+  return std::move(stored.fault);
+}
+
+const CacheSettings& Builder::settings() const { return state_->settings; }
+
+Quota& Builder::quota() { return state_->quota; }
 
 void Builder::warn_once(const std::string& topic, std::string text) {
   state_->messages.warn_once(topic, std::move(text));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/quota.h"
 #include "compile/source.h"
 #include "gemmsmith/context.h"
 
@@ -31,8 +32,13 @@ class Builder {
   explicit Builder(const ContextOptions& options);
   ~Builder();
 
-  /// One binary for each source, in order. `compiler` is called only on a miss.
+  /// One binary for each source, in order. `compiler` compiles only on a miss.
   std::vector<Binary> build(std::span<const Source> sources, const Compiler& compiler);
+
+  /// Puts what `build` gave into the writable directory, and makes room for it.
+  [[nodiscard]] Fault store(const Source& source, const Binary& binary);
+  [[nodiscard]] const CacheSettings& settings() const;
+  [[nodiscard]] Quota& quota();
 
   /// Passes on the first warning on each `topic`. The caller holds no lock.
   void warn_once(const std::string& topic, std::string text);

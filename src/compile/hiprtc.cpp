@@ -11,7 +11,8 @@ namespace gemmsmith {
 namespace {
 
 constexpr const char* kRemedy =
-    "Install ROCm 6 or later, or set GEMMSMITH_HIPRTC to the path of libhiprtc.so.";
+    "Install ROCm 6.3 or later, or set GEMMSMITH_HIPRTC to the path of libhiprtc.so.";
+constexpr const char* kWithoutHeader = "--hiprtc-no-builtin-header";
 
 }  // namespace
 
@@ -58,8 +59,15 @@ const Hiprtc& Hiprtc::instance() {
   return loaded;
 }
 
-bool Hiprtc::knows(std::string_view chip) const {
-  return std::ranges::count(chips_, fmt::format("amdgcn-amd-amdhsa--{}", chip)) > 0;
+bool Hiprtc::can_build_for(const std::string& chip) const {
+  if (std::ranges::count(chips_, "amdgcn-amd-amdhsa--" + chip) == 0) return false;
+  // Before ROCm 6.3 it lacks an option that we need, and no version that it reports tells that.
+  try {
+    (void)compile({.name = "nothing", .text = "", .architecture = chip, .options = {}});
+  } catch (const Error& error) {
+    return std::string_view(error.what()).find(kWithoutHeader) == std::string_view::npos;
+  }
+  return true;
 }
 
 void Hiprtc::check(int result) const {
@@ -83,7 +91,7 @@ Binary Hiprtc::compile(const Source& source) const {
   };
 
   const std::string architecture = "--offload-arch=" + source.architecture;
-  std::vector<const char*> options{architecture.c_str(), "--hiprtc-no-builtin-header"};
+  std::vector<const char*> options{architecture.c_str(), kWithoutHeader};
   for (const std::string& option : source.options) options.push_back(option.c_str());
   const int result =
       api_.hiprtcCompileProgram(program, static_cast<int>(options.size()), options.data());

@@ -36,9 +36,8 @@ class Hiprtc {
   /// Throws `Status::unavailable`.
   static const Hiprtc& instance();
 
-  /// hiprtc crashes on a chip that it does not know.
-  [[nodiscard]] bool knows(std::string_view chip) const;
-  /// `source` is for a chip that it knows.
+  /// Ask first: hiprtc crashes on a chip that it does not know.
+  [[nodiscard]] bool can_build_for(const std::string& chip) const;
   [[nodiscard]] Binary compile(const Source& source) const;
 
   /// Its own version is the same in every release, so that of its back end is given.

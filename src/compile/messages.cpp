@@ -1,8 +1,11 @@
 #include "compile/messages.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstdio>
+
+#include "core/printable.h"
 
 namespace gemmsmith {
 namespace {
@@ -24,25 +27,34 @@ Messages::Messages(const ContextOptions& options, const CacheSettings& settings)
   }
 }
 
-void Messages::log(std::string text) { post(log_, std::move(text)); }
+void Messages::log(std::string_view text) { post(log_, text); }
 
-void Messages::warn(std::string text) { post(warn_, std::move(text)); }
+void Messages::warn(std::string_view text) { post(warn_, text); }
 
-void Messages::warn_once(const std::string& topic, std::string text) {
+void Messages::warn_once(const std::string& topic, std::string_view text) {
   std::unique_lock lock(mutex_);
   const bool is_first = topics_.insert(topic).second;
   lock.unlock();
-  if (is_first) warn(std::move(text));
+  if (is_first) warn(text);
 }
 
-void Messages::post(const Callback& callback, std::string text) {
+void Messages::post(const Callback& callback, std::string_view text) {
   if (!callback) return;
   const std::scoped_lock lock(mutex_);
-  waiting_.emplace_back(&callback, std::move(text));
+  waiting_.emplace_back(&callback, without_controls(text));
+}
+
+std::shared_ptr<std::recursive_mutex> Messages::turn() {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(turn_owner_, getpid()) != getpid()) {
+    turn_ = std::make_shared<std::recursive_mutex>();
+  }
+  return turn_;
 }
 
 void Messages::deliver() {
-  const std::scoped_lock one_at_a_time(delivering_);
+  const auto delivering = turn();
+  const std::scoped_lock one_at_a_time(*delivering);
   std::unique_lock lock(mutex_);
   const auto batch = std::exchange(waiting_, {});
   lock.unlock();

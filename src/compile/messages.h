@@ -1,7 +1,10 @@
 // Warnings and log lines on their way to the host program.
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <string>
@@ -10,6 +13,7 @@
 #include <vector>
 
 #include "cache/settings.h"
+#include "core/fork.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith {
@@ -21,21 +25,23 @@ class Messages {
   Messages(const ContextOptions& options, const CacheSettings& settings);
 
   [[nodiscard]] bool logs() const { return static_cast<bool>(log_); }
-  void log(std::string text);
-  void warn(std::string text);
+  void log(std::string_view text);
+  void warn(std::string_view text);
   /// Only the first warning on each `topic` is passed on.
-  void warn_once(const std::string& topic, std::string text);
+  void warn_once(const std::string& topic, std::string_view text);
   void deliver();
 
  private:
   using Callback = std::function<void(std::string_view)>;
-  void post(const Callback& callback, std::string text);
+  void post(const Callback& callback, std::string_view text);
+  /// Makes callbacks run one at a time. A fork cannot wait for one, so each process has its own.
+  std::shared_ptr<std::recursive_mutex> turn();
 
   Callback log_, warn_;
-  /// Callbacks run one at a time.
-  std::recursive_mutex delivering_;
   /// Guards the members below it.
-  std::mutex mutex_;
+  Mutex mutex_;
+  std::shared_ptr<std::recursive_mutex> turn_;
+  pid_t turn_owner_ = 0;
   std::vector<std::pair<const Callback*, std::string>> waiting_;
   std::set<std::string> topics_;
 };

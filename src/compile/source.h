@@ -1,8 +1,10 @@
 // What goes into a compiler, and what comes out.
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace gemmsmith {
@@ -32,8 +34,19 @@ struct Binary {
   std::string log;
 };
 
-/// Called from many threads at once. Throws `Status::compile_failed` with the log, or
-/// `Status::unavailable`.
-using Compiler = std::function<Binary(const Source&)>;
+/// Both functions are called from many threads at once.
+struct Compiler {
+  /// Throws `Status::compile_failed` with the log, or `Status::unavailable`.
+  using Compile = std::function<Binary(const Source&)>;
+  /// Why a cached binary cannot run here and must be compiled anew, as a phrase. Else empty.
+  using Vet = std::function<std::string(const Binary&)>;
+
+  template <std::convertible_to<Compile> Function>
+  Compiler(Function function, Vet vet = nullptr)
+      : compile(std::move(function)), flaw_of(std::move(vet)) {}
+
+  Compile compile;
+  Vet flaw_of;
+};
 
 }  // namespace gemmsmith

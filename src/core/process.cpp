@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <system_error>
 
 #include "core/fail.h"
@@ -58,6 +59,25 @@ std::string wait_for(pid_t child) {
   return WEXITSTATUS(status) == 0 ? "" : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
+// The child may need a lock that another thread held at the fork, so an alarm bounds its life.
+// No other signal reaches it, since the host's handlers are not meant for it.
+[[noreturn]] void answer_and_exit(const std::function<std::string()>& question,
+                                  const MemoryFile& answer) {
+  constexpr unsigned kPatienceSeconds = 30;
+  sigset_t others;
+  sigfillset(&others);
+  sigdelset(&others, SIGALRM);
+  pthread_sigmask(SIG_SETMASK, &others, nullptr);
+  std::signal(SIGALRM, SIG_DFL);
+  alarm(kPatienceSeconds);
+  try {
+    answer.write(question());
+  } catch (const std::exception&) {
+    _exit(1);
+  }
+  _exit(0);
+}
+
 }  // namespace
 
 Outcome run_program(const std::vector<std::string>& arguments, std::string_view input) {
@@ -79,6 +99,15 @@ Outcome run_program(const std::vector<std::string>& arguments, std::string_view 
   return {.failure = error != 0 ? error_text(error) : wait_for(child),
           .output = streams[STDOUT_FILENO].read(),
           .errors = streams[STDERR_FILENO].read()};
+}
+
+std::optional<std::string> ask_child(const std::function<std::string()>& question) {
+  const MemoryFile answer;
+  const pid_t child = fork();
+  if (child == 0) answer_and_exit(question, answer);
+  if (child < 0 || !wait_for(child).empty()) return std::nullopt;
+  std::string text = answer.read();
+  return text.empty() ? std::nullopt : std::optional(std::move(text));
 }
 
 }  // namespace gemmsmith

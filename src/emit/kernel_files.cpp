@@ -12,12 +12,13 @@ struct File {
   std::string_view path, text;
 };
 
-const File& find_file(std::string_view path) {
-  static const auto files = std::to_array<File>({
+constexpr auto kFiles = std::to_array<File>({
 #include "embedded_kernels.inc"
-  });
-  const auto* file = std::ranges::find(files, path, &File::path);
-  if (file == files.end()) fail(Status::compile_failed, "kernels/{} is not embedded.", path);
+});
+
+const File& find_file(std::string_view path) {
+  const auto* file = std::ranges::find(kFiles, path, &File::path);
+  if (file == kFiles.end()) fail(Status::compile_failed, "kernels/{} is not embedded.", path);
   return *file;
 }
 

@@ -46,8 +46,8 @@ void expect_working(const auto& compiler) {
 
 TEST_CASE("hiprtc makes the same code object each time and reports errors") {
   const Hiprtc& compiler = hiprtc();
-  CHECK(compiler.knows("gfx942"));
-  CHECK_FALSE(compiler.knows("gfx94"));
+  CHECK(compiler.can_build_for("gfx942"));
+  CHECK_FALSE(compiler.can_build_for("gfx94"));
   expect_working(compiler);
 }
 

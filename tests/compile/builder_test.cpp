@@ -46,7 +46,7 @@ TEST_CASE_METHOD(CacheFixture, "A compile error carries the log and is not cache
   const std::vector sources{source("good"), source("bad")};
   const Compiler picky = [&](const Source& given) {
     if (given.text == "bad") throw Error(Status::compile_failed, "line 1: no");
-    return compiler(given);
+    return compiler.compile(given);
   };
   CHECK_ERROR(builder.build(sources, picky), Status::compile_failed, "line 1: no");
   CHECK(count_files(entry().parent_path()) == 1);
@@ -69,7 +69,7 @@ TEST_CASE_METHOD(CacheFixture, "Misses compile at the same time") {
   if (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) < 2) skip("one core");
   std::atomic<int> met = 0;
   Builder(options).build(std::vector{source("a"), source("b")}, [&](const Source& given) {
-    Binary binary = compiler(given);
+    Binary binary = compiler.compile(given);
     if (eventually([&] { return compilations == 2; })) ++met;
     return binary;
   });
@@ -83,7 +83,7 @@ TEST_CASE_METHOD(CacheFixture, "Threads that want one kernel compile it once") {
   SECTION("with an unwritable cache") { write_text(options.cache_dir, ""); }
   compiler = [fast = compiler](const Source& given) {
     std::this_thread::sleep_for(50ms);
-    return fast(given);
+    return fast.compile(given);
   };
   Builder builder(options);
   std::atomic<int> right = 0;

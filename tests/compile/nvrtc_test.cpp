@@ -55,27 +55,29 @@ TEST_CASE("A compile error carries NVRTC's log") {
   CHECK_ERROR(compile_with_nvrtc(undefined), Status::compile_failed, "probe.cu(1)", "\"missing\"");
   CHECK_ERROR(compile_with_nvrtc(kernel("asm(\"nonsense;\");")), Status::compile_failed,
               "nonsense");
-  CHECK_ERROR(compile_with_nvrtc(kernel("", "sm_1")), Status::compile_failed, "sm_1");
+  CHECK_ERROR(compile_with_nvrtc(kernel("", "sm_1")), Status::compile_failed, "sm_1",
+              "does not know that chip");
   CHECK_ERROR(compile_with_nvrtc(kernel("", "compute_90")), Status::compile_failed, "no CUBIN");
 }
 
 TEST_CASE("GEMMSMITH_NVRTC is the only library tried") {
   const test::ScopedVariable named("GEMMSMITH_NVRTC", "/opt/libnvrtc.so");
-  CHECK(nvrtc_candidates() == std::vector<std::string>{"/opt/libnvrtc.so"});
+  CHECK(nvrtc_candidates(std::nullopt) == std::vector<std::string>{"/opt/libnvrtc.so"});
 }
 
 TEST_CASE("NVRTC is never sought in the working directory") {
   const test::ScopedVariable named("GEMMSMITH_NVRTC", {}), cuda("CUDA_HOME", {}), home("HOME", {}),
       data("XDG_DATA_HOME", {});
-  CHECK(nvrtc_candidates() == std::vector<std::string>{"libnvrtc.so.13", "libnvrtc.so.12",
-                                                       "/usr/local/cuda/lib64/libnvrtc.so.13",
-                                                       "/usr/local/cuda/lib64/libnvrtc.so.12"});
+  CHECK(nvrtc_candidates(std::nullopt) ==
+        std::vector<std::string>{"libnvrtc.so.13", "libnvrtc.so.12",
+                                 "/usr/local/cuda/lib64/libnvrtc.so.13",
+                                 "/usr/local/cuda/lib64/libnvrtc.so.12"});
 }
 
 TEST_CASE("NVRTC is sought in CUDA_HOME and where the set-up script puts it") {
   const test::ScopedVariable named("GEMMSMITH_NVRTC", {}), cuda("CUDA_HOME", "/cuda"),
       home("HOME", "/home/me"), data("XDG_DATA_HOME", {});
-  const auto candidates = nvrtc_candidates();
+  const auto candidates = nvrtc_candidates(std::nullopt);
   CHECK(std::ranges::count(candidates, "/cuda/lib64/libnvrtc.so.12") == 1);
   CHECK(std::ranges::count(candidates, "/home/me/.local/share/gemmsmith/nvrtc/libnvrtc.so.13") ==
         1);

@@ -108,7 +108,8 @@ void expect_clean_sample(const std::string& target) {
 }
 
 TEST_CASE("A sample of kernels for the other NVIDIA chips compiles cleanly") {
-  expect_clean_sample(GENERATE("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"));
+  expect_clean_sample(
+      GENERATE("sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_110", "sm_120"));
 }
 
 TEST_CASE("A sample of kernels for AMD's chips compiles cleanly") {

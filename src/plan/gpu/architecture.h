@@ -34,6 +34,8 @@ struct Architecture {
   double multiply_rate, memory_rate;
   /// How far its kernels have been tested.
   std::string_view evidence;
+  /// Such a chip shares its code with no other.
+  bool is_jetson = false;
 
   [[nodiscard]] bool is_amd() const { return vendor == Vendor::amd; }
   [[nodiscard]] int lanes() const { return is_amd() ? 64 : 32; }
@@ -46,5 +48,7 @@ std::span<const Architecture> architectures();
 
 /// Null if there is none.
 const Architecture* find_architecture(std::string_view name);
+/// The best one whose code an NVIDIA chip runs, or null.
+const Architecture* architecture_for(int capability);
 
 }  // namespace gemmsmith::gpu

@@ -75,7 +75,7 @@ inline int atom_m(const Architecture& architecture) { return architecture.lanes(
 
 /// These chips take FP8 in `mma.sync`, but have no instruction for it.
 inline bool is_widened_by_ptxas(const Architecture& gpu, Type type) {
-  return is_fp8(type) && !gpu.is_amd() && (gpu.number == 90 || gpu.number == 100);
+  return is_fp8(type) && !gpu.is_amd() && gpu.number >= 90 && gpu.number < 120;
 }
 
 /// Works out a choice's kernel, which is for a convolution if there is a `product`. If it is
