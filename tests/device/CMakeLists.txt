@@ -1,6 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gemmsmith_device_tests ${sources})
-target_link_libraries(gemmsmith_device_tests PRIVATE gemmsmith_harness gemmsmith_test_support)
+# Hopper's tests ask the planner which path each of their cases takes.
+add_library(gemmsmith_planner STATIC $<TARGET_OBJECTS:gemmsmith_compiler>)
+target_include_directories(gemmsmith_planner INTERFACE ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(gemmsmith_device_tests
+  PRIVATE gemmsmith_harness gemmsmith_test_support gemmsmith_planner)
 target_compile_options(gemmsmith_device_tests PRIVATE -O0)
 
 function(gemmsmith_add_device_test name target filter)
@@ -24,4 +28,6 @@ if(GEMMSMITH_CPU)
 endif()
 gemmsmith_add_device_test(device.sm_90.sweep sm_90 "[sweep]")
 gemmsmith_add_device_test(device.sm_90a.sweep sm_90a "[sweep]")
+gemmsmith_add_device_test(device.sm_90a.sweep.neighbour sm_90a "[sweep]")
+set_property(TEST device.sm_90a.sweep.neighbour APPEND PROPERTY ENVIRONMENT GEMMSMITH_TEST_NEIGHBOUR=1)
 gemmsmith_add_device_test(device.sm_90a.cases sm_90a "~[sweep]~[harness]")

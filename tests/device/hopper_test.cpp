@@ -1,11 +1,18 @@
 // Ways of Hopper's kernels that only large tiles or long sums take, which random cases seldom
 // reach.
+#include <functional>
+
+#include "device/neighbour.h"
 #include "device/problems.h"
 #include "device/runner.h"
+#include "plan/hopper/plan.h"
 #include "support/catch.h"
 
 namespace gemmsmith::test {
 namespace {
+
+using hopper::KernelSpec;
+using Cases = std::vector<Case>;
 
 // With few multiprocessors, a small problem gives each of them several tiles.
 Options tiled(Tile tile, bool swap, int sms, int cluster = 1, Axis axis = Axis::n) {
@@ -20,22 +27,57 @@ Options tiled(Tile tile, bool swap, int sms, int cluster = 1, Axis axis = Axis::
           .max_sms = sms};
 }
 
+Options with_stages(int stages, Options options) {
+  options.schedule.stages = stages;
+  return options;
+}
+
+// A schedule that fixes so much leaves the chip's size nothing to decide.
+KernelSpec kernel_of(const Case& c) {
+  const hopper::Plan plan = hopper::make_plan(validate(c.problem), c.options, 132);
+  return plan.kernels[plan.kernel_for(c.problem.m.max)];
+}
+
+// Returns `cases`, having checked that each takes the path that its test names. That needs no GPU.
+Cases taking(Cases cases, const std::function<bool(const Case&, const KernelSpec&)>& path) {
+  for (const Case& c : cases) {
+    INFO(describe(c));
+    CHECK(path(c, kernel_of(c)));
+  }
+  return cases;
+}
+
+Cases operator+(Cases first, const Cases& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+bool has_many_tiles(const Case& c, const KernelSpec& s) {
+  const Problem p = validate(c.problem);
+  return s.tiling().most_tiles(p, p.m.max, p.batch.max) * s.cluster_blocks() > c.options.max_sms;
+}
+
 TEST_CASE("Tiles that are recut to fill the last wave cover D once", "[gpu][sanitize]") {
-  const Problem p{.m = 512, .n = 1000, .k = 2048};
-  Problem banded = p, bytes = fp8(Scaling::row, 600, 1000, 4096), whole = p;
+  const Problem p{.m = 1024, .n = 1000, .k = 2048};
+  Problem banded = p, bytes = fp8(Scaling::row, 800, 1000, 4096), whole = p;
   banded.m = 4000;
   whole.a = int8;
   whole.k = 4096;
   Problem with_residual = with_operands(p);
   // Adding to D itself shows a row that two tiles have both written.
   const harness::Setup in_place{.in_place = true};
-  expect_right({{p, tiled({256, 128, 64}, true, 7)},
-                {banded, tiled({256, 128, 64}, true, 9)},
-                {whole, tiled({256, 128, 128}, true, 7)},
-                {bytes, tiled({200, 64, 128}, true, 5)},
-                {gated(p, Gating::halves), tiled({256, 128, 64}, true, 7)},
-                {with_residual, tiled({256, 128, 64}, true, 7), in_place},
-                {with_residual, tiled({256, 128, 64}, true, 6, 2), in_place}});
+  const auto recuts = [](const Case& c, const KernelSpec& s) {
+    return s.recut(c.problem.m.max, c.problem.n, c.options.max_sms / s.cluster_blocks()).columns >
+           0;
+  };
+  expect_right(taking({{p, tiled({256, 128, 64}, true, 7)},
+                       {banded, tiled({256, 128, 64}, true, 9)},
+                       {whole, tiled({256, 128, 128}, true, 7)},
+                       {bytes, tiled({200, 64, 128}, true, 5)},
+                       {gated(p, Gating::halves), tiled({256, 128, 64}, true, 7)},
+                       {with_residual, tiled({256, 128, 64}, true, 7), in_place},
+                       {with_residual, tiled({256, 128, 64}, true, 6, 2), in_place}},
+                      recuts));
 }
 
 TEST_CASE("An expert's tiles may have any of their heights", "[gpu][sanitize]") {
@@ -49,14 +91,16 @@ TEST_CASE("An expert's tiles may have any of their heights", "[gpu][sanitize]") 
   const Problem p = in_form({.m = rows, .n = 264, .k = 192}, Form::experts, experts);
   Problem indexed = p;
   indexed.gather = indexed.scatter = true;
-  expect_right({{p, tiled({256, 128, 64}, true, 0), packed},
-                {p, tiled({128, 256, 64}, true, 4, 2, Axis::m), packed},
-                {with_operands(p), tiled({192, 128, 64}, true, 4, 2), packed},
-                {indexed, tiled({256, 128, 64}, true, 3), packed},
-                {in_form(fp8(Scaling::row, rows, 264, 384), Form::experts, experts),
-                 tiled({160, 128, 128}, true, 3), packed},
-                {in_form({.m = 1030, .n = 264, .k = 192}, Form::masked, experts),
-                 tiled({256, 128, 64}, true, 3), masked}});
+  const auto is_elastic = [](const Case&, const KernelSpec& s) { return s.a.is_elastic(); };
+  expect_right(taking({{p, tiled({256, 128, 64}, true, 0), packed},
+                       {p, tiled({128, 256, 64}, true, 4, 2, Axis::m), packed},
+                       {with_operands(p), tiled({192, 128, 64}, true, 4, 2), packed},
+                       {indexed, tiled({256, 128, 64}, true, 3), packed},
+                       {in_form(fp8(Scaling::row, rows, 264, 384), Form::experts, experts),
+                        tiled({160, 128, 128}, true, 3), packed},
+                       {in_form({.m = 1030, .n = 264, .k = 192}, Form::masked, experts),
+                        tiled({256, 128, 64}, true, 3), masked}},
+                      is_elastic));
 }
 
 TEST_CASE("Block scales are right whether or not TMA can bring them", "[gpu][sanitize]") {
@@ -66,14 +110,32 @@ TEST_CASE("Block scales are right whether or not TMA can bring them", "[gpu][san
   odd.scale_a_layout.stride = 13;
   shared.a_layout.batch_stride = shared.scale_a_layout.batch_stride = 0;
   const Options options = tiled({128, 192, 128}, false, 3);
-  expect_right({{p, options},
-                {p, tiled({256, 128, 128}, false, 4, 2, Axis::m)},
-                {p, tiled({40, 64, 512}, false, 3)},
-                {p, options, {.misalign = {{Role::scale_a, 1}}}},
-                {padded, options},
-                {odd, options},
-                {shared, options},
-                {in_form(p, Form::experts, 3), options, {.tables = {.ends = {3, 134, 300}}}}});
+  const Cases mapped{{p, options},
+                     {p, tiled({256, 128, 128}, false, 4, 2, Axis::m)},
+                     {padded, options},
+                     {shared, options},
+                     {in_form(p, Form::experts, 3), options, {.tables = {.ends = {3, 134, 300}}}},
+                     // Only its launch finds that it needs the generic kernel.
+                     {p, options, {.misalign = {{Role::scale_a, 1}}}}};
+  const Cases copied{{p, tiled({40, 64, 512}, false, 3)}, {odd, options}};
+  expect_right(taking(mapped, [](const Case&, const KernelSpec& s) { return s.maps_scales; }) +
+               taking(copied, [](const Case&, const KernelSpec& s) { return !s.maps_scales; }));
+}
+
+TEST_CASE("A residual between two tiles leaves their runs of scales aligned", "[gpu][sanitize]") {
+  Problem p = fp8(Scaling::block, 300, 576, 1024);
+  p.beta = 1;
+  const Cases cases{{p, tiled({128, 128, 128}, false, 2)},
+                    {p, tiled({128, 256, 128}, false, 2), {.in_place = true}},
+                    {p, tiled({128, 192, 128}, false, 4, 2, Axis::m)},
+                    {p, tiled({128, 96, 256}, false, 2)},
+                    {in_form(p, Form::experts, 3),
+                     tiled({128, 128, 128}, false, 2),
+                     {.tables = {.ends = {3, 134, 300}}}}};
+  expect_right(taking(cases, [](const Case& c, const KernelSpec& s) {
+    return s.maps_scales && s.input_stages * s.chunks % hopper::kScaleRun != 0 &&
+           has_many_tiles(c, s);
+  }));
 }
 
 TEST_CASE("A wide tile with block scales is promoted in two parts", "[gpu][sanitize]") {
@@ -81,21 +143,28 @@ TEST_CASE("A wide tile with block scales is promoted in two parts", "[gpu][sanit
   Problem bytes = p;
   bytes.a = int8;
   const Options options = tiled({128, 256, 128}, false, 2);
-  expect_right({{p, options},
-                {p, tiled({128, 256, 128}, false, 4, 2, Axis::m)},
-                {bytes, options},
-                {gated(fp8(Scaling::block, 300, 1280, 512), Gating::halves), options},
-                {in_form(p, Form::experts, 3), options, {.tables = {.ends = {3, 134, 300}}}}});
+  const auto in_parts = [](const Case&, const KernelSpec& s) { return s.parts == 2; };
+  expect_right(
+      taking({{p, options},
+              {p, tiled({128, 256, 128}, false, 4, 2, Axis::m)},
+              {bytes, options},
+              {gated(fp8(Scaling::block, 300, 1280, 512), Gating::halves), options},
+              {in_form(p, Form::experts, 3), options, {.tables = {.ends = {3, 134, 300}}}}},
+             in_parts));
 }
 
 TEST_CASE("Held results leave whether the next tile has few steps or many", "[gpu][sanitize]") {
+  Cases cases;
   for (const std::int64_t k : {64, 192, 320, 1024}) {
     const Problem p{.m = 520, .n = 776, .k = k};
-    expect_right({{p, tiled({128, 256, 64}, false, 2)},
-                  {p, tiled({256, 128, 64}, true, 2)},
-                  {p, tiled({128, 192, 64}, false, 4, 2)},
-                  {fp8(Scaling::row, 520, 776, 2 * k), tiled({128, 128, 128}, false, 2)}});
+    cases = cases + Cases{{p, tiled({128, 256, 64}, false, 2)},
+                          {p, tiled({256, 128, 64}, true, 2)},
+                          {p, tiled({128, 192, 64}, false, 4, 2)},
+                          {fp8(Scaling::row, 520, 776, 2 * k), tiled({128, 128, 128}, false, 2)}};
   }
+  expect_right(taking(cases, [](const Case& c, const KernelSpec& s) {
+    return s.held_patches > 0 && has_many_tiles(c, s);
+  }));
 }
 
 TEST_CASE("Warpgroups may wait for different stages of a residual", "[gpu][sanitize]") {
@@ -104,12 +173,67 @@ TEST_CASE("Warpgroups may wait for different stages of a residual", "[gpu][sanit
   two.epilogue += " - other[m,n]";
   two.operands.push_back({"other", bf16});
   wide.operands.back().type = f32;
-  expect_right({{p, tiled({256, 128, 64}, true, 2), {.in_place = true}},
-                {p, tiled({256, 128, 64}, true, 4, 2)},
-                {p, tiled({128, 256, 64}, true, 2)},
-                {p, tiled({256, 72, 64}, true, 2)},
-                {two, tiled({192, 128, 64}, true, 2)},
-                {wide, tiled({192, 128, 64}, true, 2)}});
+  const auto apart = [](const Case&, const KernelSpec& s) {
+    return s.choice.swap && s.consumers == 2 && s.input_stages > 1;
+  };
+  expect_right(taking({{p, tiled({256, 128, 64}, true, 2), {.in_place = true}},
+                       {p, tiled({256, 128, 64}, true, 4, 2)},
+                       {p, tiled({128, 256, 64}, true, 2)},
+                       {p, tiled({256, 72, 64}, true, 2)},
+                       {two, tiled({192, 128, 64}, true, 2)},
+                       {wide, tiled({192, 128, 64}, true, 2)}},
+                      apart));
+}
+
+// One case for each way in which threads read shared memory that is then refilled. Kernels whose
+// scales come by TMA leave no registers for a neighbour.
+Cases reading_stages() {
+  const Problem wide{
+      .m = 2048, .n = 1024, .k = 64, .epilogue = "acc + r[m,n]", .operands = {{"r", f32}}};
+  Problem narrow = wide;
+  narrow.operands[0].type = bf16;
+  const auto leaving_room = [](int stages, Tile tile, bool swap, int cluster = 1) {
+    return with_stages(stages, tiled(tile, swap, 32, cluster));
+  };
+  Options split = leaving_room(2, {64, 64, 64}, true);
+  split.schedule.split_k = 2;
+  const auto stages_inputs = [](const Case&, const KernelSpec& s) { return s.input_stages > 0; };
+  return taking({{wide, leaving_room(3, {128, 128, 64}, false)},
+                 {wide, leaving_room(2, {64, 128, 64}, false)},
+                 {wide, leaving_room(3, {128, 128, 64}, true)},
+                 {narrow, leaving_room(2, {64, 128, 64}, false, 2)},
+                 {narrow, leaving_room(2, {128, 128, 64}, true)}},
+                stages_inputs) +
+         Cases{{fp8(Scaling::block, 2048, 1024, 1024), leaving_room(2, {64, 64, 128}, true)},
+               {{.m = 1024, .n = 1024, .k = 128, .a = f32}, leaving_room(2, {64, 64, 32}, false)},
+               {{.m = 2048, .n = 1020, .k = 64}, leaving_room(2, {64, 128, 64}, false)},
+               {{.m = 1024, .n = 1024, .k = 128}, split}};
+}
+
+TEST_CASE("No stage is refilled while threads still read it", "[gpu]") {
+  const Cases cases = taking(reading_stages(), [](const Case& c, const KernelSpec& s) {
+    // A kernel that trades registers takes them all.
+    const bool has_room =
+        s.shared_bytes + (8 << 10) <= hopper::kSharedPerBlock && s.producer_registers == 0;
+    return has_room && has_many_tiles(c, s);
+  });
+  precompile(cases);
+  for (const Case& c : cases) {
+    INFO(describe(c));
+    const Gemm gemm = compile(c);
+    Workload workload = make_workload(c);
+    expect_right(gemm, workload);
+    const Bytes alone = workload.read(Role::d);
+    const Args args = workload.args(gemm);
+    const auto crowded = beside_neighbour([&](Stream stream) { gemm.launch(args, stream); });
+    int wrong = 0;
+    for (int round = 0; round < 20; ++round) {
+      workload.reset();
+      run_watched(describe(c), crowded);
+      wrong += workload.read(Role::d) == alone ? 0 : 1;
+    }
+    CHECK(wrong == 0);
+  }
 }
 
 }  // namespace

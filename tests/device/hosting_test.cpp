@@ -72,6 +72,70 @@ TEST_CASE("A Gemm works in a second CUDA context", "[gpu]") {
   expect_right(gemm, kCase);
 }
 
+TEST_CASE("A Gemm runs on the stream of a CUDA context that is not current", "[gpu]") {
+  if (on_amd()) skip("HIP has no contexts");
+  const Gemm gemm = compile(kCase);
+  const auto second = gpu().enter_new_context();
+  Workload workload = make_workload(kCase);
+  const Args args = workload.args(gemm);
+  for (const bool in_primary : {true, false}) {
+    workload.reset();
+    run_watched("a launch on another context's stream", [&](Stream stream) {
+      on_new_thread([&] {
+        if (in_primary) gpu().bind_thread();
+        gemm.launch(args, stream);
+      }).get();
+    });
+    expect_right(workload);
+  }
+}
+
+TEST_CASE("A Context outlives the CUDA context that it was made in", "[gpu]") {
+  if (on_amd()) skip("HIP has no contexts");
+  precompile({kCase});
+  for (const bool green : {true, false}) {
+    CAPTURE(green);
+    auto entered = green ? gpu().enter_green_context(16) : gpu().enter_new_context();
+    const Context made_there({.target = settings().target});
+    entered.reset();
+    const Gemm gemm = made_there.compile(kCase.problem);
+    expect_right(gemm, kCase);
+    if (!green) continue;
+    Workload workload = make_workload(kCase);
+    const Args args = workload.args(gemm);
+    run_watched("a launch from a new thread",
+                [&](Stream) { on_new_thread([&] { gemm.launch(args); }).get(); });
+    expect_right(workload);
+  }
+}
+
+TEST_CASE("A Gemm works in a green context", "[gpu]") {
+  if (on_amd()) skip("HIP has no contexts");
+  const Case split{{.m = 16, .n = 512, .k = 4096}, split_k(on_hopper() ? 8 : 2)};
+  precompile({kCase, split});
+  const Gemm before = compile(kCase);
+  const auto green = gpu().enter_green_context(8);
+  expect_right(before, kCase);
+  expect_right(compile(split), split);
+}
+
+TEST_CASE("A Gemm may be compiled and dropped during a capture", "[gpu]") {
+  const Case c{{.m = 24, .n = 136, .k = 328}};
+  precompile({c});
+  Workload workload = make_workload(c);
+  const auto replay = device().capture([&](Stream stream) {
+    const auto compile_and_launch = [&] {
+      const Context own({.target = settings().target});
+      own.compile(c.problem).launch(workload.args(), stream);
+      return own.counters();
+    };
+    CHECK(on_new_thread(compile_and_launch).get().cached > 0);
+    CHECK(compile_and_launch().cached > 0);
+  });
+  run_watched("a graph whose Gemm is gone", replay);
+  expect_right(workload);
+}
+
 TEST_CASE("A Gemm is refused on another AMD device", "[gpu]") {
   if (!on_amd()) skip("needs an AMD target");
   const Gemm gemm = compile(kCase);

@@ -20,7 +20,10 @@ constexpr std::int64_t kMostMultiplyAdds = 300'000'000;
 class Generator {
  public:
   Generator(Random& random, bool for_gpu)
-      : random_(random), for_gpu_(for_gpu), aligned_(random.chance(0.7)) {}
+      : random_(random),
+        for_gpu_(for_gpu),
+        layer_(on_hopper() && random.chance(0.25)),
+        aligned_(layer_ || random.chance(0.7)) {}
 
   Case generate() && {
     choose_types();
@@ -54,7 +57,7 @@ class Generator {
     if (written && random_.chance(0.35)) choose_fp8_output();
     if (random_.chance(0.3)) p_.alpha = random_.pick({-1.0F, 0.37F, 2.5F});
     if (unscaled_int8 && !written) p_.alpha /= 2048;
-    if (size_of(p_.d.value()) > 1 && random_.chance(0.25))
+    if (size_of(p_.d.value()) > 1 && random_.chance(layer_ ? 0.6 : 0.25))
       p_.beta = random_.pick({1.0F, -0.75F, 3.0F});
     if (random_.chance(0.25)) p_.bias = random_.pick({f32, bf16, f16});
     if (written) add_random_epilogue(random_, p_, unscaled_int8 ? 0x1p-15F : 0x1p-4F);
@@ -68,6 +71,12 @@ class Generator {
   }
 
   [[nodiscard]] std::int64_t rows_per_column() const { return p_.gating == Gating::none ? 1 : 2; }
+
+  // Each gated half has whole blocks of scales.
+  [[nodiscard]] std::int64_t rows_for(std::int64_t columns) const {
+    const bool whole = p_.gating == Gating::halves && p_.scaling == Scaling::block;
+    return round_up(columns, whole ? harness::kScaleBlock : 1) * rows_per_column();
+  }
 
   void choose_form() {
     using enum Form;
@@ -110,6 +119,11 @@ class Generator {
     std::int64_t m = random_.chance(0.2) ? random_.between(1, 64) : size();
     p_.n = size();
     p_.k = random_.chance(0.02) ? 0 : size();
+    if (layer_) {
+      m = random_.between(200, 520);
+      p_.n = random_.pick({256, 384, 512});
+      p_.k = random_.pick({64, 128, 512, 1024, 1024});
+    }
     const std::int64_t products = p_.form == Form::experts ? 1 : p_.batch.max * p_.inner_batch;
     // The constants stand for the elements that must be generated and compared.
     while (products * (m + 32) * (p_.n + 32) * (p_.k + 64) > kMostMultiplyAdds ||
@@ -117,7 +131,7 @@ class Generator {
       std::int64_t& side = *random_.pick({&m, &p_.n, &p_.k});
       side = ceil_div(side, 2);
     }
-    p_.n = maybe_round(ceil_div(p_.n, rows_per_column())) * rows_per_column();
+    p_.n = rows_for(maybe_round(ceil_div(p_.n, rows_per_column())));
     p_.k = maybe_round(p_.k);
     p_.m = m;
     if (p_.form == Form::groups || random_.chance(0.7)) return;
@@ -151,9 +165,7 @@ class Generator {
     const auto side = [&](std::int64_t most) {
       return std::min(most, maybe_round(random_.chance(0.4) ? most : part_of(most)));
     };
-    return {.m = side(p_.m.max),
-            .n = side(p_.n / rows_per_column()) * rows_per_column(),
-            .k = side(p_.k)};
+    return {.m = side(p_.m.max), .n = rows_for(side(p_.n / rows_per_column())), .k = side(p_.k)};
   }
 
   std::int64_t padded(std::int64_t length) {
@@ -249,12 +261,17 @@ class Generator {
     options.dependent_launch = random_.chance(0.8);
     options.batch_invariant = random_.chance(0.08);
     // With few multiprocessors, a persistent block loops over many tiles of a small problem.
-    const int workers = random_.chance(0.45) ? static_cast<int>(random_.between(1, 8)) : 0;
+    const std::int64_t few = random_.between(1, layer_ ? 3 : 8);
+    const int workers = layer_ || random_.chance(0.45) ? static_cast<int>(few) : 0;
     (for_gpu_ ? options.max_sms : options.max_threads) = workers;
   }
 
   Random& random_;
-  bool for_gpu_, aligned_;
+  bool for_gpu_;
+  /// Like a model's layer, of round sizes and often with a residual, with many tiles to a block.
+  /// Only such a case takes several of Hopper's fast paths at once.
+  bool layer_;
+  bool aligned_;
   std::optional<Role> overwritten_;
   Case c_;
   Problem& p_ = c_.problem;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "device/neighbour.h"
 #include "device/watchdog.h"
 #include "harness/parallel.h"
 #include "support/catch.h"
@@ -27,9 +28,12 @@ bool repeats_exactly(const std::string& what, const Gemm& gemm, Workload& worklo
                      scaled ? workload.download(Role::scale_d) : Bytes{});
   };
   const auto first = outputs();
-  workload.reset();
-  launch_watched(what + " (second launch)", gemm, workload);
-  return outputs() == first;
+  for (int repeat = 0; repeat < (settings().neighbour ? 4 : 1); ++repeat) {
+    workload.reset();
+    launch_watched(what + " (again)", gemm, workload);
+    if (outputs() != first) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -100,10 +104,11 @@ Workload make_workload(const Case& c) {
 
 void run_watched(const std::string& what, const harness::Work& work) {
   const harness::OwnedStream stream = device().create_stream();
+  const harness::Work started = settings().neighbour ? beside_neighbour(work) : work;
   const Watchdog watchdog(what);
   std::exception_ptr refusal;
   try {
-    work(stream.get());
+    started(stream.get());
   } catch (const Error&) {
     refusal = std::current_exception();
   }
@@ -136,7 +141,7 @@ std::optional<std::string> find_failure(const std::string& label, const Gemm& ge
     launch_watched(label, gemm, workload);
     const harness::Report report = check_result(workload);
     if (!report.ok()) return report.summary();
-    if (!repeats_exactly(label, gemm, workload)) return "a second launch gave other bits";
+    if (!repeats_exactly(label, gemm, workload)) return "a later launch gave other bits";
     if (settings().verbose) print_line(fmt::format("ok {}: {}", label, report.summary()));
   } catch (const Error& error) {
     return abridge(error.what());

@@ -41,7 +41,7 @@ void run_after_late_write(const std::string& what, std::span<const std::byte> me
 /// Checks as many rows as the target has time for.
 harness::Report check_result(const Workload& workload);
 
-/// Launches twice, and says what is wrong, if anything. `label` starts every line printed.
+/// Launches more than once, and says what is wrong, if anything. `label` starts every line printed.
 std::optional<std::string> find_failure(const std::string& label, const Gemm& gemm, const Case& c);
 /// `describe`, with what the planner adds to the schedule.
 std::string describe_planned(const Case& c);

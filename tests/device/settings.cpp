@@ -34,6 +34,7 @@ Settings read_settings() {
   s.patience = number("GEMMSMITH_TEST_PATIENCE", s.patience);
   s.precompile = number("GEMMSMITH_TEST_PRECOMPILE", 0) != 0;
   s.sanitize = number("GEMMSMITH_TEST_SANITIZE", 0) != 0;
+  s.neighbour = number("GEMMSMITH_TEST_NEIGHBOUR", 0) != 0 && s.target.starts_with("sm_");
   s.verbose = number("GEMMSMITH_TEST_VERBOSE", 0) != 0;
   return s;
 }

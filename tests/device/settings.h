@@ -22,6 +22,8 @@ struct Settings {
   bool precompile = false;
   /// Gives every buffer its exact size, and repeats less, for a sanitizer.
   bool sanitize = false;
+  /// Runs every launch beside the kernel of neighbour.h, and repeats it more.
+  bool neighbour = false;
   /// Prints the cases that pass as well.
   bool verbose = false;
 };

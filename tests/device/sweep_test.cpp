@@ -47,6 +47,10 @@ bool pick_constrained(const Context& planner, Case& c, Random& random) {
   constexpr int kAttempts = 4;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     c.options.schedule = random_constraints(random, c.problem, on_gpu());
+    // The planner's own stages leave a neighbour no room on the multiprocessor.
+    if (settings().neighbour && !c.options.schedule.stages && random.chance(0.6)) {
+      c.options.schedule.stages = random.pick({2, 3});
+    }
     try {
       pick_candidate(planner, c, random);
       return true;

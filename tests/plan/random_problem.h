@@ -8,6 +8,7 @@
 #include <random>
 #include <string>
 
+#include "core/names.h"
 #include "core/types.h"
 #include "plan/hopper/spec.h"
 
@@ -23,12 +24,16 @@ class ProblemSource {
   T any_of(std::initializer_list<T> values) {
     return values.begin()[below(values.size())];
   }
+  template <class Enum>
+  Enum any() {
+    return static_cast<Enum>(below(names_of<Enum>().size()));
+  }
 
   Problem problem() {
     Problem p{.m = one_in(2) ? Range(size()) : up_to(size()), .n = size(), .k = size()};
     p.a = any_of({bf16, bf16, f16, e4m3, e4m3, e4m3, e5m2, int8, tf32, f32});
     if (is_fp8(p.a) && one_in(4)) p.b = any_of({e4m3, e5m2});
-    if (size_of(p.a) == 1) p.scaling = static_cast<Scaling>(below(7));
+    if (size_of(p.a) == 1) p.scaling = any<Scaling>();
     p.fast_accum = is_fp8(p.a) && !is_block(p.scaling) && one_in(3);
     if (one_in(3)) {
       p.d = any_of({f32, bf16, f16});
@@ -36,7 +41,7 @@ class ProblemSource {
       p.beta = any_of({0.0F, 0.0F, 2.0F});
       if (one_in(2)) p.bias = any_of({f32, bf16, f16});
     }
-    if (one_in(2)) p.form = static_cast<Form>(below(6));
+    if (one_in(2)) p.form = any<Form>();
     if (p.form != Form::dense) p.batch = any_of<std::int64_t>({1, 3, 64});
     p.gather = p.form == Form::experts && one_in(3);
     p.scatter = p.form == Form::experts && one_in(3);
@@ -60,6 +65,7 @@ class ProblemSource {
     p.bias.reset();
     p.gating = any_of({Gating::none, Gating::none, Gating::halves, Gating::interleaved});
     if (is_gated(p)) p.n += p.n % 2;
+    if (p.gating == Gating::halves && p.scaling == Scaling::block) p.n = (p.n / 256 + 1) * 256;
     p.epilogue = is_gated(p) ? "silu(gate) * up" : "acc";
     for (int i = 0, count = static_cast<int>(below(4)); i < count; ++i) {
       p.operands.push_back({fmt::format("x{}", i), any_of({f32, bf16, f16})});
@@ -73,8 +79,8 @@ class ProblemSource {
   }
 
   std::int64_t size() {
-    const auto any = static_cast<std::int64_t>(below(any_of({40, 300, 5000, 20000})));
-    return one_in(5) ? any : (any / 64 + 1) * 64;
+    const auto drawn = static_cast<std::int64_t>(below(any_of({40, 300, 5000, 20000})));
+    return one_in(5) ? drawn : (drawn / 64 + 1) * 64;
   }
 
   std::mt19937_64 engine_;

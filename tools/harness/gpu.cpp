@@ -31,9 +31,26 @@ struct CudaAlone {
   Entry<int(Handle*, const void*)> load_module{library, "cuModuleLoadData"};
   Entry<int(Handle)> unload_module{library, "cuModuleUnload"};
   Entry<int(Handle*, Handle, const char*)> get_function{library, "cuModuleGetFunction"};
+  Entry<int(Handle, int, int)> set_function_attribute{library, "cuFuncSetAttribute"};
+  Entry<int(int*, int, int)> device_attribute{library, "cuDeviceGetAttribute"};
   Entry<int(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,
             void**, void**)>
       launch{library, "cuLaunchKernel"};
+};
+
+// Apart, since drivers before CUDA 12.4 lack them.
+struct GreenContexts {
+  /// Opaque, with room to spare.
+  using Resource = std::array<std::uint64_t, 64>;
+
+  const Library& library = cuda_driver().library;
+  Entry<int(int, Resource*, int)> get_resource{library, "cuDeviceGetDevResource"};
+  Entry<int(Resource*, unsigned*, const Resource*, Resource*, unsigned, unsigned)> split{
+      library, "cuDevSmResourceSplitByCount"};
+  Entry<int(Handle*, Resource*, unsigned)> describe{library, "cuDevResourceGenerateDesc"};
+  Entry<int(Handle*, Handle, int, unsigned)> create{library, "cuGreenCtxCreate"};
+  Entry<int(Handle)> destroy{library, "cuGreenCtxDestroy"};
+  Entry<int(Handle*, Handle)> as_context{library, "cuCtxFromGreenCtx"};
 };
 
 const CudaAlone& cuda() {
@@ -147,17 +164,39 @@ std::shared_ptr<void> Gpu::enter_new_context() {
   return make(cuda().create_context, cuda().destroy_context, 0U, device_);
 }
 
+std::shared_ptr<void> Gpu::enter_green_context(unsigned sms) {
+  constexpr int kOfMultiprocessors = 1;
+  constexpr unsigned kWithDefaultStream = 1;
+  static const GreenContexts green;
+  GreenContexts::Resource whole{}, part{};
+  unsigned parts = 1;
+  Handle description = nullptr, context = nullptr;
+  green.get_resource(device_, &whole, kOfMultiprocessors);
+  green.split(&part, &parts, &whole, nullptr, 0, sms);
+  green.describe(&description, &part, 1);
+  const auto owner = make(green.create, green.destroy, description, device_, kWithDefaultStream);
+  green.as_context(&context, owner.get());
+  cuda().set_context(context);
+  return {context, [owner, primary = primary_](Handle) { cuda().set_context.unchecked(primary); }};
+}
+
 Work Gpu::load_kernel(const std::string& ptx, const std::string& entry, int threads,
                       std::vector<std::uint64_t> parameters) {
   const auto module = make(cuda().load_module, cuda().unload_module, ptx.c_str());
   Handle function = nullptr;
   cuda().get_function(&function, module.get(), entry.c_str());
-  return [module, function, threads, values = std::move(parameters)](Stream stream) mutable {
-    std::vector<void*> addresses;
-    addresses.reserve(values.size());
-    for (std::uint64_t& value : values) addresses.push_back(&value);
-    cuda().launch(function, 1, 1, 1, threads, 1, 1, 0, stream, addresses.data(), nullptr);
-  };
+  // Another kernel's block can join one of these only if all of the shared memory is on offer.
+  constexpr int kSharedCarveout = 9, kMultiprocessors = 16;
+  cuda().set_function_attribute(function, kSharedCarveout, 100);
+  int blocks = 0;
+  cuda().device_attribute(&blocks, kMultiprocessors, device_);
+  return
+      [module, function, blocks, threads, values = std::move(parameters)](Stream stream) mutable {
+        std::vector<void*> addresses;
+        addresses.reserve(values.size());
+        for (std::uint64_t& value : values) addresses.push_back(&value);
+        cuda().launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, addresses.data(), nullptr);
+      };
 }
 
 }  // namespace gemmsmith::harness

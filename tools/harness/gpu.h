@@ -30,13 +30,16 @@ class Gpu final : public Device {
   /// Makes the primary context current on the calling thread.
   void bind_thread();
 
-  // These two are for NVIDIA alone.
+  // The rest is for NVIDIA alone.
 
   /// Creates another context, which is current until the result is dropped.
   [[nodiscard]] std::shared_ptr<void> enter_new_context();
 
-  /// Loads `ptx`, and returns what launches its kernel `entry` as one block of `threads`.
-  /// Each of the kernel's parameters is 64 bits wide.
+  /// The same for a green context of at least `sms` multiprocessors.
+  [[nodiscard]] std::shared_ptr<void> enter_green_context(unsigned sms);
+
+  /// Loads `ptx`, and returns what launches its kernel `entry` as a block of `threads` for each
+  /// multiprocessor. Each of the kernel's parameters is 64 bits wide.
   Work load_kernel(const std::string& ptx, const std::string& entry, int threads,
                    std::vector<std::uint64_t> parameters);
 
