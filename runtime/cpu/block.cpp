@@ -85,12 +85,21 @@ class BlockLoops {
     const bool finishes = depth.end() == x_.shape.k && !spec_.d_in_place && !spec_.holds_block();
     // Sums that nothing needs later take no place of their own.
     const bool keeps = x_.shape.k > spec_.tile.k || spec_.holds_block();
-    const std::byte* b = prepare_b(span.rows, depth);
     Lookahead next = look_ahead(span, depth);
+    const Sweep sweep{.b = prepare_b(span.rows, depth),
+                      .scale_b = scale_b_,
+                      .columns = span.rows.size,
+                      .depth = depth.size,
+                      .first = depth.first == 0 ? 1 : 0,
+                      .a_stride = spec_.a_in_place ? a_.row : spec_.a_stride,
+                      .b_stride = stored_stride(b_, spec_.problem.b_layout),
+                      .sums_stride = spec_.sums_stride,
+                      .scale_b_stride = spec_.span * kWord,
+                      .pace = next.pace};
     for (Interval strip; strip.end() < rows_.size; next.address += next.step) {
       strip = {strip.end(), strip_height(rows_.size - strip.end())};
       if (spec_.d_in_place) sums = x_[Role::d].writable(rows_.first + strip.first, span.rows.first);
-      multiply(sums, a, b, strip, span.rows.size, depth, next);
+      multiply(sweep, sums, a, strip, next.address);
       if (finishes) finish(sums, strip, span.rows);
       if (keeps) sums += strip.size * spec_.sums_stride;
     }
@@ -112,18 +121,16 @@ class BlockLoops {
     return span_at(span.rows.end(), span.run_end, span.place + span.rows.size);
   }
 
-  void multiply(std::byte* sums, const std::byte* a, const std::byte* b, Interval strip,
-                std::int64_t columns, Interval depth, const Lookahead& next) const {
-    if (depth.size == 0) {
+  void multiply(const Sweep& sweep, std::byte* sums, const std::byte* a, Interval strip,
+                const std::byte* ahead) const {
+    if (sweep.depth == 0) {
       for (std::int64_t i = 0; i < strip.size; ++i) {
-        std::memset(sums + i * spec_.sums_stride, 0, columns * kWord);
+        std::memset(sums + i * sweep.sums_stride, 0, sweep.columns * kWord);
       }
       return;
     }
-    code_.multiply(sums, a + strip.first * spec_.a_stride, b, strip.size, columns, depth.size,
-                   depth.first == 0 ? 1 : 0, stored_stride(b_, spec_.problem.b_layout),
-                   scale_a_ + strip.first * spec_.scale_chunks(), scale_b_, next.address,
-                   next.pace);
+    code_.multiply[strip.size - 1](&sweep, sums, a + strip.first * sweep.a_stride,
+                                   scale_a_ + strip.first * spec_.scale_chunks(), ahead);
   }
 
   // The last span is followed by itself: what lies beyond may be weights that nobody needs.
@@ -136,10 +143,10 @@ class BlockLoops {
 
   // The strips share the prefetching of the next span, so that memory is busy under all of them.
   [[nodiscard]] Lookahead look_ahead(const Span& span, Interval depth) const {
-    if (spec_.path != Path::streamed || spec_.fixed_k || depth.size == 0) return {};
-    const std::int64_t pace = ceil_div(EntryPoints::kFullPace, ceil_div(rows_.size, kStripRows));
+    if (spec_.path != Path::streamed || spec_.small || depth.size == 0) return {};
+    const std::int64_t pace = ceil_div(Sweep::kFullPace, ceil_div(rows_.size, kStripRows));
     const std::int64_t line = spec_.takes_dots() ? depth.size * b_.column : span.rows.size * b_.row;
-    return {read_after(span, depth), pace, line * pace / EntryPoints::kFullPace};
+    return {read_after(span, depth), pace, line * pace / Sweep::kFullPace};
   }
 
   // A strip of fewer than four rows has too few sums to keep the multipliers busy, so the last
@@ -209,12 +216,14 @@ class BlockLoops {
   }
 
   void finish(std::byte* sums, Interval strip, Interval columns) const {
+    const Ending ending{x_.matrices.data(),  scale_b_,          spec_.sums_stride, spec_.up_offset,
+                        spec_.problem.alpha, spec_.problem.beta};
     const std::int64_t together = x_.scatter.index == nullptr ? strip.size : 1;
     for (std::int64_t i = 0; i < strip.size; i += together) {
       const auto row = mapped_row(x_.scatter, rows_.first + strip.first + i);
       if (!row) continue;
-      code_.finish(sums + i * spec_.sums_stride, scale_a_ + strip.first + i, scale_b_,
-                   x_.matrices.data(), *row, together, columns.first, columns.size);
+      code_.finish(&ending, sums + i * spec_.sums_stride, scale_a_ + strip.first + i, *row,
+                   together, columns.first, columns.size);
     }
   }
 

@@ -28,7 +28,7 @@ Grid::Grid(const KernelSpec& spec, const Shape& shape, int threads) : shape_(sha
   const Problem& p = spec.problem;
   const std::int64_t unit =
       writes_scales(p) ? inseparable_rows(p) : inseparable_rows(p) * spec.panel_width();
-  const std::int64_t most_across = spec.fixed_n ? 1 : ceil_div(shape.n, unit);
+  const std::int64_t most_across = ceil_div(shape.n, unit);
   // Each cut makes one operand be read again, so the longer side is cut.
   while (occupancy(down * across, threads) < kGoodOccupancy) {
     const bool can_cut_rows = down < most_down;

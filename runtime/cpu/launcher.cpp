@@ -8,8 +8,8 @@
 
 #include "core/fail.h"
 #include "cpu/grid.h"
-#include "cpu/jit.h"
 #include "cpu/scratch.h"
+#include "cpu/shared_code.h"
 #include "cpu/thread_pool.h"
 #include "plan/cpu/cost.h"
 
@@ -24,13 +24,13 @@ struct LoadedKernel {
       : spec(planned.spec),
         most_rows(planned.rows.max),
         pace(spec),
-        object(binary),
-        code(object.entry_points(spec)) {}
+        object(load_shared(binary)),
+        code(object->entry_points(spec)) {}
 
   KernelSpec spec;
   std::int64_t most_rows;
   Pace pace;
-  LoadedObject object;
+  std::shared_ptr<const LoadedObject> object;
   EntryPoints code;
 };
 
@@ -48,6 +48,7 @@ class CpuLauncher final : public Launcher {
   CpuLauncher(std::span<const PlannedKernel> kernels, std::span<const Binary> binaries,
               int max_threads)
       : problem_(kernels.front().spec.problem), max_threads_(max_threads) {
+    kernels_.reserve(kernels.size());
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       kernels_.emplace_back(kernels[i], binaries[i]);
       scratch_bytes_ = std::max(scratch_bytes_, kernels[i].spec.scratch.bytes);

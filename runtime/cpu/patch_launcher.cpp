@@ -177,7 +177,7 @@ class SumPass final : public PatchLauncher {
     }
   }
 
-  // K is compiled in, so the last block is filled up with zeros.
+  // The GEMM's K is fixed, so the last block is filled up with zeros.
   void read_padded(const PatchMatrix& matrix, const void* tensor, const Block& block,
                    std::byte* packed) const {
     const std::int64_t row_bytes = block.columns.size * size_;

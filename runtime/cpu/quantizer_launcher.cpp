@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 
 #include "core/math.h"
 #include "core/types.h"
 #include "cpu/block.h"
-#include "cpu/jit.h"
 #include "cpu/launcher.h"
+#include "cpu/shared_code.h"
 #include "cpu/thread_pool.h"
 #include "plan/cpu/cost.h"
 
@@ -55,7 +56,10 @@ class Cells {
 class CpuQuantizer final : public QuantizerLauncher {
  public:
   CpuQuantizer(const QuantizerProblem& problem, const Binary& binary, int max_threads)
-      : p_(problem), max_threads_(max_threads), object_(binary), code_(object_.quantizer_steps()) {}
+      : p_(problem),
+        max_threads_(max_threads),
+        object_(load_shared(binary)),
+        code_(object_->quantizer_steps()) {}
 
   void launch(const QuantizerCall& call, Stream stream) const override {
     require_no_stream(stream);
@@ -85,12 +89,13 @@ class CpuQuantizer final : public QuantizerLauncher {
   }
 
   // A scale never falls as magnitudes rise, so the whole's is the largest of its parts'.
+  // A NaN counts as larger still.
   [[nodiscard]] float largest_scale(const Cells& cells, const Matrix& x) const {
     std::atomic<float> largest = 0;
     cells.share_out(max_threads_, [&](const Block& cell, std::int64_t, std::int64_t) {
       float scale = 0, seen = largest;
       measure(&scale, x, cell);
-      while (seen < scale && !largest.compare_exchange_weak(seen, scale)) {
+      while ((seen < scale || std::isnan(scale)) && !largest.compare_exchange_weak(seen, scale)) {
       }
     });
     return largest;
@@ -98,7 +103,7 @@ class CpuQuantizer final : public QuantizerLauncher {
 
   QuantizerProblem p_;
   int max_threads_;
-  LoadedObject object_;
+  std::shared_ptr<const LoadedObject> object_;
   QuantizerSteps code_;
 };
 

@@ -117,14 +117,17 @@ void for_each_vector(ir::Function& f, std::string_view name, const Value& extent
   f.when(greater(left, 0), [&] { body(whole, left); });
 }
 
-Value load_floats(const Isa& isa, Type type, const Value& address, const Count& count,
-                  std::int64_t step) {
-  if (step == 1) return to_float(isa, type, load_raw(type, isa.lanes, address, count));
+Value load_floats(const Isa& isa, Type type, const Value& address, const Count& count) {
+  return to_float(isa, type, load_raw(type, isa.lanes, address, count));
+}
+
+Value gather_floats(const Isa& isa, Type type, const Value& address, const Value& stride,
+                    const Count& count) {
   // Lanes past the count read the last element again.
   ir::Values elements;
   for (int i = 0; i < isa.lanes; ++i) {
     const Value lane = count ? min(*count - 1, i) : address.function->constant(ir::kI64, i);
-    elements.push_back(load(raw_type(type), address + lane * (step * size_of(type))));
+    elements.push_back(load(raw_type(type), address + lane * stride));
   }
   return to_float(isa, type, join(elements));
 }

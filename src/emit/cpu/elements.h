@@ -23,9 +23,11 @@ using Count = std::optional<ir::Value>;
 void for_each_vector(ir::Function& f, std::string_view name, const ir::Value& extent, int step,
                      const std::function<void(const ir::Value& index, const Count&)>& body);
 
-/// One vector of f32, bf16 or f16, as f32. Its elements lie `step` elements apart.
-ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count,
-                      std::int64_t step = 1);
+/// One vector of f32, bf16 or f16, as f32.
+ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count);
+/// The same, from elements that lie `stride` bytes apart.
+ir::Value gather_floats(const Isa& isa, Type type, const ir::Value& address,
+                        const ir::Value& stride, const Count& count);
 /// One such element, in every lane.
 ir::Value load_splat(const Isa& isa, Type type, const ir::Value& address);
 /// Rounds f32 to the nearest `type`, ties to even. 8-bit types saturate. int32 is stored as it is.

@@ -34,7 +34,7 @@ std::string emit(const KernelSpec& spec) {
   if (!spec.a_in_place) emit_pack(module, spec, Role::a);
   if (spec.path == Path::packed) emit_pack(module, spec, Role::b);
   emit_multiply(module, spec);
-  if (!spec.d_in_place) emit_finish(module, spec);
+  emit_finish(module, spec);
   return module.text();
 }
 

@@ -1,6 +1,7 @@
 // A CPU kernel as LLVM IR, and the functions that it exports.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -23,30 +24,51 @@ struct Matrix {
   }
 };
 
+/// What is the same for all the strips of A that meet one span of B. Strides count bytes.
+struct Sweep {
+  const void* b;
+  /// Block scales, as [chunk][column of the span].
+  const float* scale_b;
+  std::int64_t columns, depth;
+  /// Unless this is 0, the products replace the sums, and are not added to them.
+  std::int64_t first;
+  /// Those of A and B count only for an operand that is read where it lies.
+  std::int64_t a_stride, b_stride, sums_stride, scale_b_stride;
+  /// While a strip reads a stored row of a streamed B, it prefetches `pace / kFullPace` of the same
+  /// row of a later span.
+  std::int64_t pace;
+  static constexpr std::int64_t kFullPace = 256;
+};
+
+/// What the epilogue takes that is the same for a whole block.
+struct Ending {
+  /// One for each `Role`.
+  const Matrix* matrices;
+  /// One for each sum in a row.
+  const float* scale_b;
+  /// As in `KernelSpec`.
+  std::int64_t sums_stride, up_offset;
+  float alpha, beta;
+};
+
 /// Strides count bytes, and `depth` counts elements of K. No size is 0.
 struct EntryPoints {
   /// Converts `rows` rows of A, or up to a span of B's, to words in scratch memory.
   using Pack = void(void* packed, const void* source, std::int64_t stride, std::int64_t rows,
                     std::int64_t depth);
-  /// Multiplies a strip of A by up to a span of B. The products are added to `sums`, or replace
-  /// them if `first` is not 0. Block scales lie as [row][chunk] and [chunk][column of the span].
-  /// While it reads a stored row of a streamed B, it prefetches `pace / kFullPace` of the same
-  /// row of the span at `ahead`.
-  using Multiply = void(void* sums, const void* a, const void* b, std::int64_t rows,
-                        std::int64_t columns, std::int64_t depth, std::int64_t first,
-                        std::int64_t b_stride, const float* scale_a, const float* scale_b,
-                        const void* ahead, std::int64_t pace);
-  static constexpr std::int64_t kFullPace = 256;
-  /// The epilogue, from `sums` to those rows and columns of D. There is one scale for each row,
-  /// and one for each sum in a row. `matrices` has an entry for each `Role`.
-  using Finish = void(void* sums, const float* scale_a, const float* scale_b,
-                      const Matrix* matrices, std::int64_t first_row, std::int64_t rows,
-                      std::int64_t first_column, std::int64_t columns);
+  /// Multiplies a strip of A by up to a span of B, and prefetches from the span at `ahead`. A's
+  /// block scales lie as [row][chunk].
+  using Multiply = void(const Sweep* sweep, void* sums, const void* a, const float* scale_a,
+                        const void* ahead);
+  /// The epilogue, from `sums` to those rows and columns of D. There is one scale for each row.
+  using Finish = void(const Ending* ending, void* sums, const float* scale_a,
+                      std::int64_t first_row, std::int64_t rows, std::int64_t first_column,
+                      std::int64_t columns);
 
   /// Null for an operand that is read where it lies.
   Pack *pack_a = nullptr, *pack_b = nullptr;
-  Multiply* multiply = nullptr;
-  /// Null if the sums are stored in D.
+  /// For strips of 1, 2, ... rows, with the names `multiply_1`, `multiply_2`, ...
+  std::array<Multiply*, kStripRows> multiply{};
   Finish* finish = nullptr;
 };
 

@@ -35,7 +35,12 @@ class Finisher {
         isa_(spec.isa),
         scaled_(p_.scaling != Scaling::none && !is_block(p_.scaling)),
         first_column_(f.parameter("first_column")),
-        columns_(size_parameter(f, "columns", spec.fixed_n, p_.n)),
+        columns_(f.parameter("columns")),
+        scale_b_(field(kPointer, offsetof(Ending, scale_b))),
+        sums_stride_(field(kI64, offsetof(Ending, sums_stride))),
+        up_offset_(field(kI64, offsetof(Ending, up_offset))),
+        alpha_(splat(field(kFloat, offsetof(Ending, alpha)), isa_.lanes)),
+        beta_(splat(field(kFloat, offsetof(Ending, beta)), isa_.lanes)),
         d_(place_of(Role::d)) {
     if (p_.d_scaling != Granularity::none) scale_d_ = place_of(Role::scale_d);
     if (p_.d_scaling == Granularity::tensor) reciprocal_ = load_reciprocal(isa_, scale_d_.data);
@@ -62,23 +67,28 @@ class Finisher {
     Values operands;
   };
 
+  [[nodiscard]] Value field(ir::Type type, std::size_t offset) const {
+    return load(type, f_.parameter("ending") + offset);
+  }
+
   [[nodiscard]] Place place_of(Role role) const {
-    const Value matrix = f_.parameter("matrices") + static_cast<int>(role) * sizeof(Matrix);
+    const Value matrices = field(kPointer, offsetof(Ending, matrices));
+    const Value matrix = matrices + static_cast<int>(role) * sizeof(Matrix);
     return {load(kPointer, matrix + offsetof(Matrix, data)),
             load(kI64, matrix + offsetof(Matrix, row)),
             load(kI64, matrix + offsetof(Matrix, column))};
   }
 
-  // In elements. Only a named vector can have gaps.
-  [[nodiscard]] std::int64_t column_step(const Variable& v) const {
-    if (v.role < Role::named || v.extent != Extent::n) return 1;
-    return std::max<std::int64_t>(p_.operands[named_index(v.role)].layout.stride, 1);
+  // Along D's columns, only a named vector can have any.
+  [[nodiscard]] bool has_gaps(const Variable& v) const {
+    return v.role >= Role::named && v.extent == Extent::n &&
+           p_.operands[named_index(v.role)].layout.stride > 1;
   }
 
   [[nodiscard]] Row begin_row(const Value& i) const {
     Row row;
     row.index = f_.parameter("first_row") + i;
-    row.sums = f_.parameter("sums") + i * spec_.sums_stride;
+    row.sums = f_.parameter("sums") + i * sums_stride_;
     const Value d = d_.row_at(row.index);
     row.d = d + first_column_ * size_of(*p_.d);
     if (scaled_) row.scale_a = load_splat(isa_, f32, f_.parameter("scale_a") + i * kWord);
@@ -94,14 +104,14 @@ class Finisher {
     const Value start =
         v.extent == Extent::m || v.extent == Extent::matrix ? x.row_at(row) : x.data;
     if (v.extent == Extent::scalar || v.extent == Extent::m) return load_splat(isa_, v.type, start);
-    return start + first_column_ * (column_step(v) * size_of(v.type));
+    return start + (has_gaps(v) ? first_column_ * x.row : first_column_ * size_of(v.type));
   }
 
   // The words that belong to `kind` at D's columns from `j`, from a row laid out as the sums are.
   [[nodiscard]] Value load_words(ir::Type word, const Value& row, Kind kind, const Value& j) const {
     const int side = kind == Kind::up ? 1 : 0;
     if (p_.gating != Gating::interleaved) {
-      return load(word.vector(isa_.lanes), row + (j + side * spec_.up_offset) * kWord);
+      return load(word.vector(isa_.lanes), row + (side == 1 ? j + up_offset_ : j) * kWord);
     }
     const Value pairs = load(word.vector(2 * isa_.lanes), row + j * (2 * kWord));
     return shuffle(pairs, pairs, isa_.lanes, [&](int lane) { return 2 * lane + side; });
@@ -112,7 +122,7 @@ class Finisher {
     if (spec_.integer_sums && p_.d != int32) x = convert("sitofp", x, kFloat);
     if (!scaled_) return x;
     x = x * row.scale_a;
-    return x * load_words(kFloat, f_.parameter("scale_b"), kind, j);
+    return x * load_words(kFloat, scale_b_, kind, j);
   }
 
   [[nodiscard]] Value constant(float number) const {
@@ -122,13 +132,14 @@ class Finisher {
   [[nodiscard]] Value variable(const Row& row, int index, const Value& j,
                                const Count& count) const {
     const Variable& v = spec_.formula.variables[index];
-    if (v.kind == Kind::alpha) return constant(p_.alpha);
-    if (v.kind == Kind::beta) return constant(p_.beta);
+    if (v.kind == Kind::alpha) return alpha_;
+    if (v.kind == Kind::beta) return beta_;
     if (v.kind != Kind::operand) return product(row, v.kind, j);
     const Value& start = row.operands[index];
     if (v.extent == Extent::scalar || v.extent == Extent::m) return start;
-    const std::int64_t step = column_step(v);
-    return load_floats(isa_, v.type, start + j * (step * size_of(v.type)), count, step);
+    if (!has_gaps(v)) return load_floats(isa_, v.type, start + j * size_of(v.type), count);
+    const Value& stride = places_[index].row;
+    return gather_floats(isa_, v.type, start + j * stride, stride, count);
   }
 
   [[nodiscard]] Value evaluate(const Row& row, const Value& j, const Count& count) const {
@@ -166,7 +177,7 @@ class Finisher {
   const Problem& p_;
   const Isa& isa_;
   bool scaled_;
-  Value first_column_, columns_, reciprocal_;
+  Value first_column_, columns_, scale_b_, sums_stride_, up_offset_, alpha_, beta_, reciprocal_;
   Place d_, scale_d_;
   /// For each variable.
   std::vector<Place> places_;
@@ -175,12 +186,10 @@ class Finisher {
 }  // namespace
 
 void emit_finish(ir::Module& module, const KernelSpec& spec) {
-  ir::Function f(module, ir::Function::Linkage::exported, "finish",
-                 "The epilogue: from finished sums to D.",
-                 {{kPointer, "sums"},
+  ir::Function f(module, "finish", "The epilogue: from finished sums to D.",
+                 {{kPointer, "ending"},
+                  {kPointer, "sums"},
                   {kPointer, "scale_a"},
-                  {kPointer, "scale_b"},
-                  {kPointer, "matrices"},
                   {kI64, "first_row"},
                   {kI64, "rows"},
                   {kI64, "first_column"},

@@ -122,17 +122,15 @@ struct Parameter {
 
 class Function {
  public:
-  enum class Linkage { exported, internal };
   /// Takes the index and the values that the last turn gave, and gives those for the next.
   using Turn = std::function<Values(const Value& index, const Values& carried)>;
 
-  Function(Module& module, Linkage linkage, std::string_view name, std::string_view comment,
+  Function(Module& module, std::string_view name, std::string_view comment,
            std::initializer_list<Parameter> parameters);
   Function(const Function&) = delete;
   Function& operator=(const Function&) = delete;
 
   [[nodiscard]] Module& module() const { return module_; }
-  [[nodiscard]] const Values& parameters() const { return parameters_; }
   Value parameter(std::string_view name) const;
   Value constant(Type type, double number);
 
@@ -148,6 +146,8 @@ class Function {
   void loop(std::string_view name, const Operand& begin, const Operand& end, std::int64_t step,
             const std::function<void(const Value& index)>& turn);
   void when(const Value& condition, const std::function<void()>& body);
+  void either(const Value& condition, const std::function<void()>& yes,
+              const std::function<void()>& no);
 
   /// Adds the function to its module.
   void finish();

@@ -56,16 +56,14 @@ std::string Module::text() const {
   return text + fmt::format("\nattributes #0 = {{ {} }}\n", attributes_);
 }
 
-Function::Function(Module& module, Linkage linkage, std::string_view name, std::string_view comment,
+Function::Function(Module& module, std::string_view name, std::string_view comment,
                    std::initializer_list<Parameter> parameters)
     : module_(module) {
   for (const Parameter& parameter : parameters) {
     parameters_.push_back({this, parameter.type, fmt::format("%{}", parameter.name)});
   }
-  const bool internal = linkage == Linkage::internal;
-  text_ = fmt::format("\n; {}\ndefine {}void @{}({}) {}#0 {{\nentry:\n", comment,
-                      internal ? "internal " : "", name, list(parameters_),
-                      internal ? "noinline " : "");
+  text_ =
+      fmt::format("\n; {}\ndefine void @{}({}) #0 {{\nentry:\n", comment, name, list(parameters_));
 }
 
 Value Function::parameter(std::string_view name) const {
@@ -146,6 +144,18 @@ void Function::when(const Value& condition, const std::function<void()>& body) {
   begin_block(label + ".then");
   body();
   statement(fmt::format("br label %{}.done", label));
+  begin_block(label + ".done");
+}
+
+void Function::either(const Value& condition, const std::function<void()>& yes,
+                      const std::function<void()>& no) {
+  const std::string label = fresh("if");
+  statement(fmt::format("br {0}, label %{1}.then, label %{1}.else", condition.text(), label));
+  for (const auto& [suffix, body] : {std::pair{".then", &yes}, std::pair{".else", &no}}) {
+    begin_block(label + suffix);
+    (*body)();
+    statement(fmt::format("br label %{}.done", label));
+  }
   begin_block(label + ".done");
 }
 

@@ -3,7 +3,8 @@
 // An element's products are added in an order that depends on neither its strip nor its tile.
 #include <fmt/format.h>
 
-#include "core/math.h"
+#include <cstddef>
+
 #include "core/types.h"
 #include "emit/cpu/elements.h"
 #include "emit/cpu/emit.h"
@@ -61,10 +62,18 @@ class Strip {
         rows_(rows),
         b_type_(*spec.problem.b),
         a_(f.parameter("a")),
-        b_(f.parameter("b")),
-        b_stride_(f.parameter("b_stride")),
-        columns_(size_parameter(f, "columns", spec.fixed_n, spec.problem.n)),
-        depth_(size_parameter(f, "depth", spec.fixed_k, spec.problem.k)) {}
+        b_(field(kPointer, offsetof(Sweep, b))),
+        scale_b_(field(kPointer, offsetof(Sweep, scale_b))),
+        columns_(field(kI64, offsetof(Sweep, columns))),
+        depth_(field(kI64, offsetof(Sweep, depth))),
+        first_(spec.small ? f.constant(ir::kI1, 1)
+                          : greater(field(kI64, offsetof(Sweep, first)), 0)),
+        a_stride_(spec.a_in_place ? field(kI64, offsetof(Sweep, a_stride))
+                                  : f.constant(kI64, static_cast<double>(spec.a_stride))),
+        b_stride_(field(kI64, offsetof(Sweep, b_stride))),
+        sums_stride_(field(kI64, offsetof(Sweep, sums_stride))),
+        scale_b_stride_(field(kI64, offsetof(Sweep, scale_b_stride))),
+        pace_(field(kI64, offsetof(Sweep, pace))) {}
 
   void emit() {
     if (spec_.takes_dots()) {
@@ -86,21 +95,24 @@ class Strip {
   /// Gives one vector of B at a word of K.
   using LoadB = std::function<Value(const Value& word, int vector)>;
 
+  [[nodiscard]] Value field(ir::Type type, std::size_t offset) const {
+    return load(type, f_.parameter("sweep") + offset);
+  }
+
   void panel(const Value& column) {
-    const Value index = column / spec_.panel_width();
-    const Value start = b_ + index * spec_.panel_stride;
+    const Value start = b_ + column * packed_row_bytes(spec_, depth_);
     const LoadB load_b = [&](const Value& word, int vector) {
       const Value line = start + word * (spec_.panel_width() * kWord);
       return load(word_vector(spec_), line + kWord * vector * spec_.isa.lanes);
     };
     const auto unrolled_turn = [&](const Value& word, Values sums) {
-      if (!spec_.a_in_place) fetch_next_strip(index, word);
+      if (!spec_.a_in_place) fetch_next_strip(column, word);
       for (int i = 0; i < kUnroll; ++i) sums = outer_product(sums, word + i, load_b);
       return sums;
     };
     // Only full strips repay the compiler's time. LLVM reassociates unrolled integers, which spill.
     const bool unrolls = rows_ == kStripRows && spec_.per_word == 1;
-    if (spec_.problem.k > spec_.tile.k) fetch_sums(column);
+    if (!spec_.small) fetch_sums(column);
     for_each_chunk(column, [&](const Value& begin, const Value& end) {
       Values sums = zeros(spec_.vectors);
       const Value rest = unrolls ? end - (end - begin) % kUnroll : begin;
@@ -140,7 +152,7 @@ class Strip {
     for (int j = 0; j < width_of(sums); ++j) b.push_back(load_b(word, j));
     const Value a = a_ + word * kWord;
     return step(sums, b, [&](int row) {
-      return splat(load(word_vector(spec_).vector(0), a + row * spec_.a_stride), spec_.isa.lanes);
+      return splat(load(word_vector(spec_).vector(0), a + a_stride_ * row), spec_.isa.lanes);
     });
   }
 
@@ -185,24 +197,23 @@ class Strip {
         b.push_back(shuffle(run, run, lanes, [&](int i) { return v * lanes + i; }));
       }
       const Value a = a_ + k * (kWord / spec_.per_word) + kWord * v * lanes;
-      sums = step(sums, b,
-                  [&](int row) { return load(word_vector(spec_), a + row * spec_.a_stride); });
+      sums = step(sums, b, [&](int row) { return load(word_vector(spec_), a + a_stride_ * row); });
     }
     return sums;
   }
 
-  // A B so small that its K is compiled in has no next span worth the instructions.
   void fetch_next_span(const Value& line, const Value& offset) const {
-    if (spec_.fixed_k) return;
-    const Value paced = offset * f_.parameter("pace") / EntryPoints::kFullPace;
+    if (spec_.small) return;
+    const Value paced = offset * pace_ / Sweep::kFullPace;
     prefetch(f_.parameter("ahead") + paced + line, 1);
   }
 
-  // It arrives in L2 little by little, over all the panels of the span.
-  void fetch_next_strip(const Value& panel, const Value& word) const {
-    const Value words_done = panel * spec_.tile.k + word;
-    const std::int64_t bytes_per_word = ceil_div(rows_ * kWord * spec_.panel_width(), spec_.span);
-    prefetch(a_ + rows_ * spec_.a_stride + words_done * bytes_per_word, 2);
+  // It arrives in L2 little by little, two rows under each panel.
+  void fetch_next_strip(const Value& column, const Value& word) const {
+    const Value pair = column / spec_.panel_width() % (kStripRows / 2);
+    const Value address = a_ + (pair * 2 + kStripRows) * a_stride_ + word * kWord;
+    prefetch(address, 2);
+    prefetch(address + a_stride_, 2);
   }
 
   // The sums of a whole block outgrow L2, and the tile's are needed as soon as its loop ends.
@@ -210,7 +221,7 @@ class Strip {
     const Value corner = f_.parameter("sums") + column * kWord;
     for (int row = 0; row < rows_; ++row) {
       for (std::int64_t byte = 0; byte < spec_.panel_width() * kWord; byte += kCacheLine) {
-        prefetch(corner + (row * spec_.sums_stride + byte), 2);
+        prefetch(corner + sums_stride_ * row + byte, 2);
       }
     }
   }
@@ -234,29 +245,31 @@ class Strip {
 
   void for_each_chunk(const Value& column, const Products& products) {
     const Value zero = f_.constant(kI64, 0);
-    const Value first = greater(f_.parameter("first"), 0);
-    if (spec_.chunk >= spec_.tile.k) {
-      const bool only = spec_.problem.k <= spec_.tile.k;
-      update(products(zero, depth_), column, zero, only ? f_.constant(ir::kI1, 1) : first);
+    if (!is_block(spec_.problem.scaling) && spec_.chunk >= spec_.tile.k) {
+      update(products(zero, depth_), column, zero, first_);
       return;
     }
     f_.loop("chunk", 0, depth_, spec_.chunk, [&](const Value& k) {
       const Values tile = products(k, min(k + spec_.chunk, depth_));
-      update(tile, column, k / spec_.chunk, first & equal(k, 0));
+      update(tile, column, k / spec_.chunk, first_ & equal(k, 0));
     });
   }
 
   void update(const Values& tile, const Value& column, const Value& chunk, const Value& first) {
-    f_.comment("Add the tile to the sums in memory.");
     const int width = width_of(tile);
     const Value corner = f_.parameter("sums") + column * kWord;
-    for (int i = 0; const Value& products : tile) {
-      const int row = i / width;
-      const int shift = i++ % width * products.type.lanes;
-      const Value x = as_sum(products, row, column + shift, chunk);
-      const Value address = corner + (row * spec_.sums_stride + shift * kWord);
-      store(select(first, x, x + load(x.type, address)), address);
-    }
+    const auto put = [&](bool adds) {
+      f_.comment(adds ? "Add the tile to the sums in memory." : "The tile starts the sums.");
+      for (int i = 0; const Value& products : tile) {
+        const int row = i / width;
+        const int shift = i++ % width * products.type.lanes;
+        const Value x = as_sum(products, row, column + shift, chunk);
+        const Value address = corner + sums_stride_ * row + shift * kWord;
+        store(adds ? x + load(x.type, address) : x, address);
+      }
+    };
+    f_.either(
+        first, [&] { put(false); }, [&] { put(true); });
   }
 
   Value as_sum(const Value& products, int row, const Value& column, const Value& chunk) const {
@@ -267,8 +280,7 @@ class Strip {
     if (!is_block(spec_.problem.scaling)) return x;
     const Value scale_a =
         load(kFloat, f_.parameter("scale_a") + (chunk + row * spec_.scale_chunks()) * kWord);
-    const Value scale_b =
-        load(x.type, f_.parameter("scale_b") + (chunk * spec_.span + column) * kWord);
+    const Value scale_b = load(x.type, scale_b_ + chunk * scale_b_stride_ + column * kWord);
     return x * splat(scale_a, x.type.lanes) * scale_b;
   }
 
@@ -276,29 +288,24 @@ class Strip {
   const KernelSpec& spec_;
   int rows_;
   Type b_type_;
-  Value a_, b_, b_stride_, columns_, depth_;
+  Value a_, b_, scale_b_, columns_, depth_, first_;
+  Value a_stride_, b_stride_, sums_stride_, scale_b_stride_, pace_;
 };
 
 }  // namespace
 
 void emit_multiply(ir::Module& module, const KernelSpec& spec) {
-  using enum ir::Function::Linkage;
-  const std::initializer_list<ir::Parameter> parameters{
-      {kPointer, "sums"},    {kPointer, "a"},       {kPointer, "b"},     {kI64, "rows"},
-      {kI64, "columns"},     {kI64, "depth"},       {kI64, "first"},     {kI64, "b_stride"},
-      {kPointer, "scale_a"}, {kPointer, "scale_b"}, {kPointer, "ahead"}, {kI64, "pace"}};
-  ir::Function entry(module, exported, "multiply", "Picks the microkernel for the strip's height.",
-                     parameters);
-  for (int rows = std::min(spec.tile.m, kStripRows); rows > 0; --rows) {
-    const std::string name = fmt::format("multiply_{}", rows);
-    ir::Function f(module, internal, name,
-                   fmt::format("A strip of A, {} high, times a span of B.", rows), parameters);
+  for (int rows = kStripRows; rows > 0; --rows) {
+    ir::Function f(module, fmt::format("multiply_{}", rows),
+                   fmt::format("A strip of A, {} high, times a span of B.", rows),
+                   {{kPointer, "sweep"},
+                    {kPointer, "sums"},
+                    {kPointer, "a"},
+                    {kPointer, "scale_a"},
+                    {kPointer, "ahead"}});
     Strip(f, spec, rows).emit();
     f.finish();
-    entry.when(equal(entry.parameter("rows"), rows),
-               [&] { entry.call(ir::kVoid, name, entry.parameters()); });
   }
-  entry.finish();
 }
 
 }  // namespace gemmsmith::cpu

@@ -38,10 +38,6 @@ void transpose(Values& vectors) {
   }
 }
 
-Value round_up(const Value& x, int multiple) {
-  return multiple == 1 ? x : (x + (multiple - 1)) / multiple * multiple;
-}
-
 class Packer {
  public:
   Packer(ir::Function& f, const KernelSpec& spec, Role role)
@@ -53,8 +49,8 @@ class Packer {
         lines_(panels_ != transposed_ ? spec.isa.lanes : 1),
         source_(f.parameter("source")),
         stride_(f.parameter("stride")),
-        rows_(size_parameter(f, "rows", panels_ && spec.fixed_n, spec.problem.n)),
-        depth_(size_parameter(f, "depth", spec.fixed_k, spec.problem.k)) {}
+        rows_(f.parameter("rows")),
+        depth_(f.parameter("depth")) {}
 
   void emit() { transposed_ ? from_columns() : from_rows(); }
 
@@ -105,16 +101,16 @@ class Packer {
 
   // A block's lines are too short for the hardware's prefetcher to get going.
   void fetch_ahead(const Value& address) const {
-    if (!spec_.fixed_k) prefetch(address + stride_ * std::max(lines_, 4), 2);
+    if (!spec_.small) prefetch(address + stride_ * std::max(lines_, 4), 2);
   }
 
   void put(Values vectors, const Value& row, const Value& k) const {
     if (vectors.size() > 1) transpose(vectors);
     const int width = spec_.panel_width();
     const Value word = k / spec_.per_word;
-    const Value offset =
-        panels_ ? row / width * spec_.panel_stride + (word * width + row % width) * kWord
-                : row * spec_.a_stride + word * kWord;
+    const Value offset = panels_ ? (row - row % width) * packed_row_bytes(spec_, depth_) +
+                                       (word * width + row % width) * kWord
+                                 : row * spec_.a_stride + word * kWord;
     const Value first = f_.parameter("packed") + offset;
     const std::int64_t step = panels_ ? width * kWord : spec_.a_stride;
     for (std::int64_t i = 0; const Value& vector : vectors) store(vector, first + step * i++);
@@ -134,7 +130,7 @@ class Packer {
 
 void emit_pack(ir::Module& module, const KernelSpec& spec, Role role) {
   const bool is_a = role == Role::a;
-  ir::Function f(module, ir::Function::Linkage::exported, is_a ? "pack_a" : "pack_b",
+  ir::Function f(module, is_a ? "pack_a" : "pack_b",
                  is_a ? "Converts a block of A to rows of words."
                       : "Converts a span of B to panels, in which rows lie side by side.",
                  {{kPointer, "packed"},

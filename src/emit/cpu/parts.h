@@ -17,10 +17,13 @@ void emit_pack(ir::Module& module, const KernelSpec& spec, Role role);
 void emit_multiply(ir::Module& module, const KernelSpec& spec);
 void emit_finish(ir::Module& module, const KernelSpec& spec);
 
-/// A parameter, or the constant that it is known to be.
-inline ir::Value size_parameter(ir::Function& f, std::string_view name, bool fixed,
-                                std::int64_t size) {
-  return fixed ? f.constant(ir::kI64, static_cast<double>(size)) : f.parameter(name);
+inline ir::Value round_up(const ir::Value& x, int multiple) {
+  return multiple == 1 ? x : (x + (multiple - 1)) / multiple * multiple;
+}
+
+/// Bytes that each row of B takes up in a panel of `depth` elements of K.
+inline ir::Value packed_row_bytes(const KernelSpec& spec, const ir::Value& depth) {
+  return round_up(depth, spec.isa.lanes * spec.per_word) * (kWord / spec.per_word);
 }
 
 }  // namespace gemmsmith::cpu

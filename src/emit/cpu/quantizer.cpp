@@ -23,7 +23,7 @@ std::string emit_quantizer(const Isa& isa, Type x, Type q) {
       isa, fmt::format("; gemmsmith: quantises {} to {}, for {} vectors. Strides count bytes.\n",
                        name(x), name(q), isa.name));
 
-  ir::Function measure(module, ir::Function::Linkage::exported, "measure", "Writes the scale of x.",
+  ir::Function measure(module, "measure", "Writes the scale of x.",
                        {{kPointer, "scale"},
                         {kPointer, "x"},
                         {kI64, "x_stride"},
@@ -32,8 +32,7 @@ std::string emit_quantizer(const Isa& isa, Type x, Type q) {
   store_scale(isa, cell_of(measure, "x", x), q, measure.parameter("scale"));
   measure.finish();
 
-  ir::Function quantize(module, ir::Function::Linkage::exported, "quantize",
-                        "Divides x by its scale, and rounds it.",
+  ir::Function quantize(module, "quantize", "Divides x by its scale, and rounds it.",
                         {{kPointer, "scale"},
                          {kPointer, "x"},
                          {kI64, "x_stride"},

@@ -7,6 +7,7 @@
 #include "core/cores.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -25,7 +26,7 @@ Isa native_isa() {
 Isa chosen_isa() {
   const std::string name = environment("GEMMSMITH_CPU_ISA");
   if (name.empty()) return native_isa();
-  const auto* found = std::ranges::find(kIsas, std::string_view(name), &Isa::name);
+  const auto* found = std::ranges::find(kIsas, lower_case(name), &Isa::name);
   if (found == kIsas.end()) {
     reject("GEMMSMITH_CPU_ISA is \"{}\". Use avx2, avx512, neon or generic, or unset it.", name);
   }

@@ -24,13 +24,12 @@ int even_depth(const Problem& p, int most) {
 
 // The depth decides a result's bits, so M has no say in it.
 Tile default_tile(const Problem& p, const Isa& isa, Path path) {
-  if (path == Path::packed)
-    return {kTallestDefault, 1024, even_depth(p, p.a == int8 && isa.multiplies_pairs ? 1024 : 512)};
-  // Long runs of B read fastest, but a narrow register tile needs its strip of A to stay in L1.
-  if (!p.b_layout.transposed) return {48, 1024, even_depth(p, 128 * isa.lanes)};
+  const int deepest = deepest_default(p, isa, path);
+  if (path == Path::packed) return {kTallestDefault, 1024, even_depth(p, deepest)};
+  if (!p.b_layout.transposed) return {48, 1024, even_depth(p, deepest)};
   // Few rows of a transposed B at a time, so that each is a long run for the prefetcher.
   const bool cached = p.n * p.k <= 256 * 256;
-  return {48, 4096, even_depth(p, cached ? 256 : 16)};
+  return {48, 4096, even_depth(p, cached ? deepest : 16)};
 }
 
 KernelSpec checked_spec(const Problem& p, const Machine& machine, Path path, Tile tile) {
@@ -81,7 +80,6 @@ std::string reason(const KernelSpec& spec, const Options& options) {
                                   : fmt::format("Packs {} rows of B at a time for L2", spec.span),
       rows, spec.takes_dots() ? spec.dot_columns(rows) : spec.panel_width(), spec.isa.name,
       spec.path == Path::streamed ? "reading and converting B" : "the multipliers");
-  if (spec.fixed_k) text += spec.fixed_n ? " N and K are compiled in." : " K is compiled in.";
   if (spec.a_in_place) text += " A is not copied.";
   if (spec.d_in_place) text += " Sums go straight to D.";
   if (spec.problem.a == tf32) text += " tf32 is multiplied as f32.";

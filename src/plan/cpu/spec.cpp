@@ -10,7 +10,7 @@ namespace {
 
 // f32 holds a sum of this many int8 products exactly: 128 * 128 * 1024 is 2^24.
 constexpr std::int64_t kExactInFloat = 1024;
-// Up to this size, a problem's N and K are compiled in, and copies are avoided.
+// Up to this N and K, copies and prefetches are avoided.
 constexpr std::int64_t kSmallSide = 256;
 // The next span of a streamed B is prefetched under this one: long enough to hide memory's latency,
 // and short enough that the lines are still near when they are wanted.
@@ -66,17 +66,15 @@ bool d_is_the_sums(const KernelSpec& spec) {
 
 void specialise(KernelSpec& spec) {
   const Problem& p = spec.problem;
-  if (p.form == Form::groups || p.n > kSmallSide) return;
+  if (p.n > kSmallSide) return;
   // So few panels do not repay a copy of A.
   spec.a_in_place =
       size_of(p.a) == kWord && !p.a_layout.transposed && !p.gather && !spec.takes_dots();
-  if (p.k > kSmallSide) return;
-  spec.fixed_k = p.k > 0 && p.k <= spec.tile.k;
-  spec.fixed_n = p.n <= spec.tile.n && p.n <= spec.span && p.n <= kSmallSide / 4 && !is_gated(p);
+  spec.small = p.k <= std::min<std::int64_t>(spec.tile.k, kSmallSide);
   // Sums are stored a whole panel at a time.
   const int width = spec.panel_width();
-  spec.d_in_place =
-      spec.fixed_k && d_is_the_sums(spec) && p.n % width == 0 && spec.tile.n % width == 0;
+  spec.d_in_place = spec.small && p.k > 0 && p.form != Form::groups && d_is_the_sums(spec) &&
+                    p.n % width == 0 && spec.tile.n % width == 0;
 }
 
 void lay_out(KernelSpec& spec) {
@@ -84,9 +82,10 @@ void lay_out(KernelSpec& spec) {
   const int lanes = spec.isa.lanes;
   const std::int64_t words = round_up(ceil_div(spec.tile.k, spec.per_word), lanes);
   const std::int64_t rows = round_up(spec.tile.m, lanes);
-  spec.a_stride =
-      spec.a_in_place ? std::max(p.a_layout.stride, p.k) * kWord : skewed(words * kWord);
-  spec.panel_stride = words * spec.panel_width() * kWord;
+  // The innermost loops reach a strip's rows by constant offsets, which must not vary with K.
+  spec.a_room =
+      spec.small ? kSmallSide : round_up(spec.tile.k, deepest_default(p, spec.isa, spec.path));
+  spec.a_stride = skewed(spec.a_room / spec.per_word * kWord);
   // Interleaved pairs are read two vectors at a time.
   const std::int64_t sum_columns =
       spec.holds_block() ? round_up(spec.tile.n, 2 * spec.panel_width()) : spec.span;
@@ -104,7 +103,7 @@ void lay_out(KernelSpec& spec) {
   const std::int64_t sum_rows = p.k > spec.tile.k || spec.holds_block()
                                     ? spec.tile.m * ceil_div<std::int64_t>(spec.tile.n, sum_columns)
                                     : kStripRows;
-  scratch.b = take(spec.path == Path::packed, spec.span / spec.panel_width() * spec.panel_stride);
+  scratch.b = take(spec.path == Path::packed, spec.span * words * kWord);
   scratch.a = take(!spec.a_in_place, rows * spec.a_stride);
   scratch.scale_a = take(scaled, rows * chunks * kWord);
   scratch.scale_b = take(scaled, (is_block(p.scaling) ? spec.span * chunks : sum_columns) * kWord);
@@ -121,6 +120,12 @@ int KernelSpec::dot_columns(int rows) const {
 int KernelSpec::registers() const {
   const int rows = std::min(tile.m, kStripRows);
   return (rows + 1) * (takes_dots() ? dot_columns(rows) : vectors) + 1;
+}
+
+int deepest_default(const Problem& problem, const Isa& isa, Path path) {
+  if (path == Path::packed) return problem.a == int8 && isa.multiplies_pairs ? 1024 : 512;
+  // Long runs of B read fastest, but a narrow register tile needs its strip of A to stay in L1.
+  return problem.b_layout.transposed ? 256 : 128 * isa.lanes;
 }
 
 KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, Tile tile) {

@@ -3,6 +3,9 @@
 // A thread takes a block of D, `tile.m` by `tile.n`, and `tile.k` of K at a time. It converts that
 // much of A, and then a `span` of B's rows at a time, which stays in L2. Each strip of A's rows
 // stays in L1 while it meets the whole span.
+//
+// No size or stride of the problem is compiled in, so that a few kernels serve all shapes. Sizes
+// reach the code only through `path`, `vectors`, `small` and `a_in_place`.
 #pragma once
 
 #include <cstdint>
@@ -59,15 +62,16 @@ struct KernelSpec {
   bool a_in_place = false;
   /// D is the finished sums, which are stored straight into it.
   bool d_in_place = false;
-  /// Every block has the problem's whole N, or whole K, which is then compiled in.
-  bool fixed_n = false, fixed_k = false;
+  /// One pass covers K, and B is too small to be worth prefetching.
+  bool small = false;
+  /// Elements of K that a copied row of A has room for, which the tile's K may not fill.
+  std::int64_t a_room = 0;
 
   /// With `Gating::halves`, a block's sums of `up` start this many words after those of `gate`.
   std::int64_t up_offset = 0;
 
-  /// Bytes from one row of A to the next, one panel of B to the next, and one row of sums to the
-  /// next.
-  std::int64_t a_stride = 0, panel_stride = 0, sums_stride = 0;
+  /// Bytes from one copied row of A to the next, and from one row of sums to the next.
+  std::int64_t a_stride = 0, sums_stride = 0;
   ScratchLayout scratch;
 
   [[nodiscard]] int panel_width() const { return vectors * isa.lanes; }
@@ -79,7 +83,7 @@ struct KernelSpec {
   }
   /// Scales for each row of A or B that scratch memory holds at once.
   [[nodiscard]] std::int64_t scale_chunks() const {
-    return is_block(problem.scaling) ? ceil_div(tile.k, kScaleBlock) : 1;
+    return is_block(problem.scaling) ? a_room / kScaleBlock : 1;
   }
   /// Rows of B that a strip of `rows` meets at once, when it `takes_dots()`.
   [[nodiscard]] int dot_columns(int rows) const;
@@ -91,6 +95,9 @@ struct KernelSpec {
 inline int inseparable_rows(const Problem& p) {
   return (is_gated(p) ? 2 : 1) * (writes_scales(p) ? kScaleBlock : 1);
 }
+
+/// The most K in a tile that the planner chooses. A multiple of `kScaleBlock`.
+int deepest_default(const Problem& problem, const Isa& isa, Path path);
 
 /// `tile.k` is a multiple of `kScaleBlock` or covers K, if the problem has block scales, and
 /// `tile.n` a multiple of `inseparable_rows` or covers N.
