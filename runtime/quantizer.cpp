@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/overlap.h"
 #include "core/quantizer.h"
 #include "quantizer_state.h"
 
@@ -10,7 +11,9 @@ namespace gemmsmith {
 Quantizer::Quantizer(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 void Quantizer::launch(const QuantizerArgs& args, Stream stream) const {
-  if (const auto call = resolve(state_->problem, args, workspace_bytes())) {
+  const std::size_t workspace = workspace_bytes();
+  if (const auto call = resolve(state_->problem, args, workspace)) {
+    refuse_overlap(state_->problem, *call, workspace);
     state_->launcher->launch(*call, stream);
   }
 }

@@ -18,23 +18,6 @@ int element_size(const Problem& p, Role role) {
 
 Sizes sizes_of(const Shape& x) { return {x.m, x.m, x.n, x.k}; }
 
-// Calls `visit(role, view)` for each operand. Unrolled, so that most of the work folds away.
-template <class Visit>
-[[gnu::always_inline]] inline void each_view(const Problem& p, const Call& call, Visit visit) {
-  const auto present = [&](Role role, const View& view) {
-    if (view.data != nullptr) visit(role, view);
-  };
-  present(Role::a, call.a);
-  present(Role::b, call.b);
-  present(Role::c, call.c);
-  present(Role::d, call.d);
-  present(Role::scale_a, call.scale_a);
-  present(Role::scale_b, call.scale_b);
-  present(Role::bias, call.bias);
-  present(Role::scale_d, call.scale_d);
-  for (std::size_t i = 0; i < p.operands.size(); ++i) present(named_role(i), call.operands[i]);
-}
-
 }  // namespace
 
 ProductCursor::ProductCursor(const Problem& problem, const Call& call)

@@ -1,6 +1,7 @@
 #include "core/call.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/math.h"
@@ -32,7 +33,8 @@ const T* table(std::string_view field, const T* pointer, bool needed, std::strin
 }
 
 [[gnu::always_inline]] inline View view(const Problem& p, Role role, const Sizes& sizes,
-                                        const void* data, std::string_view switch_on = {}) {
+                                        std::int64_t batch, const void* data,
+                                        std::string_view switch_on = {}) {
   const Operand x = operand(p, role, sizes);
   const bool grouped = is_in_group(p, role), indirect = has_own_addresses(p);
   if (!x.present || grouped) {
@@ -40,9 +42,11 @@ const T* table(std::string_view field, const T* pointer, bool needed, std::strin
     return {};
   }
   if (data == nullptr && (indirect || !x.empty())) reject_null(p, role, sizes);
-  const int alignment = indirect ? int{alignof(void*)} : size_of(x.type);
-  if (!is_aligned(data, alignment)) reject_misaligned(x.name, data, alignment);
-  return {data, x.strides(p.inner_batch)};
+  const int size = indirect ? int{sizeof(void*)} : size_of(x.type);
+  if (!is_aligned(data, size)) reject_misaligned(x.name, data, size);
+  const Strides strides = x.strides(p.inner_batch);
+  if (indirect) return {data, strides, x.empty() ? 0 : batch * size};
+  return {data, strides, x.span(strides, batch, p.inner_batch) * size};
 }
 
 // Otherwise one thread would overwrite what another has yet to read.
@@ -60,17 +64,26 @@ void check_in_place(const Problem& p, const Call& call, Role role) {
   }
 }
 
-void resolve_operands(const Problem& p, const Args& args, Call& call) {
-  for (std::size_t i = 0; i < kMaxOperands; ++i) {
-    if (i < p.operands.size()) {
-      call.operands[i] = view(p, named_role(i), call.sizes, args.operands[i]);
-      if (call.d.data != nullptr && args.operands[i] == call.d.data) {
-        check_in_place(p, call, named_role(i));
-      }
-    } else if (args.operands[i] != nullptr) {
-      reject_unused(fmt::format("operands[{}]", i), "it in the problem's operands");
-    }
+[[gnu::noinline]] View named_view(const Problem& p, std::size_t i, const Sizes& sizes,
+                                  std::int64_t batch, const void* data) {
+  if (i >= p.operands.size()) {
+    reject_unused(fmt::format("operands[{}]", i), "it in the problem's operands");
   }
+  return view(p, named_role(i), sizes, batch, data);
+}
+
+template <std::size_t... kI>
+std::array<View, kMaxOperands> named_views(const Problem& p, const Args& args, const Sizes& sizes,
+                                           std::int64_t batch, std::index_sequence<kI...>) {
+  return {(kI < p.operands.size() || args.operands[kI] != nullptr
+               ? named_view(p, kI, sizes, batch, args.operands[kI])
+               : View{})...};
+}
+
+const std::int32_t* rows_table(const Problem& p, const Args& args) {
+  const auto* ends = table("ends", args.ends, p.form == Form::experts, "form experts");
+  const auto* counts = table("counts", args.counts, p.form == Form::masked, "form masked");
+  return ends != nullptr ? ends : counts;
 }
 
 std::int64_t mapped_rows(std::string_view field, bool mapped, const RowMap& map, std::int64_t m) {
@@ -80,6 +93,40 @@ std::int64_t mapped_rows(std::string_view field, bool mapped, const RowMap& map,
            map.rows, kMaxSize);
   }
   return map.rows;
+}
+
+// Each field is written once: to clear the whole call first would double the time that this takes.
+Call make_call(const Problem& p, const Args& args) {
+  const std::int64_t m = p.form == Form::groups ? p.m.max : size_within("m", p.m, args.m);
+  const std::int64_t batch = size_within("batch", p.batch, args.batch);
+  if (m == 0 || p.n == 0 || batch == 0 || p.inner_batch == 0) {
+    return {.m = m, .batch = batch, .empty = true};
+  }
+  validate_size("expected_m", args.expected_m);
+  const bool hinted = args.expected_m > 0 && takes_hint(p);
+  const Sizes sizes{mapped_rows("gather", p.gather, args.gather, m),
+                    mapped_rows("scatter", p.scatter, args.scatter, m), p.n, p.k};
+  if (std::max(sizes.a_rows, sizes.d_rows) > p.m.max) validate_layouts(p, sizes);
+  return {.m = m,
+          .batch = batch,
+          .expected_m = hinted ? std::min(args.expected_m, m) : m,
+          .sizes = sizes,
+          .a = view(p, Role::a, sizes, batch, args.a),
+          .b = view(p, Role::b, sizes, batch, args.b),
+          // As in BLAS, C is ignored when beta is 0.
+          .c = view(p, Role::c, sizes, batch, p.beta != 0 ? args.c : nullptr),
+          .d = view(p, Role::d, sizes, batch, args.d),
+          .scale_a = view(p, Role::scale_a, sizes, batch, args.scale_a, "scaling"),
+          .scale_b = view(p, Role::scale_b, sizes, batch, args.scale_b, "scaling"),
+          .bias = view(p, Role::bias, sizes, batch, args.bias, "the bias's type"),
+          .scale_d = view(p, Role::scale_d, sizes, batch, args.scale_d, "d_scaling"),
+          .operands = named_views(p, args, sizes, batch, std::make_index_sequence<kMaxOperands>()),
+          .groups = table("groups", args.groups, p.form == Form::groups, "form groups"),
+          .rows = rows_table(p, args),
+          .gather = table("gather.index", args.gather.index, p.gather, "gather"),
+          .scatter = table("scatter.index", args.scatter.index, p.scatter, "scatter"),
+          .workspace = args.workspace,
+          .empty = false};
 }
 
 }  // namespace
@@ -113,40 +160,10 @@ void reject_misaligned(std::string_view field, const void* pointer, int alignmen
 }
 
 Call resolve(const Problem& p, const Args& args) {
-  Call call;
-  call.m = p.form == Form::groups ? p.m.max : size_within("m", p.m, args.m);
-  call.batch = size_within("batch", p.batch, args.batch);
-  call.empty = call.m == 0 || p.n == 0 || call.batch == 0 || p.inner_batch == 0;
-  if (call.empty) return call;
-
-  validate_size("expected_m", args.expected_m);
-  const bool hinted = args.expected_m > 0 && takes_hint(p);
-  call.expected_m = hinted ? std::min(args.expected_m, call.m) : call.m;
-
-  call.sizes = {mapped_rows("gather", p.gather, args.gather, call.m),
-                mapped_rows("scatter", p.scatter, args.scatter, call.m), p.n, p.k};
-  if (std::max(call.sizes.a_rows, call.sizes.d_rows) > p.m.max) {
-    validate_layouts(p, call.sizes);
-  }
-  call.a = view(p, Role::a, call.sizes, args.a);
-  call.b = view(p, Role::b, call.sizes, args.b);
-  // As in BLAS, C is ignored when beta is 0.
-  call.c = view(p, Role::c, call.sizes, p.beta != 0 ? args.c : nullptr);
-  call.d = view(p, Role::d, call.sizes, args.d);
-  if (call.c.data != nullptr && call.c.data == call.d.data) check_in_place(p, call, Role::c);
-  call.scale_a = view(p, Role::scale_a, call.sizes, args.scale_a, "scaling");
-  call.scale_b = view(p, Role::scale_b, call.sizes, args.scale_b, "scaling");
-  call.bias = view(p, Role::bias, call.sizes, args.bias, "the bias's type");
-  call.scale_d = view(p, Role::scale_d, call.sizes, args.scale_d, "d_scaling");
-  resolve_operands(p, args, call);
-
-  call.groups = table("groups", args.groups, p.form == Form::groups, "form groups");
-  const auto* ends = table("ends", args.ends, p.form == Form::experts, "form experts");
-  const auto* counts = table("counts", args.counts, p.form == Form::masked, "form masked");
-  call.rows = ends != nullptr ? ends : counts;
-  call.gather = table("gather.index", args.gather.index, p.gather, "gather");
-  call.scatter = table("scatter.index", args.scatter.index, p.scatter, "scatter");
-  call.workspace = args.workspace;
+  Call call = make_call(p, args);
+  each_view(p, call, [&](Role role, const View& view) {
+    if (may_be_d(role) && view.data == call.d.data) check_in_place(p, call, role);
+  });
   return call;
 }
 

@@ -15,6 +15,8 @@ namespace gemmsmith {
 struct View {
   const void* data = nullptr;
   Strides strides{};
+  /// From `data` to the end of the last element or address. 0 if the operand has no elements.
+  std::int64_t bytes = 0;
 };
 
 struct Call {
@@ -36,6 +38,23 @@ struct Call {
 
   [[nodiscard]] const View& view(Role role) const;
 };
+
+/// Calls `visit(role, view)` for each operand. Unrolled, so that most of the work folds away.
+template <class Visit>
+[[gnu::always_inline]] inline void each_view(const Problem& p, const Call& call, Visit visit) {
+  const auto present = [&](Role role, const View& view) {
+    if (view.data != nullptr) visit(role, view);
+  };
+  present(Role::a, call.a);
+  present(Role::b, call.b);
+  present(Role::c, call.c);
+  present(Role::d, call.d);
+  present(Role::scale_a, call.scale_a);
+  present(Role::scale_b, call.scale_b);
+  present(Role::bias, call.bias);
+  present(Role::scale_d, call.scale_d);
+  for (std::size_t i = 0; i < p.operands.size(); ++i) present(named_role(i), call.operands[i]);
+}
 
 /// `problem` has been validated. Throws `Error` if the arguments do not suit it.
 Call resolve(const Problem& problem, const Args& args);

@@ -21,6 +21,9 @@ constexpr std::size_t named_index(Role role) {
   return static_cast<std::size_t>(role) - static_cast<std::size_t>(Role::named);
 }
 
+/// C and an epilogue's operands may be D itself, if they lie exactly as it does.
+constexpr bool may_be_d(Role role) { return role == Role::c || role >= Role::named; }
+
 /// The roles that every problem has a place for, and then its named operands.
 std::vector<Role> roles_of(const Problem& p);
 
@@ -56,6 +59,13 @@ struct Operand {
   /// Whether `stride` keeps the stored rows apart. With one row, any stride does.
   [[nodiscard]] bool admits(std::int64_t stride) const;
   [[nodiscard]] Strides strides(std::int64_t inner_batch) const;
+  /// Elements from the first of these products to the end of the last.
+  [[nodiscard]] std::int64_t span(const Strides& strides, std::int64_t batch = 1,
+                                  std::int64_t inner_batch = 1) const {
+    if (empty()) return 0;
+    return (rows - 1) * strides.row + (columns - 1) * strides.column + (batch - 1) * strides.batch +
+           (inner_batch - 1) * strides.inner + 1;
+  }
   /// Such as "f32 [16, 56]".
   [[nodiscard]] std::string shape() const;
 };

@@ -8,8 +8,10 @@ namespace {
 
 View view(const Operand& x, const void* data) {
   if (data == nullptr) reject("{} is null. Pass {}.", x.name, x.shape());
-  if (!is_aligned(data, size_of(x.type))) reject_misaligned(x.name, data, size_of(x.type));
-  return {data, x.strides(1)};
+  const int size = size_of(x.type);
+  if (!is_aligned(data, size)) reject_misaligned(x.name, data, size);
+  const Strides strides = x.strides(1);
+  return {data, strides, x.span(strides) * size};
 }
 
 void validate_layout(const Operand& x) {
@@ -63,9 +65,6 @@ std::optional<QuantizerCall> resolve(const QuantizerProblem& p, const QuantizerA
   if (workspace_bytes > 0 && (args.workspace == nullptr || !is_aligned(args.workspace, 4))) {
     reject("workspace is {}. Pass {} bytes of device memory, at a multiple of 4.", args.workspace,
            workspace_bytes);
-  }
-  if (args.x != nullptr && args.x == args.q) {
-    reject("q is x itself, which a quantiser cannot overwrite. Give q its own memory.");
   }
   const auto [x, q, scale] = operands_of(p, m);
   return QuantizerCall{m, view(x, args.x), view(q, args.q), view(scale, args.scale),

@@ -182,6 +182,36 @@ def test_a_wrong_tensor_is_refused_before_anything_is_written(wrong, message):
     assert pickle.loads(pickle.dumps(caught.value)).status == "invalid_argument"
 
 
+def test_a_result_may_lie_beside_an_input_but_not_over_it(device):
+    gemm = context_of(device).compile(
+        dataclasses.replace(PLAIN, a_layout=gs.Layout(stride=12), d_layout=gs.Layout(stride=12))
+    )
+    both, b = random(6, 12, device=device), random(5, 7, device=device)
+    before = both.clone()
+    with pytest.raises(gs.Error, match="d overlaps a"):
+        gemm.launch(both[:, :7], b, both[:, 6:11])
+    assert torch.equal(both, before)
+    gemm.launch(both[:, :7], b, both[:, 7:])
+    assert_close(both[:, 7:], before[:, :7].double() @ b.double().T)
+
+
+def test_a_quantizer_and_a_convolution_refuse_to_overwrite_their_input():
+    context, x = gs.Context("cpu"), random(4, 8)
+    quantizer = context.compile_quantizer(gs.QuantizerProblem(m=4, k=8, x="f32", q="int8"))
+    with pytest.raises(gs.Error, match="scale overlaps x"):
+        quantizer.launch(x, torch.empty(4, 8, dtype=torch.int8), x[3, 4:])
+
+    problem = gs.ConvProblem(
+        in_channels=4, out_channels=4, size=(8,), kernel=(1,), type="f32", gradients=True
+    )
+    conv, weight = context.compile_conv(problem), random(4, 4, 1)
+    workspace = workspace_of(conv, "cpu")
+    with pytest.raises(gs.Error, match="y overlaps x"):
+        conv.forward(x[None], weight, x[None], workspace=workspace)
+    with pytest.raises(gs.Error, match="dx overlaps dy"):
+        conv.backward(None, weight, x[None], dx=x[None], workspace=workspace)
+
+
 def test_a_tensor_on_another_device_is_refused(gpu):
     a, b, d = random(6, 7, device=gpu), random(5, 7), poisoned(6, 5, device=gpu)
     with pytest.raises(gs.Error, match="b is not in the memory of the target"):
