@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "core/group.h"
 #include "core/math.h"
+#include "core/validate.h"
 
 namespace gemmsmith {
 namespace {
@@ -36,6 +37,7 @@ class Checker {
   void groups() const {
     for (int i = 0; const Group& group : read(call_.groups, call_.batch)) {
       if (const auto fault = find_fault(problem_, group)) reject("groups[{}]: {}", i, *fault);
+      validate_gated_scales(problem_, fmt::format("groups[{}].n", i), group.n);
       ++i;
     }
   }

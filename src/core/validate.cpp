@@ -199,6 +199,16 @@ void validate_stride(const Operand& x) {
   }
 }
 
+// Checkpoints quantise the halves apart, and their scales may have the shape of a fused B's.
+void validate_gated_scales(const Problem& p, std::string_view field, std::int64_t n) {
+  if (p.scaling != Scaling::block || p.gating != Gating::halves || n / 2 % kScaleBlock == 0) return;
+  reject(
+      "{} is {}, so gate and up have {} rows each, and a block of {} rows with one scale would lie "
+      "across both. Repeat the scales for each row of B and use scaling block_1x128, or pad each "
+      "half to {} rows.",
+      field, n, n / 2, kScaleBlock, round_up(n / 2, kScaleBlock));
+}
+
 void validate_layouts(const Problem& problem, const Sizes& sizes) {
   for (int i = 0; Role(i) != named_role(problem.operands.size()); ++i)
     validate_layout(problem, Role(i), sizes);
@@ -216,6 +226,7 @@ Problem validate(Problem problem) {
   validate_inputs(problem, b);
   validate_output(problem, d);
   validate_epilogue(problem);
+  validate_gated_scales(problem, "n", problem.n);
   validate_form(problem);
   validate_layouts(problem, largest_sizes(problem));
   return problem;

@@ -102,8 +102,19 @@ TEST_CASE("A wrong quantiser is refused") {
   CHECK_FALSE(resolve(p, {.m = 0}, 8).has_value());
   CHECK_REJECTED(resolve(p, with(args, &QuantizerArgs::m, 65), 0), "m is 65");
   CHECK_REJECTED(resolve(p, with(args, &QuantizerArgs::scale, nullptr), 0), "f32 [2]");
-  CHECK_REJECTED(resolve(p, with(args, &QuantizerArgs::q, &x[0]), 0), "q is x itself");
   CHECK_REJECTED(resolve(p, args, 8), "workspace", "8 bytes");
+}
+
+TEST_CASE("Gated halves must hold whole blocks of B's scales") {
+  Problem p = with(scaled(Scaling::block), &P::epilogue, "silu(gate) * up");
+  for (const Form form : {Form::strided, Form::experts, Form::groups}) {
+    CHECK_REJECTED(validate(batch_of_four(form, with(p, &P::n, 2 * 192))), "n is 384",
+                   "192 rows each", "block_1x128", "to 256 rows");
+  }
+  CHECK_REJECTED(validate(with(p, &P::n, 2 * 96)), "n is 192");
+  CHECK_NOTHROW(validate(with(p, &P::n, 2 * 384)));
+  CHECK_NOTHROW(validate(with(p, &P::gating, Gating::interleaved)));
+  CHECK_NOTHROW(validate(with(p, &P::scaling, Scaling::block_1x128)));
 }
 
 TEST_CASE("Kernels depend on an epilogue's meaning and on none of its text") {

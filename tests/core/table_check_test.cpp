@@ -92,6 +92,17 @@ TEST_CASE("The checking mode names the group that would be skipped") {
   CHECK_REJECTED(groups(kGroup, with(dense(), &Problem::beta, 1)), "c is at 0x0");
 }
 
+TEST_CASE("The checking mode names a group whose gated halves cut a block of scales") {
+  Problem problem = with(batch_of_four(Form::groups, scaled(Scaling::block)), &Problem::n, 512);
+  problem.epilogue = "gate * up";
+  Group group = with(kGroup, &Group::n, 256);
+  group.scale_a = group.scale_b = kData;
+  std::array<Group, 4> table{group, group, group, group};
+  CHECK_NOTHROW(check(problem, {.groups = table.data()}));
+  table[1].n = 192;
+  CHECK_REJECTED(check(problem, {.groups = table.data()}), "groups[1].n is 192", "block_1x128");
+}
+
 TEST_CASE("A group needs only the operands that it touches") {
   const Problem problem = validate(batch_of_four(Form::groups));
   CHECK_FALSE(find_fault(problem, {.m = 0, .n = 5, .k = 5}));
