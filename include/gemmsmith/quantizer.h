@@ -15,8 +15,8 @@ namespace gemmsmith {
 /// q = x * (1 / scale), rounded to the nearest and saturated, where x and q are [m, k].
 ///
 /// A scale is the largest magnitude under it over q's largest value, and at least 2^-126, so zeros
-/// stay zeros. An infinity counts as the largest finite f32. A NaN does not count, and stays NaN,
-/// or becomes 0 in int8.
+/// stay zeros. An infinity makes it infinite. A NaN stays NaN in FP8 and does not count. In int8 it
+/// becomes 0 and makes a computed scale NaN.
 struct QuantizerProblem {
   Range m{};
   std::int64_t k = 0;

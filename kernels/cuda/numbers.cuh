@@ -51,4 +51,8 @@ INSTRUCTION_OF_TWO(min, "min.NaN")
 INSTRUCTION_OF_TWO(max, "max.NaN")
 
 }  // namespace op
+
+/// Neither is negative. A NaN is larger than all else.
+DEVICE float larger_magnitude(float x, float y) { return op::max(x, y); }
+
 }  // namespace gemmsmith

@@ -66,19 +66,27 @@ DEVICE Pair<T> narrow(Result low, Result high) {
   }
 }
 
-/// The scale that maps the magnitude `largest` onto an 8-bit type's largest value. Both it and its
-/// reciprocal are finite.
+/// The larger of `largest` and the magnitude of `x`, for the scale of an 8-bit type. FP8 keeps a
+/// NaN in its element. int8 cannot, so there it goes into the scale.
+template <class T>
+DEVICE float cover(T, float largest, float x) {
+  return fmaxf(largest, fabsf(x));
+}
+DEVICE float cover(Int8, float largest, float x) { return larger_magnitude(largest, fabsf(x)); }
+
+/// The scale that maps the magnitude `largest` onto an 8-bit type's largest value. If `largest` is
+/// finite, so are the scale and its reciprocal. If not, it is its own scale.
 template <class T>
 DEVICE float scale_for(float largest) {
-  return fmaxf(__fdiv_rn(fminf(largest, 0x1.fffffep127f), T::kLargest), 0x1p-126f);
+  return larger_magnitude(__fdiv_rn(largest, T::kLargest), 0x1p-126f);
 }
 
-/// The largest `value` in the lanes whose numbers differ only in the bits from `kLow` to `kHigh`.
+/// The largest magnitude in the lanes whose numbers differ only in the bits from `kLow` to `kHigh`.
 template <int kLow, int kHigh>
 DEVICE float largest_in_lanes(float value) {
 #pragma unroll
   for (int bit = kLow; bit <= kHigh; bit *= 2) {
-    value = fmaxf(value, from_other_lane(value, bit));
+    value = larger_magnitude(value, from_other_lane(value, bit));
   }
   return value;
 }

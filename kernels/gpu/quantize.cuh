@@ -59,7 +59,7 @@ class Piece {
   DEVICE float largest(float so_far) const {
 #pragma unroll
     for (int i = 0; i < kUnits * kUnit; ++i)
-      so_far = fmaxf(so_far, fabsf(at(i / kUnit, i % kUnit)));
+      so_far = cover(Out{}, so_far, at(i / kUnit, i % kUnit));
     return so_far;
   }
 
@@ -136,7 +136,7 @@ DEVICE float tensor_scale(const QuantizeParams& p) {
   if constexpr (kGivenScale) return *p.scale;
   float largest = 0;
   for (int i = threadIdx.x; i < p.maxima_count; i += kThreads)
-    largest = fmaxf(largest, p.maxima[i]);
+    largest = larger_magnitude(largest, p.maxima[i]);
   const float scale = scale_for<Out>(largest_in_threads<kThreads>(largest));
   if (blockIdx.x == 0 && threadIdx.x == 0) *p.scale = scale;
   return scale;

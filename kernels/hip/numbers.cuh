@@ -29,6 +29,11 @@ DEVICE u32 round_to(Int8, float x) {
   return x != x ? 0 : u8(__float2int_rn(fminf(fmaxf(x, -128), 127)));
 }
 
+/// Neither is negative. A NaN is larger than all else, as its bits are.
+DEVICE float larger_magnitude(float x, float y) {
+  return __float_as_uint(x) > __float_as_uint(y) ? x : y;
+}
+
 namespace op {
 
 DEVICE float power_of_two(float x) { return __builtin_amdgcn_exp2f(x); }

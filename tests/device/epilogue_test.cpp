@@ -57,7 +57,7 @@ TEST_CASE("epilogue: infinities pass through and saturate in FP8") {
   CHECK(result_of(wide) == std::vector<double>{57344, -57344, 57344, -512, 0, 16, 20});
 }
 
-TEST_CASE("epilogue: computed scales pass over NaN and survive zeros and infinity") {
+TEST_CASE("epilogue: computed scales pass over NaN and survive zeros and keep an infinity") {
   std::vector<double> x(5 * 128 + 3);
   x[128] = NAN, x[129] = -3.5, x[130] = 1;
   x[256] = INFINITY, x[257] = -FLT_MAX, x[258] = 1;
@@ -70,10 +70,11 @@ TEST_CASE("epilogue: computed scales pass over NaN and survive zeros and infinit
   Workload workload = make_workload(c);
   expect_right(gemm, workload);
   CHECK(decode_all(f32, workload.read(Role::scale_d)) ==
-        std::vector<double>{FLT_MIN, 0x1p-7, FLT_MAX / 448, FLT_MIN, FLT_MIN, 2});
+        std::vector<double>{FLT_MIN, 0x1p-7, INFINITY, FLT_MIN, FLT_MIN, 2});
   const std::vector<double> d = decode_all(e4m3, workload.read(Role::d));
-  CHECK(std::vector{d[0], d[129], d[130], d[256], d[257], d[258], d[512], d[642]} ==
-        std::vector<double>{0, -448, 128, 448, -448, 0, 4, 448});
+  CHECK(std::vector{d[0], d[129], d[130], d[257], d[258], d[512], d[642]} ==
+        std::vector<double>{0, -448, 128, 0, 0, 4, 448});
+  CHECK((std::isnan(d[128]) && std::isnan(d[256])));
 }
 
 TEST_CASE("epilogue: operands of every extent under each kind of schedule", "[sanitize]") {
@@ -120,10 +121,11 @@ TEST_CASE("epilogue: gated pairs in halves and interleaved", "[sanitize]") {
                                {rows, on_hopper_with({.swap = true})},
                                {gated(fp8(Scaling::row, 16, 2 * 200, 1024), gating), split_k(4)},
                                {gated(fp8(Scaling::block, 130, 2 * 256, 384), gating)},
-                               {gated(fp8(Scaling::block, 7, 2 * 200, 384), gating)},
+                               {gated(fp8(Scaling::block, 7, 2 * 384, 384), gating)},
                                {transposed},
                                {biased, on_hopper_with({.tma = false})}});
   }
+  cases.push_back({gated(fp8(Scaling::block, 7, 2 * 200, 384), Gating::interleaved)});
   cases.push_back({gated(fp8(Scaling::block_1x128, 40, 2 * 72, 256), Gating::halves)});
   cases.push_back({gated({.m = 33, .n = 2, .k = 40, .a = f32}, Gating::halves)});
   expect_right(cases);
@@ -166,6 +168,8 @@ TEST_CASE("epilogue: every form of many products", "[sanitize]") {
   const harness::Setup counts{.tables = {.counts = {90, 0, 17}}};
   const harness::Setup groups{
       .groups = {{.m = 90, .n = 136, .k = 64}, {.n = 8, .k = 16}, {.m = 5, .n = 34, .k = 48}}};
+  const harness::Setup gated_groups{
+      .groups = {{.m = 90, .n = 512, .k = 64}, {.k = 16}, {.m = 5, .n = 256, .k = 48}}};
   harness::Setup spread = ends;
   spread.gather_rows = 31;
   spread.scatter_rows = 250;
@@ -178,7 +182,7 @@ TEST_CASE("epilogue: every form of many products", "[sanitize]") {
                 {in_form(mlp, Form::experts, 5), {}, ends},
                 {routed(mlp), {}, spread},
                 {in_form(mlp, Form::masked, 3), {}, counts},
-                {in_form(mlp, Form::groups, 3), {}, groups}});
+                {in_form(mlp, Form::groups, 3), {}, gated_groups}});
 }
 
 TEST_CASE("epilogue: batch_invariant holds for gated results and their scales") {

@@ -1,6 +1,7 @@
 // Quantisers, alone and ahead of products. Every test's name starts with "quantizer".
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cfloat>
 #include <cmath>
@@ -162,6 +163,66 @@ TEST_CASE("quantizer: zeros and NaN and infinity and tiny values") {
         for (std::size_t i = 0; i < values.size(); ++i) values[i] = pattern[i % pattern.size()];
         cases.push_back({{.m = 2, .k = kLength, .x = x, .q = q, .granularity = granularity},
                          {.x = harness::encode_all(x, values)}});
+      }
+    }
+  }
+  expect_all_right(cases);
+}
+
+// x is random but for one element, late in a row, so that it has to win every round of a reduction.
+Bytes with_one_fault(const QuantizerProblem& p, std::int64_t faulty_row, double fault) {
+  harness::Random random{7};
+  std::vector<double> values(p.m.max * p.k);
+  for (double& value : values) value = static_cast<double>(random.between(-99, 99)) / 64;
+  values[(faulty_row + 1) * p.k - 75] = fault;
+  return harness::encode_all(p.x, values);
+}
+
+TEST_CASE("quantizer: neither a NaN nor an infinity comes out of the product as a finite row") {
+  constexpr std::int64_t kM = 9, kN = 24, kK = 8192, kFaultyRow = 5;
+  std::vector<QuantizerCase> firsts;
+  std::vector<Case> products;
+  for (const Type q : {int8, multiplied(e4m3)}) {
+    for (const Scaling scaling : {Scaling::tensor, Scaling::row, Scaling::block}) {
+      for (const double fault : {NAN, -INFINITY}) {
+        const QuantizerProblem p{.m = kM, .k = kK, .q = q, .granularity = granularity_a(scaling)};
+        firsts.push_back({p, {.x = with_one_fault(p, kFaultyRow, fault)}});
+        products.push_back({{.m = kM, .n = kN, .k = kK, .a = q, .d = f32, .scaling = scaling}});
+      }
+    }
+  }
+  precompile_all(firsts);
+  precompile(products);
+  for (std::size_t i = 0; i < firsts.size(); ++i) {
+    const Loaded loaded(firsts[i]);
+    const Gemm gemm = compile(products[i]);
+    Workload output = make_workload(products[i]);
+    Args args = output.args(gemm);
+    args.a = loaded.args.q;
+    args.scale_a = loaded.args.scale;
+    run_watched(loaded.label, [&](Stream stream) {
+      loaded.work()(stream);
+      gemm.launch(args, stream);
+    });
+    loaded.expect_right();
+
+    INFO(loaded.label << (i % 2 == 0 ? ", with a NaN" : ", with an infinity"));
+    const std::vector<double> d = harness::decode_all(f32, output.read(Role::d));
+    const auto finite = [](double x) { return std::isfinite(x); };
+    CHECK(std::ranges::none_of(std::span(d).subspan(kFaultyRow * kN, kN), finite));
+    // Rows that share no scale with it are spared.
+    if (firsts[i].problem.granularity == tensor) continue;
+    CHECK(std::ranges::count_if(d, finite) == (kM - 1) * kN);
+  }
+}
+
+TEST_CASE("quantizer: one NaN or infinity reaches its scale from among many elements") {
+  std::vector<QuantizerCase> cases;
+  for (const Granularity granularity : kGranularities) {
+    for (const auto& [m, k] : {std::pair{300, 1000}, std::pair{2, 70000}}) {
+      const QuantizerProblem p{.m = m, .k = k, .q = int8, .granularity = granularity};
+      for (const double fault : {-NAN, INFINITY}) {
+        cases.push_back({p, {.x = with_one_fault(p, m / 2, fault)}});
       }
     }
   }

@@ -132,9 +132,8 @@ Estimate scale_for(Type type, std::span<const Estimate> results) {
     top = std::max(top, std::abs(value));
     high = std::max(high, std::abs(value) + error);
   }
-  const auto scale = [&](double amax) {
-    return std::max<double>(std::min<double>(amax, FLT_MAX) / largest(type), FLT_MIN);
-  };
+  if (std::isinf(top)) return {top};
+  const auto scale = [&](double amax) { return std::max<double>(amax / largest(type), FLT_MIN); };
   return {scale(top),
           std::max(scale(high) - scale(top), scale(top) - scale(low)) + kUlp * scale(high)};
 }

@@ -19,7 +19,7 @@ Estimate apply(Op op, Estimate x, Estimate y = {});
 Estimate evaluate(const Expression& expression, std::span<const Estimate> symbols,
                   std::vector<Estimate>& scratch);
 
-/// The scale that an 8-bit `type` computes for `results`.
+/// The scale that an FP8 `type` computes for `results`.
 Estimate scale_for(Type type, std::span<const Estimate> results);
 
 /// `x` once it has been divided by `scale` and stored as `type`.

@@ -100,11 +100,12 @@ std::vector<float> QuantizerWorkload::expected_scales() const {
   for (std::int64_t row = 0; row < m_; ++row) {
     for (std::int64_t column = 0; const float x : x_row(row)) {
       float& top = scales[scale_index(row, column++)];
-      top = std::fmax(top, std::abs(x));
+      if (std::abs(x) > top || (std::isnan(x) && problem_.q == int8)) top = std::abs(x);
     }
   }
   for (float& scale : scales) {
-    scale = std::max(std::min(scale, FLT_MAX) / static_cast<float>(largest(problem_.q)), FLT_MIN);
+    scale /= static_cast<float>(largest(problem_.q));
+    if (scale < FLT_MIN) scale = FLT_MIN;
   }
   return scales;
 }

@@ -26,7 +26,7 @@ struct QuantizerSetup {
   bool guard_bands = true;
 };
 
-/// A quantiser passes over NaN, so x's gaps and guard bands hold huge numbers instead.
+/// An FP8 scale passes over NaN, so x's gaps and guard bands hold huge numbers instead.
 class QuantizerWorkload {
  public:
   QuantizerWorkload(Device& device, const QuantizerProblem& problem,

@@ -11,13 +11,14 @@ namespace {
 using ir::Value;
 using ir::Values;
 
-// Magnitudes are compared by their bits, among which those of a NaN stand out.
-Value widen(const Value& top, const Value& x) {
+// Magnitudes are compared by their bits, of which a NaN's are the largest. FP8 keeps a NaN in its
+// element. int8 cannot, so there it goes into the scale.
+Value cover(Type type, const Value& top, const Value& x) {
   const Value bits = as_bits(x) & kMagnitudeBits;
-  return max(top, select(less(bits, kInfinityBits + 1), bits, 0));
+  return max(top, type == int8 ? bits : select(less(bits, kInfinityBits + 1), bits, 0));
 }
 
-Value largest_magnitude(const Isa& isa, const Cell& x) {
+Value largest_magnitude(const Isa& isa, const Cell& x, Type type) {
   ir::Function& f = *x.address.function;
   const Value left = x.columns % isa.lanes;
   const Value whole = x.columns - left;
@@ -26,7 +27,7 @@ Value largest_magnitude(const Isa& isa, const Cell& x) {
     const auto scan = [&](const Count& count) {
       return [&, count](const Value& column, const Values& top) {
         const Value address = start + column * size_of(x.type);
-        return Values{widen(top[0], load_floats(isa, x.type, address, count))};
+        return Values{cover(type, top[0], load_floats(isa, x.type, address, count))};
       };
     };
     const Values most = f.fold("column", 0, whole, isa.lanes, before, scan(std::nullopt));
@@ -43,7 +44,9 @@ Value largest_magnitude(const Isa& isa, const Cell& x) {
 }  // namespace
 
 void store_scale(const Isa& isa, const Cell& x, Type type, const Value& address) {
-  store(max(min(largest_magnitude(isa, x), FLT_MAX) / largest_value(type), FLT_MIN), address);
+  const Value scale = largest_magnitude(isa, x, type) / largest_value(type);
+  // In this order, a NaN is kept.
+  store(max(address.function->constant(scale.type, FLT_MIN), scale), address);
 }
 
 Value load_reciprocal(const Isa& isa, const Value& address) {
