@@ -120,7 +120,8 @@ void read(const std::string& path, nb::handle object, T& value) {
   } else if constexpr (std::is_enum_v<T>) {
     static const auto all = names_of<T>();
     std::string text;
-    const auto found = nb::try_cast(object, text) ? std::ranges::find(all, text) : all.end();
+    const auto found =
+        nb::try_cast(object, text) ? std::ranges::find(all, lower_case(text)) : all.end();
     if (found == all.end()) refuse(path, object, fmt::format("one of {}", fmt::join(all, ", ")));
     value = T(found - all.begin());
   } else if constexpr (Optional<T>) {

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "core/lfs.h"
+
 namespace gemmsmith {
 namespace {
 
@@ -43,7 +45,7 @@ bool is_everyones(const struct stat& status) { return (status.st_mode & S_IWOTH)
 
 }  // namespace
 
-Cache::Cache(Location location) : location_(std::move(location)), folder_(location_.root / "v1") {}
+Cache::Cache(Location location) : location_(std::move(location)), folder_(location_.folder()) {}
 
 std::string Cache::entry_path(const Key& key) const {
   return folder_ + '/' + key.hex() + ".kernel";
@@ -57,10 +59,16 @@ Cache::Lookup Cache::load(const Key& key) const {
   // also be replaced later, but nobody else can make a file of ours.
   if ((!vetted_ || is_anothers(file.status())) && check_trust()) return {};
   if (std::string flaw = flaw_of(file); !flaw.empty()) return {.flaw = std::move(flaw)};
-  auto binary = decode_entry(key, file.read(kMaxEntryBytes).value_or(""));
+  std::string entry = file.read(kMaxEntryBytes).value_or("");
+  if (is_lfs_pointer(entry)) return {.flaw = std::string(kLfsPointer)};
+  auto binary = decode_entry(key, std::move(entry));
   if (!binary) return {.flaw = std::string(kDamaged)};
   if (stamps_) file.touch();
   return {.binary = std::move(binary)};
+}
+
+std::int64_t Cache::bytes_of(const Key& key) const {
+  return location_.root.empty() ? 0 : InputFile(entry_path(key)).status().st_size;
 }
 
 Cache::Stored Cache::store(const Key& key, const Source& source, const Binary& binary) const {

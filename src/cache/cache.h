@@ -18,6 +18,7 @@ namespace gemmsmith {
 
 constexpr std::size_t kMaxEntryBytes = std::size_t{256} << 20;
 constexpr std::string_view kDamaged = "damaged, or of another version";
+constexpr std::string_view kLfsPointer = "a Git LFS pointer, which git lfs pull replaces";
 
 /// What is wrong, and the remedy.
 using Fault = std::optional<std::string>;
@@ -41,6 +42,8 @@ class Cache {
 
   /// A hit stamps the entry's time where it can, and never in a layer.
   [[nodiscard]] Lookup load(const Key& key) const;
+  /// The size of its entry, which is neither read nor stamped. 0 if there is none.
+  [[nodiscard]] std::int64_t bytes_of(const Key& key) const;
   [[nodiscard]] Stored store(const Key& key, const Source& source, const Binary& binary) const;
   /// Waits until nobody else is compiling `key`. Null if the cache cannot be written.
   [[nodiscard]] std::unique_ptr<FileLock> lock(const Key& key) const;

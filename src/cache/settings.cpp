@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <sstream>
 #include <string>
 
 #include "core/byte_size.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace gemmsmith {
 namespace {
@@ -17,15 +17,10 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t kDefaultMaxBytes = std::int64_t{4} << 30;
 
-bool is_word(const std::string& value, std::string_view word) {
-  return std::ranges::equal(value, word, {}, [](unsigned char x) { return std::tolower(x); });
-}
-
 bool is_on(const char* variable) {
-  const std::string value = environment(variable);
-  const auto is_value = [&value](std::string_view word) { return is_word(value, word); };
-  if (std::ranges::any_of(std::array{"1", "true", "yes", "on"}, is_value)) return true;
-  if (std::ranges::any_of(std::array{"", "0", "false", "no", "off"}, is_value)) return false;
+  const std::string value = environment(variable), word = lower_case(value);
+  if (std::ranges::count(std::array{"1", "true", "yes", "on"}, word) > 0) return true;
+  if (std::ranges::count(std::array{"", "0", "false", "no", "off"}, word) > 0) return false;
   reject("{} is \"{}\". Use 0 or 1.", variable, value);
 }
 
@@ -33,9 +28,7 @@ OnMiss on_miss_of(const ContextOptions& options) {
   if (options.on_miss) return *options.on_miss;
   const std::string value = environment("GEMMSMITH_ON_MISS");
   if (value.empty()) return OnMiss::compile;
-  for (const OnMiss policy : {OnMiss::compile, OnMiss::warn, OnMiss::fail}) {
-    if (is_word(value, name(policy))) return policy;
-  }
+  if (const std::optional<OnMiss> policy = named<OnMiss>(value)) return *policy;
   reject("GEMMSMITH_ON_MISS is \"{}\". Use compile, warn or fail.", value);
 }
 
@@ -61,7 +54,7 @@ std::vector<fs::path> layers_of(const ContextOptions& options) {
 }
 
 fs::path default_directory() {
-  const fs::path cache_home = environment("XDG_CACHE_HOME");
+  const fs::path cache_home = path_variable("XDG_CACHE_HOME");
   if (cache_home.is_absolute()) return cache_home / "gemmsmith";
   const fs::path home = environment("HOME");
   return home.is_absolute() ? home / ".cache" / "gemmsmith" : fs::path();
@@ -72,7 +65,7 @@ std::vector<Location> locations_of(const ContextOptions& options) {
   const auto at = [trusted](const fs::path& root, Location::Kind kind) {
     // The host program may change its working directory later.
     std::error_code ignored;
-    return Location{root.empty() ? root : fs::absolute(root, ignored), kind, trusted};
+    return Location{root.empty() ? root : fs::absolute(expand_home(root), ignored), kind, trusted};
   };
   const fs::path root =
       options.cache_dir.empty() ? fs::path(environment("GEMMSMITH_CACHE_DIR")) : options.cache_dir;

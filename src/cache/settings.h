@@ -17,6 +17,10 @@ struct Location {
   Kind kind = named;
   /// The user vouches for whoever can write to it.
   bool trusted = false;
+
+  /// Holds the entries.
+  [[nodiscard]] std::filesystem::path folder() const { return root / "v1"; }
+  [[nodiscard]] std::filesystem::path tuning_file() const { return root / "tuning.json"; }
 };
 
 struct CacheSettings {

@@ -3,6 +3,7 @@
 
 #include "cache/inventory.h"
 #include "core/fail.h"
+#include "core/lfs.h"
 #include "gemmsmith/cache.h"
 
 namespace gemmsmith {
@@ -24,7 +25,9 @@ std::optional<CacheEntry> inspect(const Cache& cache, const Inventory& inventory
   if (!entry.flaw.empty()) return entry;
   std::string bytes = input.read(kMaxEntryBytes).value_or("");
   Source source = describe_entry(bytes);
-  if (const auto binary = decode_entry(file.key, std::move(bytes))) {
+  if (is_lfs_pointer(bytes)) {
+    entry.flaw = kLfsPointer;
+  } else if (const auto binary = decode_entry(file.key, std::move(bytes))) {
     entry.name = std::move(source.name);
     entry.architecture = short_architecture(source);
     entry.compiler = binary->compiler;
@@ -66,7 +69,7 @@ Pruned prune_cache(const ContextOptions& options) {
     return std::ssize(removed);
   };
   pruned.leftovers = tally(inventory.remove_leftovers());
-  // An entry with the wrong permissions stays, since chmod mends it.
+  // An entry with the wrong permissions stays, since chmod mends it. So does a pointer.
   pruned.damaged = tally(inventory.remove_if([&](const Inventory::File& file) {
     const auto entry = inspect(cache, inventory, file);
     return entry && entry->flaw == kDamaged;

@@ -1,21 +1,19 @@
 // Sizes as people write them.
 #pragma once
 
-#include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace gemmsmith {
 
 /// "4096", "500M", "1.5GiB" or "unlimited", in either case. Every unit is a power of 1024.
 inline std::int64_t parse_byte_size(std::string_view field, std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char x) { return std::tolower(x); });
+  const std::string lower = lower_case(text);
   if (lower == "unlimited") return INT64_MAX;
 
   double size = -1;

@@ -5,13 +5,15 @@
 
 #include <utility>
 
+#include "core/printable.h"
 #include "gemmsmith/error.h"
 
 namespace gemmsmith {
 
+/// Host programs print what they catch, and the values may come from anyone's file.
 template <class... Values>
 [[noreturn]] void fail(Status status, fmt::format_string<Values...> message, Values&&... values) {
-  throw Error(status, fmt::format(message, std::forward<Values>(values)...));
+  throw Error(status, without_controls(fmt::format(message, std::forward<Values>(values)...)));
 }
 
 template <class... Values>

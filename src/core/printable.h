@@ -1,3 +1,4 @@
+// Text from users, their files and their file names, made safe to show on a terminal.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 
 namespace gemmsmith {
 
-/// A user's text, safe to show on one line of a terminal. Each byte stays one character.
+/// On one line, and in ASCII. Each byte stays one character, so that a column can be pointed at.
 inline std::string printable(std::string_view text) {
   std::string shown(text);
   for (char& c : shown) {
@@ -13,5 +14,9 @@ inline std::string printable(std::string_view text) {
   }
   return shown;
 }
+
+/// With "?" for each control character that is not in `kept`, for each character that reorders
+/// text, and for each byte that is not UTF-8. By default a message keeps its layout.
+std::string without_controls(std::string_view text, std::string_view kept = "\n\t");
 
 }  // namespace gemmsmith

@@ -16,9 +16,9 @@ namespace gemmsmith {
 /// its bare name, and then in `folder` of $ROCM_PATH and of /opt/rocm.
 inline std::vector<std::string> rocm_candidates(const char* variable, std::string_view folder,
                                                 const std::vector<std::string>& files) {
-  if (std::string named = environment(variable); !named.empty()) return {named};
+  if (std::string named = path_variable(variable); !named.empty()) return {named};
   std::vector<std::string> candidates = files;
-  for (const std::filesystem::path root : {environment("ROCM_PATH"), std::string("/opt/rocm")}) {
+  for (const auto& root : {path_variable("ROCM_PATH"), std::filesystem::path("/opt/rocm")}) {
     // An unset variable must not make us run code from the working directory.
     if (!root.is_absolute()) continue;
     for (const std::string& file : files) candidates.push_back(root / folder / file);

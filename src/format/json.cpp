@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/lfs.h"
 
 namespace gemmsmith {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 using nlohmann::json;
 
 // The size is not asked first, since a pipe has none.
-std::string read_text(const std::string& file) {
+std::string read_text(const std::string& file, std::size_t max_bytes) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream(std::fopen(file.c_str(), "rbe"),
                                                                std::fclose);
   constexpr std::size_t kPiece = 1 << 16;
@@ -27,14 +28,15 @@ std::string read_text(const std::string& file) {
     const std::size_t start = text.size();
     text.resize(start + kPiece);
     text.resize(start + std::fread(&text[start], 1, kPiece, stream.get()));
-    if (text.size() > kMaxJsonBytes) {
+    if (text.size() > max_bytes) {
       reject("{} is larger than the limit of {} MiB. Check that it is the right file.", file,
-             kMaxJsonBytes >> 20);
+             max_bytes >> 20);
     }
   }
   if (!stream || std::ferror(stream.get()) != 0) {
     reject("cannot read {}: {}.", file, std::generic_category().message(errno));
   }
+  reject_lfs_pointer(file, text);
   // The parser would take a zero byte for the end.
   if (text.find('\0') != std::string::npos) {
     reject("{} holds zero bytes, as UTF-16 and binary files do. Save it as UTF-8 JSON.", file);
@@ -89,8 +91,9 @@ struct JsonValue::File {
 JsonValue::JsonValue(std::shared_ptr<const File> file, const json& value, std::string path)
     : file_(std::move(file)), value_(&value), path_(std::move(path)) {}
 
-JsonValue JsonValue::read(const std::filesystem::path& file, Dialect dialect) {
-  std::string text = read_text(file);
+JsonValue JsonValue::read(const std::filesystem::path& file, Dialect dialect,
+                          std::size_t max_bytes) {
+  std::string text = read_text(file, max_bytes);
   if (dialect == Dialect::python) text = quote_non_finite_numbers(text);
   try {
     check_structure(file, text, dialect);

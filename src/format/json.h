@@ -27,7 +27,8 @@ enum class Dialect {
 class JsonValue {
  public:
   /// Takes a byte-order mark and comments. Throws `Error` for anything past the limits above.
-  static JsonValue read(const std::filesystem::path& file, Dialect dialect = Dialect::strict);
+  static JsonValue read(const std::filesystem::path& file, Dialect dialect = Dialect::strict,
+                        std::size_t max_bytes = kMaxJsonBytes);
 
   [[nodiscard]] bool is_null() const;
   [[nodiscard]] bool is_list() const;

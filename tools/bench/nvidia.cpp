@@ -1,14 +1,15 @@
 #include "bench/nvidia.h"
 
 #include <bit>
-#include <cstdlib>
 #include <vector>
+
+#include "core/environment.h"
 
 namespace gemmsmith::bench {
 
 SharedLibrary open_toolkit_library(const std::string& name) {
   std::vector<std::string> folders{"", "/usr/local/cuda/lib64/"};
-  if (const char* home = std::getenv("CUDA_HOME")) {
+  if (const std::string home = path_variable("CUDA_HOME"); !home.empty()) {
     folders.insert(folders.begin() + 1, fmt::format("{}/lib64/", home));
   }
   std::vector<std::string> names;

@@ -2,7 +2,8 @@
 # the public headers alone, so that it checks them. Of an epilogue, it shares only the parser.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gemmsmith_harness STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/core/fmt.cpp
-  ${PROJECT_SOURCE_DIR}/src/core/expression.cpp ${PROJECT_SOURCE_DIR}/src/core/shared_library.cpp)
+  ${PROJECT_SOURCE_DIR}/src/core/expression.cpp ${PROJECT_SOURCE_DIR}/src/core/printable.cpp
+  ${PROJECT_SOURCE_DIR}/src/core/shared_library.cpp)
 target_include_directories(gemmsmith_harness
   PUBLIC ${PROJECT_SOURCE_DIR}/tools ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(gemmsmith_harness

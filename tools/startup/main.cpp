@@ -13,6 +13,7 @@
 
 #include "core/describe.h"
 #include "core/fail.h"
+#include "core/printable.h"
 #include "gemmsmith/gemmsmith.hpp"
 #include "harness/check.h"
 #include "harness/quantizer_workload.h"
@@ -125,14 +126,16 @@ void run(const char* manifest, std::int64_t most_run) {
       "compiled\n",
       seconds, requests.size(), counters.cached, counters.from_layers, counters.compiled);
   for (const Component& x : context.components()) {
-    fmt::print("  {} {}: {}\n", x.name, x.found ? "found" : "not found", x.detail);
+    fmt::print("  {} {}: {}\n", x.name, x.found ? "found" : "not found",
+               without_controls(x.detail));
   }
   if (most_run == 0) return;
 
   Server server(*device, most_run);
   for (std::size_t i = 0; i < requests.size(); ++i) {
     const auto& [name, problem, options] = requests[i];
-    fmt::print("{:6.1f} s  {}: {}\n", seconds_since(start), name, describe(requests[i]));
+    fmt::print("{:6.1f} s  {}: {}\n", seconds_since(start), without_controls(name, ""),
+               describe(requests[i]));
     std::fflush(stdout);
     if (const auto* gemm = std::get_if<Problem>(&problem)) {
       server.serve(std::get<Gemm>(layers[i]), *gemm, context.plan(*gemm, options));
