@@ -102,7 +102,10 @@ FileLock::Outcome FileLock::attempt() {
 
 FileLock::~FileLock() {
   if (descriptor_ < 0) return;
-  if (outcome_ != Outcome::busy) unlinkat(directory_, path_.c_str(), 0);
+  // No lock of ours holds a byte.
+  if (outcome_ != Outcome::busy && lseek(descriptor_, 0, SEEK_END) == 0) {
+    unlinkat(directory_, path_.c_str(), 0);
+  }
   // Closing is not enough if the host program has forked since.
   flock(descriptor_, LOCK_UN);
   close(descriptor_);

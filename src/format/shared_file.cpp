@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "core/fail.h"
+#include "format/atomic_file.h"
 #include "format/json.h"
 
 namespace gemmsmith {
@@ -13,22 +14,15 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kPatience{10};
 
-// Follows links, which a rename would replace.
-fs::path prepared(const fs::path& path) {
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    reject("{} is not a regular file. Name a file to write.", path.native());
-  }
-  fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
-  if (error) fail(Status::runtime_failed, "cannot write {}: {}.", path.native(), error.message());
-  return real;
+// FILE.lock may be the user's, as poetry.lock is.
+fs::path lock_of(const fs::path& file) {
+  return file.parent_path() / fmt::format(".{}.gemmsmith-lock", file.filename().native());
 }
 
 }  // namespace
 
 SharedFile::SharedFile(const fs::path& path)
-    : path_(prepared(path)), lock_(path_.native() + ".lock", kPatience) {}
+    : path_(destination_of(path)), lock_(lock_of(path_), kPatience) {}
 
 bool SharedFile::is_empty() const {
   std::error_code error;
@@ -40,9 +34,9 @@ void SharedFile::replace(std::string_view text) const {
     reject("{} would outgrow the limit of {} MiB. Start another file.", path_.native(),
            kMaxJsonBytes >> 20);
   }
-  if (const std::error_code error = write_file_atomically(path_, text)) {
-    fail(Status::runtime_failed, "cannot write {}: {}.", path_.native(), error.message());
-  }
+  AtomicFile file(path_);
+  file.write(std::as_bytes(std::span(text)));
+  file.commit();
 }
 
 }  // namespace gemmsmith
