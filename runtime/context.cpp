@@ -46,7 +46,7 @@ struct Context::State {
   void precompile(const Request& request) {
     const Request valid = validated(request);
     const Builder::Purpose purpose(describe(valid));
-    builder.build(sources(valid), backend->compiler());
+    gemmsmith::precompile(sources(valid), builder, backend->compiler());
   }
 
   /// A server must not stop for the sake of its record.

@@ -10,6 +10,7 @@
 #include "compile/parallel.h"
 #include "core/describe.h"
 #include "core/fail.h"
+#include "stock.h"
 
 namespace gemmsmith {
 namespace {
@@ -21,6 +22,14 @@ struct Job {
 };
 
 }  // namespace
+
+void precompile(std::span<const Source> sources, Builder& builder, const Compiler& compiler) {
+  const std::set<Key> distinct(sources.begin(), sources.end());
+  const std::vector<Key> keys(distinct.begin(), distinct.end());
+  const Stock stock(builder, compiler, keys);
+  stock.add(sources);
+  stock.require_lasting(keys);
+}
 
 Precompiled precompile_all(std::span<const Request> requests, const PrecompileOptions& options,
                            const std::function<std::vector<Source>(const Request&)>& sources_of,
@@ -48,21 +57,28 @@ Precompiled precompile_all(std::span<const Request> requests, const PrecompileOp
   });
 
   // The order of the keys is the same in every shard, whatever each has in its cache.
-  std::vector<const Job*> share;
-  for (std::int64_t index = 0; const auto& [key, job] : jobs) {
-    if (index++ % options.shards == options.shard) share.push_back(&job);
+  std::vector<Key> all, share;
+  for (const auto& [key, job] : jobs) {
+    if (std::ssize(all) % options.shards == options.shard) share.push_back(key);
+    all.push_back(key);
   }
   result.kernels = std::ssize(share);
-  if (options.dry_run) return result;
+  result.all_kernels = std::ssize(all);
 
-  std::int64_t done = 0;
-  if (options.progress) options.progress(done, result.kernels);
-  run_in_parallel(share.size(), [&](std::size_t i) {
-    const Builder::Purpose purpose(describe(*share[i]->request));
-    builder.build({&share[i]->source, 1}, compiler);
-    const std::scoped_lock lock(mutex);
-    if (options.progress) options.progress(++done, result.kernels);
-  });
+  const Stock stock(builder, compiler, std::move(all));
+  if (!options.dry_run) {
+    std::int64_t done = 0;
+    if (options.progress) options.progress(done, result.kernels);
+    run_in_parallel(share.size(), [&](std::size_t i) {
+      const Job& job = jobs.at(share[i]);
+      const Builder::Purpose purpose(describe(*job.request));
+      stock.add({&job.source, 1});
+      const std::scoped_lock lock(mutex);
+      if (options.progress) options.progress(++done, result.kernels);
+    });
+    stock.require_lasting(share);
+  }
+  result.stored = stock.stored();
   return result;
 }
 

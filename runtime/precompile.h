@@ -10,6 +10,9 @@
 
 namespace gemmsmith {
 
+/// Both throw `Error` unless another process with the same settings will find the kernels.
+void precompile(std::span<const Source> sources, Builder& builder, const Compiler& compiler);
+
 /// `sources_of` is called from many threads at once.
 Precompiled precompile_all(std::span<const Request> requests, const PrecompileOptions& options,
                            const std::function<std::vector<Source>(const Request&)>& sources_of,

@@ -52,6 +52,8 @@ struct Precompiled {
   std::vector<Outcome> requests{};
   /// The distinct kernels of this shard.
   std::int64_t kernels = 0;
+  /// Those of all shards, and how many of them have an entry in `cache_dir` on return.
+  std::int64_t all_kernels = 0, stored = 0;
 };
 
 }  // namespace gemmsmith

@@ -62,7 +62,7 @@ void Inventory::add(const char* name) {
   const File file{*key, name, status.st_size, time_of(status.st_mtim)};
   const std::string_view suffix = name + kKeyDigits;
   if (suffix == ".kernel") entries_.push_back(file);
-  if (suffix == ".lock" || is_temporary(suffix)) leftovers_.push_back(file);
+  if ((suffix == ".lock" && file.bytes == 0) || is_temporary(suffix)) leftovers_.push_back(file);
 }
 
 std::int64_t Inventory::bytes() const {
@@ -94,9 +94,12 @@ std::vector<Inventory::File> Inventory::remove_if(
   return removed;
 }
 
-std::vector<Inventory::File> Inventory::shrink_to(std::int64_t max_bytes) {
-  return remove_if([excess = bytes() - max_bytes](const File& file) mutable {
-    return std::exchange(excess, excess - (excess > 0 ? file.bytes : 0)) > 0;
+std::vector<Inventory::File> Inventory::shrink_to(std::int64_t max_bytes,
+                                                  const std::multiset<Key>& spared) {
+  return remove_if([&spared, excess = bytes() - max_bytes](const File& file) mutable {
+    if (excess <= 0 || spared.contains(file.key)) return false;
+    excess -= file.bytes;
+    return true;
   });
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,7 +38,7 @@ class Inventory {
 
   /// Each returns what it removed.
   std::vector<File> remove_if(const std::function<bool(const File&)>& unwanted);
-  std::vector<File> shrink_to(std::int64_t max_bytes);
+  std::vector<File> shrink_to(std::int64_t max_bytes, const std::multiset<Key>& spared = {});
   /// The locks and temporary files of processes that have died.
   std::vector<File> remove_leftovers();
 

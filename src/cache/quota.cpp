@@ -1,8 +1,19 @@
 #include "cache/quota.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gemmsmith {
+
+Quota::Pin::Pin(Quota& quota, std::vector<Key> keys) : quota_(quota), keys_(std::move(keys)) {
+  const std::scoped_lock lock(quota_.mutex_);
+  quota_.pinned_.insert(keys_.begin(), keys_.end());
+}
+
+Quota::Pin::~Pin() {
+  const std::scoped_lock lock(quota_.mutex_);
+  for (const Key& key : keys_) quota_.pinned_.erase(quota_.pinned_.find(key));
+}
 
 Quota::Outcome Quota::charge(std::int64_t bytes) {
   if (max_bytes_ == INT64_MAX) return {};
@@ -16,9 +27,12 @@ Quota::Outcome Quota::charge(std::int64_t bytes) {
   Inventory inventory(cache_);
   inventory.remove_leftovers();
   Outcome outcome;
-  if (inventory.bytes() > max_bytes_) outcome.evicted = inventory.shrink_to(max_bytes_ - tenth);
+  if (inventory.bytes() > max_bytes_) {
+    outcome.evicted = inventory.shrink_to(max_bytes_ - tenth, pinned_);
+  }
   outcome.fault = inventory.fault();
-  room_ = outcome.fault ? tenth : std::min(tenth, max_bytes_ - inventory.bytes());
+  const std::int64_t left = max_bytes_ - inventory.bytes();
+  room_ = outcome.fault || left < 0 ? tenth : std::min(tenth, left);
   return outcome;
 }
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
+#include <set>
 #include <vector>
 
 #include "cache/inventory.h"
+#include "core/fork.h"
 
 namespace gemmsmith {
 
@@ -18,6 +19,19 @@ class Quota {
     Fault fault{};
   };
 
+  /// While it lives, these keys are not evicted, even if that leaves the cache over its cap.
+  class Pin {
+   public:
+    Pin(Quota& quota, std::vector<Key> keys);
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+    ~Pin();
+
+   private:
+    Quota& quota_;
+    std::vector<Key> keys_;
+  };
+
   /// `cache` outlives this.
   Quota(const Cache& cache, std::int64_t max_bytes) : cache_(cache), max_bytes_(max_bytes) {}
 
@@ -27,8 +41,9 @@ class Quota {
  private:
   const Cache& cache_;
   std::int64_t max_bytes_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::int64_t room_ = 0;
+  std::multiset<Key> pinned_;
 };
 
 }  // namespace gemmsmith

@@ -117,6 +117,7 @@ TEST_CASE_METHOD(FullFixture, "Nothing that is not ours is listed or removed") {
   const std::set<fs::path> foreign{options.cache_dir / path('a').filename(),
                                    folder / "notes.kernel",
                                    folder / "a.lock",
+                                   path('k').replace_extension("lock"),
                                    folder / std::string(32, 'A').append(".kernel"),
                                    path('a') += ".bak",
                                    path('a') += ".old.tmp",

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <set>
 
+#include "cache/fixture.h"
 #include "core/fail.h"
-#include "support/catch.h"
-#include "support/scratch.h"
+#include "gemmsmith/cache.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -25,7 +25,8 @@ const std::vector<Request> kRequests{
 
 struct Job {
   Precompiled run(const std::filesystem::path& cache, const PrecompileOptions& options = {}) {
-    Builder builder({.cache_dir = cache});
+    where.cache_dir = cache;
+    Builder builder(where);
     return precompile_all(kRequests, options, sources_of, builder, [this](const Source& source) {
       const std::scoped_lock lock(mutex);
       compiled.insert(source.text);
@@ -38,6 +39,7 @@ struct Job {
     CHECK(std::ranges::adjacent_find(compiled) == compiled.end());
   }
 
+  ContextOptions where;
   std::mutex mutex;
   std::multiset<std::string> compiled;
 };
@@ -62,7 +64,9 @@ TEST_CASE("Shards divide the kernels evenly, and merge by copying") {
   Job job;
   for (int shard = 0; shard < 3; ++shard) {
     const ScratchDirectory own;
-    CHECK(job.run(own.path(), {shard, 3}).kernels == (shard == 0 ? 34 : 33));
+    const Precompiled result = job.run(own.path(), {shard, 3});
+    CHECK(result.kernels == (shard == 0 ? 34 : 33));
+    CHECK((result.stored == result.kernels && result.all_kernels == 100));
     using Copy = std::filesystem::copy_options;
     copy(own.path(), merged.path(), Copy::recursive | Copy::overwrite_existing);
   }
@@ -81,6 +85,86 @@ TEST_CASE("A precompilation that was stopped goes on where it was") {
   CHECK_FALSE(job.compiled.empty());
   job.run(cache.path());
   job.expect_each_once();
+}
+
+std::int64_t bytes_of_all() {
+  const ScratchDirectory cache;
+  Job().run(cache.path());
+  return prune_cache({.cache_dir = cache.path()}).kept_bytes;
+}
+
+TEST_CASE_METHOD(CacheFixture, "A precompilation evicts other kernels, and none of any shard") {
+  Job job;
+  job.where.cache_max_bytes = bytes_of_all();
+  job.run(options.cache_dir, {0, 2});
+  CHECK(build());
+  CHECK(job.run(options.cache_dir, {1, 2}).stored == 100);
+  job.expect_each_once();
+  CHECK_FALSE(fs::exists(entry()));
+}
+
+TEST_CASE("A cap that is too small is an error, and costs no kernel") {
+  const ScratchDirectory cache;
+  Job job;
+  job.where.cache_max_bytes = bytes_of_all() - 1;
+  PrecompileOptions last;
+  SECTION("in one run") {}
+  SECTION("in the shard that passes it") {
+    job.run(cache.path(), {0, 2});
+    last = {1, 2};
+  }
+  SECTION("with nothing to compile") { Job().run(cache.path()); }
+  CHECK_ERROR(job.run(cache.path(), last), Status::runtime_failed, "the kernels take",
+              "--cache-max-size");
+  job.where.on_miss = OnMiss::fail;
+  CHECK(job.run(cache.path()).stored == 100);
+}
+
+TEST_CASE("A precompilation notices that another process has removed its kernels") {
+  const ScratchDirectory cache;
+  const auto prune = [&](std::int64_t done, std::int64_t total) {
+    if (done == total) prune_cache({.cache_dir = cache.path(), .cache_max_bytes = 0});
+  };
+  CHECK_ERROR(Job().run(cache.path(), {.progress = prune}), Status::runtime_failed,
+              "100 of the 100 kernels have been removed");
+}
+
+TEST_CASE("Kernels in a layer are copied into a directory that is named, and into no other") {
+  const ScratchDirectory layer, image, home;
+  const ScopedVariable unnamed("GEMMSMITH_CACHE_DIR", std::nullopt),
+      xdg("XDG_CACHE_HOME", home.path());
+  Job job;
+  job.run(layer.path());
+  job.where.cache_layers = {layer.path()};
+  CHECK(job.run("").stored == 0);
+  job.where.on_miss = OnMiss::fail;
+  CHECK(job.run(image.path()).stored == 0);
+  job.where.on_miss = OnMiss::compile;
+  CHECK(job.run(image.path()).stored == 100);
+  job.where.cache_layers = {};
+  job.run(image.path());
+  job.expect_each_once();
+}
+
+TEST_CASE_METHOD(CacheFixture, "An entry that cannot run here gives way to a layer's that can") {
+  const Source one = source();
+  const fs::path layer = scratch.path() / "layer";
+  REQUIRE_FALSE(cache_at(layer).store(Key(one), one, translate(one)).fault);
+  REQUIRE_FALSE(cache_at(options.cache_dir).store(Key(one), one, {"code", "Too new", ""}).fault);
+  compiler.flaw_of = [](const Binary& x) { return x.compiler == "Too new" ? "too new" : ""; };
+  options.cache_layers = {layer};
+  Builder builder(options);
+  precompile({&one, 1}, builder, compiler);
+  CHECK(compilations == 0);
+  CHECK(list_cache(options).at(0).entries.at(0).compiler == "Test 1.0");
+}
+
+TEST_CASE_METHOD(CacheFixture, "Precompiling fails where compiling would keep a kernel in memory") {
+  write_text(options.cache_dir, "a file");
+  Builder builder(options);
+  const Source one = source();
+  CHECK_ERROR(precompile({&one, 1}, builder, compiler), Status::runtime_failed,
+              "could not be stored", "cannot be written");
 }
 
 }  // namespace
