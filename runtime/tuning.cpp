@@ -17,9 +17,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kFileInCache = "tuning.json";
-
 bool holds(Range range, std::int64_t m) { return range.min <= m && m <= range.max; }
+
+// The others only say when a kernel starts, and how many threads run it.
+bool have_same_kernels(const Options& x, const Options& y) {
+  return x.schedule == y.schedule && x.batch_invariant == y.batch_invariant &&
+         x.max_sms == y.max_sms;
+}
 
 class TunedLauncher final : public Launcher {
  public:
@@ -60,38 +64,59 @@ Tuning::Tuning(const ContextOptions& options, Backend& backend, Builder& builder
   cache_ = caches.front();
   if (options.ignore_tuning) return;
   if (!named_.empty()) {
-    read(named_);
+    read_named();
     return;
   }
   for (const Location& cache : caches) {
-    const fs::path file = cache.root / kFileInCache;
+    const fs::path file = cache.tuning_file();
     std::error_code ignored;
     if (cache.root.empty() || !fs::is_regular_file(file, ignored) || Cache(cache).check_trust()) {
       continue;
     }
     try {
-      read(file);
+      keep(read_tuning(file));
     } catch (const Error& error) {
       builder_.warn_once(file, fmt::format("{} Until then, the file is ignored.", error.what()));
     }
   }
 }
 
-void Tuning::read(const fs::path& file) {
-  for (Tuned& tuned : read_tuning(file)) {
+void Tuning::read_named() {
+  const std::vector<Tuned> all = read_tuning(named_);
+  keep(all);
+  const auto is_ours = [this](const Tuned& x) { return is_of_this_model(x); };
+  if (all.empty() || std::ranges::any_of(entries_, is_ours)) return;
+  const auto chip = [](const std::string& model, const std::string& target, int sms) {
+    return fmt::format("{} ({}{})", model.empty() ? "this chip" : model, target,
+                       sms > 0 ? fmt::format(", {} multiprocessors", sms) : "");
+  };
+  builder_.warn_once(
+      named_, fmt::format("{} has winners for {}, and none for {}. Run gemmsmith tune on it.",
+                          named_.native(), chip(all[0].device, all[0].target, all[0].sms),
+                          chip(backend_.chip().model, backend_.target(), backend_.chip().sms)));
+}
+
+// A GPU that is not there may be of any model.
+bool Tuning::is_of_this_model(const Tuned& tuned) const {
+  const std::string model = backend_.chip().model;
+  return model.empty() || tuned.is_of(model);
+}
+
+void Tuning::keep(const std::vector<Tuned>& all) {
+  for (const Tuned& tuned : all) {
     if (tuned.target == backend_.target() && tuned.sms == backend_.chip().sms) {
-      entries_.push_back(std::move(tuned));
+      entries_.push_back(tuned);
     }
   }
 }
 
-std::vector<Tuning::Choice> Tuning::choices(const Tuned& tuned, const Problem& problem) const {
+std::vector<Tuning::Choice> Tuning::choices(const Tuned& tuned, const Problem& problem,
+                                            const Options& options) const {
   // A hint may lie below the range.
   const std::int64_t least = takes_hint(problem) ? 0 : problem.m.min;
   std::vector<Choice> choices;
   for (const Winner& winner : tuned.winners) {
-    Choice choice{{std::max(winner.m.min, least), std::min(winner.m.max, problem.m.max)},
-                  tuned.options};
+    Choice choice{{std::max(winner.m.min, least), std::min(winner.m.max, problem.m.max)}, options};
     choice.options.schedule = winner.schedule;
     if (choice.m.min > choice.m.max) continue;
     try {
@@ -107,13 +132,33 @@ std::vector<Tuning::Choice> Tuning::choices(const Tuned& tuned, const Problem& p
   return choices;
 }
 
-std::vector<Tuning::Choice> Tuning::choices(const Problem& problem, const Options& options) const {
+std::vector<const Tuned*> Tuning::entries_for(const Problem& problem,
+                                              const Options& options) const {
+  std::vector<const Tuned*> found;
   for (const Tuned& tuned : entries_) {
-    if (!tuned.is_for(problem, options)) continue;
-    const std::string model = backend_.chip().model;
-    if (model.empty() || model == tuned.device) return choices(tuned, problem);
+    if (tuned.is_for(problem) && have_same_kernels(tuned.options, options)) found.push_back(&tuned);
   }
-  return {};
+  std::ranges::stable_sort(found, {}, [&options](const Tuned* x) {
+    return std::pair(x->options.dependent_launch != options.dependent_launch,
+                     x->options.static_weights != options.static_weights);
+  });
+  return found;
+}
+
+std::vector<Tuning::Choice> Tuning::choices(const Problem& problem, const Options& options) const {
+  std::vector<Choice> chosen;
+  std::vector<Range> taken;
+  for (const Tuned* tuned : entries_for(problem, options)) {
+    if (!is_of_this_model(*tuned)) continue;
+    // What wins on one thread may leave many idle.
+    if (tuned->options.max_threads != options.max_threads) continue;
+    for (const Choice& winner : choices(*tuned, problem, options)) {
+      for (const Range m : without(winner.m, taken)) chosen.push_back({m, winner.options});
+      taken.push_back(winner.m);
+    }
+  }
+  std::ranges::sort(chosen, {}, [](const Choice& x) { return x.m.min; });
+  return chosen;
 }
 
 std::unique_ptr<Launcher> Tuning::compile(const Problem& problem, const Options& options) const {
@@ -157,11 +202,10 @@ std::string Tuning::emit(const Problem& problem, const Options& options) const {
 
 std::vector<Source> Tuning::sources(const Problem& problem, const Options& options) const {
   std::vector<Source> sources = backend_.sources(problem, options);
-  for (const Tuned& tuned : entries_) {
-    if (!tuned.is_for(problem, options)) continue;
+  for (const Tuned* tuned : entries_for(problem, options)) {
     // A CPU's kernels run on its own model alone.
-    if (tuned.sms == 0 && tuned.device != backend_.chip().model) continue;
-    for (const Choice& winner : choices(tuned, problem)) {
+    if (tuned->sms == 0 && !is_of_this_model(*tuned)) continue;
+    for (const Choice& winner : choices(*tuned, problem, options)) {
       std::ranges::move(backend_.sources(problem, winner.options), std::back_inserter(sources));
     }
   }
@@ -185,7 +229,7 @@ fs::path Tuning::store(const Problem& problem, const Options& options,
   if (const Fault fault = named_.empty() ? Cache(cache_).create() : std::nullopt) {
     fail(Status::runtime_failed, "{}", *fault);
   }
-  fs::path file = named_.empty() ? cache_.root / kFileInCache : named_;
+  fs::path file = named_.empty() ? cache_.tuning_file() : named_;
   add_tuning(file, {chip.model,
                     backend_.target(),
                     chip.sms,

@@ -39,9 +39,17 @@ class Tuning {
     Options options;
   };
 
-  void read(const std::filesystem::path& file);
+  void read_named();
+  void keep(const std::vector<Tuned>& all);
+  [[nodiscard]] bool is_of_this_model(const Tuned& tuned) const;
+  /// Those whose winners are right under `options`. The most alike in their own come first.
+  [[nodiscard]] std::vector<const Tuned*> entries_for(const Problem& problem,
+                                                      const Options& options) const;
+  /// In order of M. Each M goes to the first entry that has a winner for it.
   [[nodiscard]] std::vector<Choice> choices(const Problem& problem, const Options& options) const;
-  [[nodiscard]] std::vector<Choice> choices(const Tuned& tuned, const Problem& problem) const;
+  /// A winner gives only its schedule: what was promised when it was timed may not hold now.
+  [[nodiscard]] std::vector<Choice> choices(const Tuned& tuned, const Problem& problem,
+                                            const Options& options) const;
 
   Backend& backend_;
   Builder& builder_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/names.h"
 #include "core/validate.h"
 #include "format/manifest.h"
 #include "format/request.h"
@@ -36,7 +37,7 @@ Tuned read_entry(const JsonValue& object) {
   const Request request = validated(read_request(problem.value(), problem_members));
   if (!std::holds_alternative<Problem>(request.problem)) problem->reject("Only a gemm is tuned.");
   Tuned tuned{.device = device.value().text(),
-              .target = target.value().text(),
+              .target = lower_case(target.value().text()),
               .sms = sms ? static_cast<int>(sms->integer(0, kMaxSize)) : 0,
               .problem = std::get<Problem>(request.problem),
               .options = request.options};
@@ -61,9 +62,11 @@ std::string text_of(const Tuned& x) {
 
 }  // namespace
 
-bool Tuned::is_for(Problem other, const Options& other_options) const {
+bool Tuned::is_of(std::string_view model) const { return lower_case(device) == lower_case(model); }
+
+bool Tuned::is_for(Problem other) const {
   other.m = problem.m;
-  return problem == other && options == other_options;
+  return problem == other;
 }
 
 std::vector<Tuned> read_tuning(const std::filesystem::path& file) {
@@ -80,8 +83,8 @@ void add_tuning(const std::filesystem::path& file, Tuned tuned) {
   const SharedFile shared(file);
   std::vector<Tuned> entries = shared.is_empty() ? std::vector<Tuned>() : read_tuning(file);
   auto old = std::ranges::find_if(entries, [&](const Tuned& x) {
-    return x.device == tuned.device && x.target == tuned.target && x.sms == tuned.sms &&
-           x.is_for(tuned.problem, tuned.options);
+    return x.is_of(tuned.device) && x.target == tuned.target && x.sms == tuned.sms &&
+           x.is_for(tuned.problem) && x.options == tuned.options;
   });
   if (old == entries.end()) old = entries.emplace(old);
   for (Winner winner : old->winners) {

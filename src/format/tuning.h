@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gemmsmith/context.h"
@@ -19,8 +20,9 @@ struct Tuned {
   /// In order of M, and disjoint.
   std::vector<Winner> winners{};
 
-  /// `other` is validated.
-  [[nodiscard]] bool is_for(Problem other, const Options& other_options) const;
+  [[nodiscard]] bool is_of(std::string_view model) const;
+  /// In any range of M. `other` is validated.
+  [[nodiscard]] bool is_for(Problem other) const;
 };
 
 std::vector<Tuned> read_tuning(const std::filesystem::path& file);

@@ -51,7 +51,7 @@ TEST_CASE("A tuning file of version 1 is read, and written as it was") {
   const Folder folder;
   write_text(folder.file, kSample);
   const Tuned tuned = read_tuning(folder.file).at(0);
-  CHECK(tuned.is_for(validate(kLayer), kStatic));
+  CHECK((tuned.is_for(validate(kLayer)) && tuned.options == kStatic));
   CHECK(tuned.winners.at(0).schedule == Schedule{.tile = Tile{72, 40, 128}, .stages = 2});
   add_tuning(folder.scratch.path() / "copy", tuned);
   CHECK(read_text(folder.scratch.path() / "copy") == kSample);
@@ -78,7 +78,8 @@ TEST_CASE("A winner takes over its M, for its own chip, problem and options alon
   CHECK(pcie.emit(other, kStatic).find("72x40x128") != std::string::npos);
   other.bias = bf16;
   CHECK(tuned_ranges(pcie.plan(other, kStatic)).empty());
-  CHECK(tuned_ranges(pcie.plan(kLayer, {})).empty());
+  CHECK(tuned_ranges(pcie.plan(kLayer, {.static_weights = true, .max_sms = 100})).empty());
+  CHECK(tuned_ranges(pcie.plan(kLayer, {.static_weights = true, .batch_invariant = true})).empty());
   CHECK(tuned_ranges(Context(folder.options("sm_90a")).plan(kLayer, kStatic)).empty());
 
   // The planner's own kernels are precompiled too.
@@ -102,6 +103,51 @@ TEST_CASE("A winner takes over its M, for its own chip, problem and options alon
   CHECK_ERROR(pcie.store_tuning(kLayer, kStatic, {}), Status::unavailable, "no sm_90a device");
 }
 
+TEST_CASE("A winner serves however its kernel is started, unless one fits better") {
+  skip_with_gpu();
+  Folder folder;
+  write_text(folder.file, std::string(kSample).replace(kSample.find("sm_90a"), 6, "SM_90A"));
+  const Options plain{}, serial{.dependent_launch = false};
+  for (const Options& options : {plain, serial}) {
+    CHECK(tuned_ranges(Context(folder.options("sm_90a", 114)).plan(kLayer, options)) ==
+          std::vector<Range>{{33, 64}});
+  }
+
+  Tuned second = read_tuning(folder.file).at(0);
+  second.options = plain;
+  second.winners = {{{40, 48}, {.tile = Tile{64, 64, 64}}}};
+  add_tuning(folder.file, second);
+  CHECK(read_tuning(folder.file).size() == 2);
+  const Context both(folder.options("sm_90a", 114));
+  CHECK(tuned_ranges(both.plan(kLayer, kStatic)) == std::vector<Range>{{33, 64}});
+  for (const Options& options : {plain, serial}) {
+    CHECK(tuned_ranges(both.plan(kLayer, options)) ==
+          std::vector<Range>{{33, 39}, {40, 48}, {49, 64}});
+  }
+
+  const auto count = [&](const std::vector<Request>& requests) {
+    return both.precompile_all(requests, {.dry_run = true}).kernels;
+  };
+  const Request one{"", kLayer, GENERATE_COPY(kStatic, plain, serial)};
+  CHECK(count({one}) == count({{"", kLayer, kStatic}, {"", kLayer, plain}, {"", kLayer, serial}}));
+}
+
+TEST_CASE("A CPU's winner is precompiled for any number of threads, and used for its own") {
+  cpu::skip_without_llvm();
+  Folder folder;
+  const Problem problem{.m = up_to(8), .n = 1, .k = 256, .a = f32};
+  const Options single{.max_threads = 1};
+  Context(folder.options("cpu"))
+      .store_tuning(problem, single, {{{{3, 7}, {.tile = Tile{8, 16, 32}, .swap = false}}}});
+  ContextOptions options = folder.options("cpu");
+  Context(options).precompile(problem, {.static_weights = true});
+  options.on_miss = OnMiss::fail;
+  const Context server(options);
+  CHECK_NOTHROW(server.compile(problem, single));
+  CHECK(tuned_ranges(server.plan(problem, single)) == std::vector<Range>{{3, 7}});
+  CHECK(tuned_ranges(server.plan(problem)).empty());
+}
+
 TEST_CASE("A winner that is no longer legal is passed over with a warning") {
   skip_with_gpu();
   Folder folder;
@@ -109,6 +155,16 @@ TEST_CASE("A winner that is no longer legal is passed over with a warning") {
   CHECK(tuned_ranges(Context(folder.options("sm_90a", 114)).plan(kLayer, kStatic)).empty());
   REQUIRE(folder.warnings.size() == 1);
   CHECK(folder.warnings[0].find("73x40x128") != std::string::npos);
+}
+
+TEST_CASE("A named file that holds nothing for this chip gets a warning") {
+  skip_with_gpu();
+  Folder folder;
+  write_text(folder.file, kSample);
+  const ScopedVariable variable("GEMMSMITH_TUNING", folder.file);
+  const Context pcie(folder.options("sm_90a", 114)), sxm(folder.options("sm_90a", 132));
+  REQUIRE(folder.warnings.size() == 1);
+  CHECK(folder.warnings[0].find("none for this chip (sm_90a, 132") != std::string::npos);
 }
 
 TEST_CASE("A bad tuning file is an error if it is named, and else a warning") {
