@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "format/json.h"
 #include "program.h"
 
 namespace gemmsmith::model {
@@ -243,6 +244,34 @@ TEST_CASE("Exclusions match whole names, in some blocks or in all") {
   CHECK_ERROR(excluding(R"("re:[")"), kBad, "modules_to_not_convert[0]", "regular expression");
 }
 
+std::string shapes_excluding(const std::string& pattern) {
+  return shapes(quantised(fmt::format("\"ignore\": [{}]", json_string(pattern))));
+}
+
+TEST_CASE("No exclusion makes matching backtrack") {
+  std::string stars;
+  for (int i = 0; i < 20; ++i) stars += "*?";
+  for (const std::string& pattern :
+       {std::string(R"(re:(\w+\.?)+gate$)"), std::string("re:(?!(.*)*_)(.*)*!"), stars + '!'}) {
+    CHECK(shapes_excluding(pattern) == shapes(quantised("")));
+  }
+}
+
+TEST_CASE("An exclusion may look ahead at one place") {
+  const std::string attention = shapes_excluding("self_attn");
+  REQUIRE(attention != shapes(quantised("")));
+  for (const char* pattern :
+       {R"(re:^(?!.*\.(?:mlp|feed_forward)\.).*$)", R"(re:(?=.*self_attn)(?![)(]))",
+        R"(re:.*\.\d+\.(?!mlp|feed_forward))", R"(re:.*\b(?=self_attn\.\w+$)self)"}) {
+    INFO(pattern);
+    CHECK(shapes_excluding(pattern) == attention);
+  }
+  for (const char* pattern : {R"(re:(a)\1)", "re:.*(?<!a)b", "re:((?!a).)*", "re:(?!a)b(?!c)",
+                              "re:(?!a)b|c", "re:(?i)(?!a)b", "re:(?!a", "re:a\\"}) {
+    CHECK_ERROR(shapes_excluding(pattern), kBad, "ignore[0] is " + json_string(pattern), "by name");
+  }
+}
+
 TEST_CASE("Layers of a quantisation that we lack are skipped, and the rest stay") {
   const Model awq = quantised(R"("quant_method": "awq", "modules_to_not_convert": ["self_attn"])");
   CHECK(shapes(awq) == "qkv 384x256; o 256x256; head 1000x256");
@@ -265,6 +294,9 @@ TEST_CASE("The way of serving overrides what the file says") {
   const Model biased = plain_with("", {.bias_dtype = f32, .biases = true, .swiglu = true});
   CHECK((layer(biased, "gate_up").bias == f32 && !layer(biased, "head").bias));
   CHECK(holds(biased.warnings.at(0), "--swiglu"));
+  const Model uneven = quantised("", {.tp = 2, .swiglu = true});
+  CHECK(layer(uneven, "gate_up").scaling == Scaling::block_1x128);
+  CHECK(holds(uneven.warnings.at(0), "halves of 320 rows"));
 }
 
 }  // namespace

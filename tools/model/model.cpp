@@ -69,7 +69,7 @@ class Derivation {
           " has no \"dtype\" or \"torch_dtype\", so --dtype's default, bf16, holds.");
       return bf16;
     }
-    std::string text = key->text();
+    std::string text = lower_case(key->text());
     if (text.starts_with("torch.")) text.erase(0, text.find('.') + 1);
     const std::optional<Type> type = named<Type>(text);
     if (!type || !is_wide_float(*type))
@@ -152,6 +152,13 @@ class Derivation {
       if (!bias && (tower.activation.empty() || tower.activation == "silu" ||
                     tower.activation.starts_with("swi"))) {
         p.epilogue = "silu(gate) * up";
+        if (p.scaling == Scaling::block && p.n / 2 % kScaleBlock != 0) {
+          p.scaling = Scaling::block_1x128;
+          model_.warnings.push_back(fmt::format(
+              "{} has halves of {} rows, which cut a block of scales. It is compiled for "
+              "block_1x128: repeat the weight's scales for each row.",
+              layer.name, p.n / 2));
+        }
       } else {
         model_.warnings.push_back(fmt::format(
             "{} has a bias or another activation than SiLU, so --swiglu leaves it alone.",
@@ -220,12 +227,14 @@ class Derivation {
 
 }  // namespace
 
+std::filesystem::path config_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? path / "config.json" : path;
+}
+
 Model derive(const std::filesystem::path& path, const Serving& serving) {
   check(serving);
-  std::error_code ignored;
-  const bool folder = std::filesystem::is_directory(path, ignored);
-  return Derivation(JsonValue::read(folder ? path / "config.json" : path, Dialect::python), serving)
-      .derive();
+  return Derivation(JsonValue::read(config_file(path), Dialect::python), serving).derive();
 }
 
 }  // namespace gemmsmith::model

@@ -38,7 +38,10 @@ struct Model {
   std::vector<std::string> warnings{};
 };
 
-/// `path` is a config.json or its folder. Throws `Error` for a key that is missing or wrong.
+/// `path` is a config.json or its folder.
+std::filesystem::path config_file(const std::filesystem::path& path);
+
+/// `path` is likewise either. Throws `Error` for a key that is missing or wrong.
 Model derive(const std::filesystem::path& path, const Serving& serving);
 
 }  // namespace gemmsmith::model

@@ -1,9 +1,6 @@
 #include "model/quantization.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
-#include <regex>
 
 #include "core/fail.h"
 #include "core/names.h"
@@ -13,7 +10,7 @@
 namespace gemmsmith::model {
 namespace {
 
-constexpr std::size_t kMaxExclusions = 1 << 18, kMaxPatterns = 1024, kLongestPattern = 1024;
+constexpr std::size_t kMaxExclusions = 1 << 18, kMaxPatterns = 1024;
 constexpr std::int64_t kMaxDepth = 1024;
 
 Scheme lacking(std::string_view what) { return {.lacking = printable(what.substr(0, 80))}; }
@@ -51,32 +48,15 @@ Scheme compressed_tensors(const Config& config) {
   }
   if (inputs.find({"symmetric"}) && !inputs.flag({"symmetric"})) return lacking("zero points");
 
-  const Type type = weights.need({"type"}).text() == "int" ? int8 : e4m3;
-  const std::string b = weights.need({"strategy"}).text(), a = inputs.need({"strategy"}).text();
+  const Type type = lower_case(weights.need({"type"}).text()) == "int" ? int8 : e4m3;
+  const std::string b = lower_case(weights.need({"strategy"}).text());
+  const std::string a = lower_case(inputs.need({"strategy"}).text());
   if (b == "block") return in_blocks(type, weights.need({"block_structure"}));
   if ((b != "tensor" && b != "channel") || (a != "tensor" && a != "token")) {
     return lacking(fmt::format("weights by {} and activations by {}", b, a));
   }
   if (a == "token") return {type, b == "channel" ? Scaling::row : Scaling::row_tensor};
   return {type, b == "channel" ? Scaling::tensor_row : Scaling::tensor, !inputs.flag({"dynamic"})};
-}
-
-std::function<bool(const std::string&)> pattern_of(const JsonValue& entry) {
-  const std::string text = entry.text();
-  if (text.size() > kLongestPattern)
-    entry.reject(fmt::format("Keep to {} characters.", kLongestPattern));
-  if (!text.starts_with("re:")) {
-    return [glob = "*." + text + ".*"](const std::string& path) {
-      return fnmatch(glob.c_str(), ('.' + path + '.').c_str(), 0) == 0;
-    };
-  }
-  try {
-    return [regex = std::regex(text.substr(3))](const std::string& path) {
-      return std::regex_search(path, regex, std::regex_constants::match_continuous);
-    };
-  } catch (const std::regex_error&) {
-    entry.reject("It is not a regular expression in the syntax that Python and ECMAScript share.");
-  }
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 #include "gemmsmith/problem.h"
 #include "model/layers.h"
+#include "model/pattern.h"
 
 namespace gemmsmith::model {
 
@@ -42,7 +43,7 @@ class Exclusions {
   [[nodiscard]] bool matches(const std::string& path) const;
 
   std::set<std::string, std::less<>> names_;
-  std::vector<std::function<bool(const std::string&)>> patterns_;
+  std::vector<Pattern> patterns_;
 };
 
 }  // namespace gemmsmith::model
