@@ -69,7 +69,7 @@ TEST_CASE("The flags of a model reach its manifest") {
       gate_up("--tp 2 --max-tokens 7 --no-static-weights --swiglu --out-dtype f16 --transpose "
               "scale-a --batch-invariant --max-sms 64") ==
       json::parse(
-          R"({"name": "gate_up", "m": [0, 7], "n": 24, "k": 32, "a": "e4m3", "b": "e4m3", "d": "f16", "scaling": "block",
+          R"({"name": "gate_up", "m": [0, 7], "n": 24, "k": 32, "a": "e4m3", "b": "e4m3", "d": "f16", "scaling": "block_1x128",
           "epilogue": "silu(gate) * up", "gating": "halves", "scale_a_layout": {"transposed": true}, "batch_invariant": true, "max_sms": 64})"));
   CHECK(gate_up("--biases --bias-dtype f16")["bias"] == "f16");
 }
@@ -109,6 +109,39 @@ TEST_CASE("precompile fails if it cannot store its kernels") {
       program.run("precompile --target cpu --m 1 --n 8 --k 8 --cache-dir config.json/cache");
   CHECK(outcome.status == 1);
   CHECK(holds(outcome.err, "could not be stored"));
+}
+
+TEST_CASE_METHOD(Program, "precompile fills the directory that it is given, or fails") {
+  require_cpu();
+  const std::string precompile = "precompile --target cpu --max-m 64 --n 8 --k 8 --cache-dir ";
+  const Outcome small = run(precompile + "old --cache-max-size 1K");
+  CHECK(small.status == 1);
+  CHECK(holds(small.err, "cap is 1.0 KiB"));
+
+  const nlohmann::json copied = json(precompile + "image --cache-layer old");
+  CHECK((copied["compiled"] == 0 && copied["from_layers"] == copied["targets"][0]["stored"]));
+  CHECK(run(precompile + "image --on-miss fail").status == 0);
+  CHECK(holds(run(precompile + "part --cache-layer old --shard 0/1000").out, "holds 1 of all"));
+}
+
+TEST_CASE_METHOD(Program, "precompile fails if one target's kernels evict another's") {
+  require_cpu();
+  const std::string precompile = "precompile --m 1 --n 8 --k 8 --target ";
+  const Outcome gpu = run(precompile + "sm_80");
+  if (holds(gpu.err, "no compiler")) test::skip(gpu.err);
+  (void)json(precompile + "cpu");
+  const int bytes = json("cache ls")["caches"][0]["bytes"];
+  const Outcome both =
+      run(precompile + "cpu,sm_80 --cache-layer cache --cache-dir image --cache-max-size " +
+          std::to_string(bytes - 1));
+  CHECK(both.status == 1);
+  CHECK(holds(both.err, "of the kernels for cpu"));
+}
+
+TEST_CASE_METHOD(Program, "precompile says that Hopper does not ask for sm_90") {
+  const std::string dry = "precompile --m 8 --n 64 --k 64 --dry-run --target ";
+  CHECK(holds(run(dry + "sm_90").err, "pass --target sm_90a"));
+  CHECK(run(dry + "sm_90,sm_90a").err.empty());
 }
 
 TEST_CASE("What tune stores is what explain and precompile then use") {

@@ -1,4 +1,5 @@
 // Operands from files. The expected values are worked out from the definition, not by the harness.
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "program.h"
@@ -113,16 +114,58 @@ TEST_CASE_METHOD(Program, "files and flags that disagree are refused") {
   refuses("run --a cut:a --n 4", {"cut", "truncated"});
 }
 
+TEST_CASE_METHOD(Program, "a scale may be a power of two in one byte") {
+  const auto exponents = [](const Shape& shape, std::vector<double> bytes) {
+    Tensor x = tensor(int8, shape, std::move(bytes));
+    x.dtype = "F8_E8M0";
+    return x;
+  };
+  save("q", {{"a", tensor(e4m3, {1, 1})},
+             {"b", tensor(e4m3, {3, 1})},
+             {"one", exponents({1}, {127})},
+             {"n", exponents({3}, {1, 126, -2})},
+             {"nan", exponents({1}, {-1})}});
+  const std::string scaled = "--a q:a --b q:b --out-dtype f32 --scale-a q:one --scale-b q:";
+  CHECK(result(scaled + "n", {1, 3}) == Values{0x1p-126, 0.5, 0x1p127});
+  CHECK(std::isnan(result(scaled + "nan", {1, 3}).at(0)));
+}
+
 TEST_CASE_METHOD(Program, "run --out destroys no input, nor an old result when it fails") {
   save_small(*this);
   const std::string before = test::read_text(path("f"));
   std::filesystem::create_symlink("f", path("link"));
+  std::filesystem::create_hard_link(path("f"), path("twin"));
   refuses("run --a f:a --b f:b --out ./f", {"--out would replace", "--a"});
   refuses("run --a f:a --b f:b --out link", {"--out would replace"});
+  refuses("run --a f:a --b f:b --out twin", {"--out would replace"});
+  refuses("run --a f:a --b f:b --out missing/../f", {"cannot write"});
   refuses("run --m 1 --n 1 --k 1 --target cpu --stages 0 --out f", {"stages is 0"});
   refuses("run --a f:a --b f:b --out missing/d", {"cannot write missing/d"});
   refuses("run --a f:a --b f:b --out .", {"folder"});
   CHECK(test::read_text(path("f")) == before);
+}
+
+TEST_CASE_METHOD(Program, "no output replaces an operand, a tuning file, a record or an entry") {
+  const std::string writer = GENERATE("run --out ", "precompile --dry-run --write-manifest ");
+  const std::string sizes = " --target cpu --m 2 --n 2 --k 3 ";
+  save_small(*this);
+  for (const char* flag :
+       {"a", "b", "c", "scale-a", "scale-b", "scale-d", "bias", "x", "weight", "dy"}) {
+    refuses(writer + "f --" + flag + " f:a", {"would replace f", std::string("--") + flag});
+  }
+  refuses(writer + "f --operand r=f:c", {"--operand r"});
+
+  std::filesystem::create_directories(path("layer/v1"));
+  for (const char* file : {"t.json", "layer/tuning.json"}) {
+    test::write_text(path(file), R"({"version": 1, "tuned": []})");
+  }
+  refuses(writer + "t.json --tuning ./t.json" + sizes, {"--tuning"});
+  refuses(writer + "layer/tuning.json --cache-layer layer" + sizes, {"part of the cache"});
+  refuses(writer + "layer/v1/entry --cache-dir layer" + sizes, {"part of the cache"});
+  const test::ScopedVariable tuning("GEMMSMITH_TUNING", "t.json"),
+      record("GEMMSMITH_RECORD", "new");
+  refuses(writer + "t.json" + sizes, {"GEMMSMITH_TUNING"});
+  refuses(writer + "./new" + sizes, {"GEMMSMITH_RECORD"});
 }
 
 }  // namespace

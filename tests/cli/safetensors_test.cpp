@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cli/file.h"
 #include "cli/input.h"
 #include "harness/random.h"
 #include "program.h"
@@ -62,7 +61,7 @@ TEST_CASE("safetensors: metadata, padding, any order and foreign types are read"
 
 TEST_CASE("safetensors: a malformed file is refused with its fault") {
   CHECK_ERROR(parse(""), kBadInput, "w.safetensors", "0 bytes");
-  CHECK_ERROR(parse("version https://git-lfs.github.com/spec/v1"), kBadInput, "not a safetensors");
+  CHECK_ERROR(parse("<!DOCTYPE html>"), kBadInput, "not a safetensors");
   CHECK_ERROR(parse(file_of("{}", 0, UINT64_MAX)), kBadInput, "header of 18446744073709551615");
   CHECK_ERROR(parse(file_of("{}", 0, 64)), kBadInput, "truncated", "2 of its header's 64");
   CHECK_ERROR(parse(file_of(R"({"x":)", 8)), kBadInput, "not JSON");
@@ -139,15 +138,6 @@ TEST_CASE("FILE:TENSOR allows colons in both, and suggests names") {
   CHECK_ERROR(open_input("--a", many + ":up_prj"), kBadInput, "are:\n  mlp.up_proj.weight");
   CHECK_ERROR(open_input("--a", one + "x:only"), kBadInput, "no such file");
   CHECK_ERROR(open_input("--a", folder.path().string()), kBadInput, "folder");
-}
-
-TEST_CASE("a write that is not committed leaves the old file, and nothing else") {
-  const test::ScratchDirectory folder;
-  const fs::path path = folder.path() / "d";
-  test::write_text(path, "old");
-  AtomicFile(path).write(std::as_bytes(std::span("new")));
-  CHECK(test::read_text(path) == "old");
-  CHECK(std::distance(fs::directory_iterator(folder.path()), {}) == 1);
 }
 
 }  // namespace

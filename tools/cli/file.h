@@ -1,12 +1,9 @@
-// Whole files, read and written in bulk.
+// Large files, of which only the parts that are used get read.
 #pragma once
 
 #include <cstddef>
-#include <cstdio>
 #include <filesystem>
-#include <memory>
 #include <span>
-#include <string>
 
 namespace gemmsmith::cli {
 
@@ -24,24 +21,6 @@ class MappedFile {
  private:
   void* data_ = nullptr;
   std::size_t size_ = 0;
-};
-
-/// Written beside its path, and renamed onto it by `commit`. Otherwise it leaves nothing behind.
-class AtomicFile {
- public:
-  explicit AtomicFile(const std::filesystem::path& path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
-
-  void write(std::span<const std::byte> bytes);
-  void commit();
-
- private:
-  [[noreturn]] void write_failed() const;
-
-  std::filesystem::path path_, temporary_;
-  std::FILE* file_ = nullptr;
 };
 
 }  // namespace gemmsmith::cli

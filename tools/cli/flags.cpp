@@ -11,6 +11,7 @@
 #include "cli/values.h"
 #include "core/byte_size.h"
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -78,9 +79,11 @@ class Section {
         ->group(heading_);
   }
 
+  // In lower case.
   void words(const char* flag, std::vector<std::string>& target, const char* help) {
-    list(flag, "NAME", help,
-         [flag, &target](std::string_view item) { parse(flag, item, target.emplace_back()); });
+    list(flag, "NAME", help, [flag, &target](std::string_view item) {
+      parse(flag, lower_case(item), target.emplace_back());
+    });
   }
 
   // One number for each axis, such as "2x14x14".
@@ -88,7 +91,7 @@ class Section {
   void axes(const char* flag, Sizes& target, const char* help) {
     custom(flag, "N[xN[xN]]", help, [flag, &target](const std::string& text) {
       std::vector<std::int64_t> sizes;
-      for (const std::string_view size : split(text, 'x')) parse(flag, size, sizes.emplace_back());
+      for (const std::string_view size : split_sides(text)) parse(flag, size, sizes.emplace_back());
       target = std::move(sizes);
     });
   }
@@ -334,7 +337,7 @@ void add_cache_action(CLI::App& app, Flags& f) {
                  "ls: show each entry. verify: fail if one is unusable. prune: remove what is "
                  "damaged, left over or past --cache-max-size")
       ->type_name("")
-      ->check(CLI::IsMember({"ls", "verify", "prune"}))
+      ->transform(CLI::IsMember({"ls", "verify", "prune"}, CLI::ignore_case))
       ->required();
 }
 
@@ -358,7 +361,7 @@ void add_command(CLI::App& program, const Command& command, Flags& f) {
   add_epilogue({app, "Epilogue"}, f);
   add_layouts({app, "Layouts"}, f.problem);
   add_forms({app, "Many products"}, f);
-  add_files({app, "Operands, from safetensors files"}, f);
+  add_files({app, "Operands, from safetensors files or sharded checkpoints"}, f);
   if (command.takes != Takes::problem && command.takes != Takes::tune_flags) {
     add_conv({app, kConvHeading}, f.conv, command.takes);
   }
@@ -371,6 +374,7 @@ void add_command(CLI::App& program, const Command& command, Flags& f) {
 std::optional<Flags> parse_flags(int argc, const char* const* argv) {
   Flags flags;
   CLI::App program("Compiles, runs and times matrix multiplications.", "gemmsmith");
+  program.ignore_case()->option_defaults()->ignore_case();
   program.set_version_flag("--version", "gemmsmith " + std::string(version()));
   program.get_formatter()->column_width(36);
   program.require_subcommand(0, 1);

@@ -7,7 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "cli/checkpoint.h"
+#include "core/environment.h"
 #include "core/fail.h"
+#include "core/printable.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -23,11 +26,11 @@ struct Address {
 // The path is the longest prefix that exists.
 Address split(std::string_view flag, std::string_view argument) {
   std::error_code error;
-  if (std::filesystem::exists(argument, error)) return {argument, {}};
+  if (const auto path = expand_home(argument); exists(path, error)) return {path, {}};
   for (auto at = argument.rfind(':'); at != std::string_view::npos && at > 0;
        at = argument.rfind(':', at - 1)) {
-    const std::string_view path = argument.substr(0, at);
-    if (std::filesystem::exists(path, error)) return {path, std::string(argument.substr(at + 1))};
+    const std::filesystem::path path = expand_home(argument.substr(0, at));
+    if (exists(path, error)) return {path, std::string(argument.substr(at + 1))};
   }
   reject("{} is \"{}\", but there is no such file. Give FILE or FILE:TENSOR.", flag, argument);
 }
@@ -45,16 +48,16 @@ std::size_t distance(std::string_view wanted, std::string_view name) {
   return std::ranges::min(row);
 }
 
-std::string nearest_names(const Tensors& tensors, std::string_view wanted) {
+std::string nearest_names(const std::vector<std::string>& names, std::string_view wanted) {
   std::vector<std::pair<std::size_t, std::string_view>> ranked;
-  for (const auto& [name, tensor] : tensors) {
-    const auto shown = std::string_view(name).substr(0, kCharactersCompared);
+  for (const std::string_view name : names) {
+    const auto shown = name.substr(0, kCharactersCompared);
     ranked.emplace_back(distance(wanted.substr(0, kCharactersCompared), shown), shown);
   }
   std::ranges::sort(ranked);
   ranked.resize(std::min(ranked.size(), kNamesShown));
   std::string list;
-  for (const auto& [edits, name] : ranked) list += fmt::format("\n  {}", name);
+  for (const auto& [edits, name] : ranked) list += "\n  " + without_controls(name, "");
   return list;
 }
 
@@ -66,18 +69,24 @@ std::string Input::label() const {
 
 Input open_input(std::string flag, std::string_view argument) {
   const auto [path, name] = split(flag, argument);
-  const Tensors tensors = read_safetensors(path);
-  if (tensors.empty()) reject("{}: {} holds no tensors.", flag, path.string());
-  if (!name && tensors.size() > 1) {
-    reject("{}: {} holds {} tensors. Name one as FILE:TENSOR, such as:{}", flag, path.string(),
-           tensors.size(), nearest_names(tensors, ""));
+  const Checkpoint checkpoint(path);
+  const std::string& file = checkpoint.path().native();
+  const std::vector<std::string> names = checkpoint.names();
+  if (names.empty()) reject("{}: {} holds no tensors.", flag, file);
+  if (!name && names.size() > 1) {
+    reject("{}: {} holds {} tensors. Name one as FILE:TENSOR, such as:{}", flag, file, names.size(),
+           nearest_names(names, ""));
   }
-  const auto found = name ? tensors.find(*name) : tensors.begin();
-  if (found == tensors.end()) {
-    reject("{}: {} has no tensor \"{}\". The nearest names are:{}", flag, path.string(),
-           name.value_or(""), nearest_names(tensors, name.value_or("")));
+  if (name && !std::ranges::binary_search(names, *name)) {
+    reject("{}: {} has no tensor \"{}\". The nearest names are:{}", flag, file, *name,
+           nearest_names(names, *name));
   }
-  return {std::move(flag), path, found->second};
+  return {std::move(flag), checkpoint.tensor(name.value_or(names.front()))};
+}
+
+std::vector<std::filesystem::path> files_of_input(std::string_view flag,
+                                                  std::string_view argument) {
+  return Checkpoint(split(flag, argument).path).files();
 }
 
 std::optional<Type> settle_type(const Input* input, std::optional<Type> asked,
@@ -93,13 +102,6 @@ std::optional<Type> settle_type(const Input* input, std::optional<Type> asked,
            input->label(), name(*stored), flag);
   }
   return asked.value_or(*stored);
-}
-
-void require_spared(const Input& input, const std::filesystem::path& out) {
-  std::error_code error;
-  if (std::filesystem::equivalent(out, input.path, error)) {
-    reject("--out would replace {}, which {} reads. Name another file.", out.string(), input.flag);
-  }
 }
 
 }  // namespace gemmsmith::cli

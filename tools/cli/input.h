@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cli/safetensors.h"
 
@@ -13,7 +14,6 @@ namespace gemmsmith::cli {
 struct Input {
   /// Such as "--b".
   std::string flag{};
-  std::filesystem::path path{};
   Tensor tensor{};
 
   /// Such as "--b (BF16 [1536, 576])".
@@ -22,12 +22,11 @@ struct Input {
 
 /// Both the path and the tensor's name may hold colons. A file's only tensor needs no name.
 Input open_input(std::string flag, std::string_view argument);
+/// The file that `argument` names, and if that is an index, every shard.
+std::vector<std::filesystem::path> files_of_input(std::string_view flag, std::string_view argument);
 
 /// The type of an operand: its file's, which a flag may repeat, or sharpen from f32 to tf32.
 std::optional<Type> settle_type(const Input* input, std::optional<Type> asked,
                                 std::string_view flag);
-
-/// Throws `Error` if writing `out` would replace the input's file.
-void require_spared(const Input& input, const std::filesystem::path& out);
 
 }  // namespace gemmsmith::cli

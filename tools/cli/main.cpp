@@ -8,7 +8,10 @@
 #include <string_view>
 
 #include "cli/command.h"
+#include "cli/outputs.h"
 #include "cli/report.h"
+#include "core/names.h"
+#include "core/printable.h"
 #include "gemmsmith/error.h"
 
 namespace gemmsmith::cli {
@@ -18,16 +21,20 @@ constexpr int kSuccess = 0, kFailure = 1, kBadInput = 2;
 // Raised when a field of the JSON is removed or changes its meaning.
 constexpr int kJsonVersion = 1;
 
+// All that the program prints leaves through here, but for its help and its progress.
+void print(std::FILE* stream, std::string_view text) {
+  std::fputs(without_controls(text).c_str(), stream);
+}
+
+void tell(std::string_view text) { print(stderr, fmt::format("gemmsmith: {}\n", text)); }
+
 void execute(int argc, const char* const* argv, Report& report) {
   std::optional<Flags> flags = parse_flags(argc, argv);
   if (!flags) return;
-  flags->context.warn = [](std::string_view text) {
-    fmt::print(stderr, "gemmsmith: warning: {}\n", text);
-  };
-  if (flags->verbose) {
-    flags->context.log = [](std::string_view text) { fmt::print(stderr, "gemmsmith: {}\n", text); };
-  }
+  flags->context.warn = [](std::string_view text) { tell(fmt::format("warning: {}", text)); };
+  if (flags->verbose) flags->context.log = tell;
   report.json["command"] = flags->command->name;
+  require_safe_outputs(*flags);
   flags->command->run(*flags, report);
 }
 
@@ -57,17 +64,17 @@ int run_program(int argc, const char* const* argv) {
   int status = exit_status(argc, argv, report);
 
   // Not taken from the flags, since an error in those is reported as JSON as well.
-  const bool as_json = std::ranges::count(std::span(argv, argc), std::string_view("--json")) > 0;
+  const bool as_json = std::ranges::count(std::span(argv, argc), "--json", lower_case) > 0;
   if (as_json && report.json.size() > 1) {
-    report.text = report.json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+    // Escapes keep a name whole for the program that reads it.
+    report.text =
+        report.json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
   }
-  std::fwrite(report.text.data(), 1, report.text.size(), stdout);
+  print(stdout, report.text);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     status = failed(report, "cannot write to standard output.", kFailure);
   }
-  if (status != kSuccess) {
-    fmt::print(stderr, "gemmsmith: {}\n", report.json["error"].get<std::string>());
-  }
+  if (status != kSuccess) tell(report.json["error"].get<std::string>());
   return status;
 }
 

@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <string_view>
 
+#include "core/printable.h"
+
 namespace gemmsmith::cli {
 
 class Progress {
@@ -19,7 +21,8 @@ class Progress {
 
   /// The cursor returns to the line's start, so that a warning overwrites it.
   void show(std::string_view text) const {
-    if (on_terminal_) std::fputs(fmt::format("\x1b[K{}\r", text).c_str(), stderr);
+    if (!on_terminal_) return;
+    std::fputs(fmt::format("\x1b[K{}\r", without_controls(text, "")).c_str(), stderr);
   }
 
   [[nodiscard]] double seconds() const {

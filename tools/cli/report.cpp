@@ -6,6 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "core/printable.h"
+
 namespace gemmsmith::cli {
 namespace {
 
@@ -32,7 +34,7 @@ std::string cluster_shape(int blocks, std::optional<Axis> axis) {
 }  // namespace
 
 void Report::line(std::string_view label, std::string_view value) {
-  text += fmt::format("{:<11} {}\n", label, value);
+  text += fmt::format("{:<11} {}\n", label, without_controls(value, ""));
 }
 
 void Report::add_problem(const Context& context, const Problem& p) {

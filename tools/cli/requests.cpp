@@ -1,6 +1,5 @@
 #include "cli/requests.h"
 
-#include <algorithm>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -9,6 +8,7 @@
 #include "cli/conv_job.h"
 #include "cli/job.h"
 #include "core/fail.h"
+#include "core/printable.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -47,9 +47,8 @@ std::vector<Request> gather_requests(const Flags& flags, Report& report) {
   if (flags.deploy.manifest) {
     std::vector<Request> requests = read_manifest(*flags.deploy.manifest);
     for (std::size_t i = 0; i < requests.size(); ++i) {
-      // A name is valid UTF-8, of which only the controls would disturb a terminal.
-      const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-      std::ranges::replace_if(requests[i].name, is_control, '?');
+      // Reports and warnings give a name no more than a line.
+      requests[i].name = without_controls(requests[i].name, "");
       if (requests[i].name.empty()) requests[i].name = fmt::format("problems[{}]", i);
       if (auto* gemm = std::get_if<Problem>(&requests[i].problem)) *gemm = validate(*gemm);
     }

@@ -11,6 +11,8 @@
 
 #include "cli/file.h"
 #include "core/fail.h"
+#include "core/lfs.h"
+#include "format/atomic_file.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -39,7 +41,8 @@ constexpr auto kDtypes = std::to_array<Dtype>({{"F32", 4, f32},
                                                {"F8_E4M3FNUZ", 1, e4m3fnuz},
                                                {"I8", 1, int8},
                                                {"I32", 4, int32},
-                                               {"F64", 8}});
+                                               {"F64", 8},
+                                               {"F8_E8M0", 1}});
 
 const Dtype* find_dtype(std::string_view name) {
   const auto* found = std::ranges::find(kDtypes, name, &Dtype::name);
@@ -171,6 +174,7 @@ std::string dtype_of(Type type) {
 }
 
 Tensors parse_safetensors(std::span<const std::byte> file, std::string_view label) {
+  reject_lfs_pointer(label, {reinterpret_cast<const char*>(file.data()), file.size()});
   std::uint64_t length = 0;
   if (file.size() <= sizeof length) {
     reject("{} is truncated, or is not a safetensors file: it has only {} bytes.", label,

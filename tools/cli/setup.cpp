@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "cli/job.h"
@@ -10,6 +12,12 @@
 namespace gemmsmith::cli {
 namespace {
 
+// All exponent, with no sign and no zero.
+double from_e8m0(std::byte byte) {
+  const int exponent = std::to_integer<int>(byte);
+  return exponent == 255 ? std::nan("") : std::ldexp(1.0, exponent - 127);
+}
+
 std::vector<double> floats_of(const Input& input) {
   const Tensor& tensor = input.tensor;
   if (tensor.dtype == "F64") {
@@ -17,9 +25,15 @@ std::vector<double> floats_of(const Input& input) {
     if (!values.empty()) std::memcpy(values.data(), tensor.bytes.data(), tensor.bytes.size());
     return values;
   }
+  if (tensor.dtype == "F8_E8M0") {
+    std::vector<double> values(tensor.bytes.size());
+    std::ranges::transform(tensor.bytes, values.begin(), from_e8m0);
+    return values;
+  }
   const std::optional<Type> type = type_of(tensor.dtype);
   if (!type || type == int8 || type == int32) {
-    reject("{} is not of a float type. Save it as F32, BF16 or F16.", input.label());
+    reject("{} is not of a float type that gemmsmith reads. Save it as F32, BF16 or F16.",
+           input.label());
   }
   return harness::decode_all(*type, tensor.bytes);
 }

@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
+#include "core/environment.h"
+#include "core/expression.h"
 #include "core/fail.h"
 #include "core/names.h"
 
@@ -29,7 +32,14 @@ void parse_number(std::string_view flag, std::string_view text, Number& value) {
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   if (error == std::errc::result_out_of_range) {
-    reject("{} has {}, which is out of range. Give a smaller number.", flag, text);
+    using Limits = std::numeric_limits<Number>;
+    if constexpr (Limits::is_integer) {
+      reject("{} has {}, which is out of range. Give a number from 0 to {}.", flag, text,
+             Limits::max());
+    } else {
+      reject("{} has {}, which a float cannot hold. Give 0, or a magnitude from {:.2g} to {:.2g}.",
+             flag, text, Limits::min(), Limits::max());
+    }
   }
   if (error != std::errc{} || stop != end) {
     reject("{} has \"{}\". Give a {}number.", flag, text,
@@ -43,21 +53,28 @@ Enum parse_name(std::string_view flag, std::string_view text) {
   reject("{} is \"{}\". Use one of: {}.", flag, text, fmt::join(names_of<Enum>(), ", "));
 }
 
+std::vector<std::string_view> split_at_any(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  for (std::size_t at = 0; at <= text.size(); at += parts.back().size() + 1) {
+    parts.push_back(text.substr(at, text.find_first_of(separators, at) - at));
+  }
+  return parts;
+}
+
 std::vector<int> parse_sides(std::string_view flag, std::string_view text) {
   std::vector<int> sides;
-  for (const std::string_view side : split(text, 'x')) parse(flag, side, sides.emplace_back());
+  for (const std::string_view side : split_sides(text)) parse(flag, side, sides.emplace_back());
   return sides;
 }
 
 }  // namespace
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (std::size_t at = 0; at <= text.size(); at += parts.back().size() + 1) {
-    std::string_view part = text.substr(at, text.find(separator, at) - at);
-    parts.push_back(part);
-  }
-  return parts;
+  return split_at_any(text, {&separator, 1});
+}
+
+std::vector<std::string_view> split_sides(std::string_view text) {
+  return split_at_any(text, "xX");
 }
 
 void parse(std::string_view flag, std::string_view text, int& value) {
@@ -85,7 +102,7 @@ void parse(std::string_view flag, std::string_view text, std::string& value) {
 void parse(std::string_view flag, std::string_view text, std::filesystem::path& value) {
   std::string path;
   parse(flag, text, path);
-  value = path;
+  value = expand_home(path);
 }
 
 void parse(std::string_view flag, std::string_view text, Type& value) {
@@ -98,7 +115,8 @@ void parse(std::string_view flag, std::string_view text, Scaling& value) {
 
 // As for --scaling, a block of activations is 1x128.
 void parse(std::string_view flag, std::string_view text, Granularity& value) {
-  value = text == "block" ? Granularity::block_1x128 : parse_name<Granularity>(flag, text);
+  value =
+      lower_case(text) == "block" ? Granularity::block_1x128 : parse_name<Granularity>(flag, text);
 }
 
 void parse(std::string_view flag, std::string_view text, Gating& value) {
@@ -114,7 +132,7 @@ void parse(std::string_view flag, std::string_view text, OnMiss& value) {
 }
 
 void parse(std::string_view flag, std::string_view text, Tile& value) {
-  if (std::ranges::count(text, 'x') != 2) {
+  if (split_sides(text).size() != 3) {
     reject("{} is \"{}\". Give MxNxK, such as 128x256x64.", flag, text);
   }
   const std::vector<int> sides = parse_sides(flag, text);
@@ -149,8 +167,13 @@ void parse_cluster(std::string_view flag, std::string_view text, Schedule& sched
 }
 
 Layout& layout_named(std::string_view name, Problem& problem) {
+  // An epilogue tells its operand B from the matrix b.
+  std::vector<Symbol> symbols;
+  if (!problem.epilogue.empty()) symbols = parse_expression(problem.epilogue).symbols;
+  const bool is_own = std::ranges::count(symbols, name, &Symbol::name) > 0;
+  const std::string built_in = is_own ? std::string(name) : lower_case(name);
   for (const auto& [operand, layout] : kOperands) {
-    if (operand == name) return problem.*layout;
+    if (operand == built_in) return problem.*layout;
   }
   const auto known = std::ranges::find(problem.operands, name, &NamedOperand::name);
   if (known != problem.operands.end()) return known->layout;

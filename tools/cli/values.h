@@ -29,10 +29,13 @@ void parse(std::string_view flag, std::string_view text, GroupSize& value);
 void parse_shard(std::string_view flag, std::string_view text, PrecompileOptions& options);
 /// "2", or "2x1" and "1x2" for blocks along M and along N.
 void parse_cluster(std::string_view flag, std::string_view text, Schedule& schedule);
-/// The layout of an operand. A name that is not built in joins the problem's operands.
+/// The layout of an operand. A name that is not built in joins the problem's operands. Its
+/// epilogue is already set.
 Layout& layout_named(std::string_view name, Problem& problem);
 
 std::vector<std::string_view> split(std::string_view text, char separator);
+/// Those of "128x256x64".
+std::vector<std::string_view> split_sides(std::string_view text);
 
 template <class T>
 void parse(std::string_view flag, std::string_view text, std::optional<T>& value) {

@@ -1,22 +1,15 @@
 #include <algorithm>
-#include <system_error>
 
 #include "cli/command.h"
-#include "cli/file.h"
 #include "cli/progress.h"
 #include "cli/requests.h"
 #include "core/fail.h"
+#include "format/atomic_file.h"
 
 namespace gemmsmith::cli {
 namespace {
 
-void write_manifest(const std::filesystem::path& path, const std::vector<Request>& requests,
-                    const DeployFlags& flags) {
-  const std::filesystem::path input = flags.model.value_or(flags.manifest.value_or(""));
-  std::error_code ignored;
-  if (equivalent(path, input, ignored) || equivalent(path, input / "config.json", ignored)) {
-    reject("--write-manifest is {}, which is the input. Name another file.", path.native());
-  }
+void write_manifest(const std::filesystem::path& path, const std::vector<Request>& requests) {
   const std::string text = to_manifest(requests);
   AtomicFile file(path);
   file.write(std::as_bytes(std::span(text)));
@@ -42,16 +35,24 @@ class Precompiler {
             "there is no GPU, so the target is cpu. For an H100, pass --target sm_90a.");
       }
     }
+    const auto has = [&](const char* name) {
+      return std::ranges::count(contexts_, name, &Context::target) > 0;
+    };
+    if (has("sm_90") && !has("sm_90a")) {
+      flags.context.warn(
+          "an H100 or another Hopper GPU asks for sm_90a, unless its server names sm_90. To serve "
+          "it, pass --target sm_90a.");
+    }
   }
 
   void run() {
     if (contexts_.size() == 1) requests_ = served_on(contexts_[0].target(), requests_, flags_);
-    if (const auto& path = flags_.deploy.write_manifest)
-      write_manifest(*path, requests_, flags_.deploy);
+    if (const auto& path = flags_.deploy.write_manifest) write_manifest(*path, requests_);
     for (std::size_t i = 0; i < contexts_.size(); ++i)
       build_for(contexts_[i], flags_.targets[i].sms);
     list_requests();
     add_totals();
+    require_all_targets_kept();
   }
 
  private:
@@ -77,10 +78,18 @@ class Precompiler {
       }
     }
     report_skipped(refused, context.target(), flags_, report_);
-    report_.line("target", fmt::format("{}: {} kernels", label, result.kernels));
-    Json& json = report_.json["targets"].emplace_back(
-        Json{{"target", context.target()}, {"kernels", result.kernels}});
+    std::string count = fmt::format("{}: {} kernels", label, result.kernels);
+    if (!options.dry_run && result.stored < result.all_kernels) {
+      count += fmt::format(". The cache directory holds {} of all {}", result.stored,
+                           result.all_kernels);
+    }
+    report_.line("target", count);
+    Json& json = report_.json["targets"].emplace_back(Json{{"target", context.target()},
+                                                           {"kernels", result.kernels},
+                                                           {"all_kernels", result.all_kernels},
+                                                           {"stored", result.stored}});
     if (sms > 0) json["sms"] = sms;
+    stored_.push_back(result.stored);
     if (!refused.empty()) last_refusal_ = refused.back().reason;
   }
 
@@ -110,18 +119,35 @@ class Precompiler {
       all.cached += more.cached;
       all.compile_seconds += more.compile_seconds;
       all.load_seconds += more.load_seconds;
+      all.from_layers += more.from_layers;
+      all.missed += more.missed;
+      all.unusable += more.unusable;
+      all.evicted += more.evicted;
       all.unstored += more.unstored;
     }
     report_.add_counters(all);
     report_.line("took", fmt::format("{:.1f} s", progress_.seconds()));
     report_.json["seconds"] = progress_.seconds();
-    if (all.unstored > 0) {
-      fail(Status::runtime_failed,
-           "{} kernels could not be stored. Pass a --cache-dir that can be written.", all.unstored);
-    }
     if (!requests_.empty() &&
         std::count(kernels_.begin(), kernels_.end(), std::nullopt) == std::ssize(kernels_)) {
       fail(Status::unsupported, "nothing can be compiled: {}", last_refusal_);
+    }
+  }
+
+  // A context spares its own kernels, and knows nothing of those of the targets before it.
+  void require_all_targets_kept() const {
+    const auto evicted = [](const Context& x) { return x.counters().evicted > 0; };
+    if (std::none_of(contexts_.begin() + 1, contexts_.end(), evicted)) return;
+    for (std::size_t i = 0; i + 1 < contexts_.size(); ++i) {
+      const std::string target = contexts_[i].target();
+      const Precompiled now =
+          contexts_[i].precompile_all(served_on(target, requests_, flags_), {.dry_run = true});
+      if (now.stored >= stored_[i]) continue;
+      fail(
+          Status::runtime_failed,
+          "the cache's cap is too small for all the targets, and evicted {} of the kernels for {}. "
+          "Raise --cache-max-size or GEMMSMITH_CACHE_MAX_SIZE.",
+          stored_[i] - now.stored, target);
     }
   }
 
@@ -132,6 +158,8 @@ class Precompiler {
   /// For each request, over the targets that can do it.
   std::vector<std::optional<std::int64_t>> kernels_;
   std::vector<Context> contexts_;
+  /// For each of those, its kernels in the cache when it had finished.
+  std::vector<std::int64_t> stored_;
   std::string last_refusal_;
 };
 

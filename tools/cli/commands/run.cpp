@@ -2,7 +2,6 @@
 #include <string>
 
 #include "cli/command.h"
-#include "cli/file.h"
 #include "cli/job.h"
 #include "cli/report.h"
 #include "cli/shapes.h"
@@ -11,12 +10,6 @@
 
 namespace gemmsmith::cli {
 namespace {
-
-void require_safe_output(const std::filesystem::path& out, const Job& job) {
-  for (const auto& [role, input] : job.inputs) require_spared(input, out);
-  // Finds a path that cannot be written before the work is done, not after.
-  const AtomicFile trial(out);
-}
 
 void write_result(const std::filesystem::path& out, const Job& job,
                   const harness::Workload& workload, Report& report) {
@@ -57,7 +50,6 @@ void check_result(const harness::Workload& workload, Report& report) {
 void run_command(const Flags& flags, Report& report) {
   if (flags.conv.chosen) return run_conv_command(flags, report);
   const Job job = make_job(flags);
-  if (flags.out) require_safe_output(*flags.out, job);
   harness::Setup setup = make_setup(flags, job, job.m.front());
 
   const Context context(flags.context);

@@ -1,6 +1,5 @@
 #include "cli/command.h"
 #include "cli/conv_job.h"
-#include "cli/file.h"
 #include "cli/report.h"
 #include "core/fail.h"
 #include "harness/conv_check.h"
@@ -46,12 +45,6 @@ void write_results(const std::filesystem::path& out, const harness::ConvWorkload
 
 void run_conv_command(const Flags& flags, Report& report) {
   const ConvJob job = make_conv_job(flags);
-  if (flags.out) {
-    for (const auto& [role, input] : job.inputs) require_spared(input, *flags.out);
-    // Finds a path that cannot be written before the work is done, not after.
-    const AtomicFile trial(*flags.out);
-  }
-
   const Context context(flags.context);
   const auto device = harness::open_device(context.target());
   const int copies = (device->is_gpu() ? 0 : 1) + (flags.out ? 1 : 0);

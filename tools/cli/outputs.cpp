@@ -1,0 +1,84 @@
+#include "cli/outputs.h"
+
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "cache/settings.h"
+#include "cli/input.h"
+#include "core/environment.h"
+#include "core/fail.h"
+#include "format/atomic_file.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Each file has the flag or the variable that names it.
+using Inputs = std::vector<std::pair<std::string, fs::path>>;
+
+void add_operands(const Flags& f, Inputs& inputs) {
+  const auto add = [&inputs](const std::string& flag, const std::optional<std::string>& argument) {
+    if (!argument) return;
+    for (fs::path& file : files_of_input(flag, *argument))
+      inputs.emplace_back(flag, std::move(file));
+  };
+  add("--a", f.a);
+  add("--b", f.b);
+  add("--c", f.c);
+  add("--scale-a", f.scale_a);
+  add("--scale-b", f.scale_b);
+  add("--scale-d", f.scale_d);
+  add("--bias", f.bias);
+  add("--x", f.conv.x);
+  add("--weight", f.conv.weight);
+  add("--dy", f.conv.dy);
+  for (const auto& [name, argument] : f.operands) add("--operand " + name, argument);
+}
+
+Inputs inputs_of(const Flags& f) {
+  Inputs inputs{{"--tuning", f.context.tuning},
+                {"GEMMSMITH_TUNING", path_variable("GEMMSMITH_TUNING")},
+                {"GEMMSMITH_RECORD", path_variable("GEMMSMITH_RECORD")}};
+  if (f.deploy.manifest) inputs.emplace_back("--manifest", *f.deploy.manifest);
+  if (f.deploy.model) inputs.emplace_back("--model", model::config_file(*f.deploy.model));
+  add_operands(f, inputs);
+  return inputs;
+}
+
+// The record need not exist yet. `destination` has no links in it.
+bool is_same_file(const fs::path& destination, const fs::path& input) {
+  std::error_code ignored;
+  return fs::equivalent(destination, input, ignored) ||
+         destination == fs::weakly_canonical(fs::absolute(input, ignored), ignored);
+}
+
+void require_safe(std::string_view flag, const fs::path& output, const Flags& flags) {
+  const fs::path destination = destination_of(output);
+  for (const auto& [namer, input] : inputs_of(flags)) {
+    if (!is_same_file(destination, input)) continue;
+    reject("{} would replace {}, the input that {} names. Name another file.", flag,
+           output.native(), namer);
+  }
+  for (const Location& cache : CacheSettings(flags.context).locations) {
+    if (cache.root.empty()) continue;
+    if (is_same_file(destination, cache.tuning_file()) ||
+        is_same_file(destination.parent_path(), cache.folder())) {
+      reject("{} is {}, which is part of the cache {}. Name another file.", flag, output.native(),
+             cache.root.native());
+    }
+  }
+  const AtomicFile trial(output);
+}
+
+}  // namespace
+
+void require_safe_outputs(const Flags& flags) {
+  if (flags.out) require_safe("--out", *flags.out, flags);
+  if (const auto& file = flags.deploy.write_manifest)
+    require_safe("--write-manifest", *file, flags);
+}
+
+}  // namespace gemmsmith::cli
