@@ -22,17 +22,17 @@ TEST_CASE_METHOD(Program, "no control from a file or its name is printed") {
       path("m.json"),
       R"({"version": 1, "problems": [{"m": 1, "n": 8, "k": 8, "name": ")" + escaped + "\"}]}");
   test::write_text(path("key.json"), "{\"" + escaped + "\": 1}");
-  const std::string run_small = "run --target cpu --m 1 --n 1 --k 1 ";
+  const std::string writes = "run --target cpu --m 1 --n 1 --k 1 --out " + name;
   for (const std::string& arguments : std::vector<std::string>{
            "run --m 1 --b w", "precompile --target cpu --dry-run --manifest m.json",
-           "precompile --manifest key.json", "run --m 1 --b " + name + '\x9b',
-           run_small + "--out " + name, "cache ls --cache-dir " + name, "info --" + name}) {
+           "precompile --manifest key.json", "run --m 1 --b " + name + '\x9b', writes,
+           "cache ls --cache-dir " + name, "info --" + name}) {
     INFO(arguments);
     const Outcome text = run(arguments), json = run(arguments + " --json");
     CHECK(holds(text.out + text.err, "???"));
     CHECK(is_plain(text.out + text.err + json.out + json.err));
   }
-  CHECK(json(run_small + "--out " + name)["out"] == name);
+  CHECK(json(writes)["out"] == name);
 }
 
 TEST_CASE_METHOD(Program, "names may be in any letter case") {

@@ -138,7 +138,8 @@ TEST_CASE("A CPU's winner is precompiled for any number of threads, and used for
   const Problem problem{.m = up_to(8), .n = 1, .k = 256, .a = f32};
   const Options single{.max_threads = 1};
   Context(folder.options("cpu"))
-      .store_tuning(problem, single, {{{{3, 7}, {.tile = Tile{8, 16, 32}, .swap = false}}}});
+      .store_tuning(problem, {.static_weights = true, .max_threads = 1},
+                    {{{{3, 7}, {.tile = Tile{8, 16, 32}, .swap = false}}}});
   ContextOptions options = folder.options("cpu");
   Context(options).precompile(problem, {.static_weights = true});
   options.on_miss = OnMiss::fail;
@@ -146,6 +147,14 @@ TEST_CASE("A CPU's winner is precompiled for any number of threads, and used for
   CHECK_NOTHROW(server.compile(problem, single));
   CHECK(tuned_ranges(server.plan(problem, single)) == std::vector<Range>{{3, 7}});
   CHECK(tuned_ranges(server.plan(problem)).empty());
+
+  // The promise that was made when tuning is not the server's.
+  const auto mentions_promise = [](const Kernel& x) {
+    return x.reason.find("static_weights") != std::string::npos;
+  };
+  CHECK(std::ranges::none_of(server.plan(problem, single), mentions_promise));
+  CHECK(std::ranges::all_of(server.plan(problem, {.static_weights = true, .max_threads = 1}),
+                            mentions_promise));
 }
 
 TEST_CASE("A winner that is no longer legal is passed over with a warning") {
