@@ -85,6 +85,8 @@ Value multiply_add(const Value& x, const Operand& y, const Value& z);
 /// `instruction` is a conversion such as "sext". Each lane becomes an `element`.
 Value convert(std::string_view instruction, const Value& x, Type element);
 Value bitcast(const Value& x, Type type);
+/// The same value, of whose origin LLVM's loop optimiser knows nothing.
+Value opaque(const Value& x);
 Value splat(const Value& scalar, int lanes);
 /// One lane for each of `scalars`.
 Value join(const Values& scalars);

@@ -110,6 +110,8 @@ Value bitcast(const Value& x, Type type) {
   return x.function->define("v", type, fmt::format("bitcast {} to {}", x.text(), type.text()));
 }
 
+Value opaque(const Value& x) { return x.function->define("v", x.type, "freeze " + x.text()); }
+
 Value splat(const Value& scalar, int lanes) {
   const Type type = scalar.type.vector(lanes);
   const Value one = scalar.function->define(

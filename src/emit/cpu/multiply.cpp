@@ -68,12 +68,16 @@ class Strip {
         depth_(field(kI64, offsetof(Sweep, depth))),
         first_(spec.small ? f.constant(ir::kI1, 1)
                           : greater(field(kI64, offsetof(Sweep, first)), 0)),
-        a_stride_(spec.a_in_place ? field(kI64, offsetof(Sweep, a_stride))
-                                  : f.constant(kI64, static_cast<double>(spec.a_stride))),
         b_stride_(field(kI64, offsetof(Sweep, b_stride))),
         sums_stride_(field(kI64, offsetof(Sweep, sums_stride))),
         scale_b_stride_(field(kI64, offsetof(Sweep, scale_b_stride))),
-        pace_(field(kI64, offsetof(Sweep, pace))) {}
+        pace_(field(kI64, offsetof(Sweep, pace))) {
+    // If LLVM saw that rows lie evenly, it would reach each from the last, in one long chain.
+    const Value stride = field(kI64, offsetof(Sweep, a_stride));
+    for (int row = 0; row < rows; ++row) {
+      a_rows_.push_back(spec.a_in_place ? opaque(a_ + stride * row) : a_ + row * spec.a_stride);
+    }
+  }
 
   void emit() {
     if (spec_.takes_dots()) {
@@ -150,9 +154,9 @@ class Strip {
                                      const LoadB& load_b) const {
     Values b;
     for (int j = 0; j < width_of(sums); ++j) b.push_back(load_b(word, j));
-    const Value a = a_ + word * kWord;
+    const Value offset = word * kWord;
     return step(sums, b, [&](int row) {
-      return splat(load(word_vector(spec_).vector(0), a + a_stride_ * row), spec_.isa.lanes);
+      return splat(load(word_vector(spec_).vector(0), a_rows_[row] + offset), spec_.isa.lanes);
     });
   }
 
@@ -196,8 +200,9 @@ class Strip {
       for (const Value& run : runs) {
         b.push_back(shuffle(run, run, lanes, [&](int i) { return v * lanes + i; }));
       }
-      const Value a = a_ + k * (kWord / spec_.per_word) + kWord * v * lanes;
-      sums = step(sums, b, [&](int row) { return load(word_vector(spec_), a + a_stride_ * row); });
+      const Value offset = k * (kWord / spec_.per_word) + kWord * v * lanes;
+      sums =
+          step(sums, b, [&](int row) { return load(word_vector(spec_), a_rows_[row] + offset); });
     }
     return sums;
   }
@@ -211,9 +216,9 @@ class Strip {
   // It arrives in L2 little by little, two rows under each panel.
   void fetch_next_strip(const Value& column, const Value& word) const {
     const Value pair = column / spec_.panel_width() % (kStripRows / 2);
-    const Value address = a_ + (pair * 2 + kStripRows) * a_stride_ + word * kWord;
+    const Value address = a_ + (pair * 2 + kStripRows) * spec_.a_stride + word * kWord;
     prefetch(address, 2);
-    prefetch(address + a_stride_, 2);
+    prefetch(address + spec_.a_stride, 2);
   }
 
   // The sums of a whole block outgrow L2, and the tile's are needed as soon as its loop ends.
@@ -289,7 +294,8 @@ class Strip {
   int rows_;
   Type b_type_;
   Value a_, b_, scale_b_, columns_, depth_, first_;
-  Value a_stride_, b_stride_, sums_stride_, scale_b_stride_, pace_;
+  Value b_stride_, sums_stride_, scale_b_stride_, pace_;
+  Values a_rows_;
 };
 
 }  // namespace

@@ -61,7 +61,9 @@ class Packer {
     const Value padded = round_up(rows_, panels_ ? spec_.panel_width() : 1);
     f_.loop("row", 0, padded, lines_, [&](const Value& row) {
       Values starts;
-      for (int i = 0; i < lines_; ++i) starts.push_back(source_ + min(row + i, last) * stride_);
+      for (int i = 0; i < lines_; ++i) {
+        starts.push_back(source_ + (panels_ ? min(row + i, last) : row) * stride_);
+      }
       const int step = spec_.isa.lanes * spec_.per_word;
       for_each_vector(f_, "k", depth_, step, [&](const Value& k, const Count& count) {
         const Value offset = k * size_of(type_);
