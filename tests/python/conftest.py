@@ -9,6 +9,11 @@ import torch._inductor.config
 import gemmsmith.torch as gt
 
 
+def pytest_configure(config):
+    # Otherwise PyTorch could pass a test in gemmsmith's place.
+    config.addinivalue_line("filterwarnings", "error:PyTorch computes in gemmsmith's place")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def process_settings(tmp_path_factory):
     # Inductor would otherwise spend a minute on finding out which vectors the C++ compiler has.
@@ -21,7 +26,8 @@ def fresh_settings():
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
     # A short range of M needs few kernels.
-    gt.configure(max_tokens=64)
+    gt.configure(max_tokens=64, batch_invariant=False, dependent_launch=True)
+    gt.configure(max_sms=0, max_threads=0, cache_dir=None, cache_layers=(), on_miss=None)
 
 
 @pytest.fixture

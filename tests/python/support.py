@@ -1,5 +1,7 @@
 import torch
 
+import gemmsmith.torch as gt
+
 # Of the largest value: the result's own rounding, and that of the sums.
 TOLERANCES = {torch.float32: 1e-5, torch.bfloat16: 5e-3, torch.float16: 1e-3}
 
@@ -31,3 +33,10 @@ def spread(scale, shape):
 
 def dequantized(q, scale):
     return q.double() * spread(scale, q.shape)
+
+
+def asks_gemmsmith(call):
+    """Whether `call` asks for any problem, or leaves all to PyTorch."""
+    gt.configure()
+    call()
+    return gt._handles._outcome.cache_info().currsize > 0

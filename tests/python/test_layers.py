@@ -15,9 +15,7 @@ import gemmsmith.torch as gt
 def assert_trains_alike(ours, x, run=None):
     """Against the same parameters in PyTorch's own layers, in FP64."""
     exact = copy.deepcopy(ours).double()
-    for layer in exact.modules():
-        if type(layer).__module__.startswith("gemmsmith"):
-            layer.__class__ = getattr(nn, type(layer).__name__)
+    gt.unswap(exact)
     exact_x = x.detach().double().requires_grad_()
     y, exact_y = (run or ours)(x.requires_grad_()), exact(exact_x)
     dy = torch.randn_like(y)
@@ -96,7 +94,7 @@ def test_a_swap_keeps_parameters_ties_hooks_and_state_dicts():
     assert len(calls) == 2
 
 
-def test_a_swapped_model_can_be_saved_traced_and_exported():
+def test_a_swapped_model_can_be_saved_and_exported():
     model, tokens, file = Model().eval(), torch.randint(11, (3, 6)), io.BytesIO()
     gt.swap(model, static_weights=True)
     torch.save(model, file)
@@ -106,8 +104,6 @@ def test_a_swapped_model_can_be_saved_traced_and_exported():
             torch.load(file, weights_only=False),
             torch.export.export(model, (tokens,)).module(),
         ]
-        if hasattr(torch.jit, "trace"):
-            copies.append(torch.jit.trace(model, (tokens,)))
     other = torch.randint(11, (3, 6))
     with torch.inference_mode():
         for same in copies:
@@ -121,6 +117,7 @@ def test_layers_that_do_not_qualify_are_left_alone_and_listed():
         "stride": nn.Conv2d(4, 4, 3, 2),
         "padding is (1, 1)": nn.Conv2d(4, 4, 2, 2, 1),
         "padding is same": nn.Conv2d(4, 4, 1, padding="same"),
+        "mode is reflect": nn.Conv2d(4, 4, 2, 2, padding_mode="reflect"),
         "output padding": nn.ConvTranspose2d(4, 4, 2, 2, output_padding=1),
         "dilation": nn.Conv2d(4, 4, 2, 2, dilation=2),
         "groups": nn.Conv2d(4, 4, 2, 2, groups=2),
@@ -138,3 +135,11 @@ def test_layers_that_do_not_qualify_are_left_alone_and_listed():
     assert list(report.skipped) == list(reasons)
     for name, reason in report.skipped.items():
         assert name in reason
+
+
+def test_unswap_gives_the_stock_layers_back():
+    model = Model()
+    before = [(type(layer), set(vars(layer))) for layer in model.modules()]
+    gt.swap(model, static_weights=True)
+    gt.unswap(model)
+    assert [(type(layer), set(vars(layer))) for layer in model.modules()] == before

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from support import assert_close, dequantized, random
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.flop_counter import FlopCounterMode
 
 import gemmsmith as gs
 import gemmsmith.torch as gt
@@ -25,6 +26,7 @@ VIEWS = {
     "padded": lambda x: F.pad(x, (1, 2))[..., 1:-2],
     "sparse": lambda x: x.repeat_interleave(2, -1)[..., ::2],
     "broadcast": lambda x: x[:1].expand(x.shape),
+    "negated": torch._neg_view,
 }
 
 
@@ -122,6 +124,23 @@ def test_epilogues(device):
     assert_close(y, F.silu(product[..., ::2]) * product[..., 1::2])
 
 
+@pytest.mark.parametrize("name", ["gate", "up"])
+def test_an_operand_hides_the_name_of_a_gated_half(device, name):
+    x, weight, other = (random(*s, device=device, dtype=BF16) for s in [(5, 40), (32, 40), (5, 32)])
+
+    def layer(x):
+        return gt.linear(x, weight, epilogue=f"silu(acc) * {name}[m,n]", operands={name: other}) * 2
+
+    for run in (layer, torch.compile(layer, backend="aot_eager", fullgraph=True)):
+        assert_close(run(x), F.silu(x.double() @ weight.double().T) * other * 2)
+
+
+def test_an_operand_may_hide_one_half_and_leave_the_other():
+    x, weight, up = random(5, 40), random(32, 40), random(5, 16)
+    y = gt.linear(x, weight, epilogue="gate * up[m,n]", operands={"up": up})
+    assert_close(y, x.double() @ weight[:16].double().T * up)
+
+
 @pytest.mark.parametrize(
     ("of_a", "of_b"),
     [
@@ -167,6 +186,21 @@ def test_grouped_mm(device, scaling):
     assert_close(y, torch.cat([a[:7] @ b[0] + bias[0], a[7:] @ b[2] + bias[2]]))
 
 
+@pytest.mark.parametrize(("ends", "used"), [([3, 3, 9], 9), ([9, 4, 2], 9), ([0, 0, -1], 0)])
+def test_rows_past_the_last_expert_are_zeros(device, ends, used):
+    a, weights = (random(*s, device=device, dtype=BF16) for s in [(20, 256), (3, 144, 256)])
+    bias = random(3, 144, device=device, dtype=BF16)
+    ends = torch.tensor(ends, dtype=torch.int32, device=device)
+    # This fills new memory with NaN.
+    torch.use_deterministic_algorithms(True)
+    try:
+        y = gt.grouped_mm(a, weights.mT, ends, bias=bias)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert y[:used].any(1).all()
+    assert not y[used:].any()
+
+
 def test_the_cache_of_precompile_serves_a_model(device, tmp_path):
     sizes = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 96}
     counts = {"num_attention_heads": 2, "num_hidden_layers": 1}
@@ -206,6 +240,28 @@ def everything(x, weight, ends):
 def inputs_of_everything(m, device):
     x, weight = (random(rows, 32, device=device, dtype=BF16) / 4 for rows in (m, 32))
     return x, weight, torch.tensor([2, m], dtype=torch.int32, device=device)
+
+
+@pytest.mark.parametrize("which", [0, 1])
+@pytest.mark.parametrize(
+    "lazy",
+    [torch._neg_view, lambda x: torch._efficientzerotensor(x.shape, dtype=BF16, device=x.device)],
+    ids=["negated", "zeros"],
+)
+def test_functions_take_lazy_tensors(device, which, lazy):
+    inputs = list(inputs_of_everything(5, device))
+    plain = inputs.copy()
+    inputs[which] = lazy(inputs[which])
+    plain[which] = torch.empty_like(plain[which]).copy_(inputs[which])
+    torch.testing.assert_close(everything(*inputs), everything(*plain), rtol=0, atol=0)
+
+
+def test_flops_are_counted():
+    with FlopCounterMode(display=False) as counter:
+        everything(*inputs_of_everything(5, "cpu"))
+    counts = {str(op): flops for op, flops in counter.get_flop_counts()["Global"].items()}
+    shares = {"linear": 1, "fused_linear": 1, "scaled_mm": 2, "grouped_mm": 1, "bmm": 1}
+    assert counts == {f"gemmsmith.{op}": 2 * 5 * 32 * 32 * n for op, n in shares.items()}
 
 
 def test_compile_has_no_graph_break_and_no_guard_on_rows(device):
@@ -254,10 +310,17 @@ def test_a_graph_replays_on_new_values_and_outlives_the_settings(gpu):
     torch.testing.assert_close(outputs, everything(*inputs), rtol=0, atol=0)
 
 
-def test_compiling_during_a_capture_is_refused(gpu):
-    x = random(8, 8, device=gpu, dtype=BF16)
-    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(gs.Error, match="before the"):
-        gt.linear(x + 1, x)
+def test_a_first_call_and_the_counters_leave_a_capture_whole(gpu):
+    x, graph = random(32, 32, device=gpu, dtype=BF16), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph), ThreadPoolExecutor() as pool:
+        doubled = x + x
+        assert pool.submit(gt._devices.context, 0).result().target != "cpu"
+        assert gt.counters(gpu).compiled == 0
+        y = gt.linear(doubled, x)
+        gt.configure()
+    x.normal_()
+    graph.replay()
+    assert_close(y, 2 * x.double() @ x.double().T)
 
 
 def test_each_thread_launches_on_its_own_stream(gpu):
@@ -273,16 +336,6 @@ def test_each_thread_launches_on_its_own_stream(gpu):
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(work, (1, 2)))
-
-
-def test_autocast(device):
-    x, weight = random(4, 16, device=device), random(8, 16, device=device, grad=True)
-    with torch.autocast(device, BF16):
-        y = gt.linear(x, weight)
-    assert y.dtype == BF16
-    assert_close(y, x.to(BF16).double() @ weight.to(BF16).double().T)
-    y.sum().backward()
-    assert weight.grad.dtype == torch.float32
 
 
 def test_a_weight_that_may_just_have_been_written_is_never_static(monkeypatch):
@@ -326,8 +379,6 @@ X, Q = torch.zeros(4, 6), torch.zeros(4, 6).to(E4M3)
         (lambda: gt.grouped_mm(X, X.T, torch.tensor([4]).int()), "[experts, k, n]"),
         (lambda: gt.quantize(X, "column"), "granularity is 'column'"),
         (lambda: gt.quantize(X, scale=X[0, 0]), 'Use "tensor"'),
-        (lambda: gt.configure(max_tokens=0), "max_tokens is 0"),
-        (lambda: gt.configure(on_miss="never"), "on_miss is 'never'"),
         (lambda: torch.func.jvp(gt.linear, (X, X), (X, X)), "forward-mode"),
         (
             lambda: gt.linear(X.clone().requires_grad_(), X, epilogue="relu(acc)").sum().backward(),

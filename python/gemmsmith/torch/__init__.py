@@ -1,6 +1,6 @@
 """Operators and drop-in layers for PyTorch 2.9 and later, on the CPU and on a GPU."""
 
-from gemmsmith.torch._devices import configure, counters
+from gemmsmith.torch._devices import counters
 from gemmsmith.torch._functions import bmm, grouped_mm, linear, quantize, scaled_mm
 from gemmsmith.torch._layers import (
     Conv1d,
@@ -10,9 +10,9 @@ from gemmsmith.torch._layers import (
     ConvTranspose2d,
     ConvTranspose3d,
     Linear,
-    SwapReport,
-    swap,
 )
+from gemmsmith.torch._settings import configure
+from gemmsmith.torch._swap import SwapReport, swap, unswap
 
 __all__ = [
     "Conv1d",
@@ -31,4 +31,5 @@ __all__ = [
     "quantize",
     "scaled_mm",
     "swap",
+    "unswap",
 ]

@@ -2,29 +2,65 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import _C, Tensor
 
-from gemmsmith import Conv, ConvProblem, Error, up_to
-from gemmsmith.torch._devices import context, launch, once, options, row_bound, type_of
+from gemmsmith import Context, Conv, ConvProblem, Error, up_to
+from gemmsmith.torch._devices import device_of, launch, options
+from gemmsmith.torch._handles import MOST_HANDLES, Ration, give_way
+from gemmsmith.torch._settings import remembered, row_bound
+from gemmsmith.torch._tensors import are_alike, type_of
 
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+# For each layer. On a GPU, every size of a sample has kernels of its own.
+_MOST_KERNELS = 128
 
 
-def _memory_format(x: Tensor) -> torch.memory_format:
-    """That of y and of x's gradient. Under torch.compile it must be known from x alone."""
-    last = None if x.is_contiguous() else _CHANNELS_LAST.get(x.dim())
-    if last is not None and x.is_contiguous(memory_format=last):
-        return last
-    return torch.contiguous_format
+def _may_be_channels_last(x: Tensor, weight: Tensor) -> bool:
+    """For one dimension, where PyTorch packs x, but may still give a result that is not packed."""
+    is_usual = [t.stride()[1:] == (t.shape[2], 1) for t in (x, weight)]
+    return not is_usual[1] or (x.is_contiguous() and not is_usual[0])
+
+
+def is_convolution(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> bool:
+    """Whether PyTorch and gemmsmith both take these, and mean the same by them."""
+    shape, of_weight = x.shape, weight.shape
+    if not 3 <= len(shape) == len(of_weight) <= 5 or weight.numel() == 0:
+        return False
+    for axis in range(2, len(shape)):
+        if shape[axis] < (1 if transposed else of_weight[axis]):
+            return False
+    inputs, outputs = (0, 1) if transposed else (1, 0)
+    return (
+        shape[1] == of_weight[inputs]
+        and (bias is None or bias.shape == (of_weight[outputs],))
+        and are_alike(x, weight, bias)
+        and not (len(shape) == 3 and _may_be_channels_last(x, weight))
+    )
+
+
+def _geometry(weight: Tensor, transposed: bool) -> tuple[Any, ...]:
+    """The arguments of `torch.convolution` from the stride to the groups."""
+    rank = weight.dim() - 2
+    return weight.shape[2:], (0,) * rank, (1,) * rank, transposed, (0,) * rank, 1
+
+
+def _memory_format(x: Tensor, weight: Tensor, transposed: bool) -> torch.memory_format:
+    """That of PyTorch's results. It depends on the back end that PyTorch would have picked."""
+    if x.dim() == 3 or (x.stride(1) > x.stride(-1) and weight.stride(1) > weight.stride(-1)):
+        return torch.contiguous_format
+    ask: Any = _C
+    backend = ask._select_conv_backend(x, weight, None, *_geometry(weight, transposed))
+    order: torch.memory_format = ask._conv_determine_backend_memory_format(x, weight, backend)
+    return order
 
 
 def _empty(x: Tensor, shape: Sequence[int], memory_format: torch.memory_format) -> Tensor:
     return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=memory_format)
 
 
-def new_result(x: Tensor, weight: Tensor, transposed: bool) -> Tensor:
+def _result_shape(x: Tensor, weight: Tensor, transposed: bool) -> tuple[int, ...]:
     channels = 0 if transposed else 1
     if not 3 <= x.dim() == weight.dim() <= 5 or x.shape[1] != weight.shape[channels]:
         raise Error(
@@ -33,21 +69,47 @@ def new_result(x: Tensor, weight: Tensor, transposed: bool) -> Tensor:
         )
     pairs = zip(x.shape[2:], weight.shape[2:], strict=True)
     size = (side * patch if transposed else side // max(patch, 1) for side, patch in pairs)
-    return _empty(x, (x.shape[0], weight.shape[1 - channels], *size), _memory_format(x))
+    return x.shape[0], weight.shape[1 - channels], *size
 
 
-def new_gradients(
+def fake_forward(
+    x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, static_weights: bool
+) -> Tensor:
+    return _empty(x, _result_shape(x, weight, transposed), _memory_format(x, weight, transposed))
+
+
+def fake_backward(
     dy: Tensor, x: Tensor, weight: Tensor, transposed: bool, wanted: Sequence[bool]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """An operator cannot return None, so a gradient that is not wanted is empty."""
+    order = _memory_format(x, weight, transposed)
     return (
-        _empty(x, x.shape, _memory_format(x)) if wanted[0] else x.new_empty(0),
-        x.new_empty(weight.shape if wanted[1] else (0,)),
+        _empty(x, x.shape, order) if wanted[0] else x.new_empty(0),
+        _empty(x, weight.shape, order) if wanted[1] else x.new_empty(0),
         x.new_empty(dy.shape[1] if wanted[2] else 0),
     )
 
 
-@once
+@remembered(4096)
+def _answers(*facts: Any) -> list[Any]:
+    return []
+
+
+def _result(x: Tensor, weight: Tensor, transposed: bool) -> list[Any]:
+    """Its shape and memory format, which take as long to find as a launch takes."""
+    tensors = (device_of(x), x.dtype, x.shape, x.stride(), weight.shape, weight.stride())
+    known = _answers(*tensors, transposed, _C._get_cudnn_enabled(), _C._get_mkldnn_enabled())
+    if not known:
+        known[:] = _result_shape(x, weight, transposed), _memory_format(x, weight, transposed)
+    return known
+
+
+@remembered(MOST_HANDLES)
+def _ration(device: int, weight: torch.Size, transposed: bool) -> Ration:
+    return Ration(_MOST_KERNELS)
+
+
+@remembered(MOST_HANDLES)
 def _compiled(
     device: int,
     most_samples: int,
@@ -60,7 +122,7 @@ def _compiled(
     bias: bool,
     gradients: bool,
     static_weights: bool,
-) -> Conv:
+) -> Conv | None:
     problem = ConvProblem(
         batch=up_to(most_samples),
         in_channels=sample[0],
@@ -69,12 +131,13 @@ def _compiled(
         kernel=tuple(weight[2:]),
         transposed=transposed,
         channels_last=channels_last,
-        type="tf32" if tf32 else type_of("x", dtype),
+        type=type_of("x", dtype, tf32),
         bias=bias,
         gradients=gradients,
     )
     how = dataclasses.replace(options(device, static_weights), batch_invariant=False)
-    return context(device).compile_conv(problem, how)
+    ration = _ration(max(device, -1), weight, transposed)
+    return ration.compiled(Context.compile_conv, device, problem, how)
 
 
 def _allows_tf32() -> bool:
@@ -82,46 +145,80 @@ def _allows_tf32() -> bool:
 
 
 def _conv_for(
-    x: Tensor, weight: Tensor, transposed: bool, bias: bool, gradients: bool, static_weights: bool
-) -> Conv:
-    samples = len(x)
-    ready_cut = not transposed and x.shape[2:] == weight.shape[2:]
-    return _compiled(
-        x.get_device(),
-        row_bound(samples) if ready_cut else 1 << max(samples - 1, 0).bit_length(),
-        x.shape[1:],
-        weight.shape,
-        transposed,
-        not x.is_contiguous(),
-        x.dtype,
-        x.dtype is torch.float32 and x.is_cuda and _allows_tf32(),
-        bias,
-        gradients,
-        static_weights,
-    )
+    x: Tensor,
+    weight: Tensor,
+    y: Tensor,
+    transposed: bool,
+    bias: bool,
+    gradients: bool,
+    static_weights: bool,
+) -> Conv | None:
+    """None where PyTorch must compute."""
+    shape, of_weight = x.shape, weight.shape
+    samples, ready_cut = shape[0], not transposed and shape[2:] == of_weight[2:]
+    try:
+        return _compiled(
+            device_of(x),
+            row_bound(samples) if ready_cut else 1 << max(samples - 1, 0).bit_length(),
+            shape[1:],
+            of_weight,
+            transposed,
+            not (x.is_contiguous() and y.is_contiguous()),
+            x.dtype,
+            x.dtype is torch.float32 and x.is_cuda and _allows_tf32(),
+            bias,
+            gradients,
+            static_weights,
+        )
+    except Error as error:
+        give_way(error)
+        return None
 
 
 def forward(
     x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, static_weights: bool
 ) -> Tensor:
-    y = new_result(x, weight, transposed)
-    x = x.contiguous(memory_format=_memory_format(x))
+    shape, order = _result(x, weight, transposed)
+    y, samples = _empty(x, shape, order), x.contiguous(memory_format=order)
     static_weights = static_weights and weight.is_contiguous()
-    conv = _conv_for(x, weight, transposed, bias is not None, False, static_weights)
-    tensors = (x, weight.contiguous(), y, None if bias is None else bias.contiguous())
+    conv = _conv_for(samples, weight, y, transposed, bias is not None, False, static_weights)
+    if not conv:
+        return y.copy_(torch.convolution(x, weight, bias, *_geometry(weight, transposed)))
+    tensors = (samples, weight.contiguous(), y, None if bias is None else bias.contiguous())
     launch(conv.forward, x.get_device(), conv.workspace_bytes, *tensors)
     return y
+
+
+def stock_backward(
+    dy: Tensor, x: Tensor, weight: Tensor, transposed: bool, wanted: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
+    geometry = _geometry(weight, transposed)
+    gradients = torch.ops.aten.convolution_backward(dy, x, weight, dy.shape[1:2], *geometry, wanted)
+    return tuple(gradients)
 
 
 def backward(
     dy: Tensor, x: Tensor, weight: Tensor, transposed: bool, wanted: Sequence[bool]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    gradients = new_gradients(dy, x, weight, transposed, wanted)
-    order = _memory_format(x)
-    x, dy = x.contiguous(memory_format=order), dy.contiguous(memory_format=order)
-    conv = _conv_for(x, weight, transposed, wanted[2], True, False)
-    outputs = (out if needed else None for out, needed in zip(gradients, wanted, strict=True))
-    launch(
-        conv.backward, x.get_device(), conv.workspace_bytes, x, weight.contiguous(), dy, *outputs
+    _, order = _result(x, weight, transposed)
+    samples, dy = x.contiguous(memory_format=order), dy.contiguous(memory_format=order)
+    conv = _conv_for(samples, weight, dy, transposed, wanted[2], True, False)
+    if not conv:
+        gradients = fake_backward(dy, x, weight, transposed, wanted)
+        theirs = stock_backward(dy, x, weight, transposed, wanted)
+        for gradient, values, needed in zip(gradients, theirs, wanted, strict=True):
+            if needed and values is not None:
+                gradient.copy_(values)
+        return gradients
+    dx = _empty(x, x.shape, order) if wanted[0] else x.new_empty(0)
+    dweight = x.new_empty(weight.shape if wanted[1] else (0,))
+    dbias = x.new_empty(dy.shape[1] if wanted[2] else 0)
+    pairs = zip((dx, dweight, dbias), wanted, strict=True)
+    tensors = (
+        samples,
+        weight.contiguous(),
+        dy,
+        *(out if needed else None for out, needed in pairs),
     )
-    return gradients
+    launch(conv.backward, x.get_device(), conv.workspace_bytes, *tensors)
+    return dx, dweight.to(memory_format=order) if wanted[1] else dweight, dbias

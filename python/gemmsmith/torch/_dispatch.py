@@ -7,20 +7,30 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
-from torch import _C, Tensor, is_grad_enabled
+from torch import _C, is_grad_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
+from torch.utils.flop_counter import register_flop_formula
 
 from gemmsmith import Error
+from gemmsmith.torch._watchers import ORDINARY, is_watched
 
 _Result = TypeVar("_Result")
 
 _LIBRARY = torch.library.Library("gemmsmith", "DEF")
-_PLAIN = {Tensor, torch.nn.Parameter, type(None), bool, str, tuple, torch.dtype}
+_VALUES = {type(None), bool, str, tuple, torch.dtype}
 
 
 def _are_plain(args: Sequence[Any]) -> bool:
-    return all(_are_plain(x) if type(x) is list else type(x) in _PLAIN for x in args)
+    """The dispatcher works out lazy tensors. One with no memory is refused either way."""
+    for x in args:
+        kind = type(x)
+        if kind in ORDINARY:
+            if x.is_neg() or x._is_zerotensor():
+                return False
+        elif kind not in _VALUES and not (kind is list and _are_plain(x)):
+            return False
+    return True
 
 
 def _register(
@@ -52,12 +62,16 @@ def define(
     fake: Callable[..., Any],
     backward: Callable[..., Any] | None = None,
     save: Callable[..., None] | None = None,
+    *,
+    flops: Callable[..., int] | None = None,
 ) -> Callable[..., _Result]:
     """Adds an operator to `torch.ops.gemmsmith`, and returns the quickest way of calling it.
 
     Its first argument is a tensor. Further tensors may come in a list, but not in a tuple.
     """
     operator = recorded = _register(schema, compute, fake, backward, save)
+    if flops:
+        register_flop_formula(operator.overloadpacket)(flops)
     if backward and save:
 
         def forward(ctx: Any, *args: Any) -> Any:
@@ -72,18 +86,11 @@ def define(
         recorded = node.apply
 
     def call(*args: Any) -> Any:
-        if is_dynamo_compiling():
-            return operator(*args)
-        if forward_ad._current_level >= 0:
-            raise Error("gemmsmith has no forward-mode gradients. Use reverse mode.", "unsupported")
-        if (
-            not (_PLAIN.issuperset(map(type, args)) or _are_plain(args))
-            or not (args[0].is_cuda or args[0].is_cpu)
-            or _C._len_torch_dispatch_stack()
-            or _C._is_torch_function_mode_enabled()
-            or _C._are_functorch_transforms_active()
-            or _C._is_tracing()
-        ):
+        if is_watched() or not (_are_plain(args) and (args[0].is_cuda or args[0].is_cpu)):
+            if not is_dynamo_compiling() and forward_ad._current_level >= 0:
+                raise Error(
+                    "gemmsmith has no forward-mode gradients. Use reverse mode.", "unsupported"
+                )
             return operator(*args)
         if is_grad_enabled() and _C._any_requires_grad(*args):
             return recorded(*args)

@@ -1,36 +1,14 @@
 """The public functions, which put their arguments in the operators' order."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
-from torch import _C, Tensor, is_grad_enabled
+from torch import _C, Tensor
 
 from gemmsmith import Error
 from gemmsmith._records import Granularity
 from gemmsmith.torch import _operators
-
-
-def _autocast(*tensors: Any) -> tuple[Any, ...]:
-    kind = tensors[0].device.type
-    if kind == "meta" or not torch.is_autocast_enabled(kind):
-        return tensors
-    dtype = torch.get_autocast_dtype(kind)
-    wide = (torch.float32, torch.bfloat16, torch.float16)
-    return tuple(x.to(dtype) if x is not None and x.dtype in wide else x for x in tensors)
-
-
-def _prepare_layer(
-    x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool
-) -> tuple[Tensor, Tensor, Tensor | None, bool]:
-    """Applies autocast. A weight that was just cast, or that an optimiser writes, is not static."""
-    if _C._is_any_autocast_enabled():
-        stored_as = weight.dtype
-        x, weight, bias = _autocast(x, weight, bias)
-        static_weights = static_weights and weight.dtype == stored_as
-    if static_weights and is_grad_enabled() and weight.requires_grad:
-        static_weights = False
-    return x, weight, bias, static_weights
+from gemmsmith.torch._autocast import cast, prepare_layer
 
 
 def _epilogue(
@@ -60,7 +38,7 @@ def linear(
     in `operands`. With "silu(gate) * up" the weight holds two halves, or `interleaved` pairs of
     rows. `static_weights` promises that no kernel which may still be running writes the weight.
     """
-    x, weight, bias, static_weights = _prepare_layer(x, weight, bias, static_weights)
+    x, weight, bias, static_weights = prepare_layer(x, weight, bias, static_weights)
     if not (epilogue or operands or interleaved):
         return _operators.linear(x, weight, bias, static_weights)
     fused = _epilogue(epilogue, operands, interleaved)
@@ -115,10 +93,12 @@ def grouped_mm(
     """Runs of the rows of a [m, k], each by its own matrix of b [experts, k, n].
 
     `ends` is int32, on the device: the row after each expert's last. Rows past the last end are
-    left uninitialised. Each expert has its own `scale_b` and bias.
+    zeros. Each expert has its own `scale_b` and bias.
     """
     if (scale_a is None) != (scale_b is None):
         raise Error("Only one of scale_a and scale_b is given. Pass both, or neither.")
+    if scale_a is None:
+        a, b, bias, static_weights = prepare_layer(a, b, bias, static_weights)
     b, fused = _k_last(b, 3), _epilogue(epilogue, operands, interleaved)
     return _operators.grouped_mm(
         a, b, bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum, ends
@@ -128,7 +108,7 @@ def grouped_mm(
 def bmm(a: Tensor, b: Tensor) -> Tensor:
     """As `torch.bmm`, with gradients. int8 gives int32. Each new shape is a new problem."""
     if _C._is_any_autocast_enabled():
-        a, b = _autocast(a, b)
+        a, b = cast(a, b)
     return _operators.bmm(a, b)
 
 
@@ -148,13 +128,3 @@ def quantize(
     if granularity != "tensor":
         raise Error(f'scale is given, but granularity is "{granularity}". Use "tensor".')
     return _operators.quantize_with(x, scale, dtype), scale
-
-
-def convolve(
-    x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, static_weights: bool
-) -> Tensor:
-    """A convolution whose stride is its kernel. x may lack the batch dimension."""
-    if x.dim() == weight.dim() - 1:
-        return convolve(x[None], weight, bias, transposed, static_weights)[0]
-    x, weight, bias, static_weights = _prepare_layer(x, weight, bias, static_weights)
-    return _operators.conv(x, weight, bias, transposed, static_weights)

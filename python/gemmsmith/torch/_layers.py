@@ -1,16 +1,22 @@
-"""Subclasses of PyTorch's layers that change nothing but who computes."""
+"""Subclasses of PyTorch's layers that change nothing but who computes.
 
-from typing import Any, NamedTuple
+Each reads its weight once in a call, as PyTorch's do: a parametrisation may change its state at a
+read. TorchScript skips a branch under `not is_scripting()` if that is the whole test.
+"""
+# ruff: noqa: SIM102
 
-import torch
+from typing import Any
+
 from torch import Tensor, nn
+from torch._jit_internal import is_scripting
+from torch.nn import functional as F
+from torch.nn.modules.conv import _ConvNd, _ConvTransposeNd
 
 from gemmsmith import Error
-from gemmsmith.torch._devices import context
-from gemmsmith.torch._functions import convolve, linear
+from gemmsmith.torch._stand_ins import convolve, linear
 
 
-class _Layer(nn.Module):
+class Layer(nn.Module):
     weight: Tensor
     #: Promises that no kernel which may still be running at a call writes the weight.
     static_weights = False
@@ -19,18 +25,36 @@ class _Layer(nn.Module):
         # Anything but a parameter was computed for this call, by a hook or a parametrisation.
         return self.static_weights and type(weight) is nn.Parameter
 
+    def become_stock(self) -> None:
+        for stock, ours in REPLACEMENTS.items():
+            if type(self) is ours:
+                vars(self).pop("static_weights", None)
+                self.__class__ = stock  # type: ignore[assignment]
 
-class Linear(_Layer, nn.Linear):
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        # This marks a layer for torch.ao.quantization, which converts only the exact classes.
+        if name == "qconfig" and value is not None:
+            self.become_stock()
+
+
+class Linear(Layer, nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
-        return linear(input, weight, self.bias, static_weights=self._is_static(weight))
+        weight, bias = self.weight, self.bias
+        if not is_scripting():
+            y = linear(input, weight, bias, self._is_static(weight))
+            if y is not None:
+                return y
+        return F.linear(input, weight, bias)
 
 
-def _why_no_patches(layer: Any) -> str | None:
+def why_no_patches(layer: Any) -> str | None:
     if tuple(layer.stride) != tuple(layer.kernel_size):
         return f"its stride, {layer.stride}, is not its kernel, {layer.kernel_size}"
     if layer.padding != "valid" and (layer.padding == "same" or any(layer.padding)):
         return f"its padding is {layer.padding}"
+    if layer.padding_mode != "zeros":
+        return f"its padding mode is {layer.padding_mode}"
     if any(layer.output_padding):
         return f"its output padding is {layer.output_padding}"
     if any(step != 1 for step in layer.dilation):
@@ -38,61 +62,92 @@ def _why_no_patches(layer: Any) -> str | None:
     return f"it has {layer.groups} groups" if layer.groups != 1 else None
 
 
-class _Conv(_Layer):
-    bias: Tensor | None
+class _Patches(Layer):
+    _rank: int
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if reason := _why_no_patches(self):
+        if reason := why_no_patches(self):
             name = type(self).__name__
             raise Error(f"{name} does not cut patches: {reason}. Use torch.nn's.", "unsupported")
 
+    def _cuts_patches(self: Any) -> bool:
+        """As far as the attributes tell. Any of them may have been set anew since the last call."""
+        rank = self._rank
+        return bool(
+            self.padding in ((0,) * rank, "valid")
+            and self.padding_mode == "zeros"
+            and self.dilation == (1,) * rank
+            and self.groups == 1
+            and type(self.stride) is tuple
+            and len(self.stride) == rank
+        )
+
+
+class _Conv(_Patches, _ConvNd):
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
-        return convolve(input, weight, self.bias, False, self._is_static(weight))
+        weight, bias = self.weight, self.bias
+        if not is_scripting():
+            if self._cuts_patches() and "_conv_forward" not in self.__dict__:
+                y = convolve(input, weight, bias, self.stride, False, self._is_static(weight))
+                if y is not None:
+                    return y
+        return self._conv_forward(input, weight, bias)
 
 
-class _ConvTranspose(_Conv):
-    _output_padding: Any
-    kernel_size: tuple[int, ...]
+class _ConvTranspose(_Patches, _ConvTransposeNd):
+    __constants__ = [*_ConvTransposeNd.__constants__, "_rank"]  # noqa: RUF012
+    stride: Any
+    padding: Any
+    dilation: Any
+    kernel_size: Any
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        weight, bias, kernel = self.weight, self.bias, self.kernel_size
-        rank = len(kernel)
-        extra = self._output_padding(input, output_size, kernel, (0,) * rank, kernel, rank)
-        if not any(extra):
-            return convolve(input, weight, bias, True, self._is_static(weight))
-        # No patch reaches the extra elements, which hold the bias alone.
-        y = convolve(input, weight, None, True, self._is_static(weight))
-        y = nn.functional.pad(y, [side for after in reversed(extra) for side in (0, after)])
-        return y if bias is None else y + bias.to(y.dtype).view(-1, *(1,) * rank)
+        if not is_scripting():
+            if not self._cuts_patches() or self.padding == "valid":
+                stock: Tensor = super().forward(input, output_size)
+                return stock
+        stride, padding, dilation, rank = self.stride, self.padding, self.dilation, self._rank
+        extra = self._output_padding(
+            input, output_size, stride, padding, self.kernel_size, rank, dilation
+        )
+        weight, bias = self.weight, self.bias
+        if not is_scripting():
+            if extra in ([0] * rank, (0,) * rank):
+                y = convolve(input, weight, bias, stride, True, self._is_static(weight))
+                if y is not None:
+                    return y
+        args = input, weight, bias, stride, padding, extra, self.groups, dilation
+        if rank == 1:
+            return F.conv_transpose1d(*args)
+        return F.conv_transpose2d(*args) if rank == 2 else F.conv_transpose3d(*args)
 
 
 class Conv1d(_Conv, nn.Conv1d):
-    pass
+    _rank = 1
 
 
 class Conv2d(_Conv, nn.Conv2d):
-    pass
+    _rank = 2
 
 
 class Conv3d(_Conv, nn.Conv3d):
-    pass
+    _rank = 3
 
 
 class ConvTranspose1d(_ConvTranspose, nn.ConvTranspose1d):
-    pass
+    _rank = 1
 
 
 class ConvTranspose2d(_ConvTranspose, nn.ConvTranspose2d):
-    pass
+    _rank = 2
 
 
 class ConvTranspose3d(_ConvTranspose, nn.ConvTranspose3d):
-    pass
+    _rank = 3
 
 
-_REPLACEMENTS: dict[type[nn.Module], type[_Layer]] = {
+REPLACEMENTS: dict[type[nn.Module], type[Layer]] = {
     nn.Linear: Linear,
     nn.Conv1d: Conv1d,
     nn.Conv2d: Conv2d,
@@ -101,51 +156,3 @@ _REPLACEMENTS: dict[type[nn.Module], type[_Layer]] = {
     nn.ConvTranspose2d: ConvTranspose2d,
     nn.ConvTranspose3d: ConvTranspose3d,
 }
-
-
-class SwapReport(NamedTuple):
-    """Linear and convolutional layers by name: ours now, and left alone with the reason."""
-
-    swapped: list[str]
-    skipped: dict[str, str]
-
-
-def _why_not(layer: nn.Module) -> str | None:
-    if type(layer) not in _REPLACEMENTS:
-        return f"{type(layer).__name__} is a subclass, which may compute something else"
-    if "forward" in vars(layer):
-        return "its forward has been replaced"
-    weight: Any = layer.weight
-    if type(weight) not in (nn.Parameter, Tensor) or weight.layout != torch.strided:
-        return f"its weight is a {type(weight).__name__} with layout {weight.layout}"
-    if weight.dtype not in (torch.float32, torch.bfloat16, torch.float16):
-        return f"its weight is {weight.dtype}"
-    if weight.device.type not in ("cpu", "cuda", "meta"):
-        return f"its weight is on {weight.device}"
-    if weight.is_cuda:
-        try:
-            context(weight.get_device())
-        except Error as error:
-            return str(error)
-    return None if isinstance(layer, nn.Linear) else _why_no_patches(layer)
-
-
-def swap(model: nn.Module, *, static_weights: bool = False) -> SwapReport:
-    """Makes each layer of `model` that qualifies one of ours, in place.
-
-    Only its class changes, so parameters, ties, hooks, optimisers and state dicts are as before.
-    `static_weights` is set on every layer of ours, those of an earlier call too.
-    """
-    report = SwapReport([], {})
-    for name, layer in model.named_modules():
-        if not any(isinstance(layer, kind) for kind in _REPLACEMENTS):
-            continue
-        if not isinstance(layer, _Layer):
-            if reason := _why_not(layer):
-                report.skipped[name] = reason
-                continue
-            layer.__class__ = _REPLACEMENTS[type(layer)]
-        assert isinstance(layer, _Layer)
-        layer.static_weights = static_weights
-        report.swapped.append(name)
-    return report

@@ -1,45 +1,68 @@
-"""`torch.ops.gemmsmith`: what torch.compile, torch.export and autograd see."""
+"""`torch.ops.gemmsmith`: what torch.compile, torch.export and autograd see.
+
+A gradient may arrive as any kind of tensor, and under any mode or transform. PyTorch's own
+operators take those that ours cannot, and those that are to be differentiated again.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 
-from gemmsmith.torch import _convolutions, _products
+from gemmsmith.torch import _batches, _convolutions, _flops, _products, _quantizers
 from gemmsmith.torch._dispatch import define
+from gemmsmith.torch._tensors import as_matrix
+from gemmsmith.torch._watchers import are_direct, are_traced
 
 _EPILOGUE = "bool static_weights, str epilogue, str names, Tensor[] operands, bool interleaved"
+
+
+def _are_ours(a: Tensor, b: Tensor, c: Tensor | None = None) -> bool:
+    return not is_grad_enabled() and (are_direct(a, b, c) or are_traced(a, b, c))
 
 
 def _save_factors(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
     """Each factor is needed only for the other's gradient."""
     a, b = inputs[:2]
     ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None)
+    ctx.set_materialize_grads(False)
 
 
 def _fake_product(
-    a: Tensor, n: int, epilogue: str = "", scaled: bool = False, dtype: torch.dtype | None = None
+    a: Tensor, width: int, scaled: bool = False, dtype: torch.dtype | None = None
 ) -> Tensor:
-    shape = (*a.shape[:-1], _products.result_width(n, epilogue))
-    return a.new_empty(shape, dtype=dtype or _products.result_type(a, scaled))
+    return a.new_empty((*a.shape[:-1], width), dtype=dtype or _products.result_type(a, scaled))
 
 
-def _as_matrix(x: Tensor) -> Tensor:
-    return x.flatten(0, -2) if x.dim() > 1 else x[None]
+def _stock_dx(dy: Tensor, columns: Tensor) -> Tensor:
+    """By `mm`, which takes more kinds of tensor than `linear` does."""
+    dx = as_matrix(dy).mm(columns.t())
+    return dx if dy.dim() == 2 else dx.reshape(*dy.shape[:-1], columns.shape[0])
 
 
-def _linear_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+def linear_gradients(
+    dy: Tensor, x: Tensor | None, columns: Tensor | None, wanted: Sequence[bool]
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    """Those of x, the weight and the bias. `columns` is `weight.T`."""
+    if dy.layout == torch.strided:
+        dy = dy.contiguous()
+    rows = as_matrix(dy)
+    dx = dweight = None
+    if wanted[0] and columns is not None:
+        dx = linear(dy, columns, None, False) if _are_ours(dy, columns) else _stock_dx(dy, columns)
+    if wanted[1] and x is not None:
+        a, b = rows.t(), as_matrix(x)
+        dweight = bmm(a[None], b[None])[0] if _are_ours(a, b) else a.mm(b)
+    return dx, dweight, rows.sum(0) if wanted[2] else None
+
+
+def _linear_backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
+    if dy is None:
+        return (None,) * 4
     x, weight = ctx.saved_tensors
-    wants_dx, wants_dweight, wants_dbias = ctx.needs_input_grad[:3]
-    dy = dy.contiguous()
-    rows = _as_matrix(dy)
-    return (
-        linear(dy, weight.T, None, False) if wants_dx else None,
-        bmm(rows.T[None], _as_matrix(x)[None])[0] if wants_dweight else None,
-        rows.sum(0) if wants_dbias else None,
-        None,
-    )
+    columns = None if weight is None else weight.T
+    return *linear_gradients(dy, x, columns, ctx.needs_input_grad), None
 
 
 linear = define(
@@ -48,18 +71,26 @@ linear = define(
     lambda x, weight, *_: _fake_product(x, weight.shape[0]),
     _linear_backward,
     _save_factors,
+    flops=_flops.layer,
 )
+
+
+def _fake_fused(a: Tensor, b: Tensor, bias: Tensor | None, static: bool, *rest: Any) -> Tensor:
+    return _fake_product(a, _products.result_width(b.shape[0], *rest[:2]))
+
 
 fused_linear = define(
     f"fused_linear(Tensor x, Tensor weight, Tensor? bias, {_EPILOGUE}) -> Tensor",
     _products.multiply,
-    lambda x, weight, bias, static, epilogue, *_: _fake_product(x, weight.shape[0], epilogue),
+    _fake_fused,
+    flops=_flops.layer,
 )
 
 
 def _fake_scaled(a: Tensor, b: Tensor, bias: Tensor | None, static: bool, *rest: Any) -> Tensor:
-    epilogue, _, _, _, scale_a, _, out_dtype = rest[:7]
-    return _fake_product(a, b.shape[-2], epilogue, scale_a is not None, out_dtype)
+    epilogue, names, _, _, scale_a, _, out_dtype = rest[:7]
+    width = _products.result_width(b.shape[-2], epilogue, names)
+    return _fake_product(a, width, scale_a is not None, out_dtype)
 
 
 # In these two, B has K last, as a layer's weight has.
@@ -68,6 +99,7 @@ scaled_mm = define(
     "ScalarType? out_dtype, bool fast_accum) -> Tensor",
     _products.multiply,
     _fake_scaled,
+    flops=_flops.layer,
 )
 
 grouped_mm = define(
@@ -75,35 +107,43 @@ grouped_mm = define(
     "ScalarType? out_dtype, bool fast_accum, Tensor ends) -> Tensor",
     _products.multiply,
     _fake_scaled,
+    flops=_flops.layer,
 )
 
 
-def _bmm_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+def _any_bmm(a: Tensor, b: Tensor) -> Tensor:
+    return bmm(a, b) if _are_ours(a, b) else a.bmm(b)
+
+
+def _bmm_backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
+    if dy is None:
+        return None, None
     a, b = ctx.saved_tensors
     wants_da, wants_db = ctx.needs_input_grad
-    return bmm(dy, b.mT) if wants_da else None, bmm(a.mT, dy) if wants_db else None
+    return (_any_bmm(dy, b.mT) if wants_da else None, _any_bmm(a.mT, dy) if wants_db else None)
 
 
 bmm = define(
     "bmm(Tensor a, Tensor b) -> Tensor",
-    _products.bmm,
+    _batches.bmm,
     lambda a, b: _fake_product(a, b.shape[-1]),
     _bmm_backward,
     _save_factors,
+    flops=_flops.bmm,
 )
 
 quantize = define(
     "quantize(Tensor x, str granularity, ScalarType dtype) -> (Tensor, Tensor)",
-    _products.quantize,
+    _quantizers.quantize,
     lambda x, granularity, dtype: (
         x.new_empty(x.shape, dtype=dtype),
-        x.new_empty(_products.scale_shape(x, granularity), dtype=torch.float32),
+        x.new_empty(_quantizers.scale_shape(x, granularity), dtype=torch.float32),
     ),
 )
 
 quantize_with = define(
     "quantize_with(Tensor x, Tensor scale, ScalarType dtype) -> Tensor",
-    _products.quantize_with,
+    _quantizers.quantize_with,
     lambda x, scale, dtype: x.new_empty(x.shape, dtype=dtype),
 )
 
@@ -111,25 +151,31 @@ conv_backward = define(
     "conv_backward(Tensor dy, Tensor x, Tensor weight, bool transposed, bool[] wanted)"
     " -> (Tensor, Tensor, Tensor)",
     _convolutions.backward,
-    _convolutions.new_gradients,
+    _convolutions.fake_backward,
+    flops=_flops.conv_backward,
 )
 
 
 def _save_conv(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
     x, weight, _, ctx.transposed, _ = inputs
     ctx.save_for_backward(x, weight)
+    ctx.set_materialize_grads(False)
 
 
-def _conv_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    wanted = ctx.needs_input_grad[:3]
-    gradients = conv_backward(dy, *ctx.saved_tensors, ctx.transposed, wanted)
+def _conv_backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
+    if dy is None:
+        return (None,) * 5
+    (x, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad[:3]
+    compute = conv_backward if _are_ours(dy, x, weight) else _convolutions.stock_backward
+    gradients = compute(dy, x, weight, ctx.transposed, wanted)
     return *(g if needed else None for g, needed in zip(gradients, wanted, strict=True)), None, None
 
 
 conv = define(
     "conv(Tensor x, Tensor weight, Tensor? bias, bool transposed, bool static_weights) -> Tensor",
     _convolutions.forward,
-    lambda x, weight, bias, transposed, _: _convolutions.new_result(x, weight, transposed),
+    _convolutions.fake_forward,
     _conv_backward,
     _save_conv,
+    flops=_flops.conv,
 )

@@ -1,0 +1,96 @@
+"""Reads the scaling mode, and the layouts of the scales, off their tensors.
+
+Where a size is 1 or one block, several readings fit and give the same result: one row's scale is
+also the whole tensor's. All are kept, so that a layer can stay with one problem at every M.
+"""
+
+import dataclasses
+import itertools
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gemmsmith import Error, Layout, Problem
+from gemmsmith._records import PACKED, Scaling
+from gemmsmith.torch._settings import remembered
+from gemmsmith.torch._tensors import as_it_lies, as_matrix
+
+_BLOCK = 128
+_IN_BLOCKS = ("block", "block_1x128")
+_TRANSPOSED = Layout(transposed=True)
+# A single row or column lies the same both ways.
+_EITHER = (PACKED, _TRANSPOSED)
+
+
+class Readings(NamedTuple):
+    """Each field has the likeliest first. The layouts are those of block scales."""
+
+    modes: tuple[Scaling, ...]
+    a_layouts: tuple[Layout, ...] = _EITHER
+    b_layouts: tuple[Layout, ...] = _EITHER
+
+    def applied_to(self, problem: Problem) -> list[Problem]:
+        in_blocks = list(itertools.product(self.a_layouts, self.b_layouts))
+        return [
+            dataclasses.replace(problem, scaling=mode, scale_a_layout=of_a, scale_b_layout=of_b)
+            for mode in self.modes
+            for of_a, of_b in (in_blocks if mode in _IN_BLOCKS else [(PACKED, PACKED)])
+        ]
+
+
+UNSCALED = Readings(("none",))
+
+
+def blocks(size: int) -> int:
+    return (size + _BLOCK - 1) // _BLOCK
+
+
+@remembered(4096)
+def _by_shape(of_a: torch.Size, of_b: torch.Size, a: torch.Size, b: torch.Size) -> Readings:
+    """B has K last, but its scales have N last."""
+    rows, (*experts, n, k) = a[:-1], b
+    whole_a, whole_b = of_a.numel() == 1, of_b.numel() == math.prod(experts)
+    row_a = of_a in ((*rows, 1), rows) or (whole_a and rows.numel() == 1)
+    row_b = of_b in ((*experts, 1, n), (*experts, n)) or (whole_b and n == 1)
+    block_a = of_a == (*rows, blocks(k))
+    whole: dict[Scaling, bool] = {"tensor": whole_a and whole_b, "tensor_row": whole_a and row_b}
+    by_row: dict[Scaling, bool] = {"row": row_a and row_b, "row_tensor": row_a and whole_b}
+    # PyTorch's tensorwise scales have one shape, often [1, 1]. Its rowwise ones have one rank.
+    looks_by_row = of_a != of_b and (of_a == (*rows, 1) or of_b == (*experts, n))
+    fits = by_row | whole if looks_by_row else whole | by_row
+    fits["block"] = block_a and of_b == (*experts, blocks(k), blocks(n))
+    fits["block_1x128"] = block_a and of_b == (*experts, blocks(k), n)
+    if not any(fits.values()):
+        raise Error(
+            f"scale_a is {list(of_a)} and scale_b is {list(of_b)}. Use one element, or "
+            f"{[*rows, 1]} and {[*experts, 1, n]} for rows, or {[*rows, blocks(k)]} and "
+            f"{[*experts, blocks(k), blocks(n)]} for blocks."
+        )
+    return Readings(tuple(mode for mode in fits if fits[mode]))
+
+
+def _without_gaps(scale_a: Tensor) -> tuple[Tensor, Layout]:
+    """As a matrix. A gap between columns would change with M, and need a problem for each M."""
+    scale_a = as_matrix(scale_a)
+    if scale_a.is_contiguous() or scale_a.stride(0) != 1:
+        return scale_a.contiguous(), PACKED
+    return scale_a.T.contiguous().T, _TRANSPOSED
+
+
+def _layouts(scale: Tensor, found: Layout) -> tuple[Layout, ...]:
+    return _EITHER if found is PACKED and min(scale.shape[-2:]) <= 1 else (found,)
+
+
+def read(
+    scale_a: Tensor, scale_b: Tensor, a: torch.Size, b: torch.Size
+) -> tuple[Tensor, Tensor, Readings]:
+    """Also returns the scales in a form that a launch takes under every reading."""
+    readings = _by_shape(scale_a.shape, scale_b.shape, a, b)
+    modes = readings.modes
+    if modes[0] not in _IN_BLOCKS:
+        return scale_a.contiguous(), scale_b.contiguous(), readings
+    scale_a, of_a = _without_gaps(scale_a)
+    scale_b, of_b = as_it_lies(scale_b.mT)
+    return scale_a, scale_b, Readings(modes, _layouts(scale_a, of_a), _layouts(scale_b, of_b))
