@@ -10,7 +10,7 @@ function(gemmsmith_precompile target)
   endif()
 endfunction()
 
-foreach(name compiler runtime harness bench)
+foreach(name util compiler runtime harness bench)
   gemmsmith_precompile(gemmsmith_${name})
 endforeach()
 gemmsmith_precompile(gemmsmith_commands <nlohmann/json.hpp>)

@@ -19,7 +19,7 @@ endif()
 
 find_package(Threads REQUIRED)
 
-# fmt's headers. Whatever uses them also compiles or links src/core/fmt.cpp, with hidden symbols.
+# fmt's headers. Whatever uses them also compiles or links src/util/fmt.cpp, with hidden symbols.
 find_package(fmt 8 REQUIRED)
 add_library(gemmsmith_fmt INTERFACE)
 if(fmt_VERSION VERSION_GREATER_EQUAL 9 AND fmt_VERSION VERSION_LESS 13)

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 # Tensors are checked against the library's own account of where an operand's elements lie.
 add_library(gemmsmith_internals STATIC $<TARGET_OBJECTS:gemmsmith_compiler>)
 target_include_directories(gemmsmith_internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(gemmsmith_internals INTERFACE gemmsmith_fmt)
+target_link_libraries(gemmsmith_internals INTERFACE gemmsmith_util)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN gemmsmith ${sources})

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "c_structs.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "gemmsmith/fnuz.h"
 
 namespace gs = gemmsmith;

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

@@ -4,7 +4,7 @@
 #include "conv_state.h"
 #include "core/conv_problem.h"
 #include "core/describe.h"
-#include "core/environment.h"
+#include "util/environment.h"
 #include "core/validate.h"
 #include "format/manifest.h"
 #include "format/request.h"

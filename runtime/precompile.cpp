@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "cache/entry.h"
-#include "compile/parallel.h"
+#include "util/parallel.h"
 #include "core/describe.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "stock.h"
 
 namespace gemmsmith {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/byte_size.h"
-#include "core/fail.h"
+#include "util/byte_size.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 

@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/group.h"
-#include "core/math.h"
+#include "util/math.h"
 #include "core/validate.h"
 
 namespace gemmsmith {

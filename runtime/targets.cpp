@@ -7,8 +7,8 @@
 
 #include "compile/amd.h"
 #include "compile/nvrtc.h"
-#include "core/environment.h"
-#include "core/fail.h"
+#include "util/environment.h"
+#include "util/fail.h"
 #include "core/names.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/jit.h"

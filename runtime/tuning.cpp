@@ -7,8 +7,8 @@
 
 #include "cache/cache.h"
 #include "core/describe.h"
-#include "core/environment.h"
-#include "core/fail.h"
+#include "util/environment.h"
+#include "util/fail.h"
 #include "core/types.h"
 #include "core/validate.h"
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/operand.h"
 #include "launch.h"
 #include "tensor.h"

@@ -9,7 +9,7 @@
 #include <string>
 #include <type_traits>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
 
 namespace gemmsmith::python {

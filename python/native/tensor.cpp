@@ -6,7 +6,7 @@
 #include <array>
 #include <cstddef>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith::python {
 namespace {

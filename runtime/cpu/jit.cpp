@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <system_error>
 
-#include "core/fail.h"
-#include "core/fork.h"
-#include "core/shared_library.h"
+#include "util/fail.h"
+#include "util/fork.h"
+#include "util/shared_library.h"
 #include "cpu/llvm/module.h"
 
 namespace gemmsmith::cpu {

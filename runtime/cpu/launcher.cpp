@@ -6,7 +6,7 @@
 #include <cstring>
 #include <vector>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "cpu/grid.h"
 #include "cpu/scratch.h"
 #include "cpu/shared_code.h"

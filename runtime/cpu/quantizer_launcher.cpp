@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "core/types.h"
 #include "cpu/block.h"
 #include "cpu/launcher.h"

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "core/math.h"
+#include "util/math.h"
 
 namespace gemmsmith::cpu {
 namespace {

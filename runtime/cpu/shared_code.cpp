@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/fork.h"
+#include "util/fork.h"
 
 namespace gemmsmith::cpu {
 namespace {

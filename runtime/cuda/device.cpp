@@ -5,9 +5,9 @@
 #include <cstring>
 #include <string>
 
-#include "core/cuda.h"
-#include "core/fail.h"
-#include "core/process.h"
+#include "util/cuda.h"
+#include "util/fail.h"
+#include "util/process.h"
 
 namespace gemmsmith::cuda {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include "core/cuda.h"
-#include "core/fail.h"
-#include "core/fork.h"
+#include "util/cuda.h"
+#include "util/fail.h"
+#include "util/fork.h"
 #include "gpu/device.h"
 
 namespace gemmsmith::cuda {

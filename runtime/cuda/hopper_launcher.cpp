@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "core/types.h"
 #include "cuda/device.h"
 #include "gpu/arguments.h"

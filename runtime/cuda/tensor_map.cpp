@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "cuda/driver.h"
 
 namespace gemmsmith::cuda {

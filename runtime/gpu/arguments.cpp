@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstddef>
 
-#include "core/math.h"
+#include "util/math.h"
 
 namespace gemmsmith::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "emit/gpu/patches.h"
 #include "emit/gpu/quantizer.h"
 #include "gpu/quantizer_launcher.h"

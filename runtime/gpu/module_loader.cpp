@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith::gpu {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "cache/entry.h"
 #include "compile/builder.h"
-#include "core/fork.h"
+#include "util/fork.h"
 #include "gpu/device.h"
 
 namespace gemmsmith::gpu {

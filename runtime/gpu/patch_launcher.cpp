@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "gpu/arguments.h"
 #include "gpu/chore_params.h"
 

@@ -1,7 +1,7 @@
 #include "hip/api.h"
 
-#include "core/fail.h"
-#include "core/rocm.h"
+#include "util/fail.h"
+#include "util/rocm.h"
 #include "gpu/device.h"
 
 namespace gemmsmith::hip {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "hip/api.h"
 
 namespace gemmsmith::hip {

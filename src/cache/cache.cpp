@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "core/lfs.h"
+#include "util/lfs.h"
 
 namespace gemmsmith {
 namespace {

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "cache/entry.h"
-#include "cache/file.h"
+#include "util/file.h"
 #include "cache/settings.h"
 #include "gemmsmith/context.h"
 

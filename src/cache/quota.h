@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cache/inventory.h"
-#include "core/fork.h"
+#include "util/fork.h"
 
 namespace gemmsmith {
 

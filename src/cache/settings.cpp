@@ -5,9 +5,9 @@
 #include <sstream>
 #include <string>
 
-#include "core/byte_size.h"
-#include "core/environment.h"
-#include "core/fail.h"
+#include "util/byte_size.h"
+#include "util/environment.h"
+#include "util/fail.h"
 #include "core/names.h"
 
 namespace gemmsmith {

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "cache/inventory.h"
-#include "core/fail.h"
-#include "core/lfs.h"
+#include "util/fail.h"
+#include "util/lfs.h"
 #include "gemmsmith/cache.h"
 
 namespace gemmsmith {

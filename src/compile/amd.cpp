@@ -4,8 +4,8 @@
 
 #include "compile/clang.h"
 #include "compile/hiprtc.h"
-#include "core/fail.h"
-#include "core/fork.h"
+#include "util/fail.h"
+#include "util/fork.h"
 
 namespace gemmsmith {
 namespace {

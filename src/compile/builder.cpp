@@ -11,11 +11,11 @@
 #include "cache/cache.h"
 #include "cache/quota.h"
 #include "compile/messages.h"
-#include "compile/parallel.h"
+#include "util/parallel.h"
 #include "compile/spills.h"
-#include "core/byte_size.h"
-#include "core/fail.h"
-#include "core/fork.h"
+#include "util/byte_size.h"
+#include "util/fail.h"
+#include "util/fork.h"
 
 namespace gemmsmith {
 namespace {

@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/fail.h"
-#include "core/process.h"
-#include "core/rocm.h"
+#include "util/fail.h"
+#include "util/process.h"
+#include "util/rocm.h"
 
 namespace gemmsmith {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/rocm.h"
+#include "util/fail.h"
+#include "util/rocm.h"
 
 namespace gemmsmith {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compile/source.h"
-#include "core/shared_library.h"
+#include "util/shared_library.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith {

@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "core/printable.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 namespace {

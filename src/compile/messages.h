@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "cache/settings.h"
-#include "core/fork.h"
+#include "util/fork.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith {

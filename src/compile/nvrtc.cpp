@@ -8,10 +8,10 @@
 #include <memory>
 #include <utility>
 
-#include "core/environment.h"
-#include "core/fail.h"
-#include "core/fork.h"
-#include "core/shared_library.h"
+#include "util/environment.h"
+#include "util/fail.h"
+#include "util/fork.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith {
 namespace {

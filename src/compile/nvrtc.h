@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compile/source.h"
-#include "core/cuda.h"
+#include "util/cuda.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith {

@@ -4,8 +4,8 @@
 
 #include "core/call.h"
 #include "core/conv_problem.h"
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith {
 namespace {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <span>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/validate.h"
 
 namespace gemmsmith {

@@ -7,7 +7,7 @@
 #include <string>
 #include <variant>
 
-#include "core/printable.h"
+#include "util/text.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/manifest.h"
 #include "gemmsmith/problem.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstddef>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "core/fail.h"
-#include "core/printable.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 namespace {

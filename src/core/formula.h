@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/expression.h"
+#include "util/expression.h"
 #include "core/operand.h"
 
 namespace gemmsmith {

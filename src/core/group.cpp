@@ -5,7 +5,7 @@
 #include <array>
 #include <tuple>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "core/operand.h"
 #include "core/validate.h"
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "gemmsmith/context.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 
@@ -31,13 +32,6 @@ std::vector<std::string_view> names_of() {
   std::vector<std::string_view> names;
   for (int i = 0; i <= static_cast<int>(last_of(Enum{})); ++i) names.push_back(name(Enum{i}));
   return names;
-}
-
-/// <cctype> would answer for the host program's locale.
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
 }
 
 /// In any letter case. A type may also go by PyTorch's name.

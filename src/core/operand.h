@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "core/types.h"
 #include "gemmsmith/problem.h"
 

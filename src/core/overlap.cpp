@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/fail.h"
-#include "core/region.h"
+#include "util/fail.h"
+#include "util/region.h"
 #include "core/types.h"
 
 namespace gemmsmith {

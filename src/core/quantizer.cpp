@@ -1,6 +1,6 @@
 #include "core/quantizer.h"
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/validate.h"
 
 namespace gemmsmith {

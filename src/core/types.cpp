@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

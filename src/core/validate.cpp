@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/formula.h"
 #include "core/types.h"
 

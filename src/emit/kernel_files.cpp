@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "format/request.h"
-#include "format/shared_file.h"
+#include "util/shared_file.h"
 
 namespace gemmsmith {
 namespace {

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "core/conv_problem.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
 #include "core/quantizer.h"
 #include "core/validate.h"

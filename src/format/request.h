@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "format/members.h"
+#include "util/members.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith {

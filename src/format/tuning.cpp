@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
 #include "core/validate.h"
 #include "format/manifest.h"
 #include "format/request.h"
-#include "format/shared_file.h"
+#include "util/shared_file.h"
 
 namespace gemmsmith {
 namespace {

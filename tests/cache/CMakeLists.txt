@@ -1,7 +1,5 @@
-# The sources in this folder are part of gemmsmith_unit_tests. These two are programs of their own.
-foreach(name benchmark stress)
-  add_executable(gemmsmith_cache_${name} ${name}/main.cpp ../support/scratch.cpp)
-  target_include_directories(gemmsmith_cache_${name} PRIVATE ..)
-  target_link_libraries(gemmsmith_cache_${name} PRIVATE gemmsmith_compiler)
-endforeach()
+# The sources in this folder are part of gemmsmith_unit_tests. This is a program of its own.
+add_executable(gemmsmith_cache_stress stress/main.cpp ../support/scratch.cpp)
+target_include_directories(gemmsmith_cache_stress PRIVATE ..)
+target_link_libraries(gemmsmith_cache_stress PRIVATE gemmsmith_compiler)
 add_test(NAME cache.stress COMMAND gemmsmith_cache_stress 12)

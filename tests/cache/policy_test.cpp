@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "core/byte_size.h"
+#include "util/byte_size.h"
 #include "fixture.h"
 
 namespace gemmsmith::test {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "format/json.h"
+#include "util/json.h"
 #include "program.h"
 
 namespace gemmsmith::cli {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "format/json.h"
+#include "util/json.h"
 #include "program.h"
 
 namespace gemmsmith::model {

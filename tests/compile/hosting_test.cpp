@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "cache/fixture.h"
-#include "core/process.h"
+#include "util/process.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/expression.h"
+#include "util/expression.h"
 
 #include <fmt/format.h>
 

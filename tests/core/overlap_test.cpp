@@ -4,7 +4,7 @@
 #include <bitset>
 #include <random>
 
-#include "core/region.h"
+#include "util/region.h"
 #include "problems.h"
 
 namespace gemmsmith::test {

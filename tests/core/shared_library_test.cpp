@@ -1,4 +1,4 @@
-#include "core/shared_library.h"
+#include "util/shared_library.h"
 
 #include "support/catch.h"
 #include "support/scratch.h"

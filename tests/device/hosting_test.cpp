@@ -1,7 +1,7 @@
 // What a host program may do with a `Gemm`: threads, CUDA contexts and a shared cache.
 #include <future>
 
-#include "core/rocm.h"
+#include "util/rocm.h"
 #include "device/problems.h"
 #include "device/runner.h"
 #include "support/catch.h"

@@ -6,7 +6,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "device/problems.h"
 #include "device/runner.h"
 #include "harness/parallel.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "device/random_epilogue.h"
 #include "device/settings.h"
 #include "harness/placement.h"

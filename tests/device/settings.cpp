@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/types.h"
 
 namespace gemmsmith::test {

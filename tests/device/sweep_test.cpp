@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "device/random_case.h"
 #include "device/runner.h"
 #include "device/watchdog.h"

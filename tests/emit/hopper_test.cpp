@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "compile/nvrtc.h"
-#include "compile/parallel.h"
+#include "util/parallel.h"
 #include "core/conv_problem.h"
-#include "core/environment.h"
+#include "util/environment.h"
 #include "emit/gpu/patches.h"
 #include "emit/gpu/quantizer.h"
 #include "emit/hopper/emit.h"

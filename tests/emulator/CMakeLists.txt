@@ -6,8 +6,7 @@ if(NOT GEMMSMITH_EMULATOR_CLANG OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   return()
 endif()
 
-add_library(gemmsmith_emulator MODULE compiler.cpp grid.cpp runtime.cpp wave.cpp
-  ${PROJECT_SOURCE_DIR}/src/core/process.cpp)
+add_library(gemmsmith_emulator MODULE compiler.cpp grid.cpp runtime.cpp wave.cpp)
 target_include_directories(gemmsmith_emulator PRIVATE .. ${PROJECT_SOURCE_DIR}/runtime)
 target_link_libraries(gemmsmith_emulator PRIVATE gemmsmith_harness)
 target_compile_definitions(gemmsmith_emulator PRIVATE EMULATOR_CLANG="${GEMMSMITH_EMULATOR_CLANG}"

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/environment.h"
-#include "core/process.h"
+#include "util/environment.h"
+#include "util/process.h"
 #include "emulator/grid.h"
 
 namespace gemmsmith::emulator {

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <vector>
 
-#include "core/environment.h"
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/environment.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "emulator/wave.h"
 
 namespace gemmsmith::emulator {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <vector>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "harness/elements.h"
 
 namespace gemmsmith::emulator {

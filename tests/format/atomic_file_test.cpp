@@ -1,4 +1,4 @@
-#include "format/atomic_file.h"
+#include "util/atomic_file.h"
 
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>

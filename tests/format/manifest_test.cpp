@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "cpu/fixture.h"
-#include "format/json.h"
+#include "util/json.h"
 #include "gemmsmith/context.h"
 #include "support/scratch.h"
 

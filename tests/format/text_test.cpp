@@ -1,6 +1,6 @@
 #include "cache/fixture.h"
-#include "core/environment.h"
-#include "core/printable.h"
+#include "util/environment.h"
+#include "util/text.h"
 #include "gemmsmith/cache.h"
 #include "gemmsmith/manifest.h"
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "cache/fixture.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "gemmsmith/cache.h"
 
 namespace gemmsmith::test {

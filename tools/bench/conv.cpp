@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "core/cores.h"
+#include "util/cores.h"
 #include "harness/conv_check.h"
 
 namespace gemmsmith::bench {

@@ -2,7 +2,7 @@
 
 #include "bench/nvidia.h"
 #include "bench/peers.h"
-#include "core/math.h"
+#include "util/math.h"
 
 namespace gemmsmith::bench {
 namespace {

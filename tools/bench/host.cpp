@@ -8,7 +8,7 @@
 
 #include "bench/driver.h"
 #include "bench/peers.h"
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <vector>
 
-#include "core/environment.h"
+#include "util/environment.h"
 
 namespace gemmsmith::bench {
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "core/fail.h"
-#include "core/shared_library.h"
+#include "util/fail.h"
+#include "util/shared_library.h"
 #include "gemmsmith/problem.h"
 
 namespace gemmsmith::bench {

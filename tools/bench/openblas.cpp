@@ -1,8 +1,8 @@
 #include <cstdlib>
 
 #include "bench/peers.h"
-#include "core/fail.h"
-#include "core/shared_library.h"
+#include "util/fail.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith::bench {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/cores.h"
+#include "util/cores.h"
 #include "core/types.h"
 #include "harness/check.h"
 

@@ -6,7 +6,7 @@
 #include <random>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/types.h"
 #include "harness/gpu.h"
 #include "harness/parallel.h"

@@ -1,13 +1,11 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
 
 # All but main(), so that tests can link it.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-add_library(gemmsmith_commands STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/cache/settings.cpp
-  ${PROJECT_SOURCE_DIR}/src/format/atomic_file.cpp)
+add_library(gemmsmith_commands STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/cache/settings.cpp)
 target_link_libraries(gemmsmith_commands
-  PUBLIC gemmsmith_bench gemmsmith_model nlohmann_json::nlohmann_json
+  PUBLIC gemmsmith_bench gemmsmith_model
   PRIVATE CLI11::CLI11)
 # Nothing here is timed, and these headers are slow to optimise.
 target_compile_options(gemmsmith_commands PUBLIC $<$<CONFIG:Release>:-Og>)

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <system_error>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
-#include "format/json.h"
+#include "util/json.h"
 
 namespace gemmsmith::cli {
 namespace {

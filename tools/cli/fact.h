@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "gemmsmith/problem.h"
 
 namespace gemmsmith::cli {

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {

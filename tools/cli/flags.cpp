@@ -9,8 +9,8 @@
 
 #include "cli/command.h"
 #include "cli/values.h"
-#include "core/byte_size.h"
-#include "core/fail.h"
+#include "util/byte_size.h"
+#include "util/fail.h"
 #include "core/names.h"
 
 namespace gemmsmith::cli {

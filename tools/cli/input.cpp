@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "cli/checkpoint.h"
-#include "core/environment.h"
-#include "core/fail.h"
-#include "core/printable.h"
+#include "util/environment.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "cli/fact.h"
 #include "cli/operands.h"
 #include "cli/shapes.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/types.h"
 #include "harness/placement.h"
 

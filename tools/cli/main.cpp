@@ -11,7 +11,7 @@
 #include "cli/outputs.h"
 #include "cli/report.h"
 #include "core/names.h"
-#include "core/printable.h"
+#include "util/text.h"
 #include "gemmsmith/error.h"
 
 namespace gemmsmith::cli {

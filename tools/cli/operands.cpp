@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "core/expression.h"
-#include "core/fail.h"
+#include "util/expression.h"
+#include "util/fail.h"
 #include "core/types.h"
 
 namespace gemmsmith::cli {

@@ -6,7 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "core/printable.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "cli/conv_job.h"
 #include "cli/job.h"
-#include "core/fail.h"
-#include "core/printable.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "cli/job.h"
 #include "cli/shapes.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/types.h"
 
 namespace gemmsmith::cli {

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "core/types.h"
 #include "harness/placement.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "cli/values.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
 
 namespace gemmsmith::cli {

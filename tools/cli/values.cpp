@@ -9,9 +9,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/environment.h"
-#include "core/expression.h"
-#include "core/fail.h"
+#include "util/environment.h"
+#include "util/expression.h"
+#include "util/fail.h"
 #include "core/names.h"
 
 namespace gemmsmith::cli {

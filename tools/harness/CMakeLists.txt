@@ -1,12 +1,8 @@
 # Plays the host program for the command line and the device tests. It derives every address from
 # the public headers alone, so that it checks them. Of an epilogue, it shares only the parser.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(gemmsmith_harness STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/core/fmt.cpp
-  ${PROJECT_SOURCE_DIR}/src/core/expression.cpp ${PROJECT_SOURCE_DIR}/src/core/printable.cpp
-  ${PROJECT_SOURCE_DIR}/src/core/shared_library.cpp)
-target_include_directories(gemmsmith_harness
-  PUBLIC ${PROJECT_SOURCE_DIR}/tools ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(gemmsmith_harness
-  PUBLIC gemmsmith gemmsmith_fmt Threads::Threads ${CMAKE_DL_LIBS})
+add_library(gemmsmith_harness STATIC ${sources})
+target_include_directories(gemmsmith_harness PUBLIC ${PROJECT_SOURCE_DIR}/tools)
+target_link_libraries(gemmsmith_harness PUBLIC gemmsmith gemmsmith_util)
 # The reference is too slow to use without optimisation, in any build type.
 target_compile_options(gemmsmith_harness PRIVATE -O3)

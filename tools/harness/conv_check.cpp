@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "harness/conv_reference.h"
 #include "harness/parallel.h"
 #include "harness/random.h"

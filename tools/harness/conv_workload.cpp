@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "harness/parallel.h"
 #include "harness/random.h"
 

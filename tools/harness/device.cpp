@@ -4,7 +4,7 @@
 #include <chrono>
 #include <new>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "harness/gpu.h"
 
 namespace gemmsmith::harness {

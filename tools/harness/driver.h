@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/fail.h"
-#include "core/shared_library.h"
+#include "util/fail.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith::harness {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/expression.h"
+#include "util/expression.h"
 
 namespace gemmsmith::harness {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "core/rocm.h"
+#include "util/rocm.h"
 #include "harness/driver.h"
 
 namespace gemmsmith::harness {

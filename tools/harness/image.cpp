@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "harness/parallel.h"
 #include "harness/random.h"
 

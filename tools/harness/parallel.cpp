@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "core/cores.h"
-#include "core/math.h"
+#include "util/cores.h"
+#include "util/math.h"
 
 namespace gemmsmith::harness {
 

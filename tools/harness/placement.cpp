@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/math.h"
+#include "util/math.h"
 
 namespace gemmsmith::harness {
 namespace {

@@ -5,7 +5,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "harness/image.h"
 
 namespace gemmsmith::harness {

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "harness/placement.h"
 #include "harness/random.h"
 

@@ -1,8 +1,7 @@
 # From a Hugging Face config.json to the problems that a server compiles.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(gemmsmith_model STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/format/json.cpp)
-find_package(nlohmann_json 3.9 REQUIRED)
-target_link_libraries(gemmsmith_model PUBLIC gemmsmith_harness nlohmann_json::nlohmann_json)
+add_library(gemmsmith_model STATIC ${sources})
+target_link_libraries(gemmsmith_model PUBLIC gemmsmith_harness)
 
 # Its archive is preferred, so that the program of a wheel or a package needs no RE2 where it runs.
 list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES ${CMAKE_STATIC_LIBRARY_SUFFIX})

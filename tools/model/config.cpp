@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
 #include "core/validate.h"
 

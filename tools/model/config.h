@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "format/json.h"
+#include "util/json.h"
 
 namespace gemmsmith::model {
 

@@ -5,7 +5,7 @@
 #include <system_error>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
 #include "core/types.h"
 #include "core/validate.h"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "format/json.h"
+#include "util/json.h"
 
 namespace gemmsmith::model {
 

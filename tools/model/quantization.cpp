@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/names.h"
-#include "core/printable.h"
+#include "util/text.h"
 #include "core/types.h"
 
 namespace gemmsmith::model {

@@ -1,7 +1,7 @@
 #include <utility>
 
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "model/layers.h"
 
 namespace gemmsmith::model {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/expression.h"
+#include "util/expression.h"
 #include "emit/cpu/ir.h"
 
 namespace gemmsmith::cpu {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/fail.h"
+#include "util/fail.h"
 #include "emit/cpu/ir.h"
 
 namespace gemmsmith::cpu::ir {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "core/cores.h"
-#include "core/environment.h"
-#include "core/fail.h"
+#include "util/cores.h"
+#include "util/environment.h"
+#include "util/fail.h"
 #include "core/names.h"
 
 namespace gemmsmith::cpu {

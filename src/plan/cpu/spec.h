@@ -11,7 +11,7 @@
 #include <cstdint>
 
 #include "core/formula.h"
-#include "core/math.h"
+#include "util/math.h"
 #include "core/types.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/schedule.h"

@@ -6,8 +6,8 @@
 #include <limits>
 #include <numeric>
 
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "core/types.h"
 #include "core/validate.h"
 

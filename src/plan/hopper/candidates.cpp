@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/math.h"
+#include "util/fail.h"
+#include "util/math.h"
 #include "core/types.h"
 
 namespace gemmsmith::hopper {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "core/operand.h"
 #include "core/types.h"
 #include "plan/hopper/resources.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "core/types.h"
 
 namespace gemmsmith::mma {

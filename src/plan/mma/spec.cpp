@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/math.h"
+#include "util/math.h"
 #include "core/types.h"
 #include "plan/mma/resources.h"
 

@@ -17,7 +17,7 @@
 #include <thread>
 
 #include "compile/builder.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "gemmsmith/cache.h"
 #include "support/scratch.h"
 

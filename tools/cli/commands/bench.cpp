@@ -9,8 +9,8 @@
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/report.h"
-#include "core/cores.h"
-#include "core/fail.h"
+#include "util/cores.h"
+#include "util/fail.h"
 #include "harness/parallel.h"
 
 namespace gemmsmith::cli {

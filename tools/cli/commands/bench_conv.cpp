@@ -6,8 +6,8 @@
 #include "cli/command.h"
 #include "cli/conv_job.h"
 #include "cli/report.h"
-#include "core/cores.h"
-#include "core/fail.h"
+#include "util/cores.h"
+#include "util/fail.h"
 #include "harness/parallel.h"
 
 namespace gemmsmith::cli {

@@ -5,9 +5,9 @@
 
 #include "cli/command.h"
 #include "cli/report.h"
-#include "core/byte_size.h"
-#include "core/fail.h"
-#include "core/printable.h"
+#include "util/byte_size.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/job.h"
 #include "cli/report.h"
 #include "cli/shapes.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "harness/check.h"
 
 namespace gemmsmith::cli {

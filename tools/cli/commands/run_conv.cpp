@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/conv_job.h"
 #include "cli/report.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "harness/conv_check.h"
 
 namespace gemmsmith::cli {

@@ -9,7 +9,7 @@
 #include "cli/job.h"
 #include "cli/progress.h"
 #include "cli/requests.h"
-#include "core/fail.h"
+#include "util/fail.h"
 #include "core/types.h"
 
 namespace gemmsmith::cli {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/environment.h"
-#include "core/shared_library.h"
+#include "util/environment.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith {
 

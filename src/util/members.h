@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "format/json.h"
+#include "util/json.h"
 
 namespace gemmsmith {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/fail.h"
-#include "core/names.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 

@@ -1,4 +1,4 @@
-#include "format/json.h"
+#include "util/json.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -10,8 +10,8 @@
 #include <tuple>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/lfs.h"
+#include "util/fail.h"
+#include "util/lfs.h"
 
 namespace gemmsmith {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/fork.h"
+#include "util/fork.h"
 
 #include <pthread.h>
 

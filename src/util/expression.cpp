@@ -1,11 +1,11 @@
-#include "core/expression.h"
+#include "util/expression.h"
 
 #include <algorithm>
 #include <charconv>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/printable.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 namespace {

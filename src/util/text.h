@@ -19,4 +19,11 @@ inline std::string printable(std::string_view text) {
 /// text, and for each byte that is not UTF-8. By default a message keeps its layout.
 std::string without_controls(std::string_view text, std::string_view kept = "\n\t");
 
+/// <cctype> would answer for the host program's locale.
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 }  // namespace gemmsmith

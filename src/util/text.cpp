@@ -1,4 +1,4 @@
-#include "core/printable.h"
+#include "util/text.h"
 
 #include <algorithm>
 #include <array>

@@ -1,10 +1,10 @@
-#include "core/region.h"
+#include "util/region.h"
 
 #include <algorithm>
 #include <numeric>
 #include <span>
 
-#include "core/math.h"
+#include "util/math.h"
 
 namespace gemmsmith {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/process.h"
+#include "util/process.h"
 
 #include <spawn.h>
 #include <sys/mman.h>
@@ -10,7 +10,7 @@
 #include <csignal>
 #include <system_error>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

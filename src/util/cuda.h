@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/shared_library.h"
+#include "util/shared_library.h"
 #include "gemmsmith/error.h"
 
 namespace gemmsmith {

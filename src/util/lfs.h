@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 

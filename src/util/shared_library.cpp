@@ -1,9 +1,9 @@
-#include "core/shared_library.h"
+#include "util/shared_library.h"
 
 #include <dlfcn.h>
 #include <link.h>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 

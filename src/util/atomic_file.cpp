@@ -1,4 +1,4 @@
-#include "format/atomic_file.h"
+#include "util/atomic_file.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>
@@ -13,7 +13,7 @@
 #include <system_error>
 #include <tuple>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

@@ -1,11 +1,11 @@
-#include "format/shared_file.h"
+#include "util/shared_file.h"
 
 #include <chrono>
 #include <system_error>
 
-#include "core/fail.h"
-#include "format/atomic_file.h"
-#include "format/json.h"
+#include "util/fail.h"
+#include "util/atomic_file.h"
+#include "util/json.h"
 
 namespace gemmsmith {
 namespace {

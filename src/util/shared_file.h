@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "cache/file.h"
+#include "util/file.h"
 
 namespace gemmsmith {
 

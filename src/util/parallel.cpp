@@ -1,4 +1,4 @@
-#include "compile/parallel.h"
+#include "util/parallel.h"
 
 #include <algorithm>
 #include <atomic>
@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/cores.h"
+#include "util/cores.h"
 
 namespace gemmsmith {
 

@@ -1,4 +1,4 @@
-#include "format/members.h"
+#include "util/members.h"
 
 #include <fmt/ranges.h>
 
@@ -8,8 +8,8 @@
 #include <numeric>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/names.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 namespace {

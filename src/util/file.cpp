@@ -1,4 +1,4 @@
-#include "cache/file.h"
+#include "util/file.h"
 
 #include <fmt/format.h>
 #include <sys/file.h>

@@ -5,7 +5,7 @@
 #include <string>
 #include <system_error>
 
-#include "core/fail.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 

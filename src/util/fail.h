@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "core/printable.h"
+#include "util/text.h"
 #include "gemmsmith/error.h"
 
 namespace gemmsmith {

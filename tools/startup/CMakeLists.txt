@@ -1,2 +1,0 @@
-add_executable(gemmsmith_startup main.cpp)
-target_link_libraries(gemmsmith_startup PRIVATE gemmsmith_harness)
