@@ -68,11 +68,11 @@ class Backend {
   [[nodiscard]] virtual Chip chip() const = 0;
   [[nodiscard]] virtual Compiler compiler() const = 0;
 
-  virtual std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) = 0;
-  virtual std::vector<Source> sources(const Problem& problem, const Options& options) = 0;
-  virtual std::vector<Kernel> plan(const Problem& problem, const Options& options) = 0;
-  virtual std::vector<Kernel> candidates(const Problem& problem, const Options& options) = 0;
-  virtual std::string emit(const Problem& problem, const Options& options) = 0;
+  virtual std::unique_ptr<Launcher> compile(const Matmul& problem, const Options& options) = 0;
+  virtual std::vector<Source> sources(const Matmul& problem, const Options& options) = 0;
+  virtual std::vector<Kernel> plan(const Matmul& problem, const Options& options) = 0;
+  virtual std::vector<Kernel> candidates(const Matmul& problem, const Options& options) = 0;
+  virtual std::string emit(const Matmul& problem, const Options& options) = 0;
 
   /// `options` has no schedule and no `batch_invariant`. Its `static_weights` holds for the first
   /// pass alone.

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "c_structs.h"
-#include "util/fail.h"
 #include "gemmsmith/fnuz.h"
+#include "util/fail.h"
 
 namespace gs = gemmsmith;
 

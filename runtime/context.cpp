@@ -4,7 +4,6 @@
 #include "conv_state.h"
 #include "core/conv_problem.h"
 #include "core/describe.h"
-#include "util/environment.h"
 #include "core/validate.h"
 #include "format/manifest.h"
 #include "format/request.h"
@@ -14,6 +13,7 @@
 #include "quantizer_state.h"
 #include "targets.h"
 #include "tuning.h"
+#include "util/environment.h"
 
 namespace gemmsmith {
 
@@ -24,12 +24,12 @@ struct Context::State {
         tuning(options, *backend, builder),
         manifest(path_or_variable(options.record, "GEMMSMITH_RECORD")) {}
 
-  /// Calls a function of the back end or of the tuning, which see only valid requests.
-  auto ask(auto& whom, auto function, const Problem& problem, const Options& options) {
+  /// Calls a function of the tuning, which sees only valid requests.
+  auto ask(auto function, const Problem& problem, const Options& options) {
     validate(options);
     const Problem valid = validate(problem);
     const Builder::Purpose purpose(describe(valid));
-    return (whom.*function)(valid, options);
+    return (tuning.*function)(valid, options);
   }
 
   /// `request` is validated.
@@ -69,9 +69,9 @@ Context::Context() : Context(ContextOptions{}) {}
 Context::Context(const ContextOptions& options) : state_(std::make_shared<State>(options)) {}
 
 Gemm Context::compile(const Problem& problem, const Options& options) const {
-  auto launcher = state_->ask(state_->tuning, &Tuning::compile, problem, options);
+  auto launcher = state_->ask(&Tuning::compile, problem, options);
   state_->note({.problem = problem, .options = options});
-  return Gemm(std::make_shared<Gemm::State>(Gemm::State{validate(problem), std::move(launcher)}));
+  return Gemm(std::make_shared<Gemm::State>(Gemm::State{lower(problem), std::move(launcher)}));
 }
 
 void Context::precompile(const Problem& problem, const Options& options) const {
@@ -119,15 +119,16 @@ std::filesystem::path Context::store_tuning(const Problem& problem, const Option
 }
 
 std::vector<Kernel> Context::plan(const Problem& problem, const Options& options) const {
-  return state_->ask(state_->tuning, &Tuning::plan, problem, options);
+  return state_->ask(&Tuning::plan, problem, options);
 }
 
 std::vector<Kernel> Context::candidates(const Problem& problem, const Options& options) const {
-  return state_->ask(*state_->backend, &Backend::candidates, problem, options);
+  validate(options);
+  return state_->backend->candidates(lower(problem), options);
 }
 
 std::string Context::emit(const Problem& problem, const Options& options) const {
-  return state_->ask(state_->tuning, &Tuning::emit, problem, options);
+  return state_->ask(&Tuning::emit, problem, options);
 }
 
 std::string Context::target() const { return state_->backend->target(); }

@@ -8,7 +8,7 @@
 namespace gemmsmith {
 
 struct Gemm::State {
-  Problem problem;
+  Matmul problem;
   std::unique_ptr<Launcher> launcher;
 };
 

@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "cache/entry.h"
-#include "util/parallel.h"
 #include "core/describe.h"
-#include "util/fail.h"
 #include "stock.h"
+#include "util/fail.h"
+#include "util/parallel.h"
 
 namespace gemmsmith {
 namespace {

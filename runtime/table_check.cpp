@@ -4,17 +4,17 @@
 #include <utility>
 #include <vector>
 
-#include "util/fail.h"
 #include "core/group.h"
-#include "util/math.h"
 #include "core/validate.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith {
 namespace {
 
 class Checker {
  public:
-  Checker(const Problem& problem, const Call& call, const Launcher& launcher, Stream stream)
+  Checker(const Matmul& problem, const Call& call, const Launcher& launcher, Stream stream)
       : problem_(problem), call_(call), launcher_(launcher), stream_(stream) {}
 
   void experts() const {
@@ -37,7 +37,7 @@ class Checker {
   void groups() const {
     for (int i = 0; const Group& group : read(call_.groups, call_.batch)) {
       if (const auto fault = find_fault(problem_, group)) reject("groups[{}]: {}", i, *fault);
-      validate_gated_scales(problem_, fmt::format("groups[{}].n", i), group.n);
+      refuse_straddling_scales(problem_, fmt::format("groups[{}].n", i), group.n);
       ++i;
     }
   }
@@ -81,7 +81,7 @@ class Checker {
     }
   }
 
-  const Problem& problem_;
+  const Matmul& problem_;
   const Call& call_;
   const Launcher& launcher_;
   Stream stream_;
@@ -89,12 +89,12 @@ class Checker {
 
 }  // namespace
 
-void check_tables(const Problem& problem, const Call& call, const Launcher& launcher,
+void check_tables(const Matmul& problem, const Call& call, const Launcher& launcher,
                   Stream stream) {
   const Checker checker(problem, call, launcher, stream);
-  if (problem.form == Form::experts) checker.experts();
-  if (problem.form == Form::masked) checker.masked();
-  if (problem.form == Form::groups) checker.groups();
+  if (problem.ragged == Ragged::m_runs) checker.experts();
+  if (problem.ragged == Ragged::m_counts) checker.masked();
+  if (problem.addressing == Addressing::records) checker.groups();
   if (has_own_addresses(problem)) checker.pointers();
 }
 

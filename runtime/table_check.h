@@ -7,7 +7,6 @@ namespace gemmsmith {
 
 /// Throws `Error` for the first end, count, index, address or group that a launch would not take
 /// as it stands.
-void check_tables(const Problem& problem, const Call& call, const Launcher& launcher,
-                  Stream stream);
+void check_tables(const Matmul& problem, const Call& call, const Launcher& launcher, Stream stream);
 
 }  // namespace gemmsmith

@@ -7,8 +7,6 @@
 
 #include "compile/amd.h"
 #include "compile/nvrtc.h"
-#include "util/environment.h"
-#include "util/fail.h"
 #include "core/names.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/jit.h"
@@ -19,6 +17,8 @@
 #include "gpu/family_backend.h"
 #include "gpu/mma_launcher.h"
 #include "hip/device.h"
+#include "util/environment.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

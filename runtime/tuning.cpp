@@ -7,10 +7,10 @@
 
 #include "cache/cache.h"
 #include "core/describe.h"
-#include "util/environment.h"
-#include "util/fail.h"
 #include "core/types.h"
 #include "core/validate.h"
+#include "util/environment.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {
@@ -113,14 +113,14 @@ void Tuning::keep(const std::vector<Tuned>& all) {
 std::vector<Tuning::Choice> Tuning::choices(const Tuned& tuned, const Problem& problem,
                                             const Options& options) const {
   // A hint may lie below the range.
-  const std::int64_t least = takes_hint(problem) ? 0 : problem.m.min;
+  const std::int64_t least = takes_hint(lower(problem)) ? 0 : problem.m.min;
   std::vector<Choice> choices;
   for (const Winner& winner : tuned.winners) {
     Choice choice{{std::max(winner.m.min, least), std::min(winner.m.max, problem.m.max)}, options};
     choice.options.schedule = winner.schedule;
     if (choice.m.min > choice.m.max) continue;
     try {
-      backend_.plan(problem, choice.options);
+      backend_.plan(lower(problem), choice.options);
       choices.push_back(choice);
     } catch (const Error& error) {
       builder_.warn_once("tuning " + describe(problem),
@@ -163,9 +163,9 @@ std::vector<Tuning::Choice> Tuning::choices(const Problem& problem, const Option
 
 std::unique_ptr<Launcher> Tuning::compile(const Problem& problem, const Options& options) const {
   const std::vector<Choice> winners = choices(problem, options);
-  if (winners.empty()) return backend_.compile(problem, options);
-  auto launcher = std::make_unique<TunedLauncher>(backend_.compile(problem, options));
-  for (const Choice& x : winners) launcher->add(x.m, backend_.compile(problem, x.options));
+  if (winners.empty()) return backend_.compile(lower(problem), options);
+  auto launcher = std::make_unique<TunedLauncher>(backend_.compile(lower(problem), options));
+  for (const Choice& x : winners) launcher->add(x.m, backend_.compile(lower(problem), x.options));
   return launcher;
 }
 
@@ -176,12 +176,12 @@ std::vector<Kernel> Tuning::plan(const Problem& problem, const Options& options)
   for (const Choice& winner : winners) {
     Problem part = problem;
     part.m.max = std::max(winner.m.max, problem.m.min);
-    Kernel& kernel = kernels.emplace_back(backend_.plan(part, winner.options).front());
+    Kernel& kernel = kernels.emplace_back(backend_.plan(lower(part), winner.options).front());
     kernel.serves = {winner.m};
     kernel.reason = "Tuned. " + kernel.reason;
     taken.push_back(winner.m);
   }
-  for (Kernel& kernel : backend_.plan(problem, options)) {
+  for (Kernel& kernel : backend_.plan(lower(problem), options)) {
     const std::vector<Range> planned = std::exchange(kernel.serves, {});
     for (const Range range : planned) {
       std::ranges::copy(without(range, taken), std::back_inserter(kernel.serves));
@@ -197,16 +197,17 @@ std::vector<Kernel> Tuning::plan(const Problem& problem, const Options& options)
 std::string Tuning::emit(const Problem& problem, const Options& options) const {
   const std::vector<Choice> winners = choices(problem, options);
   const bool tuned = !winners.empty() && holds(winners.back().m, problem.m.max);
-  return backend_.emit(problem, tuned ? winners.back().options : options);
+  return backend_.emit(lower(problem), tuned ? winners.back().options : options);
 }
 
 std::vector<Source> Tuning::sources(const Problem& problem, const Options& options) const {
-  std::vector<Source> sources = backend_.sources(problem, options);
+  std::vector<Source> sources = backend_.sources(lower(problem), options);
   for (const Tuned* tuned : entries_for(problem, options)) {
     // A CPU's kernels run on its own model alone.
     if (tuned->sms == 0 && !is_of_this_model(*tuned)) continue;
     for (const Choice& winner : choices(*tuned, problem, options)) {
-      std::ranges::move(backend_.sources(problem, winner.options), std::back_inserter(sources));
+      std::ranges::move(backend_.sources(lower(problem), winner.options),
+                        std::back_inserter(sources));
     }
   }
   return sources;
@@ -224,7 +225,7 @@ fs::path Tuning::store(const Problem& problem, const Options& options,
     Options chosen = options;
     chosen.schedule = winner.schedule;
     validate(chosen);
-    backend_.plan(problem, chosen);
+    backend_.plan(lower(problem), chosen);
   }
   if (const Fault fault = named_.empty() ? Cache(cache_).create() : std::nullopt) {
     fail(Status::runtime_failed, "{}", *fault);

@@ -38,11 +38,11 @@ class Scheduler {
       count_tiles(p);
     }
     const int hit = count_lanes(index_ >= tiles_end_);
-    const int begin = kForm == Form::experts ? from_lane(begin_, hit) : 0;
+    const int begin = kRagged == Ragged::m_runs ? from_lane(begin_, hit) : 0;
     work.product = window_ + hit;
     work.end[kA] = from_lane(end_, hit);
-    work.end[kB] = kForm == Form::groups ? from_lane(n_, hit) : p.n;
-    work.k = kForm == Form::groups ? from_lane(k_, hit) : p.k;
+    work.end[kB] = kRagged == Ragged::all ? from_lane(n_, hit) : p.n;
+    work.k = kRagged == Ragged::all ? from_lane(k_, hit) : p.k;
 
     const int2 tiles = tiles_of(work.end[kA] - begin, work.end[kB]);
     const int index = index_ - (from_lane(tiles_end_, hit) - tiles.x * tiles.y);
@@ -79,7 +79,7 @@ class Scheduler {
   DEVICE void count_tiles(const Params& p) {
     const int product = window_ + lane();
     const bool exists = product < p.products;
-    if constexpr (kForm == Form::groups) {
+    if constexpr (kRagged == Ragged::all) {
       // Copied whole, so that memory is waited for only once.
       GroupRecord group = p.groups[min(product, p.products - 1)];
       for (i64& stride : group.stride) fetch_now(stride);
@@ -88,7 +88,7 @@ class Scheduler {
       end_ = sound ? group.m : 0;
       n_ = sound ? group.n : 0;
       k_ = sound ? group.k : 0;
-    } else if constexpr (kForm == Form::masked) {
+    } else if constexpr (kRagged == Ragged::m_counts) {
       end_ = exists ? clamp(p.rows[product], 0, p.m) : 0;
     } else {
       // The running maximum keeps experts apart and in bounds, whatever their ends say.
@@ -98,7 +98,7 @@ class Scheduler {
       const int previous = from_lower_lane(end_, 1);
       begin_ = lane() > 0 ? previous : floor;
     }
-    const int2 tiles = tiles_of(end_ - begin_, kForm == Form::groups ? n_ : p.n);
+    const int2 tiles = tiles_of(end_ - begin_, kRagged == Ragged::all ? n_ : p.n);
     tiles_end_ =
         from_lane(tiles_end_, 31) + scan(tiles.x * tiles.y, [](int x, int y) { return x + y; });
   }

@@ -27,7 +27,7 @@ class Scheduler {
       work.place({index - column * p.recut_band.value, column}, 0, A::kFewestRows);
     } else {
       if (kElastic) index -= p.recut_columns;
-      work.product = kForm == Form::dense ? 0 : index / p.product_tiles;
+      work.product = kAddressing == Addressing::single ? 0 : index / p.product_tiles;
       index -= work.product * p.product_tiles.value;
       work.place(tile_at(index, p.tiles_m, p.tiles_n, p.band_tiles, p.band, p.last_band), 0);
     }

@@ -9,7 +9,9 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 using i64 = long long;
 
-enum class Form { dense, strided, pointers, groups, experts, masked };
+/// These have the meanings that they have on the host.
+enum class Addressing { single, strided, pointers, records };
+enum class Ragged { none, m_runs, m_counts, all };
 enum class Extent { scalar, m, n, matrix };
 enum class Gating { none, halves, interleaved };
 

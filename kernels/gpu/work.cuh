@@ -74,7 +74,7 @@ DEVICE int2 tile_at(int index, int tiles_m, int tiles_n, By band_tiles, By band,
 
 /// The product's place along the inner and the outer batch dimension.
 DEVICE int2 batch_position(const Params& p, int product) {
-  if constexpr (kForm == Form::dense) return {0, 0};
+  if constexpr (kAddressing == Addressing::single) return {0, 0};
   if constexpr (!kInnerBatched) return {0, product};
   const int outer = product / p.inner_batch;
   return {product - outer * p.inner_batch.value, outer};
@@ -121,11 +121,11 @@ DEVICE Matrix<T> locate_beside_group(const Tensor& tensor, const Work& work) {
 template <TensorId kId, class T>
 DEVICE Matrix<T> locate(const Params& p, const Work& work) {
   const Tensor& tensor = p.tensors[kId];
-  if constexpr (kForm == Form::groups && kId > kBias) {
+  if constexpr (kAddressing == Addressing::records && kId > kBias) {
     return locate_beside_group<kId, T>(tensor, work);
-  } else if constexpr (kForm == Form::groups) {
+  } else if constexpr (kAddressing == Addressing::records) {
     return locate_in_group<kId, T>(p.groups[work.product], work);
-  } else if constexpr (kForm == Form::pointers) {
+  } else if constexpr (kAddressing == Addressing::pointers) {
     return {static_cast<T* const*>(tensor.data)[work.product], tensor.row, tensor.column};
   } else {
     const int2 at = batch_position(p, work.product);

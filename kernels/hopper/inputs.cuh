@@ -18,7 +18,7 @@ class Vector {
 
   DEVICE void fetch(const Params& p, const Work& work, const Consumer& self) {
     const auto vector = locate<kId, const T>(p, work);
-    const i64 stride = kId == kBias || kForm == Form::groups ? 1 : vector.row;
+    const i64 stride = kId == kBias || kAddressing == Addressing::records ? 1 : vector.row;
     const auto entry = [&](int i) {
       const int row =
           kExtent == Extent::n && !kOfSums ? column_of(work, i) : row_of<kId>(p, work, i);

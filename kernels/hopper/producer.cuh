@@ -102,11 +102,11 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
 /// The tables may yet change, but L2 would see that too. They are the first link of a chain of
 /// loads.
 DEVICE void prefetch_tables(const Params& p) {
-  if constexpr (kForm == Form::pointers) {
+  if constexpr (kAddressing == Addressing::pointers) {
     Work work;
     if (lane() > kBias || !p.tensors[lane()].data || !Scheduler().next(p, work)) return;
     prefetch_to_l2(static_cast<const void* const*>(p.tensors[lane()].data) + work.product);
-  } else if constexpr (kForm == Form::groups) {
+  } else if constexpr (kAddressing == Addressing::records) {
     if (lane() < p.products) prefetch_to_l2(p.groups + lane());
   }
 }

@@ -6,7 +6,7 @@
 
 namespace gemmsmith::hopper {
 
-constexpr int kHostMapRank = kForm == Form::dense ? 2 : 4;
+constexpr int kHostMapRank = kAddressing == Addressing::single ? 2 : 4;
 
 DEVICE Waiting waiting(const Params& p) { return kConvolves ? p.waiting : Waiting::before_loading; }
 

@@ -25,7 +25,8 @@ class Input {
 
   DEVICE Input(const Params& p, const Work& work, int first)
       : matrix_(locate<kId, const T>(p, work)), first_(first) {
-    if (kExtent != Extent::matrix && (kId == kBias || kForm == Form::groups)) matrix_.row = 1;
+    if (kExtent != Extent::matrix && (kId == kBias || kAddressing == Addressing::records))
+      matrix_.row = 1;
     if constexpr (kScalar) held_[0][0] = widen(*matrix_.data);
 #pragma unroll
     for (int i = 0; kExtent == Extent::n && i < 4 * kFold; ++i) {

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "util/fail.h"
 #include "core/operand.h"
 #include "launch.h"
 #include "tensor.h"
+#include "util/fail.h"
 
 namespace gemmsmith::python {
 namespace {
@@ -21,7 +21,7 @@ struct Tensors {
   Tensor groups, ends, counts, gather, scatter;
 };
 
-void take_operands(const Problem& p, nb::handle given, Borrower& borrower, Tensors& tensors) {
+void take_operands(const Matmul& p, nb::handle given, Borrower& borrower, Tensors& tensors) {
   if (given.is_none()) return;
   if (!nb::isinstance<nb::dict>(given)) reject("operands is no dict. Map each name to its tensor.");
   const auto by_name = nb::borrow<nb::dict>(given);
@@ -39,7 +39,7 @@ void take_operands(const Problem& p, nb::handle given, Borrower& borrower, Tenso
 }
 
 /// Reads m and the batch off the tensors. Where these cannot tell, the library asks for them.
-void set_sizes(const Problem& p, const Tensors& t, Args& args) {
+void set_sizes(const Matmul& p, const Tensors& t, Args& args) {
   if (has_own_addresses(p)) {
     if (t.groups || t.d) args.batch = t.groups ? t.groups.count(1) : t.d.count();
     return;
@@ -55,7 +55,7 @@ void set_sizes(const Problem& p, const Tensors& t, Args& args) {
   args.scatter.rows = p.scatter ? t.d.count(1) : 0;
 }
 
-void set_pointers(const Problem& p, const Tensors& t, Args& args) {
+void set_pointers(const Matmul& p, const Tensors& t, Args& args) {
   const std::int64_t m = args.m.value_or(p.m.max), batch = args.batch.value_or(p.batch.max);
   const Sizes sizes{p.gather ? args.gather.rows : m, p.scatter ? args.scatter.rows : m, p.n, p.k};
   constexpr auto kAddress = nb::dtype<std::int64_t>(), kIndex = nb::dtype<std::int32_t>();

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <string>
 
+#include "core/matmul.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith::python {
@@ -19,8 +20,7 @@ struct Compiled {
   [[nodiscard]] std::size_t workspace_bytes() const { return handle.workspace_bytes(); }
 };
 
-/// Its problem is as `validate` returns it.
-using CompiledGemm = Compiled<Gemm, Problem>;
+using CompiledGemm = Compiled<Gemm, Matmul>;
 using CompiledConv = Compiled<Conv, ConvProblem>;
 using CompiledQuantizer = Compiled<Quantizer, QuantizerProblem>;
 

@@ -73,12 +73,14 @@ void def_compilers(nb::class_<Context>& type, const std::string& suffix,
   def<Description>(
       type, ("compile" + suffix).c_str(),
       [=](const Context& context, const Description& problem, const Options& options) {
-        Compiled<Handle, Description> compiled{(context.*compile)(problem, options), problem,
-                                               context.target()};
-        if constexpr (std::is_same_v<Description, Problem>) compiled.problem = validate(problem);
-        return compiled;
+        const Handle handle = (context.*compile)(problem, options);
+        if constexpr (std::is_same_v<Description, Problem>) {
+          return CompiledGemm{handle, lower(problem), context.target()};
+        } else {
+          return Compiled<Handle, Description>{handle, problem, context.target()};
+        }
       },
-      [](Compiled<Handle, Description> compiled) { return compiled; });
+      [](auto compiled) { return compiled; });
   def<Description>(
       type, ("precompile" + suffix).c_str(),
       [=](const Context& context, const Description& problem, const Options& options) {

@@ -9,8 +9,8 @@
 #include <string>
 #include <type_traits>
 
-#include "util/fail.h"
 #include "core/names.h"
+#include "util/fail.h"
 
 namespace gemmsmith::python {
 namespace {

@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/matmul.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::cpu {
 namespace {
 
-float read_scale(const Matrix& scales, Granularity granularity, std::int64_t row,
-                 std::int64_t chunk) {
-  if (granularity == Granularity::tensor) row = 0;
-  if (granularity == Granularity::block_128x128) row /= kScaleBlock;
+float read_scale(const Matrix& scales, const Scales& format, std::int64_t row, std::int64_t chunk) {
+  if (format.rows != 1) row = format.are_one() ? 0 : row / format.rows;
   return *reinterpret_cast<const float*>(scales.at(row, chunk));
 }
 
@@ -63,7 +61,7 @@ class BlockLoops {
 
  private:
   void pass(Interval depth) const {
-    const bool scaled = spec_.problem.scaling != Scaling::none;
+    const bool scaled = is_scaled(spec_.problem);
     const Interval chunks = scaled ? scale_chunks(depth) : Interval{};
     const std::byte* a = prepare_a(depth);
     if (chunks.size > 0) copy_scale_a(chunks);
@@ -92,7 +90,7 @@ class BlockLoops {
                       .depth = depth.size,
                       .first = depth.first == 0 ? 1 : 0,
                       .a_stride = spec_.a_in_place ? a_.row : spec_.a_stride,
-                      .b_stride = stored_stride(b_, spec_.problem.b_layout),
+                      .b_stride = stored_stride(b_, spec_.problem.b.layout),
                       .sums_stride = spec_.sums_stride,
                       .scale_b_stride = spec_.span * kWord,
                       .pace = next.pace};
@@ -158,7 +156,7 @@ class BlockLoops {
 
   // Block scales apply in each pass, and the others at the end of the last.
   [[nodiscard]] Interval scale_chunks(Interval depth) const {
-    if (!is_block(spec_.problem.scaling)) return {0, depth.end() == x_.shape.k ? 1 : 0};
+    if (!is_block_scaled(spec_.problem)) return {0, depth.end() == x_.shape.k ? 1 : 0};
     return {depth.first / kScaleBlock, ceil_div(depth.size, kScaleBlock)};
   }
 
@@ -166,7 +164,7 @@ class BlockLoops {
     std::byte* packed = scratch_ + spec_.scratch.a;
     if (depth.size == 0) return packed;
     if (spec_.a_in_place) return a_.at(rows_.first, depth.first);
-    const std::int64_t stride = stored_stride(a_, spec_.problem.a_layout);
+    const std::int64_t stride = stored_stride(a_, spec_.problem.a.layout);
     if (x_.gather.index == nullptr) {
       code_.pack_a(packed, a_.at(rows_.first, depth.first), stride, rows_.size, depth.size);
       return packed;
@@ -187,30 +185,30 @@ class BlockLoops {
     if (depth.size == 0) return packed;
     const std::byte* source = b_.at(span.first, depth.first);
     if (spec_.path == Path::streamed) return source;
-    code_.pack_b(packed, source, stored_stride(b_, spec_.problem.b_layout), span.size, depth.size);
+    code_.pack_b(packed, source, stored_stride(b_, spec_.problem.b.layout), span.size, depth.size);
     return packed;
   }
 
   void copy_scale_a(Interval chunks) const {
-    const Granularity granularity = granularity_a(spec_.problem.scaling);
+    const Scales& format = spec_.problem.a.scales;
     for (std::int64_t i = 0; i < rows_.size; ++i) {
       const auto row = mapped_row(x_.gather, rows_.first + i);
       for (std::int64_t c = 0; c < chunks.size; ++c) {
         scale_a_[i * spec_.scale_chunks() + c] =
-            row ? read_scale(x_[Role::scale_a], granularity, *row, chunks.first + c) : 0;
+            row ? read_scale(x_[Role::scale_a], format, *row, chunks.first + c) : 0;
       }
     }
   }
 
   // Those that the epilogue applies lie as the sums of a row do.
   void copy_scale_b(const Span& span, Interval chunks) const {
-    const Granularity granularity = granularity_b(spec_.problem.scaling);
-    const bool held = spec_.holds_block() && !is_block(spec_.problem.scaling);
+    const Scales& format = spec_.problem.b.scales;
+    const bool held = spec_.holds_block() && !is_block_scaled(spec_.problem);
     float* scales = scale_b_ + (held ? span.place : 0);
     for (std::int64_t j = 0; j < span.rows.size; ++j) {
       for (std::int64_t c = 0; c < chunks.size; ++c) {
         scales[c * spec_.span + j] =
-            read_scale(x_[Role::scale_b], granularity, span.rows.first + j, chunks.first + c);
+            read_scale(x_[Role::scale_b], format, span.rows.first + j, chunks.first + c);
       }
     }
   }

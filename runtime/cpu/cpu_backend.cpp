@@ -17,9 +17,9 @@ namespace gemmsmith::cpu {
 namespace {
 
 Source source_of(const KernelSpec& spec, const Machine& machine) {
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   return {.name = fmt::format("cpu_{}_{}_{}", spec.path == Path::packed ? "packed" : "streamed",
-                              name(p.a), name(*p.d)),
+                              name(p.a.type), name(p.d.type)),
           .text = emit(spec),
           .architecture = architecture_for(machine),
           .options = {}};
@@ -37,25 +37,25 @@ class CpuBackend final : public Backend {
   }
   [[nodiscard]] Compiler compiler() const override { return compile_with_llvm; }
 
-  std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
+  std::unique_ptr<Launcher> compile(const Matmul& problem, const Options& options) override {
     const auto kernels = cpu::plan(problem, options, machine_);
     return make_launcher(kernels, builder_.build(sources_of(kernels), compile_with_llvm),
                          thread_limit(options, machine_));
   }
 
-  std::vector<Source> sources(const Problem& problem, const Options& options) override {
+  std::vector<Source> sources(const Matmul& problem, const Options& options) override {
     return sources_of(cpu::plan(problem, options, machine_));
   }
 
-  std::vector<Kernel> plan(const Problem& problem, const Options& options) override {
+  std::vector<Kernel> plan(const Matmul& problem, const Options& options) override {
     return describe_all(cpu::plan(problem, options, machine_), options);
   }
 
-  std::vector<Kernel> candidates(const Problem& problem, const Options& options) override {
+  std::vector<Kernel> candidates(const Matmul& problem, const Options& options) override {
     return describe_all(cpu::candidates(problem, options, machine_), options);
   }
 
-  std::string emit(const Problem& problem, const Options& options) override {
+  std::string emit(const Matmul& problem, const Options& options) override {
     return cpu::emit(cpu::plan(problem, options, machine_).back().spec);
   }
 

@@ -25,7 +25,7 @@ Grid::Grid(const KernelSpec& spec, const Shape& shape, int threads) : shape_(sha
   std::int64_t down = ceil_div(shape.m, spec.tile.m);
   std::int64_t across = ceil_div(shape.n, spec.tile.n);
   const std::int64_t most_down = ceil_div(shape.m, kStripRows);
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   const std::int64_t unit =
       writes_scales(p) ? inseparable_rows(p) : inseparable_rows(p) * spec.panel_width();
   const std::int64_t most_across = ceil_div(shape.n, unit);

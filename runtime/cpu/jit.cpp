@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <system_error>
 
+#include "cpu/llvm/module.h"
 #include "util/fail.h"
 #include "util/fork.h"
 #include "util/shared_library.h"
-#include "cpu/llvm/module.h"
 
 namespace gemmsmith::cpu {
 namespace {

@@ -6,12 +6,12 @@
 #include <cstring>
 #include <vector>
 
-#include "util/fail.h"
 #include "cpu/grid.h"
 #include "cpu/scratch.h"
 #include "cpu/shared_code.h"
 #include "cpu/thread_pool.h"
 #include "plan/cpu/cost.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -63,7 +63,7 @@ class CpuLauncher final : public Launcher {
            "There is no room for {} B of scratch memory. Free some, or use a smaller tile.",
            scratch_bytes_);
     }
-    if (problem_.form == Form::dense && run_if_tiny(call, scratch)) return;
+    if (is_single(problem_) && run_if_tiny(call, scratch)) return;
 
     Work work{call};
     size_up(work);
@@ -149,7 +149,7 @@ class CpuLauncher final : public Launcher {
     }
   }
 
-  Problem problem_;
+  Matmul problem_;
   int max_threads_;
   std::vector<LoadedKernel> kernels_;
   std::int64_t scratch_bytes_ = 0;

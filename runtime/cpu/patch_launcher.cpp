@@ -61,11 +61,11 @@ class LoadedGemm {
   LoadedGemm(const PlannedGemm& gemm, const CompileGemm& compile)
       : problem_(gemm.problem), launcher_(compile(gemm)) {}
 
-  [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] const Matmul& problem() const { return problem_; }
   void launch(const Args& args) const { launcher_->launch(resolve(problem_, args), nullptr); }
 
  private:
-  Problem problem_;
+  Matmul problem_;
   std::unique_ptr<Launcher> launcher_;
 };
 

@@ -3,24 +3,19 @@
 #include <algorithm>
 
 #include "core/group.h"
+#include "core/matmul.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::cpu {
 namespace {
 
-int element_size(const Problem& p, Role role) {
-  if (role >= Role::named) return size_of(p.operands[named_index(role)].type);
-  if (role == Role::a || role == Role::b) return size_of(p.a);
-  if (role == Role::c || role == Role::d) return size_of(*p.d);
-  return role == Role::bias ? size_of(*p.bias) : int{sizeof(float)};
-}
+int element_size(const Matmul& p, Role role) { return size_of(operand(p, role, {}).type); }
 
 Sizes sizes_of(const Shape& x) { return {x.m, x.m, x.n, x.k}; }
 
 }  // namespace
 
-ProductCursor::ProductCursor(const Problem& problem, const Call& call)
+ProductCursor::ProductCursor(const Matmul& problem, const Call& call)
     : problem_(problem), call_(call), count_(call.batch * problem.inner_batch) {
   product_.shape = {call.m, problem.n, problem.k};
   read_shape();
@@ -32,16 +27,16 @@ std::int64_t ProductCursor::alike() const {
 
 void ProductCursor::advance(std::int64_t count) {
   index_ += count;
-  if (problem_.form == Form::experts) first_row_ += product_.shape.m;
+  if (problem_.ragged == Ragged::m_runs) first_row_ += product_.shape.m;
   if (!done()) read_shape();
 }
 
 void ProductCursor::read_shape() {
-  const Problem& p = problem_;
-  if (p.form == Form::experts || p.form == Form::masked) {
+  const Matmul& p = problem_;
+  if (p.ragged == Ragged::m_runs || p.ragged == Ragged::m_counts) {
     product_.shape.m =
         std::clamp<std::int64_t>(call_.rows[index_], first_row_, call_.m) - first_row_;
-  } else if (p.form == Form::groups) {
+  } else if (p.addressing == Addressing::records) {
     const Group& g = call_.groups[index_];
     const bool bounded =
         std::min({g.m, g.n, g.k}) >= 0 && g.m <= p.m.max && g.n <= p.n && g.k <= p.k;
@@ -50,8 +45,8 @@ void ProductCursor::read_shape() {
 }
 
 const Product* ProductCursor::product() {
-  if (problem_.form == Form::groups) return locate_group() ? &product_ : nullptr;
-  if (problem_.form == Form::pointers) return locate_pointed() ? &product_ : nullptr;
+  if (problem_.addressing == Addressing::records) return locate_group() ? &product_ : nullptr;
+  if (problem_.addressing == Addressing::pointers) return locate_pointed() ? &product_ : nullptr;
   locate_strided();
   if (first_row_ > 0) skip_rows();
   return &product_;

@@ -40,7 +40,7 @@ struct Product {
 /// Walks forwards through the products of a call.
 class ProductCursor {
  public:
-  ProductCursor(const Problem& problem, const Call& call);
+  ProductCursor(const Matmul& problem, const Call& call);
 
   [[nodiscard]] bool done() const { return index_ >= count_; }
   /// How many products from this one on are known to have its shape.
@@ -62,7 +62,7 @@ class ProductCursor {
   bool locate_group();
   bool follow(Role role, const View& addresses);
 
-  const Problem& problem_;
+  const Matmul& problem_;
   const Call& call_;
   std::int64_t count_, index_ = 0;
   /// The rows of the experts before this one.

@@ -4,13 +4,13 @@
 #include <atomic>
 #include <cmath>
 
-#include "util/math.h"
-#include "core/types.h"
+#include "core/matmul.h"
 #include "cpu/block.h"
 #include "cpu/launcher.h"
 #include "cpu/shared_code.h"
 #include "cpu/thread_pool.h"
 #include "plan/cpu/cost.h"
+#include "util/math.h"
 
 namespace gemmsmith::cpu {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <atomic>
 
+#include "gpu/device.h"
 #include "util/cuda.h"
 #include "util/fail.h"
 #include "util/fork.h"
-#include "gpu/device.h"
 
 namespace gemmsmith::cuda {
 namespace {

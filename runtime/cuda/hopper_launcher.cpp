@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <utility>
 
-#include "util/fail.h"
-#include "util/math.h"
-#include "core/types.h"
+#include "core/matmul.h"
 #include "cuda/device.h"
 #include "gpu/arguments.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::cuda {
 namespace {
@@ -41,29 +41,29 @@ void set_workspace(Params& params, const Call& call) {
 }
 
 // D, or a matrix of its shape.
-Stored stored_like_d(const Problem& p, const Call& call, Role role, Type type) {
+Stored stored_like_d(const Matmul& p, const Call& call, Role role, Type type) {
   return stored(call.view(role), type, false, call.m, d_columns(p, p.n), p.inner_batch, call.batch);
 }
 
-Stored stored_scales(const Problem& p, const Call& call) {
+Stored stored_scales(const Matmul& p, const Call& call) {
   return stored(call.view(Role::scale_a), f32, false, call.m, p.k / kScaleBlock, p.inner_batch,
                 call.batch);
 }
 
 // What is read once should not push anything out of L2. But where that is much, results fill L2,
 // and then leave it at the worst time.
-void set_policies(Params& params, const Problem& p, const Call& call, const KernelSpec& spec) {
+void set_policies(Params& params, const Matmul& p, const Call& call, const KernelSpec& spec) {
   constexpr std::int64_t kLittle = 12 << 20;
-  const std::int64_t rows = p.form == Form::experts ? 2 * call.m / call.batch : call.expected_m;
+  const std::int64_t rows = p.ragged == Ragged::m_runs ? 2 * call.m / call.batch : call.expected_m;
   const bool once = rows <= spec.span_m();
   const bool small_batch =
-      is_batch(p) && p.k * size_of(p.a) <= kLittle / params.products / (call.m + p.n);
+      is_batch(p) && p.a.bytes(p.k) <= kLittle / params.products / (call.m + p.n);
   const auto policy = [](bool first) { return first ? hopper::kEvictFirst : hopper::kEvictNormal; };
   params.policies[hopper::kA] = policy(small_batch);
   params.policies[hopper::kB] = policy(is_batch(p) ? small_batch : once);
 }
 
-bool suits(const KernelSpec& spec, const Problem& p, const Call& call, const Stored& a,
+bool suits(const KernelSpec& spec, const Matmul& p, const Call& call, const Stored& a,
            const Stored& b) {
   return (!spec.a.assumes_alignment() || a.addressable()) &&
          (!spec.b.assumes_alignment() || b.addressable()) &&
@@ -75,7 +75,7 @@ bool suits(const KernelSpec& spec, const Problem& p, const Call& call, const Sto
 
 }  // namespace
 
-HopperLauncher::HopperLauncher(const Problem& problem, const Options& options, hopper::Plan plan,
+HopperLauncher::HopperLauncher(const Matmul& problem, const Options& options, hopper::Plan plan,
                                gpu::Modules modules)
     : problem_(problem), options_(options), plan_(std::move(plan)), modules_(std::move(modules)) {
   for (int i = 0; i < std::ssize(plan_.kernels); ++i) {
@@ -97,7 +97,7 @@ std::int64_t HopperLauncher::most_clusters(int kernel) const {
 void HopperLauncher::set_tiles(Params& params, const Call& call, int kernel) const {
   const KernelSpec& spec = plan_.kernels[kernel];
   set_tile_order(params, spec.tiling(), problem_.inner_batch);
-  if (problem_.form == Form::dense) {
+  if (is_single(problem_)) {
     params.recut_columns = spec.recut(call.m, problem_.n, most_clusters(kernel)).columns;
   }
   params.tiles = static_cast<int>(spec.tiling().most_tiles(problem_, call.m, call.batch)) +
@@ -106,7 +106,7 @@ void HopperLauncher::set_tiles(Params& params, const Call& call, int kernel) con
 
 void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec& spec,
                               const Stored& a, const Stored& b) const {
-  const int rank = problem_.form == Form::dense ? 2 : 4;
+  const int rank = is_single(problem_) ? 2 : 4;
   set_input_maps(params, hopper::kA, spec.a, a, rank);
   set_input_maps(params, hopper::kB, spec.b, b, rank, problem_.gating);
   if (spec.maps_scales) {
@@ -117,7 +117,7 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
       encode(*map++, stored_like_d(problem_, call, Role(x.id), x.type), rank, {spec.a.rows});
   }
   if (spec.tma_store) {
-    const Stored d = stored_like_d(problem_, call, Role::d, problem_.d.value_or(problem_.a));
+    const Stored d = stored_like_d(problem_, call, Role::d, problem_.d.type);
     // A row that ends inside 16 bytes is left to threads, which cannot touch its padding.
     params.d_mapped = d.addressable() && d.length % 8 == 0;
     if (!params.d_mapped) return;
@@ -129,16 +129,17 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
 }
 
 void HopperLauncher::launch(const Call& call, Stream stream) const {
-  const Problem& p = problem_;
+  const Matmul& p = problem_;
   if (workspace_bytes_ > 0 && call.workspace == nullptr) {
     reject(
         "workspace is null, but the kernels build tensor maps in it. Pass {} bytes of device "
         "memory.",
         workspace_bytes_);
   }
-  const Stored a =
-      stored(call.a, p.a, p.a_layout.transposed, call.sizes.a_rows, p.k, p.inner_batch, call.batch);
-  const Stored b = stored(call.b, p.a, p.b_layout.transposed, p.n, p.k, p.inner_batch, call.batch);
+  const Stored a = stored(call.a, p.a.type, p.a.layout.transposed, call.sizes.a_rows, p.k,
+                          p.inner_batch, call.batch);
+  const Stored b =
+      stored(call.b, p.a.type, p.b.layout.transposed, p.n, p.k, p.inner_batch, call.batch);
   int kernel = plan_.kernel_for(call.expected_m);
   if (!suits(plan_.kernels[kernel], p, call, a, b)) kernel = plan_.generic.value_or(kernel);
   const KernelSpec& spec = plan_.kernels[kernel];
@@ -162,16 +163,16 @@ void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Str
 }
 
 void HopperLauncher::launch_product(const gpu::ProductLaunch& launch) {
-  const Problem& p = launch.product.problem;
+  const Matmul& p = launch.product.problem;
   const ScopedContext scope = home_of(launch.module).enter(launch.stream);
   Params params{};
   static_cast<gpu::Params&>(params) = launch.params;
   std::ranges::fill(params.policies, hopper::kEvictNormal);
-  if (p.form == Form::dense) {
+  if (is_single(p)) {
     const gpu::Tensor& b = params.tensors[gpu::kB];
     const View weights{b.data, {.row = b.row, .column = 1}};
     set_input_maps(params, gpu::kB, {{.rows = launch.product.tile.n}},
-                   stored(weights, p.a, false, p.n, p.k, 1, 1), 2);
+                   stored(weights, p.a.type, false, p.n, p.k, 1, 1), 2);
   }
   launch.module.launch(launch.blocks, &params, launch.stream, launch.dependent);
 }

@@ -11,7 +11,7 @@ namespace gemmsmith::cuda {
 class HopperLauncher final : public Launcher {
  public:
   /// `modules` has one entry for each kernel of the plan.
-  HopperLauncher(const Problem& problem, const Options& options, hopper::Plan plan,
+  HopperLauncher(const Matmul& problem, const Options& options, hopper::Plan plan,
                  gpu::Modules modules);
 
   void launch(const Call& call, Stream stream) const override;
@@ -28,7 +28,7 @@ class HopperLauncher final : public Launcher {
   void set_maps(hopper::Params& params, const Call& call, const hopper::KernelSpec& spec,
                 const Stored& a, const Stored& b) const;
 
-  Problem problem_;
+  Matmul problem_;
   Options options_;
   hopper::Plan plan_;
   gpu::Modules modules_;

@@ -4,8 +4,8 @@
 #include <array>
 #include <bit>
 
-#include "util/math.h"
 #include "cuda/driver.h"
+#include "util/math.h"
 
 namespace gemmsmith::cuda {
 namespace {

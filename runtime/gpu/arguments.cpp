@@ -27,7 +27,7 @@ Tensor tensor(const View& view) {
 
 }  // namespace
 
-void set_operands(Params& params, const Problem& p, const Call& call) {
+void set_operands(Params& params, const Matmul& p, const Call& call) {
   params.m = static_cast<int>(call.m);
   params.n = static_cast<int>(p.n);
   params.k = static_cast<int>(p.k);

@@ -15,7 +15,7 @@ inline bool releases_dependents(const Options& options) {
 }
 
 /// Sets the sizes, the tensors and the tables.
-void set_operands(Params& params, const Problem& problem, const Call& call);
+void set_operands(Params& params, const Matmul& problem, const Call& call);
 
 /// Sets the order of the tiles in a product of `params.m` by `params.n`.
 void set_tile_order(Params& params, const Tiling& tiling, std::int64_t inner_batch);

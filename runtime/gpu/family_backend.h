@@ -18,25 +18,25 @@ class FamilyBackend final : public GpuBackend {
  public:
   using GpuBackend::GpuBackend;
 
-  std::unique_ptr<Launcher> compile(const Problem& problem, const Options& options) override {
+  std::unique_ptr<Launcher> compile(const Matmul& problem, const Options& options) override {
     auto plan = make_plan(family(options), problem);
     Modules modules = load(programs(problem, plan.kernels));
     return std::make_unique<FamilyLauncher>(problem, options, std::move(plan), std::move(modules));
   }
 
-  std::vector<Source> sources(const Problem& problem, const Options& options) override {
+  std::vector<Source> sources(const Matmul& problem, const Options& options) override {
     return sources_of(programs(problem, make_plan(family(options), problem).kernels));
   }
 
-  std::vector<Kernel> plan(const Problem& problem, const Options& options) override {
+  std::vector<Kernel> plan(const Matmul& problem, const Options& options) override {
     return describe_plan(family(options), problem);
   }
 
-  std::vector<Kernel> candidates(const Problem& problem, const Options& options) override {
+  std::vector<Kernel> candidates(const Matmul& problem, const Options& options) override {
     return rank_candidates(family(options), problem);
   }
 
-  std::string emit(const Problem& problem, const Options& options) override {
+  std::string emit(const Matmul& problem, const Options& options) override {
     const auto plan = make_plan(family(options), problem);
     return kEmit(problem, plan.kernels[plan.kernel_for(problem.m.max)], {}).text;
   }
@@ -48,7 +48,7 @@ class FamilyBackend final : public GpuBackend {
     return {architecture(), checked(options), sms()};
   }
 
-  static std::vector<Program> programs(const Problem& problem, const std::vector<Spec>& specs) {
+  static std::vector<Program> programs(const Matmul& problem, const std::vector<Spec>& specs) {
     std::vector<Program> all;
     all.reserve(specs.size());
     for (const Spec& spec : specs) all.push_back({kEmit(problem, spec, {}), spec.shape()});

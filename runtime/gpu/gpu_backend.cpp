@@ -5,10 +5,10 @@
 #include <optional>
 #include <utility>
 
-#include "util/fail.h"
 #include "emit/gpu/patches.h"
 #include "emit/gpu/quantizer.h"
 #include "gpu/quantizer_launcher.h"
+#include "util/fail.h"
 
 namespace gemmsmith::gpu {
 
@@ -40,7 +40,7 @@ std::unique_ptr<PatchLauncher> GpuBackend::compile_patches(const Patches& patche
   for (std::size_t i = 0; i < plans.size(); ++i) {
     passes.push_back({plans[i], {modules.begin() + starts[i], modules.begin() + starts[i + 1]}});
   }
-  const std::optional<Problem> dense = as_dense(patches);
+  const std::optional<Matmul> dense = as_dense(patches);
   return make_patch_launcher(patches, options, sms(), std::move(passes),
                              dense ? compile(*dense, options) : nullptr, product_launcher());
 }

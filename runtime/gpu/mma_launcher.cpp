@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/math.h"
 #include "gpu/arguments.h"
+#include "util/math.h"
 
 namespace gemmsmith::gpu {
 
-MmaLauncher::MmaLauncher(Problem problem, const Options& options, mma::Plan plan, Modules modules)
+MmaLauncher::MmaLauncher(Matmul problem, const Options& options, mma::Plan plan, Modules modules)
     : problem_(std::move(problem)),
       options_(options),
       plan_(std::move(plan)),
@@ -18,7 +18,7 @@ MmaLauncher::MmaLauncher(Problem problem, const Options& options, mma::Plan plan
 bool MmaLauncher::suits(const mma::Side& side, const View& view, std::int64_t rows,
                         std::int64_t batch) const {
   const Strides& s = view.strides;
-  const std::int64_t size = size_of(problem_.a), row = rows > 1 ? s.row : 0;
+  const std::int64_t size = problem_.a.bytes(1), row = rows > 1 ? s.row : 0;
   const std::int64_t strides = row | (batch > 1 ? s.batch : 0) | s.inner;
   return !side.assumes_alignment() ||
          (is_aligned(view.data, side.granule) && strides * size % side.granule == 0 &&

@@ -10,7 +10,7 @@ namespace gemmsmith::gpu {
 class MmaLauncher final : public Launcher {
  public:
   /// `modules` has one entry for each kernel of the plan.
-  MmaLauncher(Problem problem, const Options& options, mma::Plan plan, Modules modules);
+  MmaLauncher(Matmul problem, const Options& options, mma::Plan plan, Modules modules);
 
   void launch(const Call& call, Stream stream) const override;
   void read(void* host, const void* device, std::size_t bytes, Stream stream) const override;
@@ -22,7 +22,7 @@ class MmaLauncher final : public Launcher {
                            std::int64_t batch) const;
   [[nodiscard]] int most_blocks(int kernel) const;
 
-  Problem problem_;
+  Matmul problem_;
   Options options_;
   mma::Plan plan_;
   Modules modules_;

@@ -9,8 +9,8 @@
 
 #include "cache/entry.h"
 #include "compile/builder.h"
-#include "util/fork.h"
 #include "gpu/device.h"
+#include "util/fork.h"
 
 namespace gemmsmith::gpu {
 

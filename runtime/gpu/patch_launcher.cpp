@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/math.h"
 #include "gpu/arguments.h"
 #include "gpu/chore_params.h"
+#include "util/math.h"
 
 namespace gemmsmith::gpu {
 namespace {
@@ -185,7 +185,7 @@ class GpuPatchLauncher final : public PatchLauncher {
 
   Setting setting_;
   std::vector<LoadedPass> passes_;
-  std::optional<Problem> dense_problem_;
+  std::optional<Matmul> dense_problem_;
   std::unique_ptr<Launcher> dense_;
   std::size_t workspace_bytes_ = 0;
 };

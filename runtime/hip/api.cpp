@@ -1,8 +1,8 @@
 #include "hip/api.h"
 
+#include "gpu/device.h"
 #include "util/fail.h"
 #include "util/rocm.h"
-#include "gpu/device.h"
 
 namespace gemmsmith::hip {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "util/fail.h"
 #include "hip/api.h"
+#include "util/fail.h"
 
 namespace gemmsmith::hip {
 namespace {

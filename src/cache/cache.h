@@ -10,9 +10,9 @@
 #include <string_view>
 
 #include "cache/entry.h"
-#include "util/file.h"
 #include "cache/settings.h"
 #include "gemmsmith/context.h"
+#include "util/file.h"
 
 namespace gemmsmith {
 

@@ -5,10 +5,10 @@
 #include <sstream>
 #include <string>
 
+#include "core/names.h"
 #include "util/byte_size.h"
 #include "util/environment.h"
 #include "util/fail.h"
-#include "core/names.h"
 
 namespace gemmsmith {
 namespace {

@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "cache/inventory.h"
+#include "gemmsmith/cache.h"
 #include "util/fail.h"
 #include "util/lfs.h"
-#include "gemmsmith/cache.h"
 
 namespace gemmsmith {
 namespace {

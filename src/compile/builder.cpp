@@ -11,11 +11,11 @@
 #include "cache/cache.h"
 #include "cache/quota.h"
 #include "compile/messages.h"
-#include "util/parallel.h"
 #include "compile/spills.h"
 #include "util/byte_size.h"
 #include "util/fail.h"
 #include "util/fork.h"
+#include "util/parallel.h"
 
 namespace gemmsmith {
 namespace {

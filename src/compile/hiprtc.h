@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "compile/source.h"
-#include "util/shared_library.h"
 #include "gemmsmith/context.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith {
 

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "cache/settings.h"
-#include "util/fork.h"
 #include "gemmsmith/context.h"
+#include "util/fork.h"
 
 namespace gemmsmith {
 

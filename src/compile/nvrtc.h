@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "compile/source.h"
-#include "util/cuda.h"
 #include "gemmsmith/context.h"
+#include "util/cuda.h"
 
 namespace gemmsmith {
 

@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/matmul.h"
+#include "core/validate.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "core/types.h"
-#include "core/validate.h"
 
 namespace gemmsmith {
 namespace {
 
-bool is_in_group(const Problem& p, Role role) {
-  return p.form == Form::groups && role <= Role::bias;
+bool is_in_group(const Matmul& p, Role role) {
+  return p.addressing == Addressing::records && role <= Role::bias;
 }
 
-[[noreturn]] void reject_null(const Problem& p, Role role, const Sizes& sizes) {
+[[noreturn]] void reject_null(const Matmul& p, Role role, const Sizes& sizes) {
   const Operand x = operand(p, role, sizes);
   const bool indirect = has_own_addresses(p);
   reject("{} is null. Pass {}{}{}.", x.name, indirect ? "an array of pointers to " : "", x.shape(),
@@ -32,7 +32,7 @@ const T* table(std::string_view field, const T* pointer, bool needed, std::strin
   return pointer;
 }
 
-[[gnu::always_inline]] inline View view(const Problem& p, Role role, const Sizes& sizes,
+[[gnu::always_inline]] inline View view(const Matmul& p, Role role, const Sizes& sizes,
                                         std::int64_t batch, const void* data,
                                         std::string_view switch_on = {}) {
   const Operand x = operand(p, role, sizes);
@@ -50,10 +50,10 @@ const T* table(std::string_view field, const T* pointer, bool needed, std::strin
 }
 
 // Otherwise one thread would overwrite what another has yet to read.
-void check_in_place(const Problem& p, const Call& call, Role role) {
+void check_in_place(const Matmul& p, const Call& call, Role role) {
   const Operand x = operand(p, role, call.sizes), d = operand(p, Role::d, call.sizes);
   const Strides &from = call.view(role).strides, &to = call.d.strides;
-  const bool strided = p.form != Form::pointers && call.batch > 1;
+  const bool strided = p.addressing != Addressing::pointers && call.batch > 1;
   if (x.type != d.type || x.rows != d.rows || x.columns != d.columns ||
       (d.rows > 1 && from.row != to.row) || (strided && from.batch != to.batch) ||
       from.inner != to.inner) {
@@ -64,7 +64,7 @@ void check_in_place(const Problem& p, const Call& call, Role role) {
   }
 }
 
-[[gnu::noinline]] View named_view(const Problem& p, std::size_t i, const Sizes& sizes,
+[[gnu::noinline]] View named_view(const Matmul& p, std::size_t i, const Sizes& sizes,
                                   std::int64_t batch, const void* data) {
   if (i >= p.operands.size()) {
     reject_unused(fmt::format("operands[{}]", i), "it in the problem's operands");
@@ -73,16 +73,16 @@ void check_in_place(const Problem& p, const Call& call, Role role) {
 }
 
 template <std::size_t... kI>
-std::array<View, kMaxOperands> named_views(const Problem& p, const Args& args, const Sizes& sizes,
+std::array<View, kMaxOperands> named_views(const Matmul& p, const Args& args, const Sizes& sizes,
                                            std::int64_t batch, std::index_sequence<kI...>) {
   return {(kI < p.operands.size() || args.operands[kI] != nullptr
                ? named_view(p, kI, sizes, batch, args.operands[kI])
                : View{})...};
 }
 
-const std::int32_t* rows_table(const Problem& p, const Args& args) {
-  const auto* ends = table("ends", args.ends, p.form == Form::experts, "form experts");
-  const auto* counts = table("counts", args.counts, p.form == Form::masked, "form masked");
+const std::int32_t* rows_table(const Matmul& p, const Args& args) {
+  const auto* ends = table("ends", args.ends, p.ragged == Ragged::m_runs, "form experts");
+  const auto* counts = table("counts", args.counts, p.ragged == Ragged::m_counts, "form masked");
   return ends != nullptr ? ends : counts;
 }
 
@@ -96,8 +96,9 @@ std::int64_t mapped_rows(std::string_view field, bool mapped, const RowMap& map,
 }
 
 // Each field is written once: to clear the whole call first would double the time that this takes.
-Call make_call(const Problem& p, const Args& args) {
-  const std::int64_t m = p.form == Form::groups ? p.m.max : size_within("m", p.m, args.m);
+Call make_call(const Matmul& p, const Args& args) {
+  const std::int64_t m =
+      p.addressing == Addressing::records ? p.m.max : size_within("m", p.m, args.m);
   const std::int64_t batch = size_within("batch", p.batch, args.batch);
   if (m == 0 || p.n == 0 || batch == 0 || p.inner_batch == 0) {
     return {.m = m, .batch = batch, .empty = true};
@@ -107,26 +108,27 @@ Call make_call(const Problem& p, const Args& args) {
   const Sizes sizes{mapped_rows("gather", p.gather, args.gather, m),
                     mapped_rows("scatter", p.scatter, args.scatter, m), p.n, p.k};
   if (std::max(sizes.a_rows, sizes.d_rows) > p.m.max) validate_layouts(p, sizes);
-  return {.m = m,
-          .batch = batch,
-          .expected_m = hinted ? std::min(args.expected_m, m) : m,
-          .sizes = sizes,
-          .a = view(p, Role::a, sizes, batch, args.a),
-          .b = view(p, Role::b, sizes, batch, args.b),
-          // As in BLAS, C is ignored when beta is 0.
-          .c = view(p, Role::c, sizes, batch, p.beta != 0 ? args.c : nullptr),
-          .d = view(p, Role::d, sizes, batch, args.d),
-          .scale_a = view(p, Role::scale_a, sizes, batch, args.scale_a, "scaling"),
-          .scale_b = view(p, Role::scale_b, sizes, batch, args.scale_b, "scaling"),
-          .bias = view(p, Role::bias, sizes, batch, args.bias, "the bias's type"),
-          .scale_d = view(p, Role::scale_d, sizes, batch, args.scale_d, "d_scaling"),
-          .operands = named_views(p, args, sizes, batch, std::make_index_sequence<kMaxOperands>()),
-          .groups = table("groups", args.groups, p.form == Form::groups, "form groups"),
-          .rows = rows_table(p, args),
-          .gather = table("gather.index", args.gather.index, p.gather, "gather"),
-          .scatter = table("scatter.index", args.scatter.index, p.scatter, "scatter"),
-          .workspace = args.workspace,
-          .empty = false};
+  return {
+      .m = m,
+      .batch = batch,
+      .expected_m = hinted ? std::min(args.expected_m, m) : m,
+      .sizes = sizes,
+      .a = view(p, Role::a, sizes, batch, args.a),
+      .b = view(p, Role::b, sizes, batch, args.b),
+      // As in BLAS, C is ignored when beta is 0.
+      .c = view(p, Role::c, sizes, batch, p.beta != 0 ? args.c : nullptr),
+      .d = view(p, Role::d, sizes, batch, args.d),
+      .scale_a = view(p, Role::scale_a, sizes, batch, args.scale_a, "scaling"),
+      .scale_b = view(p, Role::scale_b, sizes, batch, args.scale_b, "scaling"),
+      .bias = view(p, Role::bias, sizes, batch, args.bias, "the bias's type"),
+      .scale_d = view(p, Role::scale_d, sizes, batch, args.scale_d, "d_scaling"),
+      .operands = named_views(p, args, sizes, batch, std::make_index_sequence<kMaxOperands>()),
+      .groups = table("groups", args.groups, p.addressing == Addressing::records, "form groups"),
+      .rows = rows_table(p, args),
+      .gather = table("gather.index", args.gather.index, p.gather, "gather"),
+      .scatter = table("scatter.index", args.scatter.index, p.scatter, "scatter"),
+      .workspace = args.workspace,
+      .empty = false};
 }
 
 }  // namespace
@@ -159,7 +161,7 @@ void reject_misaligned(std::string_view field, const void* pointer, int alignmen
   reject("{} is at {}, which is not aligned to its {}-byte elements.", field, pointer, alignment);
 }
 
-Call resolve(const Problem& p, const Args& args) {
+Call resolve(const Matmul& p, const Args& args) {
   Call call = make_call(p, args);
   each_view(p, call, [&](Role role, const View& view) {
     if (may_be_d(role) && view.data == call.d.data) check_in_place(p, call, role);

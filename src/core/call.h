@@ -41,7 +41,7 @@ struct Call {
 
 /// Calls `visit(role, view)` for each operand. Unrolled, so that most of the work folds away.
 template <class Visit>
-[[gnu::always_inline]] inline void each_view(const Problem& p, const Call& call, Visit visit) {
+[[gnu::always_inline]] inline void each_view(const Matmul& p, const Call& call, Visit visit) {
   const auto present = [&](Role role, const View& view) {
     if (view.data != nullptr) visit(role, view);
   };
@@ -57,7 +57,7 @@ template <class Visit>
 }
 
 /// `problem` has been validated. Throws `Error` if the arguments do not suit it.
-Call resolve(const Problem& problem, const Args& args);
+Call resolve(const Matmul& problem, const Args& args);
 
 /// The size that a launch gives, or else the only one in `range`.
 std::int64_t size_within(std::string_view field, Range range, std::optional<std::int64_t> given);

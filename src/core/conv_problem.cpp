@@ -6,8 +6,8 @@
 #include <limits>
 #include <span>
 
-#include "util/fail.h"
 #include "core/validate.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

@@ -7,11 +7,11 @@
 #include <string>
 #include <variant>
 
-#include "util/text.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/manifest.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 

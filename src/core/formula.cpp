@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "core/types.h"
 #include "util/fail.h"
 #include "util/text.h"
 
@@ -74,7 +75,7 @@ void validate_gating(Problem& p, bool pairs, bool single) {
            pairs ? "both acc and the halves of a gated product" : "no product");
   }
   if (name(p.gating) == name(Gating::none)) p.gating = pairs ? Gating::halves : Gating::none;
-  if (is_gated(p) && !pairs) {
+  if (p.gating != Gating::none && !pairs) {
     reject("gating is {}, but the epilogue has no gate or up. Write one such as silu(gate) * up.",
            name(p.gating));
   }

@@ -3,8 +3,9 @@
 
 #include <vector>
 
+#include "core/role.h"
+#include "gemmsmith/problem.h"
 #include "util/expression.h"
-#include "core/operand.h"
 
 namespace gemmsmith {
 

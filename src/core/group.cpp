@@ -5,13 +5,13 @@
 #include <array>
 #include <tuple>
 
-#include "util/math.h"
 #include "core/operand.h"
 #include "core/validate.h"
+#include "util/math.h"
 
 namespace gemmsmith {
 
-std::optional<std::string> find_fault(const Problem& p, const Group& g) {
+std::optional<std::string> find_fault(const Matmul& p, const Group& g) {
   if (g.m < 0 || g.n < 0 || g.k < 0 || g.m > p.m.max || g.n > p.n || g.k > p.k) {
     return fmt::format(
         "m, n and k are {}, {} and {}. Keep them from 0 to the problem's {}, {} and {}.", g.m, g.n,

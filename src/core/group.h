@@ -4,12 +4,12 @@
 #include <optional>
 #include <string>
 
+#include "core/matmul.h"
 #include "gemmsmith/gemm.h"
-#include "gemmsmith/problem.h"
 
 namespace gemmsmith {
 
 /// Why `group` is skipped, if it is. An empty group has no fault, whatever its pointers.
-std::optional<std::string> find_fault(const Problem& problem, const Group& group);
+std::optional<std::string> find_fault(const Matmul& problem, const Group& group);
 
 }  // namespace gemmsmith

@@ -4,16 +4,16 @@
 
 namespace gemmsmith {
 
-std::vector<Role> roles_of(const Problem& p) {
+std::vector<Role> roles_of(const Matmul& p) {
   std::vector<Role> roles;
   for (int i = 0; Role(i) != named_role(p.operands.size()); ++i) roles.push_back(Role(i));
   return roles;
 }
 
-std::vector<Role> epilogue_roles(const Problem& p) {
+std::vector<Role> epilogue_roles(const Matmul& p) {
   std::vector<Role> roles;
-  if (p.beta != 0) roles.push_back(Role::c);
-  if (p.bias) roles.push_back(Role::bias);
+  if (p.c.present) roles.push_back(Role::c);
+  if (p.bias.present) roles.push_back(Role::bias);
   for (std::size_t i = 0; i < p.operands.size(); ++i) roles.push_back(named_role(i));
   return roles;
 }

@@ -7,28 +7,16 @@
 #include <string_view>
 #include <vector>
 
+#include "core/matmul.h"
 #include "util/math.h"
-#include "core/types.h"
-#include "gemmsmith/problem.h"
 
 namespace gemmsmith {
 
-/// `named` is the first of `Problem::operands`, and the others follow it.
-enum class Role { a, b, c, d, scale_a, scale_b, bias, scale_d, named };
-
-constexpr Role named_role(std::size_t i) { return Role(static_cast<std::size_t>(Role::named) + i); }
-constexpr std::size_t named_index(Role role) {
-  return static_cast<std::size_t>(role) - static_cast<std::size_t>(Role::named);
-}
-
-/// C and an epilogue's operands may be D itself, if they lie exactly as it does.
-constexpr bool may_be_d(Role role) { return role == Role::c || role >= Role::named; }
-
 /// The roles that every problem has a place for, and then its named operands.
-std::vector<Role> roles_of(const Problem& p);
+std::vector<Role> roles_of(const Matmul& p);
 
 /// What its epilogue reads: C, the bias and the named operands, as far as it has them.
-std::vector<Role> epilogue_roles(const Problem& p);
+std::vector<Role> epilogue_roles(const Matmul& p);
 
 /// The sizes of one product. A gather or a scatter gives A or D a row count of its own.
 struct Sizes {
@@ -85,65 +73,48 @@ inline Strides Operand::strides(std::int64_t inner_batch) const {
   return strides;
 }
 
-inline Operand scale_operand(std::string_view name, Granularity granularity, std::int64_t rows,
-                             std::int64_t k, const Layout& layout, bool per_product) {
-  const std::int64_t blocks = ceil_div(k, kScaleBlock);
-  switch (granularity) {
-    case Granularity::row:
-      return {name, true, f32, rows, 1, &layout, per_product};
-    case Granularity::block_1x128:
-      return {name, true, f32, rows, blocks, &layout, per_product};
-    case Granularity::block_128x128:
-      return {name, true, f32, ceil_div(rows, kScaleBlock), blocks, &layout, per_product};
-    default:
-      return {name, granularity == Granularity::tensor, f32, 1, 1, &layout, per_product};
-  }
+inline Operand scale_operand(std::string_view name, const Scales& x, std::int64_t rows,
+                             std::int64_t columns, const Layout& layout, bool per_product) {
+  return {name, x.present, x.type, x.down(rows), x.across(columns), &layout, per_product};
 }
 
-inline Operand named_operand(const NamedOperand& x, std::int64_t m, std::int64_t n, Form form) {
-  const bool by_rows = x.extent == Extent::m || x.extent == Extent::matrix;
-  return {.name = x.name,
-          .present = true,
-          .type = x.type,
-          .rows = by_rows                 ? m
-                  : x.extent == Extent::n ? n
-                                          : 1,
-          .columns = x.extent == Extent::matrix ? n : 1,
-          .layout = &x.layout,
-          .per_product = form != Form::dense && (form != Form::experts || !by_rows)};
-}
-
-/// `p` has its types and extents filled in, and outlives the result.
-[[gnu::always_inline]] inline Operand operand(const Problem& p, Role role, const Sizes& sizes) {
-  const bool batched = p.form != Form::dense;
-  const bool own_rows = batched && p.form != Form::experts;
-  const Type d = p.d.value_or(p.a);
+/// `p` outlives the result.
+[[gnu::always_inline]] inline Operand operand(const Matmul& p, Role role, const Sizes& sizes) {
+  const bool batched = !is_single(p), own_rows = !is_layer(p);
   const std::int64_t width = d_columns(p, sizes.n);
   switch (role) {
     case Role::a:
-      return {"a", true, p.a, sizes.a_rows, sizes.k, &p.a_layout, own_rows};
+      return {"a", true, p.a.type, sizes.a_rows, sizes.k, &p.a.layout, own_rows};
     case Role::b:
-      return {"b", true, p.b.value_or(p.a), sizes.n, sizes.k, &p.b_layout, batched};
+      return {"b", true, p.b.type, sizes.n, sizes.k, &p.b.layout, batched};
     case Role::c:
-      return {"c", p.beta != 0, d, sizes.d_rows, width, &p.c_layout, own_rows};
+      return {"c", p.c.present, p.c.type, sizes.d_rows, width, &p.c.layout, own_rows};
     case Role::d:
-      return {"d", true, d, sizes.d_rows, width, &p.d_layout, own_rows};
+      return {"d", true, p.d.type, sizes.d_rows, width, &p.d.layout, own_rows};
     case Role::scale_a:
-      return scale_operand("scale_a", granularity_a(p.scaling), sizes.a_rows, sizes.k,
-                           p.scale_a_layout, own_rows);
+      return scale_operand("scale_a", p.a.scales, sizes.a_rows, sizes.k, p.a.scale_layout,
+                           own_rows);
     case Role::scale_b:
-      return scale_operand("scale_b", granularity_b(p.scaling), sizes.n, sizes.k, p.scale_b_layout,
-                           batched);
+      return scale_operand("scale_b", p.b.scales, sizes.n, sizes.k, p.b.scale_layout, batched);
     case Role::bias:
-      return {"bias", p.bias.has_value(), p.bias.value_or(f32), 1, width, &p.bias_layout, batched};
+      return {"bias", p.bias.present, p.bias.type, 1, width, &p.bias.layout, batched};
     case Role::scale_d:
-      return scale_operand("scale_d", p.d_scaling, sizes.d_rows, width, p.scale_d_layout, own_rows);
+      return scale_operand("scale_d", p.d.scales, sizes.d_rows, width, p.d.scale_layout, own_rows);
     default:
-      return named_operand(p.operands[named_index(role)], sizes.d_rows, width, p.form);
+      const Input& x = p.operands[named_index(role)];
+      const bool by_rows = x.extent == Extent::m || x.extent == Extent::matrix;
+      const std::int64_t rows = by_rows ? sizes.d_rows : x.extent == Extent::n ? width : 1;
+      return {x.name,
+              true,
+              x.type,
+              rows,
+              x.extent == Extent::matrix ? width : 1,
+              &x.layout,
+              by_rows ? own_rows : batched};
   }
 }
 
 /// The sizes at the top of the problem's range.
-inline Sizes largest_sizes(const Problem& p) { return {p.m.max, p.m.max, p.n, p.k}; }
+inline Sizes largest_sizes(const Matmul& p) { return {p.m.max, p.m.max, p.n, p.k}; }
 
 }  // namespace gemmsmith

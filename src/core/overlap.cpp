@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/matmul.h"
 #include "util/fail.h"
 #include "util/region.h"
-#include "core/types.h"
 
 namespace gemmsmith {
 namespace {
@@ -62,7 +62,7 @@ void keep_apart(const std::array<Array, kCount>& arrays, std::size_t written) {
 // Regions are made only for the spans that meet.
 class GemmMemory {
  public:
-  GemmMemory(const Problem& problem, const Call& call) : p_(problem), call_(call) {}
+  GemmMemory(const Matmul& problem, const Call& call) : p_(problem), call_(call) {}
 
   void keep_apart(Role role, const View& written) const {
     keep_apart(written.data, written.bytes, role, [&] { return region(role); });
@@ -98,13 +98,13 @@ class GemmMemory {
 
   [[nodiscard]] std::array<Array, 4> tables() const {
     constexpr std::int64_t kIndex = sizeof(std::int32_t), kGroup = sizeof(Group);
-    return {{{p_.form == Form::experts ? "ends" : "counts", call_.rows, call_.batch * kIndex},
+    return {{{p_.ragged == Ragged::m_runs ? "ends" : "counts", call_.rows, call_.batch * kIndex},
              {"gather.index", call_.gather, call_.m * kIndex},
              {"scatter.index", call_.scatter, call_.m * kIndex},
              {"groups", call_.groups, call_.batch * kGroup}}};
   }
 
-  const Problem& p_;
+  const Matmul& p_;
   const Call& call_;
 };
 
@@ -127,7 +127,7 @@ struct ConvBytes {
 
 }  // namespace
 
-void refuse_overlap(const Problem& problem, const Call& call, std::size_t workspace_bytes) {
+void refuse_overlap(const Matmul& problem, const Call& call, std::size_t workspace_bytes) {
   const GemmMemory memory(problem, call);
   if (call.d.data != nullptr) memory.keep_apart(Role::d, call.d);
   if (writes_scales(problem)) memory.keep_apart(Role::scale_d, call.scale_d);

@@ -13,7 +13,7 @@
 namespace gemmsmith {
 
 /// Where products have their own addresses, only the arrays of them can be compared.
-void refuse_overlap(const Problem& problem, const Call& call, std::size_t workspace_bytes);
+void refuse_overlap(const Matmul& problem, const Call& call, std::size_t workspace_bytes);
 void refuse_overlap(const QuantizerProblem& problem, const QuantizerCall& call,
                     std::size_t workspace_bytes);
 void refuse_overlap(const ConvProblem& problem, const ConvArgs& args, std::size_t workspace_bytes);

@@ -1,7 +1,7 @@
 #include "core/quantizer.h"
 
-#include "util/fail.h"
 #include "core/validate.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {
@@ -36,7 +36,7 @@ void validate_layout(const Operand& x) {
 std::array<Operand, 3> operands_of(const QuantizerProblem& p, std::int64_t m) {
   return {Operand{"x", true, p.x, m, p.k, &p.x_layout, false},
           Operand{"q", true, p.q, m, p.k, &p.q_layout, false},
-          scale_operand("scale", p.granularity, m, p.k, p.scale_layout, false)};
+          scale_operand("scale", scales_of(p.granularity), m, p.k, p.scale_layout, false)};
 }
 
 void validate(const QuantizerProblem& p, const Options& options) {

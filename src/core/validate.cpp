@@ -5,15 +5,17 @@
 #include <cmath>
 #include <utility>
 
-#include "util/fail.h"
 #include "core/formula.h"
 #include "core/types.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {
 
 // 128 * 128 * k must fit in an int32.
 constexpr std::int64_t kMaxInt8K = (std::int64_t{1} << 17) - 1;
+
+bool has_block_scales(const Problem& p) { return scales_of(granularity_b(p.scaling)).are_blocks(); }
 
 Type default_output(const Problem& p) {
   if (p.d_scaling != Granularity::none) return is_fp8(p.a) ? p.a : e4m3;
@@ -34,13 +36,13 @@ void validate_inputs(const Problem& p, Type b) {
   if (p.fast_accum && !is_fp8(p.a)) {
     reject("fast_accum is set, but a is {}. It applies only to FP8: leave it off.", name(p.a));
   }
-  if (p.fast_accum && is_block(p.scaling)) {
+  if (p.fast_accum && has_block_scales(p)) {
     reject(
         "fast_accum is set with scaling {}, whose scales are applied as sums are promoted. "
         "Leave it off.",
         name(p.scaling));
   }
-  if (p.a == int8 && !is_block(p.scaling) && p.k > kMaxInt8K) {
+  if (p.a == int8 && !has_block_scales(p) && p.k > kMaxInt8K) {
     reject(
         "k is {}, at which an int8 sum can overflow int32. Keep k at most {}, or use block "
         "scales.",
@@ -69,7 +71,7 @@ void validate_output(const Problem& p, Type d) {
            p.beta, name(d));
   }
   if (p.d_scaling == Granularity::none) return;
-  if (p.d_scaling != Granularity::tensor && !writes_scales(p)) {
+  if (p.d_scaling != Granularity::tensor && p.d_scaling != Granularity::block_1x128) {
     reject("d_scaling is {}. Use tensor or block_1x128, or follow the product with a quantiser.",
            name(p.d_scaling));
   }
@@ -101,7 +103,7 @@ void validate_form(const Problem& p) {
 }
 
 // Rejects the fields of a layout that would otherwise be ignored.
-void validate_layout_fields(const Problem& p, Role role, const Operand& x) {
+void validate_layout_fields(const Matmul& p, Role role, const Operand& x) {
   const Layout& layout = *x.layout;
   if (!x.present && layout != Layout{}) {
     reject("{0}_layout is set, but the problem has no {0}. Leave it unset.", x.name);
@@ -113,7 +115,7 @@ void validate_layout_fields(const Problem& p, Role role, const Operand& x) {
         "result, exchange A and B.",
         x.name);
   }
-  if (p.form == Form::groups && layout.stride != 0) {
+  if (p.addressing == Addressing::records && layout.stride != 0) {
     reject("{}_layout.stride is {}, but form groups takes strides from each Group. Leave it 0.",
            x.name, layout.stride);
   }
@@ -125,7 +127,7 @@ void validate_layout_fields(const Problem& p, Role role, const Operand& x) {
 }
 
 // The products of a batch may interleave, as attention heads do, but must not share an element.
-void validate_disjoint(const Problem& p, const Operand& d) {
+void validate_disjoint(const Matmul& p, const Operand& d) {
   const Strides strides = d.strides(p.inner_batch);
   std::array<std::pair<std::int64_t, std::int64_t>, 3> dimensions{
       {{std::max(strides.row, strides.column), d.stored_rows()},
@@ -144,7 +146,7 @@ void validate_disjoint(const Problem& p, const Operand& d) {
   }
 }
 
-void validate_layout(const Problem& p, Role role, const Sizes& sizes) {
+void validate_layout(const Matmul& p, Role role, const Sizes& sizes) {
   const Operand x = operand(p, role, sizes);
   const Layout& layout = *x.layout;
   validate_layout_fields(p, role, x);
@@ -159,7 +161,7 @@ void validate_layout(const Problem& p, Role role, const Sizes& sizes) {
 
   // In floating point, since this is the check that rules out overflow.
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
-  const bool strided = x.per_product && p.form != Form::pointers && p.form != Form::groups;
+  const bool strided = x.per_product && !has_own_addresses(p);
   const double matrix = real(x.stored_rows()) * real(std::max(layout.stride, x.stored_length()));
   const double inner =
       real(p.inner_batch) * (layout.inner_stride ? real(*layout.inner_stride) : matrix);
@@ -200,16 +202,18 @@ void validate_stride(const Operand& x) {
 }
 
 // Checkpoints quantise the halves apart, and their scales may have the shape of a fused B's.
-void validate_gated_scales(const Problem& p, std::string_view field, std::int64_t n) {
-  if (p.scaling != Scaling::block || p.gating != Gating::halves || n / 2 % kScaleBlock == 0) return;
-  reject(
+void refuse_straddling_scales(const Matmul& p, std::string_view field, std::int64_t n) {
+  const int rows = p.b.scales.rows;
+  if (rows <= 1 || p.gating != Gating::halves || n / 2 % rows == 0) return;
+  fail(
+      Status::unsupported,
       "{} is {}, so gate and up have {} rows each, and a block of {} rows with one scale would lie "
       "across both. Repeat the scales for each row of B and use scaling block_1x128, or pad each "
       "half to {} rows.",
-      field, n, n / 2, kScaleBlock, round_up(n / 2, kScaleBlock));
+      field, n, n / 2, rows, round_up(n / 2, rows));
 }
 
-void validate_layouts(const Problem& problem, const Sizes& sizes) {
+void validate_layouts(const Matmul& problem, const Sizes& sizes) {
   for (int i = 0; Role(i) != named_role(problem.operands.size()); ++i)
     validate_layout(problem, Role(i), sizes);
 }
@@ -226,9 +230,9 @@ Problem validate(Problem problem) {
   validate_inputs(problem, b);
   validate_output(problem, d);
   validate_epilogue(problem);
-  validate_gated_scales(problem, "n", problem.n);
   validate_form(problem);
-  validate_layouts(problem, largest_sizes(problem));
+  const Matmul lowered = lower_valid(problem);
+  validate_layouts(lowered, largest_sizes(lowered));
   return problem;
 }
 

@@ -21,11 +21,11 @@ void validate(const Options& options);
 void validate_size(std::string_view field, std::int64_t value);
 void validate_range(std::string_view field, Range range);
 
-/// Rejects a B of `n` rows if one of its block scales could stand for rows of both gate and up.
-void validate_gated_scales(const Problem& problem, std::string_view field, std::int64_t n);
+/// Refuses a B of `n` rows if one of its block scales could stand for rows of both gate and up.
+void refuse_straddling_scales(const Matmul& problem, std::string_view field, std::int64_t n);
 
 /// Rejects a layout that does not suit its operand at `sizes`.
-void validate_layouts(const Problem& problem, const Sizes& sizes);
+void validate_layouts(const Matmul& problem, const Sizes& sizes);
 /// Rejects a stride that does not keep an operand's rows apart.
 void validate_stride(const Operand& x);
 

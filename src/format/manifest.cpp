@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "util/fail.h"
 #include "format/request.h"
+#include "util/fail.h"
 #include "util/shared_file.h"
 
 namespace gemmsmith {

@@ -9,11 +9,11 @@
 #include <type_traits>
 
 #include "core/conv_problem.h"
-#include "util/fail.h"
 #include "core/names.h"
 #include "core/quantizer.h"
 #include "core/validate.h"
 #include "format/fields.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

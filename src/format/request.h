@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "util/members.h"
 #include "gemmsmith/context.h"
+#include "util/members.h"
 
 namespace gemmsmith {
 

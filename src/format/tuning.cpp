@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/fail.h"
 #include "core/names.h"
 #include "core/validate.h"
 #include "format/manifest.h"
 #include "format/request.h"
+#include "util/fail.h"
 #include "util/shared_file.h"
 
 namespace gemmsmith {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "util/shared_library.h"
 #include "gemmsmith/error.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith {
 

@@ -5,8 +5,8 @@
 
 #include <utility>
 
-#include "util/text.h"
 #include "gemmsmith/error.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <system_error>
 
-#include "util/fail.h"
 #include "util/atomic_file.h"
+#include "util/fail.h"
 #include "util/json.h"
 
 namespace gemmsmith {

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <utility>
 
-#include "util/byte_size.h"
 #include "fixture.h"
+#include "util/byte_size.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "util/json.h"
 #include "program.h"
+#include "util/json.h"
 
 namespace gemmsmith::cli {
 namespace {

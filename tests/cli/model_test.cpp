@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "util/json.h"
 #include "program.h"
+#include "util/json.h"
 
 namespace gemmsmith::model {
 namespace {

@@ -18,7 +18,7 @@ void* const kOdd = static_cast<char*>(kData) + 1;
 const Args kArgs{.m = 10, .a = kData, .b = kData, .d = kData};
 
 Call call(const Problem& problem, const Args& args = kArgs) {
-  return resolve(validate(problem), args);
+  return resolve(lower(problem), args);
 }
 
 auto as_array(const Strides& s) { return std::array{s.row, s.column, s.batch, s.inner}; }
@@ -155,7 +155,7 @@ TEST_CASE("The stride of a single row does not make products overlap") {
 }
 
 bool writes_an_element_twice(const Problem& p, std::int64_t m) {
-  const Strides s = resolve(p, with(kArgs, &Args::m, m)).d.strides;
+  const Strides s = resolve(lower(p), with(kArgs, &Args::m, m)).d.strides;
   std::set<std::int64_t> written;
   for (std::int64_t product = 0; product < p.batch.max * p.inner_batch; ++product) {
     const std::int64_t first =

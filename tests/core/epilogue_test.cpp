@@ -67,7 +67,7 @@ TEST_CASE("Only an FP8 D is scaled, by tensor or by 1x128") {
 }
 
 TEST_CASE("A launch has exactly the operands of its epilogue") {
-  const Problem p = validate(written("acc + r[m,n] * s", {{"r", bf16}, {"s"}}));
+  const Matmul p = lower(written("acc + r[m,n] * s", {{"r", bf16}, {"s"}}));
   std::array<float, 4> x{};
   const Args args{.m = 2, .a = &x[0], .b = &x[0], .d = &x[1], .operands = {&x[1], &x[2]}};
   const auto given = [&](const decltype(Args::operands)& operands) {
@@ -108,27 +108,14 @@ TEST_CASE("A wrong quantiser is refused") {
 TEST_CASE("Gated halves must hold whole blocks of B's scales") {
   Problem p = with(scaled(Scaling::block), &P::epilogue, "silu(gate) * up");
   for (const Form form : {Form::strided, Form::experts, Form::groups}) {
-    CHECK_REJECTED(validate(batch_of_four(form, with(p, &P::n, 2 * 192))), "n is 384",
-                   "192 rows each", "block_1x128", "to 256 rows");
+    CHECK_ERROR(lower(batch_of_four(form, with(p, &P::n, 2 * 192))), Status::unsupported,
+                "n is 384", "192 rows each", "block_1x128", "to 256 rows");
   }
-  CHECK_REJECTED(validate(with(p, &P::n, 2 * 96)), "n is 192");
-  CHECK_NOTHROW(validate(with(p, &P::n, 2 * 384)));
-  CHECK_NOTHROW(validate(with(p, &P::gating, Gating::interleaved)));
-  CHECK_NOTHROW(validate(with(p, &P::scaling, Scaling::block_1x128)));
-}
-
-TEST_CASE("Kernels depend on an epilogue's meaning and on none of its text") {
-  const Context context({.target = GENERATE("cpu", "sm_90a")});
-  const std::string source = context.emit(written("gelu(acc + x[n]) * 0.5", {{"x"}}));
-  CHECK(source == context.emit(written("(gelu(acc+asm [n])\n*5e-1)", {{"asm"}})));
-  CHECK(source != context.emit(written("gelu(acc + x[n]) * 0.25", {{"x"}})));
-
-  Problem blended = dense();
-  blended.alpha = 2;
-  blended.beta = 3;
-  blended.bias = f16;
-  CHECK(context.emit(blended) ==
-        context.emit(with(blended, &P::epilogue, "alpha*acc+beta*c[m,n]+bias[n]")));
+  CHECK_ERROR(lower(with(p, &P::n, 2 * 96)), Status::unsupported, "n is 192");
+  CHECK_NOTHROW(validate(with(p, &P::n, 2 * 96)));
+  CHECK_NOTHROW(lower(with(p, &P::n, 2 * 384)));
+  CHECK_NOTHROW(lower(with(p, &P::gating, Gating::interleaved)));
+  CHECK_NOTHROW(lower(with(p, &P::scaling, Scaling::block_1x128)));
 }
 
 }  // namespace

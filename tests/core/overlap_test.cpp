@@ -4,8 +4,8 @@
 #include <bitset>
 #include <random>
 
-#include "util/region.h"
 #include "problems.h"
+#include "util/region.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -73,7 +73,7 @@ const Problem kSmall{.m = up_to(64), .n = 8, .k = 16};
 const Args kApart{.m = 8, .a = at(0), .b = at(4096), .d = at(8192)};
 
 void launch(const Problem& problem, const Args& args, std::size_t workspace_bytes = 0) {
-  const Problem p = validate(problem);
+  const Matmul p = lower(problem);
   refuse_overlap(p, resolve(p, args), workspace_bytes);
 }
 

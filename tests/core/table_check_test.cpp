@@ -26,7 +26,7 @@ class HostMemory : public Launcher {
 };
 
 void check(const Problem& given, const Args& args) {
-  const Problem problem = validate(given);
+  const Matmul problem = lower(given);
   check_tables(problem, resolve(problem, args), HostMemory(), nullptr);
 }
 
@@ -100,11 +100,12 @@ TEST_CASE("The checking mode names a group whose gated halves cut a block of sca
   std::array<Group, 4> table{group, group, group, group};
   CHECK_NOTHROW(check(problem, {.groups = table.data()}));
   table[1].n = 192;
-  CHECK_REJECTED(check(problem, {.groups = table.data()}), "groups[1].n is 192", "block_1x128");
+  CHECK_ERROR(check(problem, {.groups = table.data()}), Status::unsupported, "groups[1].n is 192",
+              "block_1x128");
 }
 
 TEST_CASE("A group needs only the operands that it touches") {
-  const Problem problem = validate(batch_of_four(Form::groups));
+  const Matmul problem = lower(batch_of_four(Form::groups));
   CHECK_FALSE(find_fault(problem, {.m = 0, .n = 5, .k = 5}));
   CHECK_FALSE(find_fault(problem, {.m = 5, .n = 0, .k = 5}));
   CHECK_FALSE(find_fault(problem, {.m = 5, .n = 5, .k = 0, .d = kData}));

@@ -35,7 +35,7 @@ class Fenced {
 };
 
 void run_fenced(const KernelSpec& spec, const Machine& machine) {
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   const std::int64_t m = p.m.max;
   std::list<Fenced> buffers;
   const auto buffer = [&](Role role) -> std::byte* {
@@ -76,7 +76,8 @@ TEST_CASE("CPU kernels stay inside their operands and their scratch memory") {
   const Machine machine = host_machine();
   const auto run_each_kind = [&](std::int64_t m, std::int64_t n, std::int64_t k,
                                  std::optional<Tile> tile) {
-    for (const Problem& problem : each_kind(m, n, k)) {
+    for (const Problem& given : each_kind(m, n, k)) {
+      const Matmul problem = lower(given);
       if (tile && writes_scales(problem)) tile->n = inseparable_rows(problem);
       for (const bool swap : {false, true}) {
         const KernelSpec spec =

@@ -51,10 +51,10 @@ inline std::vector<Problem> each_kind(Range m, std::int64_t n, std::int64_t k) {
 }
 
 inline std::string label(const KernelSpec& spec) {
-  const Problem& p = spec.problem;
-  return fmt::format("{} {} {}x{}x{} {} scaling={} transposed={:d}{:d} | {} tile={}x{}x{}",
-                     spec.isa.name, name(p.form), p.m.max, p.n, p.k, name(p.a), name(p.scaling),
-                     p.a_layout.transposed, p.b_layout.transposed,
+  const Matmul& p = spec.problem;
+  return fmt::format("{} {} {}x{}x{} {} scale_rows={} transposed={:d}{:d} | {} tile={}x{}x{}",
+                     spec.isa.name, name(p.form), p.m.max, p.n, p.k, name(p.a.type),
+                     p.b.scales.rows, p.a.layout.transposed, p.b.layout.transposed,
                      spec.path == Path::packed ? "packed" : "streamed", spec.tile.m, spec.tile.n,
                      spec.tile.k);
 }

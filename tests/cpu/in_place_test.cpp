@@ -11,7 +11,7 @@ namespace {
 // Small integers have exact sums in any order.
 template <class In, class Out>
 void expect_exact(const Problem& p, const Options& options) {
-  const KernelSpec spec = plan(validate(p), options, host_machine()).front().spec;
+  const KernelSpec spec = plan(lower(p), options, host_machine()).front().spec;
   INFO(label(spec));
   CHECK(spec.d_in_place);
   CHECK(spec.a_in_place == (p.a == f32 && !spec.takes_dots()));
@@ -61,7 +61,7 @@ TEST_CASE("Sums that go straight to a padded D on the CPU are exact and spare th
 
 TEST_CASE("On the CPU any epilogue or partial panel keeps the sums out of D") {
   const auto in_place = [](const Problem& p) {
-    return plan(validate(p), {}, machine_with(kAvx2)).front().spec.d_in_place;
+    return plan(lower(p), {}, machine_with(kAvx2)).front().spec.d_in_place;
   };
   CHECK(in_place({.m = 32, .n = 32, .k = 32, .a = bf16, .d = f32}));
   CHECK(!in_place({.m = 32, .n = 33, .k = 32, .a = f32}));

@@ -37,7 +37,8 @@ std::vector<std::string> undefined_symbols(const std::string& object) {
 TEST_CASE("The IR for each kind of vector builds for its own CPU and calls no library") {
   skip_without_llvm();
   for (const Isa& isa : kIsas) {
-    for (const Problem& problem : each_kind(2, 1000, 3000)) {
+    for (const Problem& given : each_kind(2, 1000, 3000)) {
+      const Matmul problem = lower(given);
       for (const bool swap : {false, true}) {
         const Options options{.schedule = {.swap = swap}};
         const KernelSpec spec = plan(problem, options, machine_with(isa)).front().spec;

@@ -9,7 +9,7 @@ namespace {
 
 const Machine kMachine = machine_with(kAvx2);
 
-Problem layer(Range m) { return validate({.m = m, .n = 4096, .k = 4096, .a = f32}); }
+Matmul layer(Range m) { return lower({.m = m, .n = 4096, .k = 4096, .a = f32}); }
 
 std::vector<PlannedKernel> plan_with(const Schedule& schedule) {
   return plan(layer(up_to(1000)), {.schedule = schedule}, kMachine);
@@ -32,7 +32,7 @@ TEST_CASE("The CPU streams B for few rows and packs it for many") {
 TEST_CASE("CPU plans of random problems cover every M and fit the registers") {
   test::ProblemSource source(3);
   for (int i = 0; i < 400; ++i) {
-    const Problem problem = source.problem();
+    const Matmul problem = lower(source.problem());
     const Machine machine = machine_with(kIsas[i % kIsas.size()]);
     const auto kernels = plan(problem, {}, machine);
     INFO(label(kernels.front().spec));
@@ -44,7 +44,7 @@ TEST_CASE("CPU plans of random problems cover every M and fit the registers") {
       INFO(label(spec));
       CHECK(spec.registers() <= machine.isa.registers);
       CHECK(spec.span % spec.panel_width() == 0);
-      if (is_block(problem.scaling) && spec.tile.k < problem.k) {
+      if (is_block_scaled(problem) && spec.tile.k < problem.k) {
         CHECK(spec.tile.k % kScaleBlock == 0);
       }
     }
@@ -98,24 +98,24 @@ TEST_CASE("The CPU accepts the values of GPU fields that describe it") {
 }
 
 TEST_CASE("The CPU reports the permissions that it does not use") {
-  const auto reason = [](const Problem& problem, const Options& options) {
-    return describe(plan(validate(problem), options, kMachine).back(), options, kMachine).reason;
+  const auto reason = [](const Matmul& problem, const Options& options) {
+    return describe(plan(problem, options, kMachine).back(), options, kMachine).reason;
   };
   const auto has = [](const std::string& text, const char* part) {
     return text.find(part) != std::string::npos;
   };
-  CHECK(has(reason({.m = 8, .n = 8, .k = 8, .a = tf32}, {}), "tf32 is multiplied as f32"));
-  CHECK(has(reason({.m = 8, .n = 8, .k = 8, .a = e4m3, .fast_accum = true}, {}), "fast_accum"));
+  CHECK(has(reason(lower({.m = 8, .n = 8, .k = 8, .a = tf32}), {}), "tf32 is multiplied as f32"));
+  CHECK(has(reason(lower({.m = 8, .n = 8, .k = 8, .a = e4m3, .fast_accum = true}), {}),
+            "fast_accum"));
   CHECK(has(reason(layer(8), {.static_weights = true}), "static_weights has no effect"));
   CHECK(!has(reason(layer(8), {}), "no effect"));
 }
 
 TEST_CASE("The CPU refuses a tile that cuts a scale block or needs too much memory") {
-  const Problem block =
-      validate({.m = 64, .n = 256, .k = 512, .a = e4m3, .scaling = Scaling::block});
+  const Matmul block = lower({.m = 64, .n = 256, .k = 512, .a = e4m3, .scaling = Scaling::block});
   CHECK_ERROR(plan(block, {.schedule = {.tile = Tile{64, 64, 192}}}, kMachine), Status::unsupported,
               "tile 64x64x192", "multiple of 128");
-  const Problem huge = validate({.m = 1 << 20, .n = 1 << 20, .k = 1 << 20});
+  const Matmul huge = lower({.m = 1 << 20, .n = 1 << 20, .k = 1 << 20});
   CHECK_ERROR(plan(huge, {.schedule = {.tile = Tile{16384, 16384, 512}}}, kMachine),
               Status::unsupported, "tile 16384x16384x512", "Use a smaller tile");
 }
@@ -128,10 +128,10 @@ TEST_CASE("A CPU's scratch memory does not grow with the matrices") {
     for (std::size_t i = 0; i < large.size(); ++i) {
       for (const bool swap : {false, true}) {
         const Options options{.schedule = {.swap = swap}};
-        const KernelSpec spec = plan(huge[i], options, machine_with(isa)).front().spec;
+        const KernelSpec spec = plan(lower(huge[i]), options, machine_with(isa)).front().spec;
         INFO(label(spec));
         CHECK(spec.scratch.bytes ==
-              plan(large[i], options, machine_with(isa)).front().spec.scratch.bytes);
+              plan(lower(large[i]), options, machine_with(isa)).front().spec.scratch.bytes);
         CHECK(spec.scratch.bytes <= 8 << 20);
       }
     }
@@ -139,12 +139,12 @@ TEST_CASE("A CPU's scratch memory does not grow with the matrices") {
 }
 
 TEST_CASE("The CPU plans threads up to the limit, and one for little work") {
-  const auto threads = [](const Problem& problem, const Options& options) {
+  const auto threads = [](const Matmul& problem, const Options& options) {
     return describe(plan(problem, options, kMachine).back(), options, kMachine).threads;
   };
   CHECK(threads(layer(512), {}) == kMachine.cores);
   CHECK(threads(layer(512), {.max_threads = 3}) == 3);
-  CHECK(threads(validate({.m = 32, .n = 32, .k = 32, .a = f32}), {}) == 1);
+  CHECK(threads(lower({.m = 32, .n = 32, .k = 32, .a = f32}), {}) == 1);
 }
 
 TEST_CASE("GEMMSMITH_CPU_ISA chooses the vectors") {

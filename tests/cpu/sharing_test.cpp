@@ -26,8 +26,8 @@ class RandomSizes {
   std::mt19937 random_{4};
 };
 
-void add_kernels(std::set<std::string>& sources, const Problem& p, const Options& options) {
-  for (const PlannedKernel& kernel : plan(validate(p), options, machine_with(kAvx512))) {
+void add_kernels(std::set<std::string>& sources, const Matmul& p, const Options& options) {
+  for (const PlannedKernel& kernel : plan(p, options, machine_with(kAvx512))) {
     sources.insert(emit(kernel.spec));
   }
 }
@@ -43,16 +43,16 @@ TEST_CASE("Few CPU kernels serve all sizes, strides, batches, factors and number
     std::set<std::string> sources;
     for (int i = 0; i < 150; ++i) {
       p.m = i % 2 == 0 ? up_to(size(5000)) : Range(size(5000));
-      p.n = size(5000) * (is_gated(p) ? 2 : 1);
+      p.n = size(5000) * (p.gating != Gating::none ? 2 : 1);
       p.k = size(20000);
       p.form = Form::strided;
       p.batch = size(100);
       p.a_layout.stride = p.b_layout.stride = p.d_layout.stride = 20000 + size(1000);
       if (!p.operands.empty()) p.operands.front().layout.stride = 20000 + size(1000);
       if (p.beta != 0) p.alpha = p.beta = 1 / static_cast<float>(p.k + 1);
-      add_kernels(sources, p, {.max_threads = i});
+      add_kernels(sources, lower(p), {.max_threads = i});
     }
-    INFO(label(plan(validate(p), {}, machine_with(kAvx512)).front().spec));
+    INFO(label(plan(lower(p), {}, machine_with(kAvx512)).front().spec));
     CHECK(sources.size() <= 16);
   }
 }

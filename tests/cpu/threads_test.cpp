@@ -98,7 +98,7 @@ TEST_CASE("A grid's blocks cover D once and fit the tile") {
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
   for (int i = 0; i < 200; ++i) {
     const Shape shape{up_to(90), up_to(300), 64};
-    const Problem problem = validate({.m = shape.m, .n = shape.n, .k = shape.k});
+    const Matmul problem = lower({.m = shape.m, .n = shape.n, .k = shape.k});
     const KernelSpec spec =
         make_spec(problem, machine_with(kIsas[i % kIsas.size()]),
                   i % 3 == 0 ? Path::streamed : Path::packed, {up_to(100), up_to(400), 64});

@@ -34,7 +34,7 @@ Options with_stages(int stages, Options options) {
 
 // A schedule that fixes so much leaves the chip's size nothing to decide.
 KernelSpec kernel_of(const Case& c) {
-  const hopper::Plan plan = hopper::make_plan(validate(c.problem), c.options, 132);
+  const hopper::Plan plan = hopper::make_plan(lower(c.problem), c.options, 132);
   return plan.kernels[plan.kernel_for(c.problem.m.max)];
 }
 
@@ -53,7 +53,7 @@ Cases operator+(Cases first, const Cases& second) {
 }
 
 bool has_many_tiles(const Case& c, const KernelSpec& s) {
-  const Problem p = validate(c.problem);
+  const Matmul p = lower(c.problem);
   return s.tiling().most_tiles(p, p.m.max, p.batch.max) * s.cluster_blocks() > c.options.max_sms;
 }
 

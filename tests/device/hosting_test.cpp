@@ -1,11 +1,11 @@
 // What a host program may do with a `Gemm`: threads, CUDA contexts and a shared cache.
 #include <future>
 
-#include "util/rocm.h"
 #include "device/problems.h"
 #include "device/runner.h"
 #include "support/catch.h"
 #include "support/scratch.h"
+#include "util/rocm.h"
 
 namespace gemmsmith::test {
 namespace {

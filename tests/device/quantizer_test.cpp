@@ -6,13 +6,13 @@
 #include <cfloat>
 #include <cmath>
 
-#include "util/math.h"
 #include "device/problems.h"
 #include "device/runner.h"
 #include "harness/parallel.h"
 #include "harness/quantizer_workload.h"
 #include "harness/random.h"
 #include "support/catch.h"
+#include "util/math.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "util/math.h"
 #include "device/random_epilogue.h"
 #include "device/settings.h"
 #include "harness/placement.h"
+#include "util/math.h"
 
 namespace gemmsmith::test {
 namespace {

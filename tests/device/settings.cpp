@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "util/fail.h"
 #include "core/types.h"
+#include "util/fail.h"
 
 namespace gemmsmith::test {
 namespace {

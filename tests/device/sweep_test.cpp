@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "util/fail.h"
 #include "device/random_case.h"
 #include "device/runner.h"
 #include "device/watchdog.h"
 #include "harness/parallel.h"
 #include "support/catch.h"
+#include "util/fail.h"
 
 namespace gemmsmith::test {
 namespace {

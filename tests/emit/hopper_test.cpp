@@ -2,9 +2,7 @@
 #include <algorithm>
 
 #include "compile/nvrtc.h"
-#include "util/parallel.h"
 #include "core/conv_problem.h"
-#include "util/environment.h"
 #include "emit/gpu/patches.h"
 #include "emit/gpu/quantizer.h"
 #include "emit/hopper/emit.h"
@@ -13,13 +11,15 @@
 #include "plan/hopper/plan.h"
 #include "plan/random_problem.h"
 #include "support/catch.h"
+#include "util/environment.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::test {
 namespace {
 
 struct Sample {
   Sample(std::string label, Source source) : label(std::move(label)), source(std::move(source)) {}
-  Sample(const Problem& problem, const hopper::KernelSpec& spec)
+  Sample(const Matmul& problem, const hopper::KernelSpec& spec)
       : Sample(test::label(problem, spec), hopper::emit(problem, spec)) {}
 
   std::string label;
@@ -50,7 +50,7 @@ TEST_CASE("A sample of all legal Hopper schedules compiles cleanly") {
   ProblemSource source(seed());
   std::vector<Sample> samples;
   for (int i = 0; i < 120; ++i) {
-    const Problem problem = source.problem();
+    const Matmul problem = lower(source.problem());
     auto specs = hopper::list_candidates(problem, source.options());
     // Kernels that trade registers are few, but they are the ones with none to spare.
     const auto roomy = [](const hopper::KernelSpec& s) { return s.producer_registers == 0; };
@@ -71,8 +71,8 @@ TEST_CASE("The kernels that a server gets compile cleanly") {
   problems[3].batch = 32;
 
   std::vector<Sample> samples;
-  for (Problem& problem : problems) {
-    problem = validate(problem);
+  for (const Problem& given : problems) {
+    const Matmul problem = lower(given);
     const auto plan = hopper::make_plan(problem, {.static_weights = true}, hopper::kDefaultSms);
     for (const hopper::KernelSpec& spec : plan.kernels) samples.emplace_back(problem, spec);
   }
@@ -141,7 +141,7 @@ TEST_CASE("Layers of different sizes share a kernel") {
 
 TEST_CASE("The generic Hopper kernel is the same for all sizes") {
   const auto generic = [](std::int64_t n, std::int64_t k) {
-    const Problem problem = validate({.m = up_to(n + k), .n = n, .k = k});
+    const Matmul problem = lower({.m = up_to(n + k), .n = n, .k = k});
     return hopper::emit(problem, hopper::generic_kernel(problem)).text;
   };
   CHECK(generic(50257, 1176) == generic(1, 3));

@@ -4,17 +4,17 @@
 
 #include "compile/amd.h"
 #include "compile/nvrtc.h"
-#include "util/parallel.h"
 #include "compile/spills.h"
 #include "core/conv_problem.h"
-#include "util/environment.h"
-#include "util/process.h"
 #include "emit/gpu/patches.h"
 #include "emit/gpu/quantizer.h"
 #include "emit/mma/emit.h"
 #include "plan/mma/family.h"
 #include "plan/random_problem.h"
 #include "support/catch.h"
+#include "util/environment.h"
+#include "util/parallel.h"
+#include "util/process.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -62,7 +62,7 @@ ConvProblem random_convolution(ProblemSource& source) {
 // A `tight` one is from those with the fewest registers to spare.
 void add_products(std::vector<Source>& all, const mma::Family& family, ProblemSource& source,
                   bool tight) {
-  const Problem problem = problem_for(family.architecture, source);
+  const Matmul problem = lower(problem_for(family.architecture, source));
   auto specs = family.candidates(problem);
   std::ranges::sort(specs, std::greater(), &mma::KernelSpec::registers);
   all.push_back(
@@ -148,7 +148,7 @@ TEST_CASE("Each type compiles cleanly to its MFMA and to 128-bit loads") {
                                  {"gfx950", e4m3, "f32_16x16x32_fp8_fp8"},
                                  {"gfx950", e5m2, "f32_16x16x32_bf8_bf8"}}));
   const Architecture& x = with_compiler(target);
-  const Problem p = validate({.m = 4096, .n = 4096, .k = 4096, .a = type});
+  const Matmul p = lower({.m = 4096, .n = 4096, .k = 4096, .a = type});
   const Binary binary =
       compile_for_amd(mma::emit(p, gpu::make_plan(mma::Family{x, {}, x.sms}, p).kernels[0]));
   const std::string code = disassemble(binary);

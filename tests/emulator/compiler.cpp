@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
+#include "emulator/grid.h"
 #include "util/environment.h"
 #include "util/process.h"
-#include "emulator/grid.h"
 
 namespace gemmsmith::emulator {
 namespace {

@@ -8,10 +8,10 @@
 #include <mutex>
 #include <vector>
 
+#include "emulator/wave.h"
 #include "util/environment.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "emulator/wave.h"
 
 namespace gemmsmith::emulator {
 

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <vector>
 
-#include "util/fail.h"
 #include "harness/elements.h"
+#include "util/fail.h"
 
 namespace gemmsmith::emulator {
 namespace {

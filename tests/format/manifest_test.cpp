@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "cpu/fixture.h"
-#include "util/json.h"
 #include "gemmsmith/context.h"
 #include "support/scratch.h"
+#include "util/json.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -1,8 +1,9 @@
-#include "cache/fixture.h"
-#include "util/environment.h"
 #include "util/text.h"
+
+#include "cache/fixture.h"
 #include "gemmsmith/cache.h"
 #include "gemmsmith/manifest.h"
+#include "util/environment.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -16,7 +16,7 @@ using hopper::Load;
 
 hopper::Plan plan_of(const Problem& problem, const Options& options = {},
                      int sms = hopper::kDefaultSms) {
-  return hopper::make_plan(validate(problem), options, sms);
+  return hopper::make_plan(lower(problem), options, sms);
 }
 
 KernelSpec kernel_for(const Problem& problem, const Options& options = {}) {
@@ -51,7 +51,7 @@ TEST_CASE("Every valid problem gets legal Hopper kernels for all of its M") {
     REQUIRE(std::ranges::is_sorted(plan.stretches, {}, &gpu::Stretch::last_m));
     REQUIRE(plan.stretches.back().last_m >= problem.m.max);
     for (const KernelSpec& spec : plan.kernels) {
-      INFO(label(problem, spec));
+      INFO(label(lower(problem), spec));
       expect_legal(spec);
       if (spec.a.assumes_alignment() || spec.b.assumes_alignment()) CHECK(plan.generic);
       if (options.batch_invariant) CHECK(spec.choice.split_k == 1);
@@ -71,9 +71,9 @@ TEST_CASE("Any Hopper candidate is legal, has a time, and is honoured when asked
   for (int i = 0; i < 200; ++i) {
     const Problem problem = source.problem();
     Options options = source.options();
-    const auto specs = hopper::list_candidates(problem, options);
+    const auto specs = hopper::list_candidates(lower(problem), options);
     const KernelSpec& spec = specs[source.below(specs.size())];
-    INFO(label(problem, spec));
+    INFO(label(lower(problem), spec));
     expect_legal(spec);
     options.schedule = spec.schedule();
     CHECK(kernel_for(problem, options).schedule() == spec.schedule());

@@ -23,7 +23,7 @@ TEST_CASE("Every problem has a plan within each chip's means") {
       if (is_fp8(p.a) && x.fp8 == gpu::Fp8::fnuz) p.b = p.a = e4m3fnuz;
       Options options = source.options();
       options.schedule = {};
-      const mma::Plan plan = gpu::make_plan(mma::Family{x, options, x.sms}, p);
+      const mma::Plan plan = gpu::make_plan(mma::Family{x, options, x.sms}, lower(p));
       CAPTURE(std::string(x.name), i);
       CHECK(std::ssize(plan.kernels) <= mma::Family::kMaxKernels + 1);
       CHECK(plan.stretches.back().last_m >= p.m.max);

@@ -8,8 +8,8 @@
 #include <random>
 #include <string>
 
+#include "core/matmul.h"
 #include "core/names.h"
-#include "core/types.h"
 #include "plan/hopper/spec.h"
 
 namespace gemmsmith::test {
@@ -34,7 +34,7 @@ class ProblemSource {
     p.a = any_of({bf16, bf16, f16, e4m3, e4m3, e4m3, e5m2, int8, tf32, f32});
     if (is_fp8(p.a) && one_in(4)) p.b = any_of({e4m3, e5m2});
     if (size_of(p.a) == 1) p.scaling = any<Scaling>();
-    p.fast_accum = is_fp8(p.a) && !is_block(p.scaling) && one_in(3);
+    p.fast_accum = is_fp8(p.a) && !scales_of(granularity_b(p.scaling)).are_blocks() && one_in(3);
     if (one_in(3)) {
       p.d = any_of({f32, bf16, f16});
       p.alpha = any_of({1.0F, 0.5F});
@@ -64,9 +64,9 @@ class ProblemSource {
     p.beta = 0;
     p.bias.reset();
     p.gating = any_of({Gating::none, Gating::none, Gating::halves, Gating::interleaved});
-    if (is_gated(p)) p.n += p.n % 2;
+    if (p.gating != Gating::none) p.n += p.n % 2;
     if (p.gating == Gating::halves && p.scaling == Scaling::block) p.n = (p.n / 256 + 1) * 256;
-    p.epilogue = is_gated(p) ? "silu(gate) * up" : "acc";
+    p.epilogue = p.gating != Gating::none ? "silu(gate) * up" : "acc";
     for (int i = 0, count = static_cast<int>(below(4)); i < count; ++i) {
       p.operands.push_back({fmt::format("x{}", i), any_of({f32, bf16, f16})});
       p.epilogue =
@@ -86,20 +86,20 @@ class ProblemSource {
   std::mt19937_64 engine_;
 };
 
-inline std::string label(const Problem& p, const hopper::KernelSpec& s) {
+inline std::string label(const Matmul& p, const hopper::KernelSpec& s) {
   const hopper::Choice& c = s.choice;
   return fmt::format(
-      "{} {}x{}x{} {}>{} {} fast={:d} beta={} bias={:d} gather={:d} scatter={:d} "
+      "{} {}x{}x{} {}>{} scale_rows={} fast={:d} beta={} bias={:d} gather={:d} scatter={:d} "
       "transposed={:d}{:d} | "
       "{}x{}x{} stages={} cluster={} split={} swap={:d} persistent={:d} loads={},{} scratch={} "
       "held={} "
-      "registers={}/{} blocks={} {} {} {}",
-      name(p.form), p.m.max, p.n, p.k, name(p.a), name(p.d.value_or(p.a)), name(p.scaling),
-      p.fast_accum, p.beta, p.bias.has_value(), p.gather, p.scatter, s.a.transposed, s.b.transposed,
+      "registers={}/{} blocks={} nodes={} {} d_block={}",
+      name(p.form), p.m.max, p.n, p.k, name(p.a.type), name(p.d.type), p.b.scales.rows,
+      p.fast_accum, p.beta, p.bias.present, p.gather, p.scatter, s.a.transposed, s.b.transposed,
       c.tile.m, c.tile.n, c.tile.k, c.stages, c.cluster, c.split_k, c.swap, c.persistent,
       static_cast<int>(s.a.load), static_cast<int>(s.b.load), s.scratch, s.held_patches,
-      s.registers, s.producer_registers, s.blocks_per_sm, p.epilogue, name(p.gating),
-      name(p.d_scaling));
+      s.registers, s.producer_registers, s.blocks_per_sm, p.formula.nodes.size(), name(p.gating),
+      p.d.scales.columns);
 }
 
 }  // namespace gemmsmith::test

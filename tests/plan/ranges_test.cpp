@@ -20,17 +20,17 @@ const std::vector<Problem> kLayers{
     {.n = 1536, .k = 2048, .a = e4m3, .scaling = Scaling::row, .form = Form::experts, .batch = 16},
 };
 
-Problem over(Range m, Problem layer) {
+Matmul over(Range m, Problem layer) {
   layer.m = m;
-  return validate(layer);
+  return lower(layer);
 }
 
 TEST_CASE("Every range of a layer serves an M with the same kernel") {
   for (const Problem& layer : kLayers) {
-    const Problem wide = over(up_to(100'000), layer);
+    const Matmul wide = over(up_to(100'000), layer);
     const hopper::Plan all = hopper::make_plan(wide, {}, hopper::kDefaultSms);
     for (const Range range : {up_to(1), up_to(61), Range(1, 4099), Range(777, 40'001)}) {
-      const Problem narrow = over(range, layer);
+      const Matmul narrow = over(range, layer);
       const hopper::Plan some = hopper::make_plan(narrow, {}, hopper::kDefaultSms);
       for (std::int64_t m = range.max; m >= std::max<std::int64_t>(range.min, 1); m = m * 4 / 5) {
         INFO("n " << layer.n << ", m " << m << " of " << range.max);
@@ -44,7 +44,7 @@ TEST_CASE("Every range of a layer serves an M with the same kernel") {
 
 TEST_CASE("A range's few kernels are predicted to be nearly as fast as the best for each M") {
   for (const Problem& layer : kLayers) {
-    const Problem problem = over(up_to(65536), layer);
+    const Matmul problem = over(up_to(65536), layer);
     const hopper::Plan plan = hopper::make_plan(problem, {}, hopper::kDefaultSms);
     const auto candidates = hopper::list_candidates(problem, {});
     double ratios = 0, count = 0;

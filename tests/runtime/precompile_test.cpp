@@ -5,8 +5,8 @@
 #include <set>
 
 #include "cache/fixture.h"
-#include "util/fail.h"
 #include "gemmsmith/cache.h"
+#include "util/fail.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
-#include "util/cores.h"
 #include "harness/conv_check.h"
+#include "util/cores.h"
 
 namespace gemmsmith::bench {
 namespace {

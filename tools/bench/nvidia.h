@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
+#include "gemmsmith/problem.h"
 #include "util/fail.h"
 #include "util/shared_library.h"
-#include "gemmsmith/problem.h"
 
 namespace gemmsmith::bench {
 

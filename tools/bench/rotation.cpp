@@ -2,9 +2,10 @@
 
 #include <set>
 
-#include "util/cores.h"
 #include "core/types.h"
 #include "harness/check.h"
+#include "harness/placement.h"
+#include "util/cores.h"
 
 namespace gemmsmith::bench {
 namespace {
@@ -144,7 +145,7 @@ double bytes_moved(const Rotation& inputs) {
   for (const Group& g : inputs.products(0)) {
     add(g.a, g.m * g.k, p.a);
     add(g.b, g.n * g.k, p.a);
-    const std::int64_t results = g.m * d_columns(p, g.n);
+    const std::int64_t results = g.m * harness::d_columns(p, g.n);
     add(g.d, results, p.d.value_or(p.a));
     for (const NamedOperand& x : p.operands) {
       if (x.extent == Extent::matrix) total += static_cast<double>(results) * size_of(x.type);

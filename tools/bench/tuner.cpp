@@ -6,10 +6,11 @@
 #include <random>
 #include <utility>
 
-#include "util/fail.h"
 #include "core/types.h"
 #include "harness/gpu.h"
 #include "harness/parallel.h"
+#include "harness/placement.h"
+#include "util/fail.h"
 
 namespace gemmsmith::bench {
 namespace {
@@ -28,7 +29,8 @@ std::vector<std::int32_t> random_ends(std::int64_t rows, std::int64_t experts) {
 
 // A launch whose kernel `m` picks.
 harness::Setup setup_at(const Problem& p, std::int64_t m) {
-  harness::Setup setup{.m = takes_hint(p) ? p.m.max : m, .expected_m = takes_hint(p) ? m : 0};
+  harness::Setup setup{.m = harness::takes_hint(p) ? p.m.max : m,
+                       .expected_m = harness::takes_hint(p) ? m : 0};
   if (p.form == Form::experts) setup.tables.ends = random_ends(m, p.batch.max);
   if (p.form == Form::masked) setup.tables.counts.assign(p.batch.max, static_cast<std::int32_t>(m));
   if (p.form == Form::groups) setup.groups.assign(p.batch.max, {.m = m, .n = p.n, .k = p.k});

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <system_error>
 
-#include "util/fail.h"
 #include "core/names.h"
+#include "util/fail.h"
 #include "util/json.h"
 
 namespace gemmsmith::cli {

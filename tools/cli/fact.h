@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "util/fail.h"
 #include "gemmsmith/problem.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 

@@ -8,9 +8,9 @@
 #include "cli/fact.h"
 #include "cli/operands.h"
 #include "cli/shapes.h"
-#include "util/fail.h"
 #include "core/types.h"
 #include "harness/placement.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -39,7 +39,7 @@ void settle_types(const Flags& flags, Job& job) {
   p.a = a.value_or(p.b.value_or(p.a));
   p.d = flags.out_dtype;
 
-  if (flags.scale_d && writes_scales(p)) {
+  if (flags.scale_d && harness::writes_scales(p)) {
     reject(
         "--scale-d gives a tensor's scale, but --out-scaling computes them. Leave one of them "
         "out.");

@@ -11,8 +11,8 @@
 #include "cli/outputs.h"
 #include "cli/report.h"
 #include "core/names.h"
-#include "util/text.h"
 #include "gemmsmith/error.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <utility>
 
+#include "core/types.h"
 #include "util/expression.h"
 #include "util/fail.h"
-#include "core/types.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "cache/settings.h"
 #include "cli/input.h"
+#include "util/atomic_file.h"
 #include "util/environment.h"
 #include "util/fail.h"
-#include "util/atomic_file.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -10,9 +10,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/file.h"
+#include "util/atomic_file.h"
 #include "util/fail.h"
 #include "util/lfs.h"
-#include "util/atomic_file.h"
 
 namespace gemmsmith::cli {
 namespace {

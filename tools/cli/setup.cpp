@@ -6,8 +6,9 @@
 
 #include "cli/job.h"
 #include "cli/shapes.h"
-#include "util/fail.h"
 #include "core/types.h"
+#include "harness/placement.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -77,7 +78,7 @@ void require_memory(const Job& job, std::int64_t m) {
     for (const std::int64_t size : batch_of(job, role)) total *= static_cast<double>(size);
     return total;
   };
-  const std::int64_t width = d_columns(p, p.n);
+  const std::int64_t width = harness::d_columns(p, p.n);
   double total = bytes(Role::a, p.a, m, p.k) + bytes(Role::b, p.a, p.n, p.k) +
                  bytes(Role::d, p.d.value_or(p.a), m, width);
   for (std::size_t i = 0; i < p.operands.size(); ++i) {

@@ -4,10 +4,10 @@
 #include <array>
 #include <vector>
 
-#include "util/fail.h"
-#include "util/math.h"
 #include "core/types.h"
 #include "harness/placement.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -72,7 +72,7 @@ void fit(Job& job, Role role, const Shape& matrix) {
 void fit_extent(Job& job, Role role, Extent extent) {
   const auto found = job.inputs.find(role);
   if (found == job.inputs.end()) return;
-  const std::int64_t m = job.m.front(), n = d_columns(job.problem, job.problem.n);
+  const std::int64_t m = job.m.front(), n = harness::d_columns(job.problem, job.problem.n);
   // In the order of `Extent`, each with the usual shape first.
   const std::array<std::vector<Shape>, 4> kinds{
       {{{}, {1}, {1, 1}}, {{m}, {m, 1}}, {{n}, {1, n}}, {{m, n}}}};
@@ -197,9 +197,10 @@ void fit_scales(Job& job, std::optional<Scaling> asked) {
 
 Shape result_shape(const Job& job, Role role) {
   const Problem& p = job.problem;
-  const std::int64_t m = job.m.front(), n = d_columns(p, p.n);
-  const Shape scales =
-      writes_scales(p) ? stored(p.scale_d_layout, m, ceil_div(n, kScaleBlock)) : Shape{1};
+  const std::int64_t m = job.m.front(), n = harness::d_columns(p, p.n);
+  const Shape scales = harness::writes_scales(p)
+                           ? stored(p.scale_d_layout, m, ceil_div(n, harness::kScaleBlock))
+                           : Shape{1};
   return joined(batch_of(job, role), role == Role::d ? Shape{m, n} : scales);
 }
 

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "cli/values.h"
-#include "util/fail.h"
 #include "core/names.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -9,10 +9,10 @@
 #include <type_traits>
 #include <utility>
 
+#include "core/names.h"
 #include "util/environment.h"
 #include "util/expression.h"
 #include "util/fail.h"
-#include "core/names.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "util/math.h"
 #include "harness/conv_reference.h"
 #include "harness/parallel.h"
 #include "harness/random.h"
+#include "util/math.h"
 
 namespace gemmsmith::harness {
 namespace {

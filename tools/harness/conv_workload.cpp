@@ -6,10 +6,10 @@
 #include <numeric>
 #include <utility>
 
-#include "util/fail.h"
-#include "util/math.h"
 #include "harness/parallel.h"
 #include "harness/random.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::harness {
 namespace {

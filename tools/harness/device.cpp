@@ -4,8 +4,8 @@
 #include <chrono>
 #include <new>
 
-#include "util/fail.h"
 #include "harness/gpu.h"
+#include "util/fail.h"
 
 namespace gemmsmith::harness {
 namespace {

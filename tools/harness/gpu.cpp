@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
-#include "util/rocm.h"
 #include "harness/driver.h"
+#include "util/rocm.h"
 
 namespace gemmsmith::harness {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "util/fail.h"
-#include "util/math.h"
 #include "harness/parallel.h"
 #include "harness/random.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::harness {
 namespace {

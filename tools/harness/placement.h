@@ -13,6 +13,15 @@ constexpr std::int64_t kScaleBlock = 128;
 /// The least that a guard band holds.
 constexpr std::int64_t kGuardBytes = 4096;
 
+/// The columns of D, where B has `n` rows.
+inline std::int64_t d_columns(const Problem& p, std::int64_t n) {
+  return p.gating == Gating::none ? n : n / 2;
+}
+inline bool writes_scales(const Problem& p) { return p.d_scaling == Granularity::block_1x128; }
+inline bool takes_hint(const Problem& p) {
+  return p.form == Form::masked || p.form == Form::groups;
+}
+
 /// One operand of one product, before any transposition. All counts are in elements.
 struct Matrix {
   std::int64_t rows = 0, columns = 0;

@@ -5,8 +5,8 @@
 #include <cfloat>
 #include <cmath>
 
-#include "util/math.h"
 #include "harness/image.h"
+#include "util/math.h"
 
 namespace gemmsmith::harness {
 namespace {

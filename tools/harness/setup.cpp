@@ -3,9 +3,9 @@
 #include <numeric>
 #include <utility>
 
-#include "util/fail.h"
 #include "harness/placement.h"
 #include "harness/random.h"
+#include "util/fail.h"
 
 namespace gemmsmith::harness {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "util/fail.h"
 #include "core/names.h"
 #include "core/validate.h"
+#include "util/fail.h"
 
 namespace gemmsmith::model {
 

@@ -5,12 +5,13 @@
 #include <system_error>
 #include <utility>
 
-#include "util/fail.h"
 #include "core/names.h"
 #include "core/types.h"
 #include "core/validate.h"
+#include "harness/placement.h"
 #include "model/layers.h"
 #include "model/quantization.h"
+#include "util/fail.h"
 
 namespace gemmsmith::model {
 namespace {
@@ -131,7 +132,7 @@ class Derivation {
               .d = serving_.out_dtype.value_or(stored_type(wide_)),
               .scaling = scheme.scaling,
               .fast_accum = serving_.fast_accum && is_fp8(scheme.type)};
-    if (is_block(p.scaling)) {
+    if (harness::has_block_scales(p.scaling)) {
       p.scale_a_layout.transposed = serving_.transposed_scale_a;
       p.scale_b_layout.transposed = serving_.transposed_scale_b;
     }
@@ -152,7 +153,7 @@ class Derivation {
       if (!bias && (tower.activation.empty() || tower.activation == "silu" ||
                     tower.activation.starts_with("swi"))) {
         p.epilogue = "silu(gate) * up";
-        if (p.scaling == Scaling::block && p.n / 2 % kScaleBlock != 0) {
+        if (p.scaling == Scaling::block && p.n / 2 % harness::kScaleBlock != 0) {
           p.scaling = Scaling::block_1x128;
           model_.warnings.push_back(fmt::format(
               "{} has halves of {} rows, which cut a block of scales. It is compiled for "

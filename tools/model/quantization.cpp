@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "util/fail.h"
 #include "core/names.h"
-#include "util/text.h"
 #include "core/types.h"
+#include "harness/placement.h"
+#include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::model {
 namespace {
@@ -19,8 +20,9 @@ Scheme in_blocks(Type type, const JsonValue& block) {
   const std::vector<JsonValue> sides = block.items(2);
   if (sides.size() != 2) block.reject("Give two sizes, such as [128, 128].");
   const double rows = sides[0].real(), columns = sides[1].real();
-  if (columns == kScaleBlock && rows == kScaleBlock) return {type, Scaling::block};
-  if (columns == kScaleBlock && rows == 1) return {type, Scaling::block_1x128};
+  if (columns == harness::kScaleBlock && rows == harness::kScaleBlock)
+    return {type, Scaling::block};
+  if (columns == harness::kScaleBlock && rows == 1) return {type, Scaling::block_1x128};
   return lacking(fmt::format("{} in blocks of {}x{}", name(type), rows, columns));
 }
 

@@ -2,9 +2,9 @@
 #include <iterator>
 #include <utility>
 
+#include "model/layers.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "model/layers.h"
 
 namespace gemmsmith::model {
 namespace {

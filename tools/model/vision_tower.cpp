@@ -1,8 +1,8 @@
 #include <utility>
 
+#include "model/layers.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "model/layers.h"
 
 namespace gemmsmith::model {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "util/expression.h"
 #include "emit/cpu/ir.h"
+#include "util/expression.h"
 
 namespace gemmsmith::cpu {
 

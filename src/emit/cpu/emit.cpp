@@ -10,11 +10,11 @@ namespace gemmsmith::cpu {
 namespace {
 
 std::string comments(const KernelSpec& spec) {
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   return fmt::format(
-      "; gemmsmith: {} x {} -> {}, scaling {}, with B {}, for {} vectors.\n"
+      "; gemmsmith: {} x {} -> {}, with B {}, for {} vectors.\n"
       "; A word is {}. Strides count bytes.\n",
-      name(p.a), name(*p.b), name(*p.d), name(p.scaling),
+      name(p.a.type), name(p.b.type), name(p.d.type),
       spec.path == Path::packed ? "packed" : "streamed", spec.isa.name,
       spec.per_word == 1 ? "one element, as f32" : "two elements that follow in K, as int16");
 }

@@ -2,7 +2,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "core/types.h"
+#include "core/matmul.h"
 #include "emit/cpu/activations.h"
 #include "emit/cpu/elements.h"
 #include "emit/cpu/emit.h"
@@ -33,7 +33,7 @@ class Finisher {
         spec_(spec),
         p_(spec.problem),
         isa_(spec.isa),
-        scaled_(p_.scaling != Scaling::none && !is_block(p_.scaling)),
+        scaled_(is_scaled(p_) && !is_block_scaled(p_)),
         first_column_(f.parameter("first_column")),
         columns_(f.parameter("columns")),
         scale_b_(field(kPointer, offsetof(Ending, scale_b))),
@@ -42,9 +42,9 @@ class Finisher {
         alpha_(splat(field(kFloat, offsetof(Ending, alpha)), isa_.lanes)),
         beta_(splat(field(kFloat, offsetof(Ending, beta)), isa_.lanes)),
         d_(place_of(Role::d)) {
-    if (p_.d_scaling != Granularity::none) scale_d_ = place_of(Role::scale_d);
-    if (p_.d_scaling == Granularity::tensor) reciprocal_ = load_reciprocal(isa_, scale_d_.data);
-    for (const Variable& v : spec.formula.variables) {
+    if (p_.d.scales.present) scale_d_ = place_of(Role::scale_d);
+    if (reads_scale_d(p_)) reciprocal_ = load_reciprocal(isa_, scale_d_.data);
+    for (const Variable& v : p_.formula.variables) {
       places_.push_back(v.kind == Kind::operand ? place_of(v.role) : Place{});
     }
   }
@@ -90,9 +90,9 @@ class Finisher {
     row.index = f_.parameter("first_row") + i;
     row.sums = f_.parameter("sums") + i * sums_stride_;
     const Value d = d_.row_at(row.index);
-    row.d = d + first_column_ * size_of(*p_.d);
+    row.d = d + first_column_ * p_.d.bytes(1);
     if (scaled_) row.scale_a = load_splat(isa_, f32, f_.parameter("scale_a") + i * kWord);
-    for (std::size_t k = 0; const Variable& v : spec_.formula.variables) {
+    for (std::size_t k = 0; const Variable& v : p_.formula.variables) {
       const Place& place = places_[k++];
       row.operands.push_back(v.kind == Kind::operand ? begin_operand(v, place, row.index)
                                                      : Value{});
@@ -119,7 +119,7 @@ class Finisher {
 
   [[nodiscard]] Value product(const Row& row, Kind kind, const Value& j) const {
     Value x = load_words(spec_.integer_sums ? ir::kI32 : kFloat, row.sums, kind, j);
-    if (spec_.integer_sums && p_.d != int32) x = convert("sitofp", x, kFloat);
+    if (spec_.integer_sums && p_.d.type != int32) x = convert("sitofp", x, kFloat);
     if (!scaled_) return x;
     x = x * row.scale_a;
     return x * load_words(kFloat, scale_b_, kind, j);
@@ -131,7 +131,7 @@ class Finisher {
 
   [[nodiscard]] Value variable(const Row& row, int index, const Value& j,
                                const Count& count) const {
-    const Variable& v = spec_.formula.variables[index];
+    const Variable& v = p_.formula.variables[index];
     if (v.kind == Kind::alpha) return alpha_;
     if (v.kind == Kind::beta) return beta_;
     if (v.kind != Kind::operand) return product(row, v.kind, j);
@@ -144,7 +144,7 @@ class Finisher {
 
   [[nodiscard]] Value evaluate(const Row& row, const Value& j, const Count& count) const {
     Values values;
-    for (const Node& node : spec_.formula.nodes) {
+    for (const Node& node : p_.formula.nodes) {
       const auto [x, y] = node.arguments;
       values.push_back(node.op == Op::constant ? constant(node.constant)
                        : node.op == Op::symbol ? variable(row, node.symbol, j, count)
@@ -156,8 +156,8 @@ class Finisher {
   // Results that wait for their scale take the place of sums that have been read.
   void put(Value x, const Row& row, const Value& j, const Count& count) const {
     if (writes_scales(p_)) return store(x, row.sums + j * kWord);
-    if (p_.d_scaling == Granularity::tensor) x = x * reciprocal_;
-    store_elements(isa_, *p_.d, x, row.d + j * size_of(*p_.d), count);
+    if (reads_scale_d(p_)) x = x * reciprocal_;
+    store_elements(isa_, p_.d.type, x, row.d + j * p_.d.bytes(1), count);
   }
 
   void quantize(const Row& row) const {
@@ -167,14 +167,14 @@ class Finisher {
       const Value scale = scales + (first_column_ + j) / kScaleBlock * scale_d_.column;
       const Value length = min(columns_ - j, kScaleBlock);
       const Cell results{f32, row.sums + j * kWord, zero, one, length};
-      store_scale(isa_, results, *p_.d, scale);
-      store_quantized(isa_, results, scale, {*p_.d, row.d + j, zero, one, length});
+      store_scale(isa_, results, p_.d.type, scale);
+      store_quantized(isa_, results, scale, {p_.d.type, row.d + j, zero, one, length});
     });
   }
 
   ir::Function& f_;
   const KernelSpec& spec_;
-  const Problem& p_;
+  const Matmul& p_;
   const Isa& isa_;
   bool scaled_;
   Value first_column_, columns_, scale_b_, sums_stride_, up_offset_, alpha_, beta_, reciprocal_;

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <utility>
 
-#include "util/fail.h"
 #include "emit/cpu/ir.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cpu::ir {
 namespace {

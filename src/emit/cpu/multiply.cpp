@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "core/types.h"
+#include "core/matmul.h"
 #include "emit/cpu/elements.h"
 #include "emit/cpu/emit.h"
 #include "emit/cpu/parts.h"
@@ -60,7 +60,7 @@ class Strip {
       : f_(f),
         spec_(spec),
         rows_(rows),
-        b_type_(*spec.problem.b),
+        b_type_(spec.problem.b.type),
         a_(f.parameter("a")),
         b_(field(kPointer, offsetof(Sweep, b))),
         scale_b_(field(kPointer, offsetof(Sweep, scale_b))),
@@ -250,7 +250,7 @@ class Strip {
 
   void for_each_chunk(const Value& column, const Products& products) {
     const Value zero = f_.constant(kI64, 0);
-    if (!is_block(spec_.problem.scaling) && spec_.chunk >= spec_.tile.k) {
+    if (!is_block_scaled(spec_.problem) && spec_.chunk >= spec_.tile.k) {
       update(products(zero, depth_), column, zero, first_);
       return;
     }
@@ -281,8 +281,8 @@ class Strip {
     const bool floating = products.type.is_float();
     if (spec_.integer_sums) return floating ? convert("fptosi", products, kI32) : products;
     Value x = (floating ? products : convert("sitofp", products, kFloat)) *
-              (word_deficit(spec_.problem.a) * word_deficit(b_type_));
-    if (!is_block(spec_.problem.scaling)) return x;
+              (word_deficit(spec_.problem.a.type) * word_deficit(b_type_));
+    if (!is_block_scaled(spec_.problem)) return x;
     const Value scale_a =
         load(kFloat, f_.parameter("scale_a") + (chunk + row * spec_.scale_chunks()) * kWord);
     const Value scale_b = load(x.type, scale_b_ + chunk * scale_b_stride_ + column * kWord);

@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "core/types.h"
+#include "core/matmul.h"
 #include "emit/cpu/elements.h"
 
 namespace gemmsmith::cpu {

@@ -1,8 +1,8 @@
 // Computing and applying the scales of 8-bit results, for D and for quantisers alike.
 #pragma once
 
+#include "core/matmul.h"
 #include "emit/cpu/ir.h"
-#include "gemmsmith/problem.h"
 #include "plan/cpu/machine.h"
 
 namespace gemmsmith::cpu {

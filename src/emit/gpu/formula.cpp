@@ -31,13 +31,12 @@ std::string code(const Formula& formula, const Node& node) {
 
 }  // namespace
 
-std::string formula_function(const Problem& p) {
-  const std::string_view type = p.d == int32 ? "int" : "float";
+std::string formula_function(const Matmul& p) {
+  const std::string_view type = p.d.type == int32 ? "int" : "float";
   std::string parameters = is_gated(p) ? "float gate, float up" : fmt::format("{} acc", type);
   for (const Role role : epilogue_roles(p)) parameters += ", float " + parameter(role);
-  const Formula formula = formula_of(p);
   return fmt::format("DEVICE {} formula(const Params& p, {}) {{\n  return {};\n}}\n", type,
-                     parameters, code(formula, formula.nodes.back()));
+                     parameters, code(p.formula, p.formula.nodes.back()));
 }
 
 }  // namespace gemmsmith

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/types.h"
+#include "core/matmul.h"
 
 namespace gemmsmith::gpu {
 namespace {
@@ -51,9 +51,9 @@ Source source_of(const Architecture& architecture, const std::string& entry, std
   return {entry, std::move(text), std::string(architecture.name), options_for(architecture)};
 }
 
-std::string entry_name(const Problem& problem, const Tile& tile, bool patches) {
+std::string entry_name(const Matmul& problem, const Tile& tile, bool patches) {
   return fmt::format("gemmsmith_{}_{}_{}x{}x{}", patches ? "patches" : name(problem.form),
-                     name(problem.a), tile.m, tile.n, tile.k);
+                     name(problem.a.type), tile.m, tile.n, tile.k);
 }
 
 std::string_view device_type(Type type) { return kTypeNames.at(static_cast<std::size_t>(type)); }
@@ -62,10 +62,11 @@ std::string id_name(TensorId id) {
   return id < kNamed ? kIdNames.at(id) : fmt::format("TensorId(kNamed + {})", id - kNamed);
 }
 
-std::string problem_constants(const Problem& p, const Tile& fixed) {
-  const bool integers = p.a == int8;
+std::string problem_constants(const Matmul& p, const Tile& fixed) {
+  const bool integers = p.a.type == int8;
   return fmt::format(R"(// The problem. A size of 0 is given at launch.
-constexpr Form kForm = Form::{};
+constexpr auto kAddressing = Addressing({});
+constexpr auto kRagged = Ragged({});
 constexpr Gating kGating = Gating::{};
 constexpr int kFixedM = {}, kFixedN = {}, kFixedK = {};
 constexpr bool kScaled = {}, kBlockScaled = {}, kGather = {}, kScatter = {}, kInnerBatched = {};
@@ -78,13 +79,13 @@ using Result = {};
 using Out = {};
 
 )",
-                     name(p.form), name(p.gating), fixed.m, fixed.n, fixed.k,
-                     p.scaling != Scaling::none, is_block(p.scaling), p.gather, p.scatter,
-                     p.inner_batch > 1, p.d_scaling == Granularity::tensor, writes_scales(p),
-                     p.form == Form::groups && p.scale_d_layout.transposed, size_of(p.a),
-                     p.bias ? size_of(*p.bias) : 0, 8 * size_of(p.a), integers ? "int" : "float",
-                     integers && !is_block(p.scaling) ? "int" : "float",
-                     p.d == int32 ? "int" : "float", device_type(p.d.value_or(p.a)));
+                     int(p.addressing), int(p.ragged), name(p.gating), fixed.m, fixed.n, fixed.k,
+                     is_scaled(p), is_block_scaled(p), p.gather, p.scatter, p.inner_batch > 1,
+                     reads_scale_d(p), writes_scales(p),
+                     p.addressing == Addressing::records && p.d.scale_layout.transposed,
+                     p.a.bytes(1), p.bias.present ? size_of(p.bias.type) : 0, 8 * p.a.bytes(1),
+                     integers ? "int" : "float", integers && !is_block_scaled(p) ? "int" : "float",
+                     p.d.type == int32 ? "int" : "float", device_type(p.d.type));
 }
 
 std::string side_struct(std::string_view name, const Side& s, std::string_view more) {
@@ -100,7 +101,7 @@ std::string side_struct(std::string_view name, const Side& s, std::string_view m
                      s.transposed, s.scale_transposed, s.gated, more, s.fewest_rows, s.row_step);
 }
 
-std::string_view scheduler_file(const Problem& problem) {
+std::string_view scheduler_file(const Matmul& problem) {
   return is_ragged(problem) ? "gpu/scheduler_ragged.cuh" : "gpu/scheduler_uniform.cuh";
 }
 

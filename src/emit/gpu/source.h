@@ -22,15 +22,15 @@ SourceText begin_source(const Architecture& architecture, std::string_view entry
 /// With the options that it is compiled with.
 Source source_of(const Architecture& architecture, const std::string& entry, std::string text);
 
-std::string entry_name(const Problem& problem, const Tile& tile, bool patches);
+std::string entry_name(const Matmul& problem, const Tile& tile, bool patches);
 
 /// The names that device code has for these.
 std::string_view device_type(Type type);
 std::string id_name(TensorId id);
 
-std::string problem_constants(const Problem& problem, const Tile& fixed);
+std::string problem_constants(const Matmul& problem, const Tile& fixed);
 /// `more` holds a family's own members.
 std::string side_struct(std::string_view name, const Side& side, std::string_view more);
-std::string_view scheduler_file(const Problem& problem);
+std::string_view scheduler_file(const Matmul& problem);
 
 }  // namespace gemmsmith::gpu

@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "core/types.h"
+#include "core/matmul.h"
 #include "emit/gpu/formula.h"
 #include "emit/gpu/source.h"
 #include "emit/hopper/wgmma.h"
@@ -92,14 +92,14 @@ std::string input_type(const EpilogueInput& input) {
                      input.table_at);
 }
 
-std::string entry_point(const std::string& name, const Problem& p, const KernelSpec& s) {
+std::string entry_point(const std::string& name, const Matmul& p, const KernelSpec& s) {
   std::vector<std::string> scales, operands;
   for (const EpilogueInput& input : s.inputs) {
     (input.id == kScaleA || input.id == kScaleB ? scales : operands).push_back(input_type(input));
   }
-  const std::string_view output = writes_scales(p)                     ? "BlockScales<Out>"
-                                  : p.d_scaling == Granularity::tensor ? "GivenScale"
-                                                                       : "Unscaled";
+  const std::string_view output = writes_scales(p)   ? "BlockScales<Out>"
+                                  : reads_scale_d(p) ? "GivenScale"
+                                                     : "Unscaled";
   const int cluster = s.cluster_blocks();
   return fmt::format(R"(
 // ---- The entry point ----
@@ -119,7 +119,7 @@ extern "C" __global__ void __launch_bounds__({}, {}){}
 
 }  // namespace
 
-Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views) {
+Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views) {
   const bool patches = !views.empty();
   const Architecture& architecture = architectures().front();
   const std::string entry = entry_name(problem, spec.choice.tile, patches);
@@ -132,16 +132,16 @@ Source emit(const Problem& problem, const KernelSpec& spec, std::string_view vie
   text.append(fmt::format("constexpr bool kConvolves = {};\n\n", patches));
   text.append(schedule_constants(spec));
   // A convolution adds its bias as it stores.
-  text.append(formula_function(patches ? Problem{} : problem));
+  text.append(formula_function(patches ? lower_valid({}) : problem));
   text.append(views);
   text.append("\n}  // namespace gemmsmith::gpu\n\nnamespace gemmsmith::hopper {\n\n");
   text.append(resource_constants(spec));
-  if (problem.a != f32) text.append(wgmma_wrapper(problem, spec));
+  if (problem.a.type != f32) text.append(wgmma_wrapper(problem, spec));
   text.append(staged_inputs(spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(scheduler_file(problem));
   text.include(patches ? "hopper/load_patches.cuh" : "hopper/load_threads.cuh");
-  text.include(problem.a == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
+  text.include(problem.a.type == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
   text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
   text.include(patches                    ? "hopper/store_patches.cuh"
                : spec.staging_buffers > 0 ? "hopper/store_staged.cuh"

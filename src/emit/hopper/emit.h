@@ -9,6 +9,6 @@ namespace gemmsmith::hopper {
 /// point, around the hand-written parts that it needs. Sizes appear only if the spec fixes them,
 /// so that problems share kernels.
 /// With the text of its operands' `views`, it is a pass of a convolution.
-Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views = {});
+Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views = {});
 
 }  // namespace gemmsmith::hopper

@@ -17,10 +17,10 @@ std::string list(int count, int per_line, std::string_view line_break, Item item
   return text;
 }
 
-std::string wrapper_of_width(const Problem& problem, const KernelSpec& spec, int width) {
+std::string wrapper_of_width(const Matmul& problem, const KernelSpec& spec, int width) {
   const int sums = width / 2;
-  const bool integers = problem.a == int8, swap = spec.choice.swap;
-  const Type a = problem.a, b = problem.b.value_or(a);
+  const bool integers = problem.a.type == int8, swap = spec.choice.swap;
+  const Type a = problem.a.type, b = problem.b.type;
   // Floats take a sign for each operand, and 16-bit ones also whether it is MN-major.
   std::string flags = integers ? "" : ", 1, 1";
   if (size_of(a) == 2) {
@@ -50,7 +50,7 @@ DEVICE void wgmma<{}>(Partial (&d)[{}], u64 left, u64 right, int add) {{
 
 }  // namespace
 
-std::string wgmma_wrapper(const Problem& problem, const KernelSpec& spec) {
+std::string wgmma_wrapper(const Matmul& problem, const KernelSpec& spec) {
   const Side& right = spec.right();
   std::string text = fmt::format(
       "template <int kWidth>\nDEVICE void wgmma(Partial (&d)[{}], u64 left, u64 right, int "

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "core/types.h"
+#include "core/matmul.h"
 #include "emit/gpu/formula.h"
 #include "emit/gpu/source.h"
 #include "emit/mma/instruction.h"
@@ -20,7 +20,7 @@ std::string side(std::string_view name, const Side& s, Type type) {
                                  s.granule / size_of(type), s.run, s.checked));
 }
 
-std::string schedule_constants(const Problem& p, const KernelSpec& s) {
+std::string schedule_constants(const Matmul& p, const KernelSpec& s) {
   const Choice& c = s.choice;
   // HIP's grids are too small to promise each tile a block.
   const bool loops = c.persistent || s.architecture->is_amd();
@@ -33,12 +33,13 @@ constexpr int kTeams = {}, kWarpsM = {}, kWarpsN = {};
 constexpr int kChunkBytes = {}, kScalesAt = {};
 
 )",
-                     side("A", s.a, p.a), side("B", s.b, p.a), loops, s.promotes, s.early_steps > 0,
-                     c.stages > 2 && s.a.rows * s.b.rows >= 64 * 128, c.stages, s.chunks, s.band,
-                     c.split_k, s.warps_m, s.warps_n, s.shared_bytes, s.chunk_bytes, s.scales_at);
+                     side("A", s.a, p.a.type), side("B", s.b, p.a.type), loops, s.promotes,
+                     s.early_steps > 0, c.stages > 2 && s.a.rows * s.b.rows >= 64 * 128, c.stages,
+                     s.chunks, s.band, c.split_k, s.warps_m, s.warps_n, s.shared_bytes,
+                     s.chunk_bytes, s.scales_at);
 }
 
-std::string matrix_parts(const Problem& p) {
+std::string matrix_parts(const Matmul& p) {
   std::vector<std::string> scales, operands;
   for (const auto& [id, type, extent] : inputs_of(p)) {
     (id == kScaleA || id == kScaleB ? scales : operands)
@@ -50,20 +51,20 @@ std::string matrix_parts(const Problem& p) {
   using Scales = List<{}>;
   using Operands = List<{}>;
   gemm<Loaders, Epilogue<Scales, Operands, MatrixDestination>>(p);)",
-      is_block(p.scaling) ? ", ScaleLoader<A>, ScaleLoader<B>" : "", fmt::join(scales, ", "),
+      is_block_scaled(p) ? ", ScaleLoader<A>, ScaleLoader<B>" : "", fmt::join(scales, ", "),
       fmt::join(operands, ", "));
 }
 
-std::string patch_parts(const Problem& p, const KernelSpec& s) {
+std::string patch_parts(const Matmul& p, const KernelSpec& s) {
   return fmt::format(R"(  using Loaders = Pipeline<Loader<B, {}<B>>, Loader<A, PatchSource<A>>>;
   gemm<Loaders, Epilogue<List<>, List<{}>, PatchDestination<{}>>>(p);)",
-                     p.form == Form::dense ? "MatrixSource" : "PatchSource",
-                     p.bias ? "PatchBias" : "", s.stores_along_rows);
+                     is_single(p) ? "MatrixSource" : "PatchSource",
+                     p.bias.present ? "PatchBias" : "", s.stores_along_rows);
 }
 
 }  // namespace
 
-Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views) {
+Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views) {
   const Architecture& architecture = *spec.architecture;
   const bool patches = !views.empty();
   const std::string entry = entry_name(problem, spec.choice.tile, patches);
@@ -78,9 +79,9 @@ Source emit(const Problem& problem, const KernelSpec& spec, std::string_view vie
   text.append(views);
   text.append("\n}  // namespace gemmsmith::gpu\n");
   text.include(scheduler_file(problem));
-  text.include(architecture.is_amd() ? "mma/slice_amd.cuh"
-               : problem.a == f32    ? "mma/slice_fma.cuh"
-                                     : "mma/slice_nvidia.cuh");
+  text.include(architecture.is_amd()   ? "mma/slice_amd.cuh"
+               : problem.a.type == f32 ? "mma/slice_fma.cuh"
+                                       : "mma/slice_nvidia.cuh");
   text.include("mma/gemm.cuh");
   if (patches) text.include("mma/patches.cuh");
   text.append(fmt::format(R"(

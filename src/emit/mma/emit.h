@@ -10,6 +10,6 @@ namespace gemmsmith::mma {
 /// The kernel's CUDA or HIP source: its constants, its one matrix instruction, its formula and its
 /// entry point, around the hand-written parts that it needs.
 /// With the text of its operands' `views`, it is a pass of a convolution.
-Source emit(const Problem& problem, const KernelSpec& spec, std::string_view views = {});
+Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views = {});
 
 }  // namespace gemmsmith::mma

@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "gemmsmith/problem.h"
+#include "core/matmul.h"
 #include "plan/gpu/architecture.h"
 
 namespace gemmsmith::mma {
 
 /// Defines `multiply_atom`, the one matrix instruction that a kernel needs.
-std::string matrix_instruction(const gpu::Architecture& architecture, const Problem& problem);
+std::string matrix_instruction(const gpu::Architecture& architecture, const Matmul& problem);
 
 }  // namespace gemmsmith::mma

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/matmul.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -34,7 +34,7 @@ double conversion_cycles(Type type) {
 
 // Cycles for one vector of D. Plain arithmetic hides behind the copy.
 double epilogue_cycles(const KernelSpec& spec) {
-  const auto activations = std::ranges::count_if(spec.formula.nodes, [](const Node& node) {
+  const auto activations = std::ranges::count_if(spec.problem.formula.nodes, [](const Node& node) {
     return node.op >= Op::gelu && node.op <= Op::tanh;
   });
   return kCyclesPerCopy + kCyclesPerActivation * static_cast<double>(activations);
@@ -43,7 +43,7 @@ double epilogue_cycles(const KernelSpec& spec) {
 }  // namespace
 
 double estimate_us(const KernelSpec& spec, std::int64_t m) {
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   const int lanes = spec.isa.lanes;
   const double rows = count(m, 1);
   const double columns = count(p.n, 1);
@@ -51,7 +51,7 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
   const double b_vectors = spec.takes_dots()
                                ? columns * count(p.k, std::int64_t{lanes} * spec.per_word)
                                : count(p.n, spec.panel_width()) * spec.vectors * words;
-  const double b_bytes = columns * count(p.k, 1) * size_of(p.a);
+  const double b_bytes = columns * count(p.k, 1) * p.a.bytes(1);
   const double fetch = b_bytes > kCachedBytes ? b_bytes / kMemoryBytesPerCycle : 0;
   const double blocks = count(m, spec.tile.m);
   const double updates = rows * count(p.k, spec.chunk) * count(p.n, spec.takes_dots() ? 1 : lanes);
@@ -60,12 +60,12 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
                   updates * (spec.takes_dots() ? kCyclesPerReduction : 1);
   if (spec.path == Path::streamed) {
     // Reading B overlaps the arithmetic, but each strip converts it again.
-    const bool free_to_read = size_of(*p.b) == kWord && b_bytes <= kL1Bytes;
-    if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(*p.b);
+    const bool free_to_read = p.b.bytes(1) == kWord && b_bytes <= kL1Bytes;
+    if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(p.b.type);
     cycles = std::max(cycles, blocks * fetch);
   } else {
-    const double move = p.b_layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
-    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(*p.b)), fetch);
+    const double move = p.b.layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
+    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(p.b.type)), fetch);
   }
   if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
   if (!spec.d_in_place) cycles += rows * count(d_columns(p, p.n), lanes) * epilogue_cycles(spec);

@@ -36,7 +36,7 @@ PassPlan plan_map(const Patches& p, Pass pass, const Options& options) {
   // A small batch is cut into shorter blocks for more threads.
   Options invariant = one_thread(options);
   invariant.batch_invariant = true;
-  return {pass, rows, {validate(block), invariant}};
+  return {pass, rows, {lower(block), invariant}};
 }
 
 // The result has `m` rows of `n`.
@@ -61,7 +61,7 @@ PassPlan plan_sum(const Patches& p, Pass pass, std::int64_t m, std::int64_t n,
                       .batch = m,
                       .a_layout = {.batch_stride = 0},
                       .b_layout = {.transposed = true, .stride = m * n, .batch_stride = n}};
-  return {pass, rows, {validate(block), one_thread(options)}, {{validate(merge), options}}};
+  return {pass, rows, {lower(block), one_thread(options)}, {{lower(merge), options}}};
 }
 
 PassPlan plan_pass(const Patches& p, Pass pass, const Options& options) {

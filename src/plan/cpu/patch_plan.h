@@ -5,13 +5,14 @@
 #include <optional>
 #include <vector>
 
+#include "core/matmul.h"
 #include "core/patches.h"
 #include "gemmsmith/schedule.h"
 
 namespace gemmsmith::cpu {
 
 struct PlannedGemm {
-  Problem problem;
+  Matmul problem;
   Options options;
 };
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/matmul.h"
+#include "plan/cpu/cost.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "core/types.h"
-#include "plan/cpu/cost.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -16,27 +16,27 @@ constexpr int kMaxThreads = 1024;
 constexpr std::int64_t kManyRows = 96;
 
 // Cuts K into equal parts of at most `most`, so that the last is not a sliver.
-int even_depth(const Problem& p, int most) {
+int even_depth(const Matmul& p, int most) {
   const std::int64_t k = std::max<std::int64_t>(p.k, 1);
-  const int multiple = is_block(p.scaling) ? kScaleBlock : std::min(most, 32);
+  const int multiple = is_block_scaled(p) ? kScaleBlock : std::min(most, 32);
   return static_cast<int>(round_up(ceil_div(k, ceil_div(k, most)), multiple));
 }
 
 // The depth decides a result's bits, so M has no say in it.
-Tile default_tile(const Problem& p, const Isa& isa, Path path) {
+Tile default_tile(const Matmul& p, const Isa& isa, Path path) {
   const int deepest = deepest_default(p, isa, path);
   if (path == Path::packed) return {kTallestDefault, 1024, even_depth(p, deepest)};
-  if (!p.b_layout.transposed) return {48, 1024, even_depth(p, deepest)};
+  if (!p.b.layout.transposed) return {48, 1024, even_depth(p, deepest)};
   // Few rows of a transposed B at a time, so that each is a long run for the prefetcher.
   const bool cached = p.n * p.k <= 256 * 256;
   return {48, 4096, even_depth(p, cached ? deepest : 16)};
 }
 
-KernelSpec checked_spec(const Problem& p, const Machine& machine, Path path, Tile tile) {
-  if (is_block(p.scaling) && tile.k % kScaleBlock != 0 && tile.k < p.k) {
+KernelSpec checked_spec(const Matmul& p, const Machine& machine, Path path, Tile tile) {
+  if (is_block_scaled(p) && tile.k % kScaleBlock != 0 && tile.k < p.k) {
     fail(Status::unsupported,
-         "tile {}x{}x{} cuts the blocks of scaling {}. Make its K a multiple of {}.", tile.m,
-         tile.n, tile.k, name(p.scaling), kScaleBlock);
+         "tile {}x{}x{} cuts the blocks of the scales. Make its K a multiple of {}.", tile.m,
+         tile.n, tile.k, kScaleBlock);
   }
   if (const int rows = inseparable_rows(p); tile.n % rows != 0 && tile.n < p.n) {
     fail(Status::unsupported, "tile {}x{}x{} cuts {}. Make its N a multiple of {}.", tile.m, tile.n,
@@ -59,7 +59,7 @@ std::vector<Path> allowed_paths(const Options& options) {
 }
 
 // The rows that one product can have.
-Range product_rows(const Problem& p) {
+Range product_rows(const Matmul& p) {
   const bool ragged = is_ragged(p);
   return ragged ? up_to(p.m.max) : p.m;
 }
@@ -82,7 +82,7 @@ std::string reason(const KernelSpec& spec, const Options& options) {
       spec.path == Path::streamed ? "reading and converting B" : "the multipliers");
   if (spec.a_in_place) text += " A is not copied.";
   if (spec.d_in_place) text += " Sums go straight to D.";
-  if (spec.problem.a == tf32) text += " tf32 is multiplied as f32.";
+  if (spec.problem.a.type == tf32) text += " tf32 is multiplied as f32.";
   if (spec.problem.fast_accum) text += " fast_accum has no effect: sums are FP32.";
   if (options.static_weights) text += " static_weights has no effect: launches do not overlap.";
   return text;
@@ -112,7 +112,7 @@ void refuse_gpu_fields(const Options& options) {
   }
 }
 
-std::vector<PlannedKernel> plan(const Problem& problem, const Options& options,
+std::vector<PlannedKernel> plan(const Matmul& problem, const Options& options,
                                 const Machine& machine) {
   refuse_gpu_fields(options);
   const Range rows = product_rows(problem);
@@ -131,7 +131,7 @@ std::vector<PlannedKernel> plan(const Problem& problem, const Options& options,
   return kernels;
 }
 
-std::vector<PlannedKernel> candidates(const Problem& problem, const Options& options,
+std::vector<PlannedKernel> candidates(const Matmul& problem, const Options& options,
                                       const Machine& machine) {
   const Range rows = problem.m.max;
   std::vector<PlannedKernel> kernels{{plan(problem, options, machine).back().spec, rows}};
@@ -163,11 +163,11 @@ int thread_limit(const Options& options, const Machine& machine) {
 
 Kernel describe(const PlannedKernel& kernel, const Options& options, const Machine& machine) {
   const KernelSpec& spec = kernel.spec;
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   // Experts share the rows out among themselves.
   const std::int64_t products = std::max<std::int64_t>(p.batch.max * p.inner_batch, 1);
   const std::int64_t m =
-      p.form == Form::experts ? ceil_div(kernel.rows.max, products) : kernel.rows.max;
+      p.ragged == Ragged::m_runs ? ceil_div(kernel.rows.max, products) : kernel.rows.max;
   const double serial_us = estimate_us(spec, m) * static_cast<double>(products);
   const int threads = useful_threads(serial_us, thread_limit(options, machine));
   return {.schedule = {.tile = options.schedule.tile.value_or(spec.tile),

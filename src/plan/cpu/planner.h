@@ -20,11 +20,11 @@ void refuse_gpu_fields(const Options& options);
 
 /// One or two kernels, in order of their rows. The number of threads has no say in it, so that it
 /// has none in a result's bits. Throws `Status::unsupported` for options that a CPU cannot honour.
-std::vector<PlannedKernel> plan(const Problem& problem, const Options& options,
+std::vector<PlannedKernel> plan(const Matmul& problem, const Options& options,
                                 const Machine& machine);
 
 /// The legal kernels at the largest M: the planned one, then the others, fastest first.
-std::vector<PlannedKernel> candidates(const Problem& problem, const Options& options,
+std::vector<PlannedKernel> candidates(const Matmul& problem, const Options& options,
                                       const Machine& machine);
 
 int thread_limit(const Options& options, const Machine& machine);

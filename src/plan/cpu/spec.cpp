@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/matmul.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -21,8 +21,8 @@ int at_most(int side, std::int64_t size) {
 }
 
 // Every range of a layer gets the same default tile, so that a cache filled for one serves all.
-std::int64_t most_rows(const Problem& p) {
-  const bool layer = p.m.min != p.m.max && (p.form == Form::dense || p.form == Form::experts);
+std::int64_t most_rows(const Matmul& p) {
+  const bool layer = p.m.min != p.m.max && is_layer(p);
   return layer ? std::max<std::int64_t>(p.m.max, kTallestDefault) : p.m.max;
 }
 
@@ -30,12 +30,12 @@ std::int64_t most_rows(const Problem& p) {
 std::int64_t skewed(std::int64_t bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine; }
 
 void choose_arithmetic(KernelSpec& spec) {
-  const Problem& p = spec.problem;
-  spec.per_word = p.a == int8 && spec.isa.multiplies_pairs ? 2 : 1;
-  spec.integer_sums = p.a == int8 && !is_block(p.scaling);
+  const Matmul& p = spec.problem;
+  spec.per_word = p.a.type == int8 && spec.isa.multiplies_pairs ? 2 : 1;
+  spec.integer_sums = p.a.type == int8 && !is_block_scaled(p);
   spec.chunk = spec.tile.k;
-  if (p.a == int8 && spec.per_word == 1) spec.chunk = std::min(spec.chunk, kExactInFloat);
-  if (is_block(p.scaling)) spec.chunk = kScaleBlock;
+  if (p.a.type == int8 && spec.per_word == 1) spec.chunk = std::min(spec.chunk, kExactInFloat);
+  if (is_block_scaled(p)) spec.chunk = kScaleBlock;
 }
 
 void choose_widths(KernelSpec& spec, const Machine& machine) {
@@ -49,7 +49,7 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
 
   const std::int64_t row_bytes = spec.path == Path::packed
                                      ? ceil_div(spec.tile.k, spec.per_word) * kWord
-                                     : std::int64_t{spec.tile.k} * size_of(spec.problem.a);
+                                     : std::int64_t{spec.tile.k} * spec.problem.a.bytes(1);
   const std::int64_t resident =
       spec.path == Path::packed ? machine.l2_bytes / 2 : kStreamedSpanBytes;
   const std::int64_t spans = ceil_div(run * row_bytes, resident);
@@ -58,27 +58,26 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
 }
 
 bool d_is_the_sums(const KernelSpec& spec) {
-  const Problem& p = spec.problem;
-  const bool same_type = size_of(*p.d) == kWord && spec.integer_sums == (p.d == int32);
-  return same_type && p.scaling == Scaling::none && spec.formula.nodes.size() == 1 &&
-         !is_gated(p) && !p.scatter;
+  const Matmul& p = spec.problem;
+  const bool same_type = p.d.bytes(1) == kWord && spec.integer_sums == (p.d.type == int32);
+  return same_type && !is_scaled(p) && p.formula.nodes.size() == 1 && !is_gated(p) && !p.scatter;
 }
 
 void specialise(KernelSpec& spec) {
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   if (p.n > kSmallSide) return;
   // So few panels do not repay a copy of A.
   spec.a_in_place =
-      size_of(p.a) == kWord && !p.a_layout.transposed && !p.gather && !spec.takes_dots();
+      p.a.bytes(1) == kWord && !p.a.layout.transposed && !p.gather && !spec.takes_dots();
   spec.small = p.k <= std::min<std::int64_t>(spec.tile.k, kSmallSide);
   // Sums are stored a whole panel at a time.
   const int width = spec.panel_width();
-  spec.d_in_place = spec.small && p.k > 0 && p.form != Form::groups && d_is_the_sums(spec) &&
-                    p.n % width == 0 && spec.tile.n % width == 0;
+  spec.d_in_place = spec.small && p.k > 0 && p.addressing != Addressing::records &&
+                    d_is_the_sums(spec) && p.n % width == 0 && spec.tile.n % width == 0;
 }
 
 void lay_out(KernelSpec& spec) {
-  const Problem& p = spec.problem;
+  const Matmul& p = spec.problem;
   const int lanes = spec.isa.lanes;
   const std::int64_t words = round_up(ceil_div(spec.tile.k, spec.per_word), lanes);
   const std::int64_t rows = round_up(spec.tile.m, lanes);
@@ -90,7 +89,7 @@ void lay_out(KernelSpec& spec) {
   const std::int64_t sum_columns =
       spec.holds_block() ? round_up(spec.tile.n, 2 * spec.panel_width()) : spec.span;
   spec.sums_stride =
-      spec.d_in_place ? std::max(p.d_layout.stride, p.n) * kWord : skewed(sum_columns * kWord);
+      spec.d_in_place ? std::max(p.d.layout.stride, p.n) * kWord : skewed(sum_columns * kWord);
 
   ScratchLayout& scratch = spec.scratch;
   const auto take = [&](bool needed, std::int64_t bytes) {
@@ -98,7 +97,7 @@ void lay_out(KernelSpec& spec) {
     if (needed) scratch.bytes += round_up(bytes, kCacheLine);
     return offset;
   };
-  const bool scaled = p.scaling != Scaling::none;
+  const bool scaled = is_scaled(p);
   const std::int64_t chunks = spec.scale_chunks();
   const std::int64_t sum_rows = p.k > spec.tile.k || spec.holds_block()
                                     ? spec.tile.m * ceil_div<std::int64_t>(spec.tile.n, sum_columns)
@@ -106,7 +105,7 @@ void lay_out(KernelSpec& spec) {
   scratch.b = take(spec.path == Path::packed, spec.span * words * kWord);
   scratch.a = take(!spec.a_in_place, rows * spec.a_stride);
   scratch.scale_a = take(scaled, rows * chunks * kWord);
-  scratch.scale_b = take(scaled, (is_block(p.scaling) ? spec.span * chunks : sum_columns) * kWord);
+  scratch.scale_b = take(scaled, (is_block_scaled(p) ? spec.span * chunks : sum_columns) * kWord);
   scratch.sums = take(!spec.d_in_place, sum_rows * spec.sums_stride);
 }
 
@@ -122,16 +121,15 @@ int KernelSpec::registers() const {
   return (rows + 1) * (takes_dots() ? dot_columns(rows) : vectors) + 1;
 }
 
-int deepest_default(const Problem& problem, const Isa& isa, Path path) {
-  if (path == Path::packed) return problem.a == int8 && isa.multiplies_pairs ? 1024 : 512;
+int deepest_default(const Matmul& problem, const Isa& isa, Path path) {
+  if (path == Path::packed) return problem.a.type == int8 && isa.multiplies_pairs ? 1024 : 512;
   // Long runs of B read fastest, but a narrow register tile needs its strip of A to stay in L1.
-  return problem.b_layout.transposed ? 256 : 128 * isa.lanes;
+  return problem.b.layout.transposed ? 256 : 128 * isa.lanes;
 }
 
-KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, Tile tile) {
+KernelSpec make_spec(const Matmul& problem, const Machine& machine, Path path, Tile tile) {
   KernelSpec spec;
   spec.problem = problem;
-  spec.formula = formula_of(problem);
   spec.isa = machine.isa;
   spec.path = path;
   spec.tile = {at_most(tile.m, most_rows(problem)), at_most(tile.n, problem.n),

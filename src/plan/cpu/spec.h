@@ -10,12 +10,10 @@
 
 #include <cstdint>
 
-#include "core/formula.h"
-#include "util/math.h"
-#include "core/types.h"
-#include "gemmsmith/problem.h"
+#include "core/matmul.h"
 #include "gemmsmith/schedule.h"
 #include "plan/cpu/machine.h"
+#include "util/math.h"
 
 namespace gemmsmith::cpu {
 
@@ -39,8 +37,7 @@ struct ScratchLayout {
 
 struct KernelSpec {
   /// Validated.
-  Problem problem;
-  Formula formula;
+  Matmul problem;
   Isa isa;
   Path path = Path::packed;
   /// No larger than the problem, but for a layer's range of M. Its N counts B's rows, of which a
@@ -79,11 +76,11 @@ struct KernelSpec {
   [[nodiscard]] bool holds_block() const { return is_gated(problem) || writes_scales(problem); }
   /// Vectors lie along K, and each sum is reduced across its lanes.
   [[nodiscard]] bool takes_dots() const {
-    return path == Path::streamed && !problem.b_layout.transposed;
+    return path == Path::streamed && !problem.b.layout.transposed;
   }
   /// Scales for each row of A or B that scratch memory holds at once.
   [[nodiscard]] std::int64_t scale_chunks() const {
-    return is_block(problem.scaling) ? a_room / kScaleBlock : 1;
+    return is_block_scaled(problem) ? a_room / kScaleBlock : 1;
   }
   /// Rows of B that a strip of `rows` meets at once, when it `takes_dots()`.
   [[nodiscard]] int dot_columns(int rows) const;
@@ -92,15 +89,15 @@ struct KernelSpec {
 };
 
 /// Rows of B that must stay in one block: a gated pair, or all that a scale of D depends on.
-inline int inseparable_rows(const Problem& p) {
+inline int inseparable_rows(const Matmul& p) {
   return (is_gated(p) ? 2 : 1) * (writes_scales(p) ? kScaleBlock : 1);
 }
 
 /// The most K in a tile that the planner chooses. A multiple of `kScaleBlock`.
-int deepest_default(const Problem& problem, const Isa& isa, Path path);
+int deepest_default(const Matmul& problem, const Isa& isa, Path path);
 
 /// `tile.k` is a multiple of `kScaleBlock` or covers K, if the problem has block scales, and
 /// `tile.n` a multiple of `inseparable_rows` or covers N.
-KernelSpec make_spec(const Problem& problem, const Machine& machine, Path path, Tile tile);
+KernelSpec make_spec(const Matmul& problem, const Machine& machine, Path path, Tile tile);
 
 }  // namespace gemmsmith::cpu

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "core/types.h"
+#include "core/matmul.h"
 
 namespace gemmsmith::gpu {
 
@@ -30,16 +30,16 @@ struct Rows {
   double count, products, tiles;
 };
 
-inline Rows expected_rows(const Problem& p, double m, int tile_m) {
+inline Rows expected_rows(const Matmul& p, double m, int tile_m) {
   const double batch = std::max<double>(p.batch.max * p.inner_batch, 1);
-  const double mean = p.form == Form::experts ? m / batch : m;
+  const double mean = p.ragged == Ragged::m_runs ? m / batch : m;
   if (!is_ragged(p)) return {batch * mean, batch, batch * tiles_over(m, tile_m)};
   // Some products are empty, and the others waste half a tile on average.
   const double products = batch * mean / std::sqrt(1 + mean * mean);
   return {batch * mean, products, products * soft_max(0.97, mean / tile_m + 0.5)};
 }
 
-inline double expected_waves(const Problem& p, double tiles, double at_once) {
+inline double expected_waves(const Matmul& p, double tiles, double at_once) {
   return is_ragged(p) ? std::max(tiles / at_once + 0.5, 1.0) : tiles_over(tiles, at_once);
 }
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/matmul.h"
+#include "core/validate.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "core/types.h"
-#include "core/validate.h"
 
 namespace gemmsmith::gpu {
 namespace {
@@ -106,16 +106,17 @@ class Planner {
 
  private:
   [[nodiscard]] Product product(const PatchView& a, const PatchView& b, const PatchView& d,
-                                Form form) const {
+                                Form form, bool bias = false) const {
     const auto along_rows = [&](const PatchView& x) {
       return lies_along_rows(x.rows, x.columns, bytes_, widest_);
     };
     const bool partial = form == Form::strided;
-    Product product{validate({.a = p_.type,
-                              .d = partial ? f32 : stored_type(p_.type),
-                              .form = form,
-                              .a_layout = {.transposed = along_rows(a)},
-                              .b_layout = {.transposed = partial && along_rows(b)}}),
+    Product product{lower({.a = p_.type,
+                           .d = partial ? f32 : stored_type(p_.type),
+                           .bias = bias ? std::optional(stored_type(p_.type)) : std::nullopt,
+                           .form = form,
+                           .a_layout = {.transposed = along_rows(a)},
+                           .b_layout = {.transposed = partial && along_rows(b)}}),
                     a, b, d};
     product.problem.m = partial ? a.rows.size() : p_.batch.max * p_.patches();
     product.problem.n = b.rows.size();
@@ -131,8 +132,8 @@ class Planner {
     while (style_.interleaves && d.granule > 2 &&
            weights.rows.fastest().extent % (4 * d.granule) != 0)
       d.granule /= 2;
-    Product main = product(input_view(a.rows, a.columns, bytes_, widest_), weights, d, Form::dense);
-    if (p_.bias && pass == p_.passes.front()) main.problem.bias = stored_type(p_.type);
+    Product main = product(input_view(a.rows, a.columns, bytes_, widest_), weights, d, Form::dense,
+                           p_.bias && pass == p_.passes.front());
     main.bias = bias;
 
     PassPlan plan{.pass = pass, .alignment = alignment_, .main = std::move(main)};
@@ -243,7 +244,7 @@ std::vector<PassPlan> plan_patches(const Patches& patches, const Options& option
   return plans;
 }
 
-std::optional<Problem> as_dense(const Patches& p) {
+std::optional<Matmul> as_dense(const Patches& p) {
   const bool ready_cut = p.size == p.kernel && !p.channels_last;
   const bool pointwise = p.features() == p.fine_channels && p.channels_last;
   if (p.passes.front() != Pass::coarsen || !(ready_cut || pointwise)) return std::nullopt;
@@ -252,7 +253,7 @@ std::optional<Problem> as_dense(const Patches& p) {
                   .k = p.features(),
                   .a = p.type};
   if (p.bias) problem.bias = stored_type(p.type);
-  return validate(problem);
+  return lower(problem);
 }
 
 std::int64_t packed_stride(Type type, std::int64_t k) { return round_up(k, 16 / size_of(type)); }

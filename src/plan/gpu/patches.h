@@ -41,7 +41,7 @@ struct Total {
 
 struct Product {
   /// It is dense if B is the weights. An operand is transposed if its rows lie side by side.
-  Problem problem;
+  Matmul problem;
   PatchView a, b, d;
   /// From a column of D.
   IndexMap bias{};
@@ -75,7 +75,7 @@ std::vector<PassPlan> plan_patches(const Patches& patches, const Options& option
                                    const PatchStyle& style);
 
 /// The problem whose product is the forward pass, if its tensors are plain matrices already.
-std::optional<Problem> as_dense(const Patches& patches);
+std::optional<Matmul> as_dense(const Patches& patches);
 
 /// Elements from one packed row of `k` weights to the next.
 std::int64_t packed_stride(Type type, std::int64_t k);

@@ -30,8 +30,8 @@ struct PlanOf {
 };
 
 template <class Family, class Spec = typename Family::Spec>
-PlanOf<Spec> make_plan(const Family& family, const Problem& problem) {
-  const Problem planned = planned_problem(problem);
+PlanOf<Spec> make_plan(const Family& family, const Matmul& problem) {
+  const Matmul planned = planned_problem(problem);
   const std::vector<Spec> candidates = family.candidates(planned);
   std::vector<decltype(family.model(planned, candidates[0]))> models;
   models.reserve(candidates.size());
@@ -52,7 +52,7 @@ PlanOf<Spec> make_plan(const Family& family, const Problem& problem) {
 }
 
 template <class Family>
-Kernel describe_kernel(const Family& family, const Problem& problem, const typename Family::Spec& s,
+Kernel describe_kernel(const Family& family, const Matmul& problem, const typename Family::Spec& s,
                        const std::vector<Range>& serves) {
   const std::int64_t m = serves.empty() ? problem.m.max : serves.back().max;
   const Estimate e = family.model(problem, s).at(m);
@@ -70,7 +70,7 @@ Kernel describe_kernel(const Family& family, const Problem& problem, const typen
 
 /// What `Context::plan` returns.
 template <class Family>
-std::vector<Kernel> describe_plan(const Family& family, const Problem& problem) {
+std::vector<Kernel> describe_plan(const Family& family, const Matmul& problem) {
   const auto plan = make_plan(family, problem);
   std::vector<Kernel> kernels;
   kernels.reserve(plan.kernels.size());
@@ -83,8 +83,8 @@ std::vector<Kernel> describe_plan(const Family& family, const Problem& problem) 
 
 /// What `Context::candidates` returns.
 template <class Family>
-std::vector<Kernel> rank_candidates(const Family& family, const Problem& problem) {
-  Problem largest = problem;
+std::vector<Kernel> rank_candidates(const Family& family, const Matmul& problem) {
+  Matmul largest = problem;
   largest.m = problem.m.max;
   std::vector<Kernel> kernels;
   for (const auto& spec : family.candidates(largest)) {

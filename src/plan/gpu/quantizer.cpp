@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "util/math.h"
-#include "core/types.h"
+#include "core/matmul.h"
 #include "gpu/quantize_params.h"
+#include "util/math.h"
 
 namespace gemmsmith {
 namespace {

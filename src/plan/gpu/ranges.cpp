@@ -6,16 +6,16 @@
 #include <limits>
 #include <numeric>
 
+#include "core/matmul.h"
+#include "core/validate.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "core/types.h"
-#include "core/validate.h"
 
 namespace gemmsmith::gpu {
 namespace {
 
 // The values of M that can pick a kernel. With a hint, that includes those below the range.
-Range picking_range(const Problem& p) {
+Range picking_range(const Matmul& p) {
   return {takes_hint(p) ? 1 : std::max<std::int64_t>(p.m.min, 1),
           std::max<std::int64_t>(p.m.max, 1)};
 }
@@ -23,9 +23,8 @@ Range picking_range(const Problem& p) {
 // A layer's kernels are chosen for the same M whatever its range, which only says which of them
 // it needs. So a cache that was filled for one range serves every range within it. The other forms
 // and a transposed A have M in their strides, which decide what is legal.
-bool shares_plan_across_ranges(const Problem& p) {
-  return p.m.min != p.m.max && !p.a_layout.transposed &&
-         (p.form == Form::dense || p.form == Form::experts);
+bool shares_plan_across_ranges(const Matmul& p) {
+  return p.m.min != p.m.max && !p.a.layout.transposed && is_layer(p);
 }
 
 // Multiples of 8, thinned out to `per_octave`.
@@ -93,7 +92,7 @@ std::vector<Contender> contenders(std::size_t candidates, const Timer& time_of,
 }
 
 // Greedily adds the kernel that saves the most time over the range, until little is left to save.
-std::vector<std::size_t> choose(const Problem& p, std::size_t candidates, const Timer& time,
+std::vector<std::size_t> choose(const Matmul& p, std::size_t candidates, const Timer& time,
                                 int most) {
   const std::vector<std::int64_t> ms = sample(picking_range(p), 16);
   const std::vector<Contender> field = contenders(candidates, time, ms);
@@ -121,7 +120,7 @@ std::vector<std::size_t> choose(const Problem& p, std::size_t candidates, const 
 }  // namespace
 
 // Past these rows, other kernels would gain little.
-Problem planned_problem(Problem p) {
+Matmul planned_problem(Matmul p) {
   constexpr std::int64_t kRows = 16384, kRowsOfAnExpert = 2048;
   if (shares_plan_across_ranges(p)) {
     p.m = up_to(std::clamp(kRowsOfAnExpert * p.batch.max, kRows, kMaxSize));
@@ -129,7 +128,7 @@ Problem planned_problem(Problem p) {
   return p;
 }
 
-Division divide_range(const Problem& problem, std::size_t candidates, const Timer& time, int most) {
+Division divide_range(const Matmul& problem, std::size_t candidates, const Timer& time, int most) {
   const std::vector<std::size_t> chosen = choose(planned_problem(problem), candidates, time, most);
   constexpr std::int64_t kPerOctave = 256;
   Range range = picking_range(problem);
@@ -148,7 +147,7 @@ Division divide_range(const Problem& problem, std::size_t candidates, const Time
   return division;
 }
 
-std::vector<Range> ranges_served(const Problem& problem, const std::vector<Stretch>& stretches,
+std::vector<Range> ranges_served(const Matmul& problem, const std::vector<Stretch>& stretches,
                                  int kernel) {
   std::vector<Range> served;
   std::int64_t first = std::min(picking_range(problem).min, problem.m.min);
@@ -160,7 +159,7 @@ std::vector<Range> ranges_served(const Problem& problem, const std::vector<Stret
   return served;
 }
 
-void check_tile_count(const Problem& p, const Tiling& tiling, int cluster) {
+void check_tile_count(const Matmul& p, const Tiling& tiling, int cluster) {
   const std::int64_t blocks = tiling.most_tiles(p, p.m.max, p.batch.max) * cluster;
   if (blocks > kMaxBlocks) {
     fail(Status::unsupported,

@@ -28,15 +28,15 @@ struct Division {
 using Timer = std::function<double(std::size_t candidate, std::int64_t m)>;
 
 /// The problem whose candidates are to be listed: the same, or one with a wider range.
-Problem planned_problem(Problem problem);
+Matmul planned_problem(Matmul problem);
 
 /// Picks up to `most` of the candidates.
-Division divide_range(const Problem& problem, std::size_t candidates, const Timer& time, int most);
+Division divide_range(const Matmul& problem, std::size_t candidates, const Timer& time, int most);
 
-std::vector<Range> ranges_served(const Problem& problem, const std::vector<Stretch>& stretches,
+std::vector<Range> ranges_served(const Matmul& problem, const std::vector<Stretch>& stretches,
                                  int kernel);
 
 /// Throws `Status::unsupported` if a launch could have too many.
-void check_tile_count(const Problem& problem, const Tiling& tiling, int cluster);
+void check_tile_count(const Matmul& problem, const Tiling& tiling, int cluster);
 
 }  // namespace gemmsmith::gpu

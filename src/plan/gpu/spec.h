@@ -22,6 +22,8 @@ constexpr int kChunkBytes = 128;
 /// A or B.
 struct Side {
   int rows = 0;
+  /// Of one element.
+  int bits = 0;
   /// An elastic tile may be lower than `rows`, by steps of `row_step`, and then takes less time.
   int fewest_rows = rows, row_step = rows;
   /// The tile's offset within a chunk of a stage.
@@ -40,13 +42,13 @@ struct Side {
 };
 
 /// All that follows from the problem and the tile's `rows`.
-Side side_of(const Problem& problem, Role role, int rows);
+Side side_of(const Matmul& problem, Role role, int rows);
 
 std::int64_t leading_stride(const Operand& x, const Strides& strides);
 
 /// The bytes, up to 16, on which every row of an operand starts if its first does. A stride that is
 /// M itself gets the benefit of the doubt, since the launcher can fall back on the generic kernel.
-int row_alignment(const Problem& problem, Role role);
+int row_alignment(const Matmul& problem, Role role);
 
 struct EpilogueInput {
   TensorId id;
@@ -55,10 +57,10 @@ struct EpilogueInput {
 };
 
 /// A's and B's scales, unless they are block scales, and then what the formula reads.
-std::vector<EpilogueInput> inputs_of(const Problem& problem);
+std::vector<EpilogueInput> inputs_of(const Matmul& problem);
 
 /// The sizes that are worth compiling in, with 0 for the others.
-Tile fixed_sizes(const Problem& problem);
+Tile fixed_sizes(const Matmul& problem);
 
 /// What a launch needs to know of a kernel's blocks.
 struct Shape {
@@ -72,7 +74,7 @@ struct Tiling {
   /// The band's height for `down` rows of tiles, such that the last band is no sliver.
   [[nodiscard]] std::int64_t even_band(std::int64_t down) const;
   /// Exact where the host knows the sizes, and an upper bound where only the device does.
-  [[nodiscard]] std::int64_t most_tiles(const Problem& problem, std::int64_t rows,
+  [[nodiscard]] std::int64_t most_tiles(const Matmul& problem, std::int64_t rows,
                                         std::int64_t batch) const;
 };
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/matmul.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::hopper {
 namespace {
@@ -33,7 +33,7 @@ std::vector<TileShape> default_shapes() {
   return shapes;
 }
 
-std::vector<TileShape> shapes_for(const Problem& p, const Schedule& schedule) {
+std::vector<TileShape> shapes_for(const Matmul& p, const Schedule& schedule) {
   if (const auto& tile = schedule.tile) {
     std::vector<TileShape> shapes;
     for (const bool swap : values(schedule.swap, {false, true}))
@@ -43,7 +43,7 @@ std::vector<TileShape> shapes_for(const Problem& p, const Schedule& schedule) {
   // A tile of twice the problem's size is of no use, but a transposed operand needs one of 64, as
   // do most that are not swapped.
   const bool free =
-      is_batch(p) && !p.a_layout.transposed && !p.b_layout.transposed && !schedule.swap;
+      is_batch(p) && !p.a.layout.transposed && !p.b.layout.transposed && !schedule.swap;
   const auto oversized = [&](int side, std::int64_t size) {
     return side > (free ? 32 : 64) && side >= 2 * size;
   };
@@ -58,7 +58,7 @@ std::vector<TileShape> shapes_for(const Problem& p, const Schedule& schedule) {
 
 class Lister {
  public:
-  Lister(const Problem& problem, const Options& options)
+  Lister(const Matmul& problem, const Options& options)
       : problem_(problem), options_(options), set_(options.schedule) {}
 
   std::vector<KernelSpec> list() && {
@@ -86,7 +86,7 @@ class Lister {
   // Deeper stages make fewer trips through the barriers, which only small tiles notice.
   [[nodiscard]] std::vector<int> depths(const TileShape& shape) const {
     if (set_.tile) return {set_.tile->k};
-    const int chunk = kChunkBytes / size_of(problem_.a);
+    const int chunk = problem_.a.elements(kChunkBytes);
     const int rows = shape.m + shape.n;
     std::vector<int> depths;
     if (rows > 128 || problem_.k <= chunk || set_.stages || set_.split_k) depths.push_back(chunk);
@@ -137,11 +137,11 @@ class Lister {
         specs_.push_back(std::move(*spec));
       }
       // Several blocks on a multiprocessor hide the ends of tiles, which only short ones notice.
-      if (set_.stages || problem_.k * size_of(problem_.a) > 8 * kChunkBytes) return;
+      if (set_.stages || problem_.a.bytes(problem_.k) > 8 * kChunkBytes) return;
     }
   }
 
-  const Problem& problem_;
+  const Matmul& problem_;
   const Options& options_;
   const Schedule& set_;
   std::vector<KernelSpec> specs_;
@@ -150,19 +150,19 @@ class Lister {
 
 }  // namespace
 
-std::vector<KernelSpec> list_candidates(const Problem& problem, const Options& options) {
-  if (problem.a == e4m3fnuz) {
+std::vector<KernelSpec> list_candidates(const Matmul& problem, const Options& options) {
+  if (problem.a.type == e4m3fnuz) {
     fail(Status::unsupported, "a is e4m3fnuz, which sm_90a cannot multiply. Use e4m3.");
   }
-  if (problem.d == e4m3fnuz) {
+  if (problem.d.type == e4m3fnuz) {
     fail(Status::unsupported, "d is e4m3fnuz, which sm_90a does not have. Use e4m3.");
   }
   return Lister(problem, options).list();
 }
 
-KernelSpec generic_kernel(const Problem& problem) {
+KernelSpec generic_kernel(const Matmul& problem) {
   Refusal closest;
-  const int k = kChunkBytes / size_of(problem.a);
+  const int k = problem.a.elements(kChunkBytes);
   for (const Tile tile :
        {Tile{128, 128, k}, {128, 64, k}, {64, 128, k}, {64, 256, k}, {8, 128, k}, {8, 256, k}}) {
     const Choice choice{.tile = tile, .tma = false, .swap = tile.m < 128, .generic = true};

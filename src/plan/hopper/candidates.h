@@ -9,9 +9,9 @@ namespace gemmsmith::hopper {
 
 /// Legal kernels that have every field that the user set. Throws `Status::unsupported`, with the
 /// reason, if there is none.
-std::vector<KernelSpec> list_candidates(const Problem& problem, const Options& options);
+std::vector<KernelSpec> list_candidates(const Matmul& problem, const Options& options);
 
 /// The kernel for operands of any alignment. It is the same for all sizes.
-KernelSpec generic_kernel(const Problem& problem);
+KernelSpec generic_kernel(const Matmul& problem);
 
 }  // namespace gemmsmith::hopper

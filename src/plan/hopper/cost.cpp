@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/types.h"
+#include "core/matmul.h"
 
 namespace gemmsmith::hopper {
 namespace {
@@ -19,11 +19,11 @@ double resident_clusters(int sms, int max_sms, int blocks) {
 }
 
 // What a row of a chunk costs to bring in.
-double row_time(const Problem& p, const Side& side) {
+double row_time(const Matmul& p, const Side& side) {
   constexpr double kByTma = 0.111, kByThreads = 1.15, kByWords = 2, kByElements = 8;
   constexpr double kOfOwnAddress = 0.199;
   if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
-  if (side.transposed && size_of(p.a) != 2) return kByElements;
+  if (side.transposed && p.a.bytes(1) != 2) return kByElements;
   // Where only the device knows an address, it is most likely aligned.
   return has_own_addresses(p) ? kOfOwnAddress : kByWords;
 }
@@ -35,17 +35,17 @@ double straddling_time(const KernelSpec& s, double a_rows) {
                  (s.b.straddles ? 1.0 * s.b.rows / s.b.sharers : 0));
 }
 
-bool scales_each_column(const Problem& p, const KernelSpec& s) {
-  return is_block(p.scaling) && s.right().scale_span == 1;
+bool scales_each_column(const Matmul& p, const KernelSpec& s) {
+  return is_block_scaled(p) && s.right().scale_span == 1;
 }
 
-double scales_along_right(const Problem& p, const KernelSpec& s) {
-  const bool few = is_block(p.scaling) && !scales_each_column(p, s);
+double scales_along_right(const Matmul& p, const KernelSpec& s) {
+  const bool few = is_block_scaled(p) && !scales_each_column(p, s);
   return few ? tiles_over(s.right().rows, s.right().scale_span) : 0;
 }
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
-double waits_in_chunk(const Problem& p, const KernelSpec& s) {
+double waits_in_chunk(const Matmul& p, const KernelSpec& s) {
   constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
                    kScaleOfColumn = 0.485;
   double slab = kScale * scales_along_right(p, s);
@@ -59,12 +59,12 @@ double waits_in_chunk(const Problem& p, const KernelSpec& s) {
   return s.slabs * slab + (s.scratch > 0 ? kPromotedStep : kStep) / s.chunks;
 }
 
-double energy_of_chunk(const Problem& p, const KernelSpec& s) {
+double energy_of_chunk(const Matmul& p, const KernelSpec& s) {
   constexpr double kMultiply = 0.528, kPromote = 0.0319, kApplyScale = 0.0816, kFormScale = 1.03;
   constexpr double kScale = 7.13, kLoadRow = 0.108;
   double column = kMultiply;
   if (s.scratch > 0) column += kPromote;
-  if (is_block(p.scaling)) column += kApplyScale;
+  if (is_block_scaled(p)) column += kApplyScale;
   if (scales_each_column(p, s)) column += kFormScale;
   return s.consumers * s.slabs * (column * s.right().rows + kScale * scales_along_right(p, s)) +
          kLoadRow * (s.a.rows + s.b.rows);
@@ -75,8 +75,8 @@ double owned_quads(const KernelSpec& s) {
 }
 
 // Straight from registers, such results reach memory in the smallest pieces.
-bool stores_slowly(const Problem& p, const KernelSpec& s) {
-  return s.choice.swap ? is_gated(p) && s.a.rows > 64 : size_of(p.d.value_or(p.a)) == 4;
+bool stores_slowly(const Matmul& p, const KernelSpec& s) {
+  return s.choice.swap ? is_gated(p) && s.a.rows > 64 : p.d.bytes(1) == 4;
 }
 
 // Neighbouring runs of results may write parts of the same line, or even of the same sector.
@@ -85,7 +85,7 @@ double sharing_cost(int run_bytes, double of_line, double of_sector) {
 }
 
 // Where each product has its own addresses, they are read first, and perhaps made into maps.
-double lookup_time(const Problem& p, const KernelSpec& s) {
+double lookup_time(const Matmul& p, const KernelSpec& s) {
   constexpr double kTable = 608, kMaps = 733;
   return (has_own_addresses(p) ? kTable : 0) + (s.a.builds_maps() || s.b.builds_maps() ? kMaps : 0);
 }
@@ -96,7 +96,7 @@ double split_time(const KernelSpec& s) {
   return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads : 0;
 }
 
-double gap_between_tiles(const Problem& p, const KernelSpec& s) {
+double gap_between_tiles(const Matmul& p, const KernelSpec& s) {
   constexpr double kNextTile = 224, kNextBlock = 1240;
   constexpr double kPatch = 168, kWaitForBuffer = 83.6, kQuad = 28, kSlowQuad = 44.5;
   double store = 0;
@@ -112,14 +112,14 @@ double gap_between_tiles(const Problem& p, const KernelSpec& s) {
   return store + (s.choice.persistent ? kNextTile : restart) + lookup_time(p, s) + split_time(s);
 }
 
-double end_of_last_tile(const Problem& p, const KernelSpec& s) {
+double end_of_last_tile(const Matmul& p, const KernelSpec& s) {
   constexpr double kSlowQuad = 48.8, kPatch = 298, kQuad = 7.18, kCluster = 446, kPersistent = 124;
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
   if (s.choice.persistent) time += kPersistent;
   constexpr double kSharedLine = 113, kSharedSector = 69.4;
-  time += sharing_cost(s.columns() * size_of(p.d.value_or(p.a)), kSharedLine, kSharedSector);
+  time += sharing_cost(s.columns() * p.d.bytes(1), kSharedLine, kSharedSector);
   return time + split_time(s);
 }
 
@@ -151,8 +151,7 @@ struct CostModel::Grid {
   [[nodiscard]] bool has_few_tiles_each() const { return down <= kMostElasticTiles * products; }
 };
 
-CostModel::CostModel(const Problem& problem, const Options& options, const KernelSpec& spec,
-                     int sms)
+CostModel::CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms)
     : problem_(problem),
       spec_(spec),
       sms_(sms),
@@ -164,7 +163,7 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
       tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kSlab = 21.3, kColumn = 0.927, kColumnByFma = 16;
-  const double column = problem.a == f32 ? kColumnByFma : kColumn;
+  const double column = problem.a.type == f32 ? kColumnByFma : kColumn;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().rows;
   // A narrow multiply is bound by reading its slab from shared memory.
   constexpr double kNarrow = 0.166;
@@ -173,7 +172,7 @@ CostModel::CostModel(const Problem& problem, const Options& options, const Kerne
 }
 
 CostModel::Grid CostModel::grid_at(double m) const {
-  const Problem& p = problem_;
+  const Matmul& p = problem_;
   const KernelSpec& s = spec_;
   const auto [rows, products, down] = expected_rows(p, m, s.span_m());
   Grid g{.tile_rows = std::min<double>(s.a.rows, m),
@@ -231,11 +230,10 @@ double CostModel::chain(const Grid& g) const {
 
 double CostModel::bytes(const Grid& g) const {
   constexpr double kKeptInL2 = 0.0495, kReadAgain = 0.213, kUnusedRow = 0.0078;
-  const Problem& p = problem_;
+  const Matmul& p = problem_;
   const KernelSpec& s = spec_;
-  const double line = p.k * size_of(p.a), lines = g.rows + g.products * p.n;
-  double total =
-      line * lines / p.inner_batch + g.rows * d_columns(p, p.n) * size_of(p.d.value_or(p.a));
+  const double line = p.a.bytes(p.k), lines = g.rows + g.products * p.n;
+  double total = line * lines / p.inner_batch + g.rows * d_columns(p, p.n) * p.d.bytes(1);
   if (is_batch(p)) {
     const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * p.n;
     total += kReadAgain * line * (loaded - lines / p.inner_batch);
@@ -259,7 +257,7 @@ double CostModel::memory(const Grid& g) const {
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
   if (g.crowds) stalls += kCrowding;
-  if (is_block(problem_.scaling)) stalls += kCopiedScale * s.copied_scales() / s.b.rows;
+  if (is_block_scaled(problem_)) stalls += kCopiedScale * s.copied_scales() / s.b.rows;
   const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
@@ -269,8 +267,7 @@ double CostModel::memory(const Grid& g) const {
   const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
                       (s.a.rows > 32 ? kIdleBehindA : 0);
   const double early = g.spare * s.early_steps * s.chunks * s.b.rows * kChunkBytes;
-  const double filled =
-      problem_.form == Form::dense ? kMostFilled * std::min(early / kBytesToFill, 1.0) : 0;
+  const double filled = is_single(problem_) ? kMostFilled * std::min(early / kBytesToFill, 1.0) : 0;
   return bytes(g) * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) +
          idle * (1 - filled);
 }
@@ -283,9 +280,9 @@ double CostModel::power(const Grid& g) const {
   constexpr double kDrift = 0.0899, kRaggedDrift = 0.418;
   // A team gains nothing from a block that has few rows.
   constexpr double kRaggedTeam = 0.387;
-  const Problem& p = problem_;
+  const Matmul& p = problem_;
   const KernelSpec& s = spec_;
-  const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.k * size_of(p.a) > 4096;
+  const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.a.bytes(p.k) > 4096;
   double waste = drifts ? kDrift : 0;
   if (is_ragged(p) && !s.choice.swap) waste += kUnevenEnds;
   if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) waste += kRaggedDrift;
@@ -293,7 +290,7 @@ double CostModel::power(const Grid& g) const {
   const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
 
   // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.
-  const int out = size_of(p.d.value_or(p.a));
+  const int out = p.d.bytes(1);
   const int run = (s.choice.swap && s.staging_buffers == 0 && is_gated(p) ? 8 : s.columns()) * out;
   const double partial = sharing_cost(run, kSharedLine, kSharedSector);
   return chunks * g.height * chunk_energy_ * (1 + waste) +

@@ -16,7 +16,7 @@ constexpr int kDefaultSms = 132;
 class CostModel {
  public:
   /// Keeps references to `problem` and `spec`.
-  CostModel(const Problem& problem, const Options& options, const KernelSpec& spec, int sms);
+  CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms);
 
   [[nodiscard]] Estimate at(std::int64_t m) const;
 
@@ -29,7 +29,7 @@ class CostModel {
   [[nodiscard]] double memory(const Grid& grid) const;
   [[nodiscard]] double power(const Grid& grid) const;
 
-  const Problem& problem_;
+  const Matmul& problem_;
   const KernelSpec& spec_;
   double sms_, clusters_;
   /// Of one block's tile.

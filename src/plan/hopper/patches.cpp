@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/fail.h"
-#include "util/math.h"
 #include "core/validate.h"
 #include "plan/hopper/plan.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::hopper {
 namespace {
@@ -18,10 +18,10 @@ int tile_width(std::int64_t n, Type type, int multiple) {
 
 // Lower tiles occupy more multiprocessors, and the weights' gradient then has fewer partial sums.
 Tile tile_of(const Product& product, int sms) {
-  const Problem& p = product.problem;
-  const int n = tile_width(p.n, p.a, std::max(4 * product.d.granule, 8));
-  const bool low = p.form != Form::dense || 2 * ceil_div(p.m.max, 128) * ceil_div(p.n, n) <= sms;
-  return {low ? 64 : 128, p.b_layout.transposed ? round_up(n, 64) : n, kChunkBytes / size_of(p.a)};
+  const Matmul& p = product.problem;
+  const int n = tile_width(p.n, p.a.type, std::max(4 * product.d.granule, 8));
+  const bool low = !is_single(p) || 2 * ceil_div(p.m.max, 128) * ceil_div(p.n, n) <= sms;
+  return {low ? 64 : 128, p.b.layout.transposed ? round_up(n, 64) : n, p.a.elements(kChunkBytes)};
 }
 
 }  // namespace
@@ -33,11 +33,11 @@ PatchStyle Family::patch_style() const {
 
 // The kernel's own planning knows dense problems, so it is shown one that needs the same means.
 KernelSpec Family::patch_spec(const Product& product) {
-  Problem problem = product.problem;
+  Matmul problem = product.problem;
   problem.m = kMaxSize / 1024;
   problem.n = problem.k = 1024;
-  problem.d = f32;
-  problem.bias.reset();
+  problem.d = {format_of(f32)};
+  problem.bias.present = false;
   // Narrow copies wait in L1, which has only what shared memory leaves.
   constexpr int kRingBytes = 162 << 10;
   const Tile tile = product.tile;
@@ -46,7 +46,7 @@ KernelSpec Family::patch_spec(const Product& product) {
   Refusal refusal;
   auto spec = make_spec(problem, {}, choice, refusal);
   if (!spec) fail(Status::unsupported, "{}", refusal.reason);
-  if (problem.form == Form::dense) spec->b.load = Load::host_map;
+  if (is_single(problem)) spec->b.load = Load::host_map;
   return std::move(*spec);
 }
 

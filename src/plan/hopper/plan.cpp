@@ -21,7 +21,7 @@ std::string Family::explain(const Spec& spec) {
   return fmt::format("A comes by {} and B by {}.", loads(spec.a), loads(spec.b));
 }
 
-Plan make_plan(const Problem& problem, const Options& options, int sms) {
+Plan make_plan(const Matmul& problem, const Options& options, int sms) {
   return gpu::make_plan(Family{architectures().front(), options, sms}, problem);
 }
 

@@ -25,11 +25,11 @@ struct Family {
   Options options;
   int sms;
 
-  [[nodiscard]] std::vector<Spec> candidates(const Problem& p) const {
+  [[nodiscard]] std::vector<Spec> candidates(const Matmul& p) const {
     return list_candidates(p, options);
   }
-  [[nodiscard]] static Spec generic(const Problem& p) { return generic_kernel(p); }
-  [[nodiscard]] CostModel model(const Problem& p, const Spec& s) const {
+  [[nodiscard]] static Spec generic(const Matmul& p) { return generic_kernel(p); }
+  [[nodiscard]] CostModel model(const Matmul& p, const Spec& s) const {
     return {p, options, s, sms};
   }
   [[nodiscard]] static std::string explain(const Spec& spec);
@@ -38,6 +38,6 @@ struct Family {
   [[nodiscard]] static Spec patch_spec(const Product& product);
 };
 
-Plan make_plan(const Problem& problem, const Options& options, int sms);
+Plan make_plan(const Matmul& problem, const Options& options, int sms);
 
 }  // namespace gemmsmith::hopper

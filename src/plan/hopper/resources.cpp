@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/matmul.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::hopper {
 namespace {
@@ -26,18 +26,18 @@ int register_limit(int threads, int blocks) {
 }
 
 // This and `consumer_overhead` are what ptxas was seen to need; the tests fail on any spill.
-int producer_registers(const Problem& p, const KernelSpec& s) {
+int producer_registers(const Matmul& p, const KernelSpec& s) {
   const auto either = [&](Load load) { return s.a.load == load || s.b.load == load; };
-  if (p.form == Form::groups) return 88;
+  if (p.addressing == Addressing::records) return 88;
   if (either(Load::device_map_if_aligned) || either(Load::unaligned)) return 72;
   if (either(Load::device_map) || (p.gather && s.a.rows > 128)) return 56;
   if (either(Load::aligned) && (s.a.rows | s.b.rows) % 16 != 0) return 56;
-  if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block(p.scaling) || p.gather))
+  if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block_scaled(p) || p.gather))
     return 56;
   return 40;
 }
 
-int consumer_overhead(const Problem& p, const KernelSpec& s) {
+int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   int registers = 22;
   // Threads that read matrices themselves keep some loads in flight, which all of them share.
   int in_flight = 0;
@@ -51,28 +51,28 @@ int consumer_overhead(const Problem& p, const KernelSpec& s) {
       in_flight += in_flight > 0 ? for_another : 34;
   }
   registers += in_flight;
-  if (p.d_scaling != Granularity::none) registers += writes_scales(p) ? 16 : 2;
-  if (!p.epilogue.empty()) registers += 6;
+  if (p.d.scales.present) registers += writes_scales(p) ? 16 : 2;
+  if (p.has_epilogue) registers += 6;
   if (is_ragged(p)) registers += 6;
-  if (p.form == Form::groups) registers += 12;
+  if (p.addressing == Addressing::records) registers += 12;
   if (p.scatter) registers += 4;
   if (s.slabs > 1) registers += 4;
   if (s.choice.split_k > 1) registers += 8;
-  if (p.a == f32) registers += 40;
+  if (p.a.type == f32) registers += 40;
   return registers;
 }
 
 }  // namespace
 
-int assign_registers(const Problem& p, KernelSpec& s) {
+int assign_registers(const Matmul& p, KernelSpec& s) {
   const int slab = s.right().rows / 2, producer = producer_registers(p, s);
   s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
-  if (is_block(p.scaling) || (is_fp8(p.a) && !p.fast_accum)) {
-    if (is_block(p.scaling) && s.right().rows == 256 && s.right().scale_span > 1) s.parts = 2;
+  if (is_block_scaled(p) || (is_fp8(p.a.type) && !p.fast_accum)) {
+    if (is_block_scaled(p) && s.right().rows == 256 && s.right().scale_span > 1) s.parts = 2;
     int piece = slab / s.parts;
-    if (is_block(p.scaling)) {
+    if (is_block_scaled(p)) {
       const int span = s.right().scale_span;
       const int pairs = span == 1 ? s.right().rows / 8 : ceil_div(s.right().rows / span, 2);
       s.early_scale_pairs = std::clamp((s.registers - needed - piece - 2) / 2, 1, pairs);
@@ -84,7 +84,7 @@ int assign_registers(const Problem& p, KernelSpec& s) {
   if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
     constexpr int kStoreRegisters = 8;
     // With none to spare, ptxas computes one result at a time, at a third of the speed.
-    const int for_formula = p.epilogue.empty() ? 0 : 24;
+    const int for_formula = p.has_epilogue ? 24 : 0;
     s.held_patches = std::clamp(
         (s.registers - needed - kStoreRegisters - for_formula) / kPatchRegisters, 0, s.patches());
     if (s.held_patches > 0) needed += kStoreRegisters + s.held_patches * kPatchRegisters;
@@ -97,7 +97,7 @@ int assign_registers(const Problem& p, KernelSpec& s) {
   return needed;
 }
 
-void lay_out_shared(const Problem& p, KernelSpec& s) {
+void lay_out_shared(const Matmul& p, KernelSpec& s) {
   const int stages = std::min(s.choice.stages, kMaxStages), warps = 4 * s.consumers;
   s.chunk_bytes = (s.a.rows + s.b.rows) * kChunkBytes;
   s.a.at = s.choice.swap ? s.b.rows * kChunkBytes : 0;
@@ -114,7 +114,7 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
     reach = std::max(reach, end + (slab_rows - s.a.rows) * kChunkBytes);
 
   s.staging_at = take(s.consumers * s.staging_buffers * kPatchBytes);
-  if (is_block(p.scaling)) {
+  if (is_block_scaled(p)) {
     s.scale_slots = round_up(stages * s.chunks, s.maps_scales ? kScaleRun : 1) + 2 * kScaleRun;
   }
   if (s.maps_scales) {
@@ -126,7 +126,7 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
   const bool builds_maps = s.a.builds_maps() || s.b.builds_maps();
   s.map_draft_at = take(builds_maps ? 128 : 0);
   s.map_slots = builds_maps ? stages + 1 : 0;
-  if (is_block(p.scaling)) {
+  if (is_block_scaled(p)) {
     s.b.first_scale = s.maps_scales ? 0 : s.a.rows;
     // An odd number of 8s puts the slots of a run in different banks.
     s.scale_slot_size = round_up(s.copied_scales(), 8) | 8;
@@ -144,7 +144,7 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
       std::max(end, reach) + std::int64_t{s.choice.stages - stages} * s.chunks * s.chunk_bytes;
 }
 
-int most_stages(const Problem& p, KernelSpec s) {
+int most_stages(const Matmul& p, KernelSpec s) {
   const Choice& c = s.choice;
   const int limit = shared_limit(c.blocks_wanted);
   std::int64_t stages =
@@ -162,7 +162,7 @@ int most_stages(const Problem& p, KernelSpec s) {
   return s.choice.stages;
 }
 
-void trade_buffer_for_stage(const Problem& p, KernelSpec& s) {
+void trade_buffer_for_stage(const Matmul& p, KernelSpec& s) {
   if (s.staging_buffers < 2) return;
   // Short steps wait for memory sooner, and long tiles seldom store.
   const bool pays = s.slabs == 1 && s.scratch == 0 && has_long_k(p);
@@ -173,7 +173,7 @@ void trade_buffer_for_stage(const Problem& p, KernelSpec& s) {
   if (wanted <= with_two) s.staging_buffers = 2;
 }
 
-void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed) {
+void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) {
   // ptxas needs some slack to meet a cap without spilling.
   const auto fit = [&](int blocks) {
     return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
@@ -195,7 +195,7 @@ void share_multiprocessor(const Problem& p, KernelSpec& s, int registers_needed)
   const int few = std::max(kEarlyBytesBeforeManyRows / (s.b.rows * s.chunks * kChunkBytes), 1);
   s.early_steps = s.a.rows <= 32 ? s.choice.stages : std::min(few, s.choice.stages);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
-  s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a != f32;
+  s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a.type != f32;
   const std::int64_t steps = ceil_div(p.k, s.choice.tile.k);
   const bool has_steps = s.choice.generic || steps >= 2 * std::int64_t{s.held_patches};
   s.stores_in_turns = s.consumers == 2 && s.held_patches > 0 && has_steps;

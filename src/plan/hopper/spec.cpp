@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/math.h"
+#include "core/matmul.h"
 #include "core/operand.h"
-#include "core/types.h"
 #include "plan/hopper/resources.h"
+#include "util/math.h"
 
 namespace gemmsmith::hopper {
 namespace {
@@ -18,14 +18,14 @@ constexpr int kMaxClusterBlocks = 8;
 /// The rows by which an expert's tile may vary. Finer strips cost TMA more than they save.
 constexpr int kStrip = 32;
 
-bool rows_are_aligned(const Problem& p, Role role) { return row_alignment(p, role) == 16; }
+bool rows_are_aligned(const Matmul& p, Role role) { return row_alignment(p, role) == 16; }
 
 // A map takes a gated B in whole runs of 8, and has one dimension left for the batch.
-bool maps_gated_b(const Problem& p, const Choice& c) {
+bool maps_gated_b(const Matmul& p, const Choice& c) {
   return p.n % 16 == 0 && p.inner_batch == 1 && !c.device_maps;
 }
 
-Load load_of(const Problem& p, const Choice& c, Role role, const Side& side) {
+Load load_of(const Matmul& p, const Choice& c, Role role, const Side& side) {
   if (c.generic || (side.transposed && !side.mn_major)) return Load::unaligned;
   const bool tma = c.tma && (role == Role::a ? !p.gather : !side.gated || maps_gated_b(p, c));
   if (has_own_addresses(p)) return tma ? Load::device_map_if_aligned : Load::unaligned;
@@ -35,12 +35,12 @@ Load load_of(const Problem& p, const Choice& c, Role role, const Side& side) {
 }
 
 // Only 16-bit tiles can lie in shared memory with K as their slow dimension.
-bool is_mn_major(const Problem& p, Role role) {
-  return size_of(p.a) == 2 &&
-         (role == Role::a ? p.a_layout.transposed : p.b_layout.transposed && !is_gated(p));
+bool is_mn_major(const Matmul& p, Role role) {
+  return p.a.bytes(1) == 2 &&
+         (role == Role::a ? p.a.layout.transposed : p.b.layout.transposed && !is_gated(p));
 }
 
-Side side_of(const Problem& p, const Choice& c, Role role) {
+Side side_of(const Matmul& p, const Choice& c, Role role) {
   const bool is_a = role == Role::a;
   Side side{gpu::side_of(p, role, is_a ? c.tile.m : c.tile.n)};
   side.sharers = c.cluster_axis == (is_a ? Axis::n : Axis::m) ? c.cluster : 1;
@@ -48,13 +48,13 @@ Side side_of(const Problem& p, const Choice& c, Role role) {
   side.load = load_of(p, c, role, side);
   const Operand x = operand(p, role, largest_sizes(p));
   side.straddles = side.load == Load::host_map &&
-                   straddles_lines(leading_stride(x, x.strides(p.inner_batch)) * size_of(p.a));
+                   straddles_lines(leading_stride(x, x.strides(p.inner_batch)) * p.a.bytes(1));
   return side;
 }
 
 // Sends through the ring those of the epilogue's matrices that TMA can address and that fit.
 // Should one turn out unaligned, the launcher needs a generic kernel to fall back on.
-void stage_inputs(const Problem& p, KernelSpec& s) {
+void stage_inputs(const Matmul& p, KernelSpec& s) {
   const Choice& c = s.choice;
   if (!c.tma || has_own_addresses(p) || p.scatter ||
       !(s.a.assumes_alignment() || s.b.assumes_alignment()))
@@ -77,36 +77,36 @@ void stage_inputs(const Problem& p, KernelSpec& s) {
 }
 
 // Lets the tile's height vary, which it can only on the tensor core's narrow side.
-void make_elastic(const Problem& p, KernelSpec& s) {
+void make_elastic(const Matmul& p, KernelSpec& s) {
   const Choice& c = s.choice;
   Side& a = s.a;
   if (!c.swap || c.split_k > 1 || a.rows < 128 || a.transposed || a.builds_maps()) return;
-  if (is_block(p.scaling) || p.a == f32) return;
-  if ((p.form == Form::experts || p.form == Form::masked) && a.rows % kStrip == 0) {
+  if (is_block_scaled(p) || p.a.type == f32) return;
+  if ((p.ragged == Ragged::m_runs || p.ragged == Ragged::m_counts) && a.rows % kStrip == 0) {
     a.row_step = kStrip;
     a.fewest_rows = 2 * kStrip;
     a.in_strips = a.load == Load::host_map;
   }
   // A recut tile's rim is stored by threads, which only a long K repays.
-  if (p.form == Form::dense && c.persistent && s.b.sharers == 1 && a.rows > 192 && has_long_k(p)) {
-    a.fewest_rows = round_up(ceil_div(a.rows * s.band, s.band + 1), p.a == int8 ? 16 : 8);
+  if (is_single(p) && c.persistent && s.b.sharers == 1 && a.rows > 192 && has_long_k(p)) {
+    a.fewest_rows = round_up(ceil_div(a.rows * s.band, s.band + 1), p.a.type == int8 ? 16 : 8);
     a.row_step = std::max(a.rows - a.fewest_rows, 8);
   }
 }
 
 // A run of them must be 16 aligned bytes, and the layout that this gives suits only the side of
 // slabs. TMA passes L1 by, so many small tiles would all queue for the same few lines of L2.
-bool maps_scales(const Problem& p, const KernelSpec& s) {
+bool maps_scales(const Matmul& p, const KernelSpec& s) {
   constexpr int kRun = kScaleRun * kScaleBlock;
   const bool large = s.a.rows >= 128 && s.b.rows >= 96 && p.k > kRun;
-  return is_block(p.scaling) && large && !s.choice.swap && s.a.load == Load::host_map &&
-         !p.scale_a_layout.transposed && rows_are_aligned(p, Role::scale_a) &&
+  return is_block_scaled(p) && large && !s.choice.swap && s.a.load == Load::host_map &&
+         !p.a.scale_layout.transposed && rows_are_aligned(p, Role::scale_a) &&
          p.k % (std::int64_t{kRun} * s.choice.split_k) == 0;
 }
 
-bool tile_is_legal(const Problem& p, const Choice& c, Rules& rules) {
+bool tile_is_legal(const Matmul& p, const Choice& c, Rules& rules) {
   const auto [m, n, k] = c.tile;
-  const int chunk = kChunkBytes / size_of(p.a), right = c.swap ? m : n;
+  const int chunk = p.a.elements(kChunkBytes), right = c.swap ? m : n;
   const auto whole_boxes = [&](Role role, int rows) {
     return !is_mn_major(p, role) || rows % 64 == 0;
   };
@@ -119,18 +119,18 @@ bool tile_is_legal(const Problem& p, const Choice& c, Rules& rules) {
                        writes_scales(p) ? "d_scaling block_1x128" : "gating", run) &&
          rules.require(k == chunk || k == 2 * chunk || k == 4 * chunk,
                        "tile is {}x{}x{}, but for {} its K must be {}, {} or {}.", m, n, k,
-                       name(p.a), chunk, 2 * chunk, 4 * chunk) &&
+                       name(p.a.type), chunk, 2 * chunk, 4 * chunk) &&
          rules.require(
              whole_boxes(Role::a, m) && whole_boxes(Role::b, n),
              "tile is {}x{}x{}, but along a transposed operand it must be a multiple of 64.", m, n,
              k) &&
          rules.require(
-             p.a != int8 || right <= 32 || right % 16 == 0,
+             p.a.type != int8 || right <= 32 || right % 16 == 0,
              "tile is {}x{}x{}, but for int8 its {} must be a multiple of 16, or at most 32.", m, n,
              k, c.swap ? "M" : "N");
 }
 
-bool cluster_is_legal(const Problem& p, const Options& options, const KernelSpec& s, Rules& rules) {
+bool cluster_is_legal(const Matmul& p, const Options& options, const KernelSpec& s, Rules& rules) {
   const Choice& c = s.choice;
   const Side& shared = c.cluster_axis == Axis::m ? s.b : s.a;
   const std::int64_t steps = std::max<std::int64_t>(ceil_div(p.k, c.tile.k), 1);
@@ -147,7 +147,7 @@ bool cluster_is_legal(const Problem& p, const Options& options, const KernelSpec
                        "cluster is {}, but only TMA can share loads, and it does not load {} here. "
                        "Use cluster 1.",
                        c.cluster, &shared == &s.a ? "A" : "B") &&
-         rules.require(c.split_k == 1 || p.form != Form::groups,
+         rules.require(c.split_k == 1 || p.addressing != Addressing::records,
                        "split_k is {}, but each group has its own K. Use split_k 1.", c.split_k) &&
          rules.require(c.split_k == 1 || !options.batch_invariant,
                        "split_k is {}, but batch_invariant needs one order of K for every M. Use "
@@ -162,7 +162,7 @@ bool cluster_is_legal(const Problem& p, const Options& options, const KernelSpec
                        c.split_k, p.k, steps, c.tile.k, steps);
 }
 
-bool modes_are_legal(const Problem& p, const Options& options, const Choice& c, Rules& rules) {
+bool modes_are_legal(const Matmul& p, const Options& options, const Choice& c, Rules& rules) {
   return rules.require(c.tma || !c.device_maps,
                        "device_maps is on, but tma is off. Turn on both, or neither.") &&
          rules.require(!c.tma || c.device_maps || !has_own_addresses(p),
@@ -175,7 +175,7 @@ bool modes_are_legal(const Problem& p, const Options& options, const Choice& c, 
                        options.max_sms);
 }
 
-KernelSpec divide_work(const Problem& p, const Choice& c) {
+KernelSpec divide_work(const Matmul& p, const Choice& c) {
   KernelSpec s{.choice = c,
                .a = side_of(p, c, Role::a),
                .b = side_of(p, c, Role::b),
@@ -185,10 +185,10 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   const int left = s.left().rows;
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
-  s.chunks = c.tile.k * size_of(p.a) / kChunkBytes;
+  s.chunks = c.tile.k * p.a.bytes(1) / kChunkBytes;
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
-                       size_of(p.a) == 1 && p.k <= 4096;
+                       p.a.bytes(1) == 1 && p.k <= 4096;
   stage_inputs(p, s);
   // A band of A stays in L2 while B streams past it. The longer that takes, the further blocks
   // drift apart, and the more room B needs.
@@ -197,12 +197,12 @@ KernelSpec divide_work(const Problem& p, const Choice& c) {
   make_elastic(p, s);
 
   s.maps_scales = maps_scales(p, s);
-  const bool many_scales = is_block(p.scaling) && s.copied_scales() > 48;
+  const bool many_scales = is_block_scaled(p) && s.copied_scales() > 48;
   s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
 
   s.split_run = (is_gated(p) || writes_scales(p) ? 1 : s.slabs) * s.right().rows / 8;
 
-  const int out = size_of(p.d.value_or(p.a));
+  const int out = p.d.bytes(1);
   const int few_rows = has_own_addresses(p) ? 32 : 16;
   const bool few_results = c.swap && (c.tile.m <= few_rows || (is_gated(p) && s.slabs == 1));
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
@@ -236,7 +236,7 @@ Schedule KernelSpec::schedule() const {
           .device_maps = choice.device_maps};
 }
 
-std::optional<KernelSpec> make_spec(const Problem& problem, const Options& options,
+std::optional<KernelSpec> make_spec(const Matmul& problem, const Options& options,
                                     const Choice& choice, Refusal& closest) {
   Rules rules(closest);
   if (!modes_are_legal(problem, options, choice, rules) || !tile_is_legal(problem, choice, rules)) {

@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/types.h"
-#include "gemmsmith/problem.h"
+#include "core/matmul.h"
 #include "gemmsmith/schedule.h"
 #include "hopper/vocabulary.h"
 #include "plan/gpu/spec.h"
@@ -67,7 +66,7 @@ struct Recut {
 };
 
 /// What happens once a tile then counts for little.
-inline bool has_long_k(const Problem& p) { return p.k * size_of(p.a) >= 32 * kChunkBytes; }
+inline bool has_long_k(const Matmul& p) { return p.a.bytes(p.k) >= 32 * kChunkBytes; }
 
 struct KernelSpec {
   Choice choice;
@@ -148,7 +147,7 @@ struct KernelSpec {
 
 /// Works out a choice's kernel. If it is illegal, `closest` keeps the deeper of its refusal and
 /// the one that it held.
-std::optional<KernelSpec> make_spec(const Problem& problem, const Options& options,
+std::optional<KernelSpec> make_spec(const Matmul& problem, const Options& options,
                                     const Choice& choice, Refusal& closest);
 
 }  // namespace gemmsmith::hopper

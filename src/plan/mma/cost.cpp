@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/types.h"
+#include "core/matmul.h"
 
 namespace gemmsmith::mma {
 namespace {
@@ -25,14 +25,14 @@ double row_time(const Side& side) {
 
 }  // namespace
 
-CostModel::CostModel(const Problem& problem, const KernelSpec& s, int sms)
+CostModel::CostModel(const Matmul& problem, const KernelSpec& s, int sms)
     : problem_(problem),
       spec_(s),
       sms_(sms),
       steps_(std::max(tiles_over(problem.k, s.choice.tile.k), 1.0)) {
   constexpr double kSharedRow = 0.48, kPromote = 0.15;
   const double m = s.a.rows, n = s.b.rows;
-  const double weight = slowness(*s.architecture, problem.a) + (s.promotes ? kPromote : 0);
+  const double weight = slowness(*s.architecture, problem.a.type) + (s.promotes ? kPromote : 0);
   multiplies_ = s.chunks * m * n * 64 * weight / s.architecture->multiply_rate;
   reads_ = s.chunks * kSharedRow * (m * (1 + s.warps_n) + n * (1 + s.warps_m));
 }
@@ -40,7 +40,7 @@ CostModel::CostModel(const Problem& problem, const KernelSpec& s, int sms)
 Estimate CostModel::at(std::int64_t size) const {
   constexpr double kLaunch = 1070, kLatency = 1080, kBarrier = 25, kFill = 890, kResult = 0.15;
   constexpr double kL2Gain = 4.5, kIdle = 1650;
-  const Problem& p = problem_;
+  const Matmul& p = problem_;
   const KernelSpec& s = spec_;
   const double m = std::max<double>(size, 1), tile_rows = std::min<double>(s.a.rows, m);
   const auto [rows, products, down] = expected_rows(p, m, s.a.rows);
@@ -58,9 +58,8 @@ Estimate CostModel::at(std::int64_t size) const {
   const double ends = kFill + kResult * s.choice.split_k * s.a.rows * s.b.rows;
   const double chain = kLaunch + waves * (steps_ * step + ends / sharing);
 
-  const double line = p.k * size_of(p.a);
-  const double once =
-      line * (rows + products * p.n) / p.inner_batch + rows * p.n * size_of(p.d.value_or(p.a));
+  const double line = p.a.bytes(p.k);
+  const double once = line * (rows + products * p.n) / p.inner_batch + rows * p.n * p.d.bytes(1);
   const double through_l2 = line * (rows * across + down * p.n);
   const double memory = kIdle + soft_max(once, through_l2 / kL2Gain) / s.architecture->memory_rate;
 

@@ -13,12 +13,12 @@ namespace gemmsmith::mma {
 class CostModel {
  public:
   /// Keeps references to `problem` and `spec`.
-  CostModel(const Problem& problem, const KernelSpec& spec, int sms);
+  CostModel(const Matmul& problem, const KernelSpec& spec, int sms);
 
   [[nodiscard]] Estimate at(std::int64_t size) const;
 
  private:
-  const Problem& problem_;
+  const Matmul& problem_;
   const KernelSpec& spec_;
   double sms_, steps_;
   /// In nanoseconds, for one step: in the matrix units, and in shared memory.

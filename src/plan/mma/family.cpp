@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/matmul.h"
 #include "util/fail.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::mma {
 namespace {
@@ -32,7 +32,7 @@ void refuse_hoppers_means(const Architecture& gpu, const Schedule& set) {
 
 class Lister {
  public:
-  Lister(const Family& family, const Problem& problem)
+  Lister(const Family& family, const Matmul& problem)
       : family_(family), problem_(problem), set_(family.options.schedule) {}
 
   std::vector<KernelSpec> list() && {
@@ -66,7 +66,7 @@ class Lister {
   // Small tiles need deep stages, and teams to give the multiprocessor enough warps.
   void add_splits(int m, int n) {
     constexpr int kMostStageRows = 512;
-    const int chunk = kChunkBytes / size_of(problem_.a);
+    const int chunk = problem_.a.elements(kChunkBytes);
     for (const int split : values(set_.split_k, {1, 2, 4, 8})) {
       if (set_.tile) {
         add_occupancies({.tile = *set_.tile, .split_k = split});
@@ -74,7 +74,7 @@ class Lister {
       }
       for (const int own : {1, 2, 4}) {
         // ptxas spills if it may widen one chunk while another is multiplied.
-        if (own > 1 && is_widened_by_ptxas(family_.architecture, problem_.a)) break;
+        if (own > 1 && is_widened_by_ptxas(family_.architecture, problem_.a.type)) break;
         const int chunks = own * split;
         const bool least = own == 1 && (split == 1 || set_.split_k);
         if (least || (chunks * (m + n) <= kMostStageRows && chunks * chunk < 2 * problem_.k)) {
@@ -102,18 +102,18 @@ class Lister {
   }
 
   const Family& family_;
-  const Problem& problem_;
+  const Matmul& problem_;
   const Schedule& set_;
   std::vector<KernelSpec> specs_;
   Refusal closest_;
 };
 
-KernelSpec first_that_fits(const Architecture& gpu, const Problem& problem, Choice choice,
+KernelSpec first_that_fits(const Architecture& gpu, const Matmul& problem, Choice choice,
                            std::initializer_list<std::pair<int, int>> tiles,
                            const Product* product) {
   Refusal closest;
   for (const auto& [m, n] : tiles) {
-    choice.tile = {m, n, kChunkBytes / size_of(problem.a)};
+    choice.tile = {m, n, problem.a.elements(kChunkBytes)};
     if (auto spec = make_spec(gpu, problem, {}, choice, closest, product)) return *spec;
   }
   fail(Status::unsupported, "{}", closest.reason);
@@ -121,13 +121,13 @@ KernelSpec first_that_fits(const Architecture& gpu, const Problem& problem, Choi
 
 }  // namespace
 
-std::vector<KernelSpec> Family::candidates(const Problem& problem) const {
-  require_type(architecture, problem.a);
+std::vector<KernelSpec> Family::candidates(const Matmul& problem) const {
+  require_type(architecture, problem.a.type);
   refuse_hoppers_means(architecture, options.schedule);
   return Lister(*this, problem).list();
 }
 
-KernelSpec Family::generic(const Problem& problem) const {
+KernelSpec Family::generic(const Matmul& problem) const {
   const Choice choice{.blocks_wanted = 2, .persistent = true, .generic = true};
   return first_that_fits(architecture, problem, choice, {{64, 64}, {32, 128}, {16, 256}}, nullptr);
 }

@@ -23,10 +23,10 @@ struct Family {
 
   /// Legal kernels that have every field that the user set. Throws `Status::unsupported`, with the
   /// reason, if there is none.
-  [[nodiscard]] std::vector<Spec> candidates(const Problem& problem) const;
+  [[nodiscard]] std::vector<Spec> candidates(const Matmul& problem) const;
   /// It is the same for all sizes.
-  [[nodiscard]] Spec generic(const Problem& problem) const;
-  [[nodiscard]] CostModel model(const Problem& problem, const Spec& spec) const {
+  [[nodiscard]] Spec generic(const Matmul& problem) const;
+  [[nodiscard]] CostModel model(const Matmul& problem, const Spec& spec) const {
     return {problem, spec, options.max_sms > 0 ? std::min(sms, options.max_sms) : sms};
   }
   [[nodiscard]] static std::string explain(const Spec& spec);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/matmul.h"
 #include "util/math.h"
-#include "core/types.h"
 
 namespace gemmsmith::mma {
 namespace {
@@ -20,10 +20,10 @@ int register_limit(int warps) { return 512 / ceil_div(warps, 4) / 8 * 8; }
 
 // An index, or an address and a flag, for each pass over the rows, and the granules that wait in
 // registers.
-int loader_registers(const Problem& p, const KernelSpec& s, const Side& side) {
+int loader_registers(const Matmul& p, const KernelSpec& s, const Side& side) {
   constexpr int kByElements = 8;
   if (!side.by_granules()) return kByElements;
-  const int threads = s.threads / s.choice.split_k, size = size_of(p.a);
+  const int threads = s.threads / s.choice.split_k, size = p.a.bytes(1);
   const int lines = side.transposed ? 32 : side.rows;
   const int along = (side.transposed ? side.rows * size : kChunkBytes) / side.granule;
   const auto power_of_two = [](int n) { return static_cast<int>(std::bit_ceil<unsigned>(n)); };
@@ -45,29 +45,30 @@ int loader_registers(const Problem& p, const KernelSpec& s, const Side& side) {
   return registers + 2 * (along_passes - 1) + (side.checked ? kByElements : 0);
 }
 
-int slice_registers(const Problem& p, const KernelSpec& s, int atoms_m, int atoms_n) {
+int slice_registers(const Matmul& p, const KernelSpec& s, int atoms_m, int atoms_n) {
   const Architecture& gpu = *s.architecture;
   if (gpu.is_amd()) return 2 * 4 * (atoms_m + atoms_n);
-  if (p.a == f32) return 2 * 8 * (atoms_m + atoms_n);
-  const bool widens = (is_fp8(p.a) && gpu.fp8 == Fp8::widened) || is_widened_by_ptxas(gpu, p.a);
+  if (p.a.type == f32) return 2 * 8 * (atoms_m + atoms_n);
+  const bool widens =
+      (is_fp8(p.a.type) && gpu.fp8 == Fp8::widened) || is_widened_by_ptxas(gpu, p.a.type);
   return (widens ? 5 : 2) * (2 * atoms_m + 4 * atoms_n);
 }
 
 // The constants are what the compilers were seen to need; the tests fail on any spill.
-int registers_needed(const Problem& p, const KernelSpec& s) {
+int registers_needed(const Matmul& p, const KernelSpec& s) {
   const int atoms_m = s.a.rows / s.warps_m / atom_m(*s.architecture);
   const int atoms_n = s.b.rows / s.warps_n / kAtomN;
   // The compilers start a team's next chunk while they promote the last.
   const int sets = !s.promotes ? 1 : s.chunks > s.choice.split_k ? 3 : 2;
   int registers = 20 + 4 * sets * atoms_m * atoms_n + slice_registers(p, s, atoms_m, atoms_n) +
                   loader_registers(p, s, s.a) + loader_registers(p, s, s.b);
-  if (is_block(p.scaling)) {
+  if (is_block_scaled(p)) {
     registers += 12 + 2 * atoms_m + (s.b.scale_span == 1 ? 4 : 2) * atoms_n;
     if (!s.runs_ahead) registers += 2 * s.chunks / s.choice.split_k;
   }
   if (s.architecture->is_amd()) registers += 12;
   if (is_ragged(p)) registers += 12;
-  if (p.form == Form::groups || p.gather) registers += 8;
+  if (p.addressing == Addressing::records || p.gather) registers += 8;
   // The epilogue has them all to itself.
   const int epilogue = 48 + 16 * static_cast<int>(inputs_of(p).size());
   return std::max(registers, std::min(epilogue, 200));
@@ -84,11 +85,11 @@ bool double_warps(KernelSpec& s) {
 
 }  // namespace
 
-void lay_out_shared(const Problem& p, KernelSpec& s) {
+void lay_out_shared(const Matmul& p, KernelSpec& s) {
   Choice& c = s.choice;
   s.a.at = s.b.rows * kChunkBytes;
   s.chunk_bytes = s.scales_at = (s.a.rows + s.b.rows) * kChunkBytes;
-  if (is_block(p.scaling)) {
+  if (is_block_scaled(p)) {
     s.b.first_scale = s.a.rows;
     s.chunk_bytes += round_up(4 * (s.a.rows + s.b.rows / s.b.scale_span), kChunkBytes);
   }
@@ -105,7 +106,7 @@ void lay_out_shared(const Problem& p, KernelSpec& s) {
   s.shared_bytes = std::max(c.stages * stage_bytes, c.split_k * s.a.rows * s.b.rows * 4);
 }
 
-void assign_warps(const Problem& p, KernelSpec& s) {
+void assign_warps(const Matmul& p, KernelSpec& s) {
   const Architecture& gpu = *s.architecture;
   // A block that has a multiprocessor to itself needs two warps in each partition.
   const int wanted = s.shared_bytes > shared_limit(gpu, 2) ? kMaxWarps : kMaxWarps / 2;

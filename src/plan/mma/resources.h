@@ -11,9 +11,9 @@ constexpr int kMaxWarps = 8, kMaxRegisters = 248;
 inline int max_stages(const Architecture& architecture) { return architecture.is_amd() ? 2 : 16; }
 
 /// Sets the stages if they are open, every offset, and `shared_bytes`.
-void lay_out_shared(const Problem& problem, KernelSpec& spec);
+void lay_out_shared(const Matmul& problem, KernelSpec& spec);
 
 /// Sets the warps, the registers that they need, and the blocks that share a multiprocessor.
-void assign_warps(const Problem& problem, KernelSpec& spec);
+void assign_warps(const Matmul& problem, KernelSpec& spec);
 
 }  // namespace gemmsmith::mma

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "util/math.h"
-#include "core/types.h"
+#include "core/matmul.h"
 #include "plan/mma/resources.h"
+#include "util/math.h"
 
 namespace gemmsmith::mma {
 namespace {
@@ -15,15 +15,15 @@ constexpr int kMaxTileSide = 256, kMaxChunks = 16;
 // A transposing loader's stores meet in the same banks, the more the longer its run is.
 int transposing_run(int granule) { return std::min(64 / granule, 16); }
 
-Side matrix_side(const Problem& p, const Choice& c, Role role) {
-  const int size = size_of(p.a);
+Side matrix_side(const Matmul& p, const Choice& c, Role role) {
+  const int size = p.a.bytes(1);
   Side side{side_of(p, role, role == Role::a ? c.tile.m : c.tile.n)};
   const bool unknown = c.generic || has_own_addresses(p);
   side.checked = unknown || side.transposed;
   if (!unknown) side.granule = row_alignment(p, role);
   if (side.transposed) {
     // Gates, and an expert's tokens, start where they please.
-    const bool scattered = side.gated || (role == Role::a && p.form == Form::experts);
+    const bool scattered = side.gated || (role == Role::a && p.ragged == Ragged::m_runs);
     side.granule = scattered ? size : std::gcd(side.granule, side.rows * size);
     side.run = transposing_run(side.granule);
   } else if (!unknown) {
@@ -39,10 +39,10 @@ void see_through_view(Side& side, const PatchView& view, int size) {
 }
 
 void read_patches(KernelSpec& s, const Product& product) {
-  const Problem& p = product.problem;
-  const int size = size_of(p.a);
+  const Matmul& p = product.problem;
+  const int size = p.a.bytes(1);
   see_through_view(s.a, product.a, size);
-  if (p.form == Form::dense) {
+  if (is_single(p)) {
     s.b.granule = static_cast<int>(std::gcd(16, p.k * size));
   } else {
     see_through_view(s.b, product.b, size);
@@ -54,11 +54,11 @@ void read_patches(KernelSpec& s, const Product& product) {
   s.reads_patches = true;
 }
 
-bool choice_is_legal(const Architecture& gpu, const Problem& p, const Options& options,
+bool choice_is_legal(const Architecture& gpu, const Matmul& p, const Options& options,
                      const Choice& c, Rules& rules) {
   const auto [m, n, k] = c.tile;
   const int run = writes_scales(p) ? kScaleBlock * (is_gated(p) ? 2 : 1) : kAtomN;
-  const int chunk = kChunkBytes / size_of(p.a);
+  const int chunk = p.a.elements(kChunkBytes);
   return rules.require(c.persistent || options.max_sms == 0,
                        "persistent is off, but only a persistent kernel can keep to max_sms {}. "
                        "Turn it on.",
@@ -77,15 +77,15 @@ bool choice_is_legal(const Architecture& gpu, const Problem& p, const Options& o
          rules.require(k % (chunk * c.split_k) == 0 && k <= kMaxChunks * chunk,
                        "tile is {}x{}x{}, but for {} with split_k {} its K must be a multiple of "
                        "{}, up to {}.",
-                       m, n, k, name(p.a), c.split_k, chunk * c.split_k, kMaxChunks * chunk) &&
+                       m, n, k, name(p.a.type), c.split_k, chunk * c.split_k, kMaxChunks * chunk) &&
          rules.require(c.stages <= max_stages(gpu),
                        "stages is {}, but {} uses at most {}. Lower it.", c.stages, gpu.name,
                        max_stages(gpu));
 }
 
-KernelSpec divide_work(const Architecture& gpu, const Problem& p, const Choice& c) {
+KernelSpec divide_work(const Architecture& gpu, const Matmul& p, const Choice& c) {
   // Only NVIDIA's FP8 instruction keeps fewer bits than FP32 has.
-  const bool truncates = is_fp8(p.a) && gpu.fp8 == Fp8::ocp && !gpu.is_amd();
+  const bool truncates = is_fp8(p.a.type) && gpu.fp8 == Fp8::ocp && !gpu.is_amd();
   // About this many rows of A stay in L2 while B streams past them. An XCD has a smaller one.
   const int band_rows = gpu.is_amd() ? 512 : 2048;
   return {.architecture = &gpu,
@@ -93,16 +93,16 @@ KernelSpec divide_work(const Architecture& gpu, const Problem& p, const Choice& 
           .a = matrix_side(p, c, Role::a),
           .b = matrix_side(p, c, Role::b),
           .fixed = c.generic ? Tile{} : fixed_sizes(p),
-          .chunks = c.tile.k * size_of(p.a) / kChunkBytes,
-          .promotes = is_block(p.scaling) || (truncates && !p.fast_accum),
+          .chunks = c.tile.k * p.a.bytes(1) / kChunkBytes,
+          .promotes = is_block_scaled(p) || (truncates && !p.fast_accum),
           .band = band_rows / c.tile.m};
 }
 
 // The first step waits for all early weights, so some of the ring is left for later.
-int early_steps(const Problem& p, const KernelSpec& s) {
+int early_steps(const Matmul& p, const KernelSpec& s) {
   constexpr int kEarlyBytes = 64 << 10;
   if (!s.architecture->launches_early() || !s.runs_ahead || s.b.transposed) return 0;
-  if (p.form != Form::dense && p.form != Form::strided) return 0;
+  if (is_ragged(p) || has_own_addresses(p)) return 0;
   return std::clamp(kEarlyBytes / (s.b.rows * s.chunks * kChunkBytes), 1, s.choice.stages - 1);
 }
 
@@ -119,7 +119,7 @@ Schedule KernelSpec::schedule() const {
           .device_maps = false};
 }
 
-std::optional<KernelSpec> make_spec(const Architecture& gpu, const Problem& problem,
+std::optional<KernelSpec> make_spec(const Architecture& gpu, const Matmul& problem,
                                     const Options& options, const Choice& choice, Refusal& closest,
                                     const Product* product) {
   Rules rules(closest);

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "core/types.h"
+#include "core/matmul.h"
 #include "plan/gpu/architecture.h"
 #include "plan/gpu/patches.h"
 #include "plan/gpu/spec.h"
@@ -80,7 +80,7 @@ inline bool is_widened_by_ptxas(const Architecture& gpu, Type type) {
 
 /// Works out a choice's kernel, which is for a convolution if there is a `product`. If it is
 /// illegal, `closest` keeps the deeper of its refusal and the one that it held.
-std::optional<KernelSpec> make_spec(const Architecture& gpu, const Problem& problem,
+std::optional<KernelSpec> make_spec(const Architecture& gpu, const Matmul& problem,
                                     const Options& options, const Choice& choice, Refusal& closest,
                                     const Product* product = nullptr);
 

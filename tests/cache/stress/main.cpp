@@ -17,9 +17,9 @@
 #include <thread>
 
 #include "compile/builder.h"
-#include "util/fail.h"
 #include "gemmsmith/cache.h"
 #include "support/scratch.h"
+#include "util/fail.h"
 
 namespace gemmsmith::test {
 namespace {

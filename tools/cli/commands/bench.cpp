@@ -9,9 +9,9 @@
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/report.h"
+#include "harness/parallel.h"
 #include "util/cores.h"
 #include "util/fail.h"
-#include "harness/parallel.h"
 
 namespace gemmsmith::cli {
 namespace {

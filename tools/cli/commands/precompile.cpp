@@ -3,8 +3,8 @@
 #include "cli/command.h"
 #include "cli/progress.h"
 #include "cli/requests.h"
-#include "util/fail.h"
 #include "util/atomic_file.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {

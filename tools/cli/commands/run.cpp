@@ -5,8 +5,8 @@
 #include "cli/job.h"
 #include "cli/report.h"
 #include "cli/shapes.h"
-#include "util/fail.h"
 #include "harness/check.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {

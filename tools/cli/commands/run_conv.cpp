@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "cli/conv_job.h"
 #include "cli/report.h"
-#include "util/fail.h"
 #include "harness/conv_check.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -9,8 +9,9 @@
 #include "cli/job.h"
 #include "cli/progress.h"
 #include "cli/requests.h"
-#include "util/fail.h"
 #include "core/types.h"
+#include "harness/placement.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -44,8 +45,8 @@ std::vector<Range> stretches_of(const Problem& p, const std::vector<std::int64_t
 
 void require_memory(const Problem& p, std::int64_t m) {
   const auto products = static_cast<double>(p.batch.max * p.inner_batch);
-  const double rows =
-      static_cast<double>(takes_hint(p) ? p.m.max : m) * (p.form == Form::experts ? 1 : products);
+  const double rows = static_cast<double>(harness::takes_hint(p) ? p.m.max : m) *
+                      (p.form == Form::experts ? 1 : products);
   const auto n = static_cast<double>(p.n), k = static_cast<double>(p.k);
   require_room((rows + products * n) * k * size_of(p.a) + rows * n * size_of(p.d.value_or(p.a)));
 }
