@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <system_error>
 
-#include "core/fail.h"
-#include "core/fork.h"
-#include "core/shared_library.h"
 #include "cpu/llvm/module.h"
+#include "util/fail.h"
+#include "util/fork.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith::cpu {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <atomic>
 
-#include "core/cuda.h"
-#include "core/fail.h"
-#include "core/fork.h"
 #include "gpu/device.h"
+#include "util/cuda.h"
+#include "util/fail.h"
+#include "util/fork.h"
 
 namespace gemmsmith::cuda {
 namespace {

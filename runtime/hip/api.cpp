@@ -1,8 +1,8 @@
 #include "hip/api.h"
 
-#include "core/fail.h"
-#include "core/rocm.h"
 #include "gpu/device.h"
+#include "util/fail.h"
+#include "util/rocm.h"
 
 namespace gemmsmith::hip {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "core/fail.h"
 #include "hip/api.h"
+#include "util/fail.h"
 
 namespace gemmsmith::hip {
 namespace {

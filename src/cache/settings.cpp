@@ -5,10 +5,10 @@
 #include <sstream>
 #include <string>
 
-#include "core/byte_size.h"
-#include "core/environment.h"
-#include "core/fail.h"
 #include "core/names.h"
+#include "util/byte_size.h"
+#include "util/environment.h"
+#include "util/fail.h"
 
 namespace gemmsmith {
 namespace {

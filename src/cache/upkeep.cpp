@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "cache/inventory.h"
-#include "core/fail.h"
-#include "core/lfs.h"
 #include "gemmsmith/cache.h"
+#include "util/fail.h"
+#include "util/lfs.h"
 
 namespace gemmsmith {
 namespace {

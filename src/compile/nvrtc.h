@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "compile/source.h"
-#include "core/cuda.h"
 #include "gemmsmith/context.h"
+#include "util/cuda.h"
 
 namespace gemmsmith {
 

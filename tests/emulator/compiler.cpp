@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "core/environment.h"
-#include "core/process.h"
 #include "emulator/grid.h"
+#include "util/environment.h"
+#include "util/process.h"
 
 namespace gemmsmith::emulator {
 namespace {

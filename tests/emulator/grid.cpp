@@ -8,10 +8,10 @@
 #include <mutex>
 #include <vector>
 
-#include "core/environment.h"
-#include "core/fail.h"
-#include "core/math.h"
 #include "emulator/wave.h"
+#include "util/environment.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::emulator {
 

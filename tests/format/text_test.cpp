@@ -1,8 +1,9 @@
+#include "util/text.h"
+
 #include "cache/fixture.h"
-#include "core/environment.h"
-#include "core/printable.h"
 #include "gemmsmith/cache.h"
 #include "gemmsmith/manifest.h"
+#include "util/environment.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "core/fail.h"
-#include "core/shared_library.h"
 #include "gemmsmith/problem.h"
+#include "util/fail.h"
+#include "util/shared_library.h"
 
 namespace gemmsmith::bench {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <utility>
 
-#include "core/expression.h"
-#include "core/fail.h"
 #include "core/types.h"
+#include "util/expression.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {

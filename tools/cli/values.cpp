@@ -9,10 +9,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/environment.h"
-#include "core/expression.h"
-#include "core/fail.h"
 #include "core/names.h"
+#include "util/environment.h"
+#include "util/expression.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <numeric>
 #include <utility>
 
-#include "core/fail.h"
 #include "harness/placement.h"
 #include "harness/random.h"
+#include "util/fail.h"
 
 namespace gemmsmith::harness {
 namespace {

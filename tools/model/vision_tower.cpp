@@ -1,8 +1,8 @@
 #include <utility>
 
-#include "core/fail.h"
-#include "core/math.h"
 #include "model/layers.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::model {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/expression.h"
 #include "emit/cpu/ir.h"
+#include "util/expression.h"
 
 namespace gemmsmith::cpu {
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "core/cores.h"
-#include "core/environment.h"
-#include "core/fail.h"
 #include "core/names.h"
+#include "util/cores.h"
+#include "util/environment.h"
+#include "util/fail.h"
 
 namespace gemmsmith::cpu {
 namespace {
