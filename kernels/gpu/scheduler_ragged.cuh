@@ -18,12 +18,13 @@ DEVICE bool is_sound(const Params& p, const GroupRecord& g) {
     return bytes == 0 || columns == 0 ||
            (usable(id, bytes) && (stride == 0 || stride >= least) && stride <= 1 << 30);
   };
-  const int scale_bytes = kScaled && (g.k > 0 || !kBlockScaled) ? 4 : 0;
-  return matrix(kA, kElementBytes, A::kTransposed, g.m, g.k) &&
-         matrix(kB, kElementBytes, B::kTransposed, g.n, g.k) &&
+  const int scale_bytes = g.k > 0 || !kBlockScaled ? 4 : 0;
+  return matrix(kA, sizeof(A::Element), A::kTransposed, g.m, g.k) &&
+         matrix(kB, sizeof(B::Element), B::kTransposed, g.n, g.k) &&
          matrix(kC, p.beta != 0 ? sizeof(Out) : 0, false, g.m, g.n / kFold) &&
-         matrix(kD, sizeof(Out), false, g.m, g.n / kFold) && usable(kScaleA, scale_bytes) &&
-         usable(kScaleB, scale_bytes) && usable(kBias, kBiasBytes);
+         matrix(kD, sizeof(Out), false, g.m, g.n / kFold) &&
+         usable(kScaleA, A::kScaled * scale_bytes) && usable(kScaleB, B::kScaled * scale_bytes) &&
+         usable(kBias, kBiasBytes);
 }
 
 class Scheduler {

@@ -6,15 +6,20 @@
 
 namespace gemmsmith::gpu {
 
-constexpr int kChunkElements = 128 / kElementBytes;
+/// A box is 128 bytes of each row of a tile. A chunk has `kBoxes` of them, side by side along K.
+template <class Side>
+constexpr int kBoxElements = 128 * 8 / Side::kBits;
+static_assert(A::kBoxes * kBoxElements<A> == kChunkElements &&
+              B::kBoxes * kBoxElements<B> == kChunkElements);
+
 constexpr int kMulticast = A::kSharers * B::kSharers;
 constexpr int kCluster = kMulticast * kSplit;
 constexpr bool kElastic = A::kFewestRows < A::kRows;
 /// The rows of B that make one column of D, and the columns of a tile.
 constexpr int kFold = B::kGated ? 2 : 1, kTileColumns = B::kRows / kFold;
 
-/// A cluster is `kSplit` teams of `kMulticast` blocks. A team shares its loads.
-DEVICE int team_rank() { return blockIdx.x % kMulticast; }
+/// A cluster is `kSplit` multicast groups, each of `kMulticast` blocks that share their loads.
+DEVICE int multicast_rank() { return blockIdx.x % kMulticast; }
 DEVICE int split_rank() { return blockIdx.x / kMulticast % kSplit; }
 
 DEVICE int operator/(int n, const Divisor& by) {
@@ -33,12 +38,12 @@ struct Work {
   /// The rows of A that are multiplied. An elastic tile's `end` lies no further than that.
   int height = A::kRows;
 
-  /// `tile` counts in teams.
+  /// `tile` counts in multicast groups.
   DEVICE void place(int2 tile, int first_row, int rows = A::kRows) {
     height = rows;
-    origin[kA] = first_row + (tile.x * B::kSharers + team_rank() % B::kSharers) * height;
+    origin[kA] = first_row + (tile.x * B::kSharers + multicast_rank() % B::kSharers) * height;
     if (kElastic) end[kA] = min(end[kA], origin[kA] + height);
-    origin[kB] = (tile.y * A::kSharers + team_rank() % A::kSharers) * B::kRows;
+    origin[kB] = (tile.y * A::kSharers + multicast_rank() % A::kSharers) * B::kRows;
   }
 
   /// This block's share of K. With K = 0 there is still one step, over zeros.

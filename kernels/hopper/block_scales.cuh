@@ -12,6 +12,9 @@
 
 namespace gemmsmith::hopper {
 
+static_assert(!kBlockScaled || (kChunkElements == 128 && A::kScaled && B::kScaled),
+              "Each chunk has one scale from each side.");
+
 template <class Side>
 class ThreadLoader;
 

@@ -11,7 +11,9 @@ namespace gemmsmith::hopper {
 
 /// Called by one whole warp, which alone may use the map afterwards.
 template <class Side>
-DEVICE void build_map(TensorMap* map, const Matrix<const Element>& matrix, const Work& work) {
+DEVICE void build_map(TensorMap* map, const Matrix<const typename Side::Element>& matrix,
+                      const Work& work) {
+  constexpr int kElementBytes = sizeof *matrix.data;
   const int rows = work.end[Side::kId];
   i64 stride = (Side::kTransposed ? matrix.column : matrix.row) * kElementBytes;
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 5
@@ -23,7 +25,7 @@ DEVICE void build_map(TensorMap* map, const Matrix<const Element>& matrix, const
   if (lane() == 0) {
     SET_FIELD("global_address" IN_SHARED("b64"), "l"(matrix.data));
     SET_FIELD("rank" IN_SHARED("b32"), "r"(2 - 1));
-    SET_FIELD("box_dim" IN_SHARED("b32") ", 0", "r"(kChunkElements));
+    SET_FIELD("box_dim" IN_SHARED("b32") ", 0", "r"(kBoxElements<Side>));
     SET_FIELD("box_dim" IN_SHARED("b32") ", 1", "r"(Side::kTransposed ? 64 : Side::kRows));
     SET_FIELD("global_dim" IN_SHARED("b32") ", 0", "r"(Side::kTransposed ? rows : work.k));
     SET_FIELD("global_dim" IN_SHARED("b32") ", 1", "r"(Side::kTransposed ? work.k : rows));

@@ -12,6 +12,9 @@ namespace gemmsmith::hopper {
 
 template <class Side>
 class ThreadLoader {
+  using Element = typename Side::Element;
+  static_assert(kChunks == 1 && Side::kBoxes == 1);
+
  public:
   DEVICE void start_tile(const Params&, const Work&) {}
 
@@ -22,20 +25,20 @@ class ThreadLoader {
     const u32 row = afresh(work.origin[Side::kId]), row_end = work.end[Side::kId];
     if constexpr (Side::kMnMajor) {
 #pragma unroll
-      for (int box = 0; box < Side::kRows / 64; ++box) {
+      for (int square = 0; square < Side::kRows / 64; ++square) {
         load_lines<typename V::Columns, typename V::Rows, 64>(
-            ring.tile_at<Side>(0) + box * kBoxBytes, matrix.data, k, k_end, row + box * 64,
+            ring.box_at<Side>(0) + square * kSquareBytes, matrix.data, k, k_end, row + square * 64,
             row_end);
       }
     } else {
       load_lines<typename V::Rows, typename V::Columns, Side::kRows>(
-          ring.tile_at<Side>(0), matrix.data, row, row_end, k, k_end);
+          ring.box_at<Side>(0), matrix.data, row, row_end, k, k_end);
     }
   }
 
  private:
   using V = View<Side::kId>;
-  static constexpr int kBytes = V::kGranule * kElementBytes, kGranules = 128 / kBytes;
+  static constexpr int kBytes = V::kGranule * sizeof(Element), kGranules = 128 / kBytes;
   static constexpr int kAlongThreads =
       kGranules < 128 / V::kLineThreads ? kGranules : 128 / V::kLineThreads;
   static constexpr int kLinesAPass = 128 / kAlongThreads;

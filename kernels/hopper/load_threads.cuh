@@ -6,10 +6,10 @@
 
 namespace gemmsmith::hopper {
 
-constexpr int kPerUnit = 16 / kElementBytes;
-
 /// Fills the 16 bytes at `to` with up to `count` elements that lie `step` apart, and then zeros.
+template <class Element, int kElementBytes = sizeof(Element)>
 DEVICE void copy_elements(int to, const Element* from, i64 step, int count) {
+  constexpr int kPerUnit = 16 / kElementBytes;
   if constexpr (kElementBytes == 4) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) copy_async<4>(to + 4 * i, from + i * step, i < count);
@@ -25,8 +25,9 @@ DEVICE void copy_elements(int to, const Element* from, i64 step, int count) {
 }
 
 /// The same for neighbouring elements that start on 4 bytes.
+template <class Element, int kElementBytes = sizeof(Element)>
 DEVICE void copy_words(int to, const Element* from, int count) {
-  const int bytes = clamp(count, 0, kPerUnit) * kElementBytes;
+  const int bytes = clamp(count, 0, 16 / kElementBytes) * kElementBytes;
   if (bytes % 4 != 0) return copy_elements(to, from, 1, count);
 #pragma unroll
   for (int at = 0; at < 16; at += 4) copy_async<4>(to + at, from + at / kElementBytes, at < bytes);
@@ -35,6 +36,10 @@ DEVICE void copy_words(int to, const Element* from, int count) {
 /// The producers cover a tile in passes of 16 lines, each thread taking one unit of 16 bytes.
 template <class Side>
 class ThreadLoader {
+  using Element = typename Side::Element;
+  static constexpr int kElementBytes = sizeof(Element), kPerUnit = 16 / kElementBytes;
+  static_assert(Side::kBits == 8 * kElementBytes && (!Side::kMnMajor || Side::kBoxes == 1));
+
  public:
   DEVICE void start_tile(const Params& p, const Work& work) {
 #pragma unroll
@@ -55,7 +60,7 @@ class ThreadLoader {
           p, matrix, work, step, ring,
           [](int to, const Element* from, int room) { copy_async<16>(to, from, room > 0); });
     } else if (aligned(4)) {
-      for_each_unit<1>(p, matrix, work, step, ring, copy_words);
+      for_each_unit<1>(p, matrix, work, step, ring, copy_words<Element>);
     } else {
       for_each_unit<1>(p, matrix, work, step, ring, [&](int to, const Element* from, int room) {
         copy_elements(to, from, kTransposes ? matrix.column : 1, room);
@@ -67,7 +72,7 @@ class ThreadLoader {
   DEVICE int gathered(int pass) const { return pass < kPasses ? afresh(gathered_[pass]) : -1; }
 
  private:
-  static constexpr int kPasses = ceil_div(Side::kRows, 16);
+  static constexpr int kPasses = ceil_div(Side::kRows, 16), kBoxes = kChunks * Side::kBoxes;
   static constexpr bool kGathers = kGather && Side::kId == kA;
   static constexpr bool kMapsRows = kGathers || Side::kGated;
   static constexpr bool kTransposes = Side::kTransposed && !Side::kMnMajor;
@@ -87,8 +92,8 @@ class ThreadLoader {
                             int step, const Ring& ring, Copy copy) const {
     const int origin = afresh(work.origin[Side::kId]), end = work.end[Side::kId];
 #pragma unroll 1
-    for (int chunk = 0; chunk < kChunks; ++chunk) {
-      const int k0 = (step * kChunks + chunk) * kChunkElements, k = k0 + unit() * kPerUnit;
+    for (int box = 0; box < kBoxes; ++box) {
+      const int k0 = (step * kBoxes + box) * kBoxElements<Side>, k = k0 + unit() * kPerUnit;
       // Counted in bytes from here, each row's address is one multiply-add away.
       const u64 row_bytes = (kTransposes ? 1 : matrix.row) * kElementBytes;
       const int first = kMapsRows ? 0 : origin + line();
@@ -97,7 +102,7 @@ class ThreadLoader {
       asm("" : "+l"(at_k));
 #pragma unroll kUnroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        const int to = ring.tile_at<Side>(chunk) + swizzled(line(), unit()) + pass * 16 * 128;
+        const int to = ring.box_at<Side>(box) + swizzled(line(), unit()) + pass * 16 * 128;
         if constexpr (Side::kMnMajor) {
           const int depth = k0 + pass % 4 * 16 + line(),
                     i = origin + pass / 4 * 64 + unit() * kPerUnit;

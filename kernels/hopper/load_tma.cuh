@@ -10,29 +10,30 @@ template <class Side>
 DEVICE void load_by_tma(const Params& p, const TensorMap* map, int rows, const Work& work, int step,
                         const Ring& ring) {
   constexpr int kRank = Side::kGated ? 5 : Side::kLoad == Load::host_map ? kHostMapRank : 2;
-  const u16 team = ((1 << kMulticast) - 1) << split_rank() * kMulticast;
+  const u16 blocks = ((1 << kMulticast) - 1) << split_rank() * kMulticast;
   const auto load_box = [&](int to, int x, int y) {
     tma_load<kRank, (Side::kSharers > 1)>(shared_address(to), map,
                                           host_map_corner(p, Side::kId, work, x, y), ring.full(),
-                                          team, p.policies[Side::kId]);
+                                          blocks, p.policies[Side::kId]);
   };
+  constexpr int kBoxes = kChunks * Side::kBoxes;
 #pragma unroll
-  for (int i = 0; i < kChunks; ++i) {
-    const u32 chunk = step * kChunks + i;
-    if (Side::kSharers > 1 && chunk % kMulticast != team_rank()) continue;
-    const int to = ring.tile_at<Side>(i), row = work.origin[Side::kId];
+  for (int i = 0; i < kBoxes; ++i) {
+    const u32 box = step * kBoxes + i, k = box * kBoxElements<Side>;
+    if (Side::kSharers > 1 && box % kMulticast != multicast_rank()) continue;
+    const int to = ring.box_at<Side>(i), row = work.origin[Side::kId];
     if constexpr (Side::kMnMajor) {
 #pragma unroll
-      for (int box = 0; box < Side::kRows / 64; ++box) {
-        load_box(to + box * kBoxBytes, row + box * 64, chunk * kChunkElements);
+      for (int square = 0; square < Side::kRows / 64; ++square) {
+        load_box(to + square * kSquareBytes, row + square * 64, k);
       }
     } else if (Side::kInStrips && rows < Side::kRows) {
 #pragma unroll
       for (int first = 0; first < Side::kRows - Side::kRowStep; first += Side::kRowStep) {
-        if (first < rows) load_box(to + first * 128, chunk * kChunkElements, row + first);
+        if (first < rows) load_box(to + first * 128, k, row + first);
       }
     } else {
-      load_box(to, chunk * kChunkElements, Side::kGated ? row / 16 : row);
+      load_box(to, k, Side::kGated ? row / 16 : row);
     }
   }
 }

@@ -5,6 +5,8 @@
 
 namespace gemmsmith::hopper {
 
+static_assert(!kBlockScaled && kScratch == 0);
+
 /// The first warpgroup takes a tile's last two steps before the second does. Each then has the
 /// tensor cores to itself during a part of the other's epilogue.
 struct Stagger {

@@ -1,25 +1,28 @@
 // The main loop for sums that leave the tensor core after each chunk, to be scaled and added in
-// FP32. A piece is one slab by one chunk, by one of the `kParts` of Right. `kScratch` pieces are in
-// flight at once, and each step ends with none, without which the compiler serialises them.
+// FP32. A promotion is one slab by one chunk, by one of the `kParts` of Right. `kScratch`
+// promotions are in flight at once, and each step ends with none, without which the compiler
+// serialises them.
 #pragma once
 
 #include "hopper/main_loop.cuh"
 
 namespace gemmsmith::hopper {
 
-constexpr int kPieces = kChunks * kSlabs * kParts;
+constexpr int kPromotions = kChunks * kSlabs * kParts;
+static_assert(kScratch > 0 && kScratch <= kPromotions && Right::kBoxes == 1);
 
-struct PiecePlace {
+struct PromotionPlace {
   int chunk, slab, part;
 };
 
-DEVICE PiecePlace place_of(int piece) {
-  return {piece / kParts / kSlabs, piece / kParts % kSlabs, piece % kParts};
+DEVICE PromotionPlace place_of(int promotion) {
+  return {promotion / kParts / kSlabs, promotion / kParts % kSlabs, promotion % kParts};
 }
 
-/// The block scales of one piece. All that the registers can hold are fetched while it multiplies.
+/// The block scales of one promotion. All that the registers can hold are fetched while it
+/// multiplies.
 template <int kUsed>
-class PieceScales {
+class PromotionScales {
  public:
   DEVICE void fetch(const Consumer& self, int slot, int slab) {
     const int first = kMapsScales ? mapped_scales_at(slot) : scale_at<Left>(slot, 0);
@@ -52,7 +55,7 @@ class PieceScales {
 };
 
 template <int kUsed>
-class Piece {
+class Promotion {
  public:
   DEVICE void start(const Consumer& self, const Ring& ring, int index) {
     const auto [chunk, slab, part] = place_of(index);
@@ -83,21 +86,21 @@ class Piece {
   static constexpr int kOwn = kUsed / kParts;
 
   Partial partial_[4 * kQuads];
-  PieceScales<kUsed> scales_;
+  PromotionScales<kUsed> scales_;
 };
 
-/// Calls `look_ahead()` while the last piece multiplies.
+/// Calls `look_ahead()` while the last promotion multiplies.
 template <int kIndex, int kUsed, class LookAhead>
-DEVICE void promote_from(Sums& sums, Piece<kUsed> (&pieces)[kScratch], const Consumer& self,
+DEVICE void promote_from(Sums& sums, Promotion<kUsed> (&promotions)[kScratch], const Consumer& self,
                          const Ring& ring, LookAhead look_ahead) {
-  constexpr int kLater = kPieces - 1 - kIndex;
-  auto& piece = pieces[kIndex % kScratch];
+  constexpr int kLater = kPromotions - 1 - kIndex;
+  auto& promotion = promotions[kIndex % kScratch];
   if constexpr (kLater == 0) look_ahead();
   wait_for_multiplies<(kLater < kScratch ? kLater : kScratch - 1)>();
   if constexpr (kLater == 0) ring.release();
-  piece.add_to(sums, kIndex);
-  if constexpr (kLater >= kScratch) piece.start(self, ring, kIndex + kScratch);
-  if constexpr (kLater > 0) promote_from<kIndex + 1>(sums, pieces, self, ring, look_ahead);
+  promotion.add_to(sums, kIndex);
+  if constexpr (kLater >= kScratch) promotion.start(self, ring, kIndex + kScratch);
+  if constexpr (kLater > 0) promote_from<kIndex + 1>(sums, promotions, self, ring, look_ahead);
 }
 
 /// Never runs. Its stores make ptxas pair the sums in reverse, which puts each in the other
@@ -121,7 +124,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
   }
 #pragma unroll
   for (int i = 0; i < kSlabs * 4 * kQuads; ++i) sums[i / (4 * kQuads)][i % (4 * kQuads)] = 0;
-  Piece<kUsed> pieces[kScratch];
+  Promotion<kUsed> promotions[kScratch];
   int steps = work.steps();
   // Looking ahead keeps the barrier from standing between one step's sums and the next multiply.
   // Where scales leave no slack, it even pays to wait there, and release this stage later.
@@ -136,11 +139,11 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
       publish_stage();
     }
 #pragma unroll
-    for (int i = 0; i < kScratch; ++i) pieces[i].start(self, ring, i);
+    for (int i = 0; i < kScratch; ++i) promotions[i].start(self, ring, i);
     meanwhile();
     Ring next = ring;
     next.advance();
-    promote_from<0>(sums, pieces, self, ring, [&]() INLINED {
+    promote_from<0>(sums, promotions, self, ring, [&]() INLINED {
       if (kWaitsAhead && steps > 1) next.wait_until_full();
       if (!kWaitsAhead) seen_full = next.is_full();
       publish_stage();

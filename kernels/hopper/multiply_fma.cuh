@@ -6,6 +6,8 @@
 
 namespace gemmsmith::hopper {
 
+static_assert(A::kBits == 32 && B::kBits == 32 && kScratch == 0);
+
 DEVICE void begin_multiplies() {}
 DEVICE void commit_multiplies() {}
 

@@ -14,6 +14,8 @@ constexpr bool kThreadsMayLoad = Side::kLoad != Load::host_map&& Side::kLoad != 
 /// Brings one operand in, by TMA or by threads.
 template <class Side>
 class Loader {
+  using Element = typename Side::Element;
+
  public:
   static DEVICE void prefetch_maps(const Params& p) {
     if constexpr (Side::kLoad == Load::host_map) {
@@ -40,7 +42,7 @@ class Loader {
   }
 
   /// The bytes that TMA announces for one stage.
-  DEVICE int announced_bytes() const { return kChunks * mapped_rows_ * 128; }
+  DEVICE int announced_bytes() const { return kChunks * Side::kBoxes * mapped_rows_ * 128; }
 
   DEVICE void load(const Params& p, const Work& work, int step, const Ring& ring,
                    bool leads) const {
@@ -62,7 +64,7 @@ class Loader {
     product_ = work.product;
     matrix_ = locate<kId, const Element>(p, work);
     if constexpr (Side::kLoad == Load::device_map || Side::kLoad == Load::device_map_if_aligned) {
-      const i64 stride = (Side::kTransposed ? matrix_.column : matrix_.row) * kElementBytes;
+      const i64 stride = (Side::kTransposed ? matrix_.column : matrix_.row) * i64{sizeof(Element)};
       const bool mapped =
           !kThreadsMayLoad<Side> || (work.k > 0 && is_aligned(matrix_.data, stride, 16));
       mapped_rows_ = mapped ? Side::kRows : 0;
@@ -161,7 +163,7 @@ DEVICE void produce(const Params& p) {
     load_inputs(p, work, ring, leads);
     early_steps = 0;
   }
-  // The block must stay until its team has stopped signalling it.
+  // The block must stay until its multicast group has stopped signalling it.
   if constexpr (kMulticast > 1) {
 #pragma unroll 1
     for (int stage = 0; stage < kStages; ++stage, ring.advance()) ring.wait_until_empty();

@@ -10,8 +10,8 @@ constexpr int kConsumerWarps = 4 * kConsumers;
 /// A producer's place among the producers, which follow the consumers.
 DEVICE u32 producer_thread() { return threadIdx.x - 32 * kConsumerWarps; }
 
-/// A tile with K as its slow dimension comes in boxes of 64 by 64 elements.
-constexpr int kBoxBytes = 64 * 128;
+/// A tile with K as its slow dimension lies in squares of 64 by 64 elements of 16 bits.
+constexpr int kSquareBytes = 64 * 128;
 
 /// One warp's position in the ring. Addresses move along with it: worked out afresh, they would
 /// stand between the end of one step's multiplies and the start of the next's.
@@ -31,7 +31,7 @@ class Ring {
   DEVICE void wait_until_full() const { full().wait(phase_); }
   DEVICE void wait_until_empty() const { empty().wait(phase_ ^ 1); }
 
-  /// Any block of the team may fill the stage again, so each of them is told.
+  /// Any block of the multicast group may fill the stage again, so each of them is told.
   ///
   /// Nothing here waits for the warp's own loads from the stage, and TMA can overtake them. So
   /// threads that have read it call `fence_async_proxy` first.
@@ -70,9 +70,11 @@ class Ring {
   }
   DEVICE u32 stage_units() const { return units_; }
 
+  /// `box` counts through all chunks of the stage.
   template <class Side>
-  DEVICE int tile_at(int chunk) const {
-    return stage_at() + chunk * kChunkBytes + Side::kAt;
+  DEVICE int box_at(int box) const {
+    const int within = box % Side::kBoxes * Side::kRows * 128;
+    return stage_at() + box / Side::kBoxes * kChunkBytes + Side::kAt + within;
   }
 
   /// Block scales have a ring of their own, with one slot for each chunk.

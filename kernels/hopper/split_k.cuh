@@ -75,7 +75,7 @@ class SplitK {
     return {shared_address(kSplitBarriersAt + 16 * warp)};
   }
   static DEVICE Barrier vacated(int warp) { return {delivered(warp).address + 8}; }
-  static DEVICE int block_of(int rank) { return rank * kMulticast + team_rank(); }
+  static DEVICE int block_of(int rank) { return rank * kMulticast + multicast_rank(); }
   /// Warps start the deal at different blocks, unless they need each other's results for a scale.
   static DEVICE u32 first_owner(u32 warp) { return kWritesScales ? 0 : warp % kSplit; }
   static DEVICE int owner(const Consumer& self, int quad) {

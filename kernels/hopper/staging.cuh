@@ -1,5 +1,5 @@
 // The buffers in shared memory through which results leave, so that memory sees whole lines. Each
-// holds a patch of 64 by 64 slots of 16 bits. An FP8 result has a slot to itself.
+// holds a subtile of 64 by 64 slots of 16 bits. An FP8 result has a slot to itself.
 #pragma once
 
 #include "hopper/epilogue.cuh"
@@ -10,7 +10,9 @@ constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (kTileColumns - 
 /// Whole slabs lie past the end of the tile.
 constexpr bool kOverhangs = Left::kRows <= 64 * (kConsumers * kSlabs - 1);
 
-using Patch = u32[16];
+using Subtile = u32[16];
+constexpr int kSubtileBytes = 64 * 128;
+static_assert(sizeof(Out) <= 2 && kSplit == 1, "A slot has 16 bits, and a block stores them all.");
 
 DEVICE u32 to_slots(float low, float high) {
   const u32 bits = pack<Out>(low, high);
@@ -28,14 +30,14 @@ DEVICE void store_unit(Out* to, uint4 slots) {
 }
 
 /// A buffer is known by its offset among those of its warpgroup.
-DEVICE int buffers_of(int group) { return kStagingAt + group * kStagingBuffers * kBoxBytes; }
+DEVICE int buffers_of(int group) { return kStagingAt + group * kStagingBuffers * kSubtileBytes; }
 
 DEVICE int buffer_after(int buffer, int count) {
-  const int later = buffer + count * kBoxBytes, all = kStagingBuffers * kBoxBytes;
+  const int later = buffer + count * kSubtileBytes, all = kStagingBuffers * kSubtileBytes;
   return kStagingBuffers == 1 ? 0 : later < all ? later : later - all;
 }
 
-/// The map whose box is the patch at that corner, if there is one. TMA clips a box at
+/// The map whose box is the subtile at that corner, if there is one. TMA clips a box at
 /// the tensor's edge, but knows nothing of a tile's or an expert's.
 DEVICE const TensorMap* map_for(const Params& p, const Work& work, int2 corner) {
   const auto [m, n] = corner;
@@ -44,11 +46,11 @@ DEVICE const TensorMap* map_for(const Params& p, const Work& work, int2 corner) 
   if (kOverhangs && (m >= A::kRows || n >= kTileColumns)) return nullptr;
   if (!kTmaStore || !p.d_mapped) return nullptr;
   if ((kElastic || Scheduler::kReadsMemory) && m + rows > work.rows<A>()) return nullptr;
-  if (rows == 64 && columns == 64) return &p.patch_map;
+  if (rows == 64 && columns == 64) return &p.subtile_map;
   return rows == kRimRows && columns == kRimColumns ? &p.rim_map : nullptr;
 }
 
-/// Where a thread's first row of a patch lies in its warpgroup's first buffer. A patch has D's
+/// Where a thread's first row of a subtile lies in its warpgroup's first buffer. A subtile has D's
 /// rows as its lines, and so is transposed if the kernel is swapped.
 DEVICE u32 first_line() {
   const int half = lane() / 8 % 2, warp = threadIdx.x / 32 % 4;
@@ -58,14 +60,14 @@ DEVICE u32 first_line() {
 }
 
 /// `first` is `first_line()` plus the buffer.
-DEVICE void stage(u32 first, const Patch& words) {
+DEVICE void stage(u32 first, const Subtile& words) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     store_matrices<kSwap>(kSwap ? first + i * 2048 : first ^ i * 32, words + 4 * i);
   }
 }
 
-/// Copies the patch at that corner of the tile to D, with threads.
+/// Copies the subtile at that corner of the tile to D, with threads.
 DEVICE void copy_out(const Params& p, const Work& work, const Consumer& self, int buffer,
                      int2 corner) {
   const int m = corner.x, n = corner.y;

@@ -9,6 +9,8 @@
 
 namespace gemmsmith::hopper {
 
+static_assert(!kSwap && kSlabs == 1 && kSplit == 1);
+
 class Store {
  public:
   static DEVICE void prefetch_maps(const Params&) {}

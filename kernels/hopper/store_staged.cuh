@@ -1,5 +1,5 @@
-// Stores results through shared memory, patch by patch. The last `kHeldPatches` of a tile wait in
-// registers, and leave one at a time during the next tile's first steps.
+// Stores results through shared memory, subtile by subtile. The last `kHeldSubtiles` of a tile wait
+// in registers, and leave one at a time during the next tile's first steps.
 #pragma once
 
 #include "hopper/staging.cuh"
@@ -10,7 +10,7 @@ class Store {
  public:
   static DEVICE void prefetch_maps(const Params& p) {
     if (!kTmaStore || !p.d_mapped) return;
-    if (A::kRows >= 64 && kTileColumns >= 64) prefetch(&p.patch_map);
+    if (A::kRows >= 64 && kTileColumns >= 64) prefetch(&p.subtile_map);
     if (kRimRows < 64 || kRimColumns < 64) prefetch(&p.rim_map);
   }
 
@@ -21,9 +21,9 @@ class Store {
   /// `result(place)` gives a value. This block owns them all.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
-    const auto narrow = [&](Patch& words, int patch) INLINED {
+    const auto narrow = [&](Subtile& words, int subtile) INLINED {
       unrolled<16>([&](int i) INLINED {
-        const int slab = patch / kAcross, quad = patch % kAcross * 8 + i / 2, half = i % 2;
+        const int slab = subtile / kAcross, quad = subtile % kAcross * 8 + i / 2, half = i % 2;
         words[i] = quad < kResultQuads
                        ? to_slots(result({slab, quad, half, 0}), result({slab, quad, half, 1}))
                        : 0;
@@ -33,36 +33,36 @@ class Store {
     next_ = 0;
     if constexpr (kSendsAtOnce) {
       claim_buffers<kFirstHeld>(self);
-      unrolled<kFirstHeld>([&](int patch) INLINED {
-        Patch words;
-        narrow(words, patch);
-        stage(line_ + buffer_after(buffer_, patch), words);
+      unrolled<kFirstHeld>([&](int subtile) INLINED {
+        Subtile words;
+        narrow(words, subtile);
+        stage(line_ + buffer_after(buffer_, subtile), words);
       });
       if constexpr (!kDefersFirst) send<kFirstHeld>(p, self);
     } else {
 #pragma unroll 1
       while (next_ < kFirstHeld) {
         if (skips_next(self)) continue;
-        Patch words;
-        with_next<0, kFirstHeld>([&](int patch) INLINED { narrow(words, patch); });
+        Subtile words;
+        with_next<0, kFirstHeld>([&](int subtile) INLINED { narrow(words, subtile); });
         claim_buffers<1>(self);
         stage(line_ + buffer_, words);
         send<1>(p, self);
       }
     }
-    unrolled<kHeldPatches>([&](int i) INLINED { narrow(held_[i], kFirstHeld + i); });
+    unrolled<kHeldSubtiles>([&](int i) INLINED { narrow(held_[i], kFirstHeld + i); });
   }
 
   /// Where the tile is long enough the warpgroups take turns, so that one is free to multiply.
   DEVICE void advance(const Params& p, const Consumer& self) {
-    if (kHeldPatches == 0 || next_ == kPatches) return;
+    if (kHeldSubtiles == 0 || next_ == kSubtiles) return;
     if (kStoresInTurns && (rests_ = !rests_)) return;
     send_held(p, self);
   }
 
   DEVICE void flush(const Params& p, const Consumer& self) {
 #pragma unroll 1
-    while (kHeldPatches > 0 && next_ < kPatches) send_held(p, self);
+    while (kHeldSubtiles > 0 && next_ < kSubtiles) send_held(p, self);
   }
 
   /// Shared memory must outlive the stores that read it.
@@ -72,16 +72,16 @@ class Store {
   }
 
  private:
-  static constexpr int kAcross = ceil_div(kResultQuads, 8), kPatches = kResultSlabs * kAcross;
-  static constexpr int kFirstHeld = kPatches - kHeldPatches;
+  static constexpr int kAcross = ceil_div(kResultQuads, 8), kSubtiles = kResultSlabs * kAcross;
+  static constexpr int kFirstHeld = kSubtiles - kHeldSubtiles;
   static constexpr bool kSendsAtOnce = kFirstHeld > 0 && kFirstHeld <= kStagingBuffers;
   /// They may wait in their buffers too, unless promotion leaves the steps no time to send them.
-  static constexpr bool kDefersFirst = kSendsAtOnce && kHeldPatches > 0 && kScratch == 0;
+  static constexpr bool kDefersFirst = kSendsAtOnce && kHeldSubtiles > 0 && kScratch == 0;
   /// Each sending then frees the buffers of the next, which spares that one a barrier.
   static constexpr int kMostSent = kSendsAtOnce ? kFirstHeld : 1;
   static constexpr bool kFreesAhead = kStagingBuffers >= 2 * kMostSent;
 
-  /// Passes over a patch that an elastic tile does not reach.
+  /// Passes over a subtile that an elastic tile does not reach.
   DEVICE bool skips_next(const Consumer& self) {
     if (!kElastic || corner(self).x < work_.rows<A>()) return false;
     ++next_;
@@ -116,12 +116,12 @@ class Store {
     }
     if (skips_next(self)) return;
     claim_buffers<1>(self);
-    with_next<kFirstHeld, kPatches>(
-        [&](int patch) { stage(line_ + buffer_, held_[patch - kFirstHeld]); });
+    with_next<kFirstHeld, kSubtiles>(
+        [&](int subtile) { stage(line_ + buffer_, held_[subtile - kFirstHeld]); });
     send<1>(p, self);
   }
 
-  /// Sends the next `kCount` patches, which lie in the next buffers.
+  /// Sends the next `kCount` subtiles, which lie in the next buffers.
   template <int kCount>
   DEVICE void send(const Params& p, const Consumer& self) {
     // The fence also waits for the warp's stores to memory, which is slow after `copy_out`.
@@ -146,16 +146,16 @@ class Store {
     }
   }
 
-  /// The next patch's first row and column in the tile.
+  /// The next subtile's first row and column in the tile.
   DEVICE int2 corner(const Consumer& self) const {
     const int left = self.slab_row(kResultSlabs > 1 ? next_ / kAcross : 0) / (kFoldsHalves ? 2 : 1);
     const int right = next_ % kAcross * 64;
     return {kSwap ? right : left, kSwap ? left : right};
   }
 
-  Patch held_[kHeldPatches > 0 ? kHeldPatches : 1] = {};
+  Subtile held_[kHeldSubtiles > 0 ? kHeldSubtiles : 1] = {};
   Work work_;
-  u32 next_ = kPatches, buffer_ = 0, line_ = kHeldPatches > 0 ? kept(first_line()) : first_line();
+  u32 next_ = kSubtiles, buffer_ = 0, line_ = kHeldSubtiles > 0 ? kept(first_line()) : first_line();
   bool rests_ = false;
 };
 

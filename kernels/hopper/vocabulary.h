@@ -1,8 +1,8 @@
 // The words in which the host describes a kernel.
 //
 // The tensor core multiplies a Left tile, in slabs of 64 rows, by a Right tile of up to 256 rows.
-// A is Left unless the kernel is swapped. K advances in chunks of 128 bytes, and one step of the
-// main loop takes the chunks of one stage.
+// A is Left unless the kernel is swapped. K advances in chunks, and one step of the main loop takes
+// the chunks of one stage. docs/glossary.md has a picture.
 #pragma once
 
 #include "gpu/params.h"

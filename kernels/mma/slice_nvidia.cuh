@@ -52,8 +52,8 @@ class Slice {
 
   DEVICE void multiply(Atoms<Partial>& sums) const {
     if constexpr (kWidens) {
-      widened<TypeOfA, TypeOfB>(0).multiply_atoms(sums);
-      widened<TypeOfA, TypeOfB>(8).multiply_atoms(sums);
+      widened<A::Type, B::Type>(0).multiply_atoms(sums);
+      widened<A::Type, B::Type>(8).multiply_atoms(sums);
     } else {
       multiply_atoms(sums);
     }

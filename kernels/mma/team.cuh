@@ -11,6 +11,10 @@ namespace gemmsmith::mma {
 
 using namespace gpu;
 
+static_assert(A::kBits == B::kBits, "This family multiplies operands of one width.");
+using Element = A::Element;
+constexpr int kElementBytes = sizeof(Element);
+
 constexpr int kTeamWarps = kWarpsM * kWarpsN, kTeamThreads = kTeamWarps * kWarpLanes;
 constexpr int kThreads = kTeams * kTeamThreads, kOwnChunks = kChunks / kTeams;
 

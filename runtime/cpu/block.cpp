@@ -10,6 +10,7 @@ namespace gemmsmith::cpu {
 namespace {
 
 float read_scale(const Matrix& scales, const Scales& format, std::int64_t row, std::int64_t chunk) {
+  if (!format.present) return 1;
   if (format.rows != 1) row = format.are_one() ? 0 : row / format.rows;
   return *reinterpret_cast<const float*>(scales.at(row, chunk));
 }

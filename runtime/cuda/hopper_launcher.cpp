@@ -122,7 +122,7 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
     params.d_mapped = d.addressable() && d.length % 8 == 0;
     if (!params.d_mapped) return;
     const int rows = spec.a.rows, columns = spec.columns();
-    if (std::min(rows, columns) >= 64) encode(params.patch_map, d, rank, {64});
+    if (std::min(rows, columns) >= 64) encode(params.subtile_map, d, rank, {64});
     const Box rim{(rows - 1) % 64 + 1, ((columns - 1) % 64 + 1) * d.element_bytes};
     if ((rows | columns) % 64 != 0) encode(params.rim_map, d, rank, rim);
   }
@@ -139,7 +139,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   const Stored a = stored(call.a, p.a.type, p.a.layout.transposed, call.sizes.a_rows, p.k,
                           p.inner_batch, call.batch);
   const Stored b =
-      stored(call.b, p.a.type, p.b.layout.transposed, p.n, p.k, p.inner_batch, call.batch);
+      stored(call.b, p.b.type, p.b.layout.transposed, p.n, p.k, p.inner_batch, call.batch);
   int kernel = plan_.kernel_for(call.expected_m);
   if (!suits(plan_.kernels[kernel], p, call, a, b)) kernel = plan_.generic.value_or(kernel);
   const KernelSpec& spec = plan_.kernels[kernel];
@@ -172,7 +172,7 @@ void HopperLauncher::launch_product(const gpu::ProductLaunch& launch) {
     const gpu::Tensor& b = params.tensors[gpu::kB];
     const View weights{b.data, {.row = b.row, .column = 1}};
     set_input_maps(params, gpu::kB, {{.rows = launch.product.tile.n}},
-                   stored(weights, p.a.type, false, p.n, p.k, 1, 1), 2);
+                   stored(weights, p.b.type, false, p.n, p.k, 1, 1), 2);
   }
   launch.module.launch(launch.blocks, &params, launch.stream, launch.dependent);
 }

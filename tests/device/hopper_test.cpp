@@ -163,7 +163,7 @@ TEST_CASE("Held results leave whether the next tile has few steps or many", "[gp
                           {fp8(Scaling::row, 520, 776, 2 * k), tiled({128, 128, 128}, false, 2)}};
   }
   expect_right(taking(cases, [](const Case& c, const KernelSpec& s) {
-    return s.held_patches > 0 && has_many_tiles(c, s);
+    return s.held_subtiles > 0 && has_many_tiles(c, s);
   }));
 }
 

@@ -97,7 +97,7 @@ inline std::string label(const Matmul& p, const hopper::KernelSpec& s) {
       name(p.form), p.m.max, p.n, p.k, name(p.a.type), name(p.d.type), p.b.scales.rows,
       p.fast_accum, p.beta, p.bias.present, p.gather, p.scatter, s.a.transposed, s.b.transposed,
       c.tile.m, c.tile.n, c.tile.k, c.stages, c.cluster, c.split_k, c.swap, c.persistent,
-      static_cast<int>(s.a.load), static_cast<int>(s.b.load), s.scratch, s.held_patches,
+      static_cast<int>(s.a.load), static_cast<int>(s.b.load), s.scratch, s.held_subtiles,
       s.registers, s.producer_registers, s.blocks_per_sm, p.formula.nodes.size(), name(p.gating),
       p.d.scales.columns);
 }

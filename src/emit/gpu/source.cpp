@@ -13,6 +13,8 @@ namespace {
 
 // Each is in the order of its enumeration.
 constexpr std::array kIdNames{"kA", "kB", "kC", "kD", "kScaleA", "kScaleB", "kBias", "kScaleD"};
+constexpr std::array kAddressings{"single", "strided", "pointers", "records"};
+constexpr std::array kRaggednesses{"none", "m_runs", "m_counts", "all"};
 constexpr std::array kTypeNames{"float", "float",    "Bf16", "F16", "E4m3",
                                 "E5m2",  "E4m3fnuz", "Int8", "int"};
 
@@ -23,6 +25,21 @@ std::vector<std::string> options_for(const Architecture& architecture) {
 }
 
 }  // namespace
+
+Constant::Constant(std::string_view name, bool value)
+    : definition(fmt::format("constexpr bool {} = {};", name, value)) {}
+
+Constant::Constant(std::string_view name, int value)
+    : definition(fmt::format("constexpr int {} = {};", name, value)) {}
+
+Constant::Constant(std::string_view name, const std::string& enumerator)
+    : definition(fmt::format("constexpr auto {} = {};", name, enumerator)) {}
+
+std::string define(std::initializer_list<Constant> constants, std::string_view prefix) {
+  std::string text;
+  for (const Constant& x : constants) text += fmt::format("{}{}\n", prefix, x.definition);
+  return text;
+}
 
 SourceText begin_source(const Architecture& architecture, std::string_view entry) {
   const auto options = options_for(architecture);
@@ -64,41 +81,51 @@ std::string id_name(TensorId id) {
 
 std::string problem_constants(const Matmul& p, const Tile& fixed) {
   const bool integers = p.a.type == int8;
-  return fmt::format(R"(// The problem. A size of 0 is given at launch.
-constexpr auto kAddressing = Addressing({});
-constexpr auto kRagged = Ragged({});
-constexpr Gating kGating = Gating::{};
-constexpr int kFixedM = {}, kFixedN = {}, kFixedK = {};
-constexpr bool kScaled = {}, kBlockScaled = {}, kGather = {}, kScatter = {}, kInnerBatched = {};
-constexpr bool kReadsScale = {}, kWritesScales = {}, kScaleDTransposed = {};
-constexpr int kElementBytes = {}, kBiasBytes = {};
-using Element = u{};
-using Partial = {};
-using Sum = {};
-using Result = {};
-using Out = {};
-
-)",
-                     int(p.addressing), int(p.ragged), name(p.gating), fixed.m, fixed.n, fixed.k,
-                     is_scaled(p), is_block_scaled(p), p.gather, p.scatter, p.inner_batch > 1,
-                     reads_scale_d(p), writes_scales(p),
-                     p.addressing == Addressing::records && p.d.scale_layout.transposed,
-                     p.a.bytes(1), p.bias.present ? size_of(p.bias.type) : 0, 8 * p.a.bytes(1),
-                     integers ? "int" : "float", integers && !is_block_scaled(p) ? "int" : "float",
-                     p.d.type == int32 ? "int" : "float", device_type(p.d.type));
+  const auto number = [](bool is_integer) { return is_integer ? "int" : "float"; };
+  return "// The problem. A size of 0 is given at launch.\n" +
+         define({{"kAddressing", fmt::format("Addressing::{}", kAddressings.at(int(p.addressing)))},
+                 {"kRagged", fmt::format("Ragged::{}", kRaggednesses.at(int(p.ragged)))},
+                 {"kGating", fmt::format("Gating::{}", name(p.gating))},
+                 {"kFixedM", fixed.m},
+                 {"kFixedN", fixed.n},
+                 {"kFixedK", fixed.k},
+                 {"kChunkElements", chunk_elements(p)},
+                 {"kBlockScaled", is_block_scaled(p)},
+                 {"kGather", p.gather},
+                 {"kScatter", p.scatter},
+                 {"kInnerBatched", p.inner_batch > 1},
+                 {"kReadsScale", reads_scale_d(p)},
+                 {"kWritesScales", writes_scales(p)},
+                 {"kScaleDTransposed",
+                  p.addressing == Addressing::records && p.d.scale_layout.transposed},
+                 {"kBiasBytes", p.bias.present ? size_of(p.bias.type) : 0}}) +
+         fmt::format("using Partial = {};\n", number(integers)) +
+         fmt::format("using Sum = {};\n", number(integers && !is_block_scaled(p))) +
+         fmt::format("using Result = {};\n", number(p.d.type == int32)) +
+         fmt::format("using Out = {};\n\n", device_type(p.d.type));
 }
 
-std::string side_struct(std::string_view name, const Side& s, std::string_view more) {
-  return fmt::format(R"(struct {0} {{
-  static constexpr TensorId kId = k{0};
-  static constexpr int kRows = {1}, kFewestRows = {11}, kRowStep = {12};
-  static constexpr int kAt = {2}, kSharers = {3};
-  static constexpr int kScaleRows = {4}, kScaleSpan = {5}, kFirstScale = {6};
-  static constexpr bool kTransposed = {7}, kScaleTransposed = {8}, kGated = {9};
-{10}}};
-)",
-                     name, s.rows, s.at, s.sharers, s.scale_rows, s.scale_span, s.first_scale,
-                     s.transposed, s.scale_transposed, s.gated, more, s.fewest_rows, s.row_step);
+std::string side_struct(std::string_view name, const Side& s,
+                        std::initializer_list<Constant> more) {
+  constexpr std::string_view kMember = "  static ";
+  const std::string members = define({{"kId", fmt::format("TensorId::k{}", name)},
+                                      {"kBits", s.format.bits},
+                                      {"kBoxes", s.boxes},
+                                      {"kRows", s.rows},
+                                      {"kFewestRows", s.fewest_rows},
+                                      {"kRowStep", s.row_step},
+                                      {"kAt", s.at},
+                                      {"kSharers", s.sharers},
+                                      {"kTransposed", s.transposed},
+                                      {"kGated", s.gated},
+                                      {"kScaled", s.format.scales.present},
+                                      {"kScaleRows", s.scale_rows},
+                                      {"kScaleSpan", s.scale_span},
+                                      {"kFirstScale", s.first_scale},
+                                      {"kScaleTransposed", s.scale_transposed}},
+                                     kMember);
+  return fmt::format("struct {} {{\n  using Type = {};\n  using Element = u{};\n{}{}}};\n", name,
+                     device_type(s.format.type), s.format.bits, members, define(more, kMember));
 }
 
 std::string_view scheduler_file(const Matmul& problem) {

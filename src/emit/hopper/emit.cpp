@@ -19,50 +19,57 @@ constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned
                                 "unaligned"};
 
 std::string side(std::string_view name, const Side& s) {
-  return side_struct(
-      name, s,
-      fmt::format(R"(  static constexpr hopper::Load kLoad = hopper::Load::{};
-  static constexpr bool kMnMajor = {}, kInStrips = {};
-)",
-                  kLoadNames.at(static_cast<std::size_t>(s.load)), s.mn_major, s.in_strips));
+  return side_struct(name, s,
+                     {{"kLoad", fmt::format("hopper::Load::{}", kLoadNames.at(int(s.load)))},
+                      {"kMnMajor", s.mn_major},
+                      {"kInStrips", s.in_strips}});
 }
 
 std::string schedule_constants(const KernelSpec& s) {
   const Choice& c = s.choice;
-  return fmt::format(R"(// The schedule.
-{}{}using Left = {};
-using Right = {};
-constexpr bool kSwap = {}, kPersistent = {}, kTmaStore = {};
-constexpr int kStages = {}, kChunks = {}, kSplit = {}, kSplitRun = {}, kBand = {};
-constexpr int kConsumers = {}, kSlabs = {}, kProducerWarps = {};
-constexpr bool kStepsOverlap = {}, kStaggers = {}, kSkipsIdleSlabs = {}, kMapsScales = {};
-constexpr bool kStoresInTurns = {};
-
-)",
-                     side("A", s.a), side("B", s.b), c.swap ? "B" : "A", c.swap ? "A" : "B", c.swap,
-                     c.persistent, s.tma_store, c.stages, s.chunks, c.split_k, s.split_run, s.band,
-                     s.consumers, s.slabs, s.producer_warps, s.steps_overlap, s.staggers,
-                     s.skips_idle_slabs, s.maps_scales, s.stores_in_turns);
+  return "// The schedule.\n" + side("A", s.a) + side("B", s.b) +
+         (c.swap ? "using Left = B;\nusing Right = A;\n" : "using Left = A;\nusing Right = B;\n") +
+         define({{"kSwap", c.swap},
+                 {"kPersistent", c.persistent},
+                 {"kStages", c.stages},
+                 {"kChunks", s.chunks},
+                 {"kSplit", c.split_k},
+                 {"kSplitRun", s.split_run},
+                 {"kBand", s.band},
+                 {"kConsumers", s.consumers},
+                 {"kSlabs", s.slabs},
+                 {"kProducerWarps", s.producer_warps},
+                 {"kStepsOverlap", s.steps_overlap},
+                 {"kStaggers", s.staggers},
+                 {"kSkipsIdleSlabs", s.skips_idle_slabs},
+                 {"kMapsScales", s.maps_scales},
+                 {"kTmaStore", s.tma_store},
+                 {"kStoresInTurns", s.stores_in_turns}});
 }
 
 std::string resource_constants(const KernelSpec& s) {
-  return fmt::format(R"(// Registers. With budgets of 0, all threads keep what they start with.
-constexpr int kConsumerRegisters = {}, kProducerRegisters = {};
-constexpr int kScratch = {}, kParts = {}, kEarlyScalePairs = {}, kHeldPatches = {};
-
-// Shared memory: {} bytes, with the stages first.
-constexpr int kChunkBytes = {};
-constexpr int kStagingAt = {}, kStagingBuffers = {}, kPartialsAt = {};
-constexpr int kMapDraftAt = {}, kMapSlots = {}, kMaximaAt = {}, kZerosAt = {};
-constexpr int kScalesAt = {}, kScaleSlots = {}, kScaleSlotSize = {}, kMappedScalesAt = {};
-constexpr int kRingBarriersAt = {}, kSplitBarriersAt = {};
-
-)",
-                     s.producer_registers > 0 ? s.registers : 0, s.producer_registers, s.scratch,
-                     s.parts, s.early_scale_pairs, s.held_patches, s.shared_bytes, s.chunk_bytes,
-                     s.staging_at, s.staging_buffers, s.partials_at, s.map_draft_at, s.map_slots,
-                     s.maxima_at, s.zeros_at, s.scales_at, s.scale_slots, s.scale_slot_size,
-                     s.mapped_scales_at, s.ring_barriers_at, s.split_barriers_at);
+  return "// Registers. With budgets of 0, all threads keep what they start with.\n" +
+         define({{"kConsumerRegisters", s.producer_registers > 0 ? s.registers : 0},
+                 {"kProducerRegisters", s.producer_registers},
+                 {"kScratch", s.scratch},
+                 {"kParts", s.parts},
+                 {"kEarlyScalePairs", s.early_scale_pairs},
+                 {"kHeldSubtiles", s.held_subtiles}}) +
+         fmt::format("\n// Shared memory: {} bytes, with the stages first.\n", s.shared_bytes) +
+         define({{"kChunkBytes", s.chunk_bytes},
+                 {"kStagingAt", s.staging_at},
+                 {"kStagingBuffers", s.staging_buffers},
+                 {"kPartialsAt", s.partials_at},
+                 {"kMapDraftAt", s.map_draft_at},
+                 {"kMapSlots", s.map_slots},
+                 {"kMaximaAt", s.maxima_at},
+                 {"kZerosAt", s.zeros_at},
+                 {"kScalesAt", s.scales_at},
+                 {"kScaleSlots", s.scale_slots},
+                 {"kScaleSlotSize", s.scale_slot_size},
+                 {"kMappedScalesAt", s.mapped_scales_at},
+                 {"kRingBarriersAt", s.ring_barriers_at},
+                 {"kSplitBarriersAt", s.split_barriers_at}});
 }
 
 std::string staged_inputs(const KernelSpec& s) {
@@ -70,16 +77,18 @@ std::string staged_inputs(const KernelSpec& s) {
   for (const EpilogueInput& input : s.inputs) {
     if (!input.first_box) continue;
     staged.push_back(
-        fmt::format("{{{}, {}}}", id_name(input.id), kChunkBytes / size_of(input.type)));
+        fmt::format("{{{}, {}}}", id_name(input.id), kLineBytes / size_of(input.type)));
   }
-  return fmt::format(R"(// The epilogue.
-constexpr int kStagedInputs = {}, kInputStages = {}, kBoxesPerStage = {};
-DEVICE StagedInput staged_input(int i) {{
+  return "// The epilogue.\n" +
+         define({{"kStagedInputs", int(staged.size())},
+                 {"kInputStages", s.input_stages},
+                 {"kBoxesPerStage", s.boxes_per_stage}}) +
+         fmt::format(R"(DEVICE StagedInput staged_input(int i) {{
   constexpr StagedInput kInputs[kMostStagedInputs]{{{}}};
   return kInputs[i];
 }}
 )",
-                     staged.size(), s.input_stages, s.boxes_per_stage, fmt::join(staged, ", "));
+                     fmt::join(staged, ", "));
 }
 
 std::string input_type(const EpilogueInput& input) {
@@ -129,7 +138,7 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.include("gpu/functions.cuh");
   text.append("\n// ---- This kernel ----\nnamespace gemmsmith::gpu {\n\n");
   text.append(problem_constants(problem, spec.fixed));
-  text.append(fmt::format("constexpr bool kConvolves = {};\n\n", patches));
+  text.append(define({{"kConvolves", patches}}));
   text.append(schedule_constants(spec));
   // A convolution adds its bias as it stores.
   text.append(formula_function(patches ? lower_valid({}) : problem));
@@ -141,6 +150,7 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(scheduler_file(problem));
   text.include(patches ? "hopper/load_patches.cuh" : "hopper/load_threads.cuh");
+  if (problem.a.type != f32) text.include("hopper/left_described.cuh");
   text.include(problem.a.type == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
   text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
   text.include(patches                    ? "hopper/store_patches.cuh"

@@ -12,31 +12,29 @@
 namespace gemmsmith::mma {
 namespace {
 
-std::string side(std::string_view name, const Side& s, Type type) {
-  return side_struct(name, s,
-                     fmt::format(R"(  static constexpr int kGranule = {}, kRun = {};
-  static constexpr bool kChecked = {};
-)",
-                                 s.granule / size_of(type), s.run, s.checked));
+std::string side(std::string_view name, const Side& s) {
+  return side_struct(
+      name, s,
+      {{"kGranule", s.format.elements(s.granule)}, {"kRun", s.run}, {"kChecked", s.checked}});
 }
 
-std::string schedule_constants(const Matmul& p, const KernelSpec& s) {
+std::string schedule_constants(const KernelSpec& s) {
   const Choice& c = s.choice;
-  // HIP's grids are too small to promise each tile a block.
-  const bool loops = c.persistent || s.architecture->is_amd();
-  return fmt::format(R"(// The schedule. No blocks share a tile.
-{}{}constexpr bool kPersistent = {}, kPromotes = {}, kLoadsEarly = {}, kSpreadsCopies = {};
-constexpr int kStages = {}, kChunks = {}, kSplit = 1, kBand = {};
-constexpr int kTeams = {}, kWarpsM = {}, kWarpsN = {};
-
-// Shared memory: {} bytes.
-constexpr int kChunkBytes = {}, kScalesAt = {};
-
-)",
-                     side("A", s.a, p.a.type), side("B", s.b, p.a.type), loops, s.promotes,
-                     s.early_steps > 0, c.stages > 2 && s.a.rows * s.b.rows >= 64 * 128, c.stages,
-                     s.chunks, s.band, c.split_k, s.warps_m, s.warps_n, s.shared_bytes,
-                     s.chunk_bytes, s.scales_at);
+  return "// The schedule. No blocks share a tile.\n" + side("A", s.a) + side("B", s.b) +
+         // HIP's grids are too small to promise each tile a block.
+         define({{"kPersistent", c.persistent || s.architecture->is_amd()},
+                 {"kPromotes", s.promotes},
+                 {"kLoadsEarly", s.early_steps > 0},
+                 {"kSpreadsCopies", c.stages > 2 && s.a.rows * s.b.rows >= 64 * 128},
+                 {"kStages", c.stages},
+                 {"kChunks", s.chunks},
+                 {"kSplit", 1},
+                 {"kBand", s.band},
+                 {"kTeams", c.split_k},
+                 {"kWarpsM", s.warps_m},
+                 {"kWarpsN", s.warps_n}}) +
+         fmt::format("\n// Shared memory: {} bytes.\n", s.shared_bytes) +
+         define({{"kChunkBytes", s.chunk_bytes}, {"kScalesAt", s.scales_at}});
 }
 
 std::string matrix_parts(const Matmul& p) {
@@ -73,7 +71,7 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.include("gpu/functions.cuh");
   text.append("\n// ---- This kernel ----\nnamespace gemmsmith::gpu {\n\n");
   text.append(problem_constants(problem, spec.fixed));
-  text.append(schedule_constants(problem, spec));
+  text.append(schedule_constants(spec));
   text.append(matrix_instruction(architecture, problem));
   text.append(formula_function(problem));
   text.append(views);

@@ -14,18 +14,15 @@ std::string mma_sync(const gpu::Architecture& gpu, const Matmul& p) {
   const Type b = p.b.type;
   const auto operand = [&](Type type) { return widens ? "f16" : type == int8 ? "s8" : name(type); };
   return fmt::format(R"(constexpr bool kWidens = {0};
-using TypeOfA = {1};
-using TypeOfB = {2};
 DEVICE void multiply_atom(Partial (&d)[4], const u32* b, const u32* a) {{
-  asm("mma.sync.aligned.m16n8k{3}.row.col.{4}.{5}.{6}.{4} "
+  asm("mma.sync.aligned.m16n8k{1}.row.col.{2}.{3}.{4}.{2} "
       "{{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
-      : "+{7}"(d[0]), "+{7}"(d[1]), "+{7}"(d[2]), "+{7}"(d[3])
+      : "+{5}"(d[0]), "+{5}"(d[1]), "+{5}"(d[2]), "+{5}"(d[3])
       : "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]), "r"(a[0]), "r"(a[1]));
 }}
 )",
-                     widens, gpu::device_type(p.a.type), gpu::device_type(b),
-                     widens ? 16 : 32 / p.a.bytes(1), p.a.type == int8 ? "s32" : "f32", operand(b),
-                     operand(p.a.type), p.a.type == int8 ? 'r' : 'f');
+                     widens, widens ? 16 : 32 / p.a.bytes(1), p.a.type == int8 ? "s32" : "f32",
+                     operand(b), operand(p.a.type), p.a.type == int8 ? 'r' : 'f');
 }
 
 struct Mfma {

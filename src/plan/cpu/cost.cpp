@@ -51,7 +51,7 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
   const double b_vectors = spec.takes_dots()
                                ? columns * count(p.k, std::int64_t{lanes} * spec.per_word)
                                : count(p.n, spec.panel_width()) * spec.vectors * words;
-  const double b_bytes = columns * count(p.k, 1) * p.a.bytes(1);
+  const double b_bytes = columns * count(p.k, 1) * p.b.bytes(1);
   const double fetch = b_bytes > kCachedBytes ? b_bytes / kMemoryBytesPerCycle : 0;
   const double blocks = count(m, spec.tile.m);
   const double updates = rows * count(p.k, spec.chunk) * count(p.n, spec.takes_dots() ? 1 : lanes);

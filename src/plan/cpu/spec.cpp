@@ -49,7 +49,7 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
 
   const std::int64_t row_bytes = spec.path == Path::packed
                                      ? ceil_div(spec.tile.k, spec.per_word) * kWord
-                                     : std::int64_t{spec.tile.k} * spec.problem.a.bytes(1);
+                                     : spec.problem.b.bytes(std::int64_t{spec.tile.k});
   const std::int64_t resident =
       spec.path == Path::packed ? machine.l2_bytes / 2 : kStreamedSpanBytes;
   const std::int64_t spans = ceil_div(run * row_bytes, resident);

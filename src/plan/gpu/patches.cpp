@@ -62,7 +62,7 @@ PatchView input_view(const IndexMap& rows, const IndexMap& k, int bytes, int wid
   const bool along_rows = lies_along_rows(rows, k, bytes, widest);
   const IndexMap &along = along_rows ? rows : k, &lines = along_rows ? k : rows;
   PatchView view{rows, k, widest_run(along, lines, widest)};
-  view.run_threads = kChunkBytes / bytes / view.granule;
+  view.run_threads = kLineBytes / bytes / view.granule;
   // Where the next line continues a short run in memory, a warp follows it there.
   const std::int64_t run = along.run() / view.granule;
   if (lines.fastest().stride == along.run() && run < std::min(view.run_threads, 32)) {

@@ -23,7 +23,8 @@ Side side_of(const Matmul& p, Role role, int rows) {
   const bool is_a = role == Role::a;
   const Matrix& x = is_a ? p.a : p.b;
   Side side{.rows = rows,
-            .bits = x.bits,
+            .format = static_cast<const Format&>(x),
+            .boxes = x.bytes(chunk_elements(p)) / kLineBytes,
             .transposed = x.layout.transposed,
             .gated = !is_a && is_gated(p)};
   if (x.scales.are_blocks()) {

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -16,14 +17,20 @@
 
 namespace gemmsmith::gpu {
 
-/// K advances in chunks of this many bytes.
-constexpr int kChunkBytes = 128;
+/// In shared memory, the rows of A and B lie in lines of this many bytes.
+constexpr int kLineBytes = 128;
+
+/// K advances in chunks of this many elements: one line of the narrower of A and B.
+constexpr int chunk_elements(const Matmul& p) {
+  return std::max(p.a.elements(kLineBytes), p.b.elements(kLineBytes));
+}
 
 /// A or B.
 struct Side {
   int rows = 0;
-  /// Of one element.
-  int bits = 0;
+  Format format{};
+  /// A chunk has this many boxes of it, each a line of every row.
+  int boxes = 1;
   /// An elastic tile may be lower than `rows`, by steps of `row_step`, and then takes less time.
   int fewest_rows = rows, row_step = rows;
   /// The tile's offset within a chunk of a stage.
@@ -38,6 +45,8 @@ struct Side {
   int scale_rows = 1, scale_span = 1, first_scale = 0;
   bool scale_transposed = false;
 
+  /// Those of one chunk.
+  [[nodiscard]] int lines() const { return rows * boxes; }
   [[nodiscard]] bool is_elastic() const { return fewest_rows < rows; }
 };
 

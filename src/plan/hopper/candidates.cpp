@@ -86,7 +86,7 @@ class Lister {
   // Deeper stages make fewer trips through the barriers, which only small tiles notice.
   [[nodiscard]] std::vector<int> depths(const TileShape& shape) const {
     if (set_.tile) return {set_.tile->k};
-    const int chunk = problem_.a.elements(kChunkBytes);
+    const int chunk = chunk_elements(problem_);
     const int rows = shape.m + shape.n;
     std::vector<int> depths;
     if (rows > 128 || problem_.k <= chunk || set_.stages || set_.split_k) depths.push_back(chunk);
@@ -137,7 +137,7 @@ class Lister {
         specs_.push_back(std::move(*spec));
       }
       // Several blocks on a multiprocessor hide the ends of tiles, which only short ones notice.
-      if (set_.stages || problem_.a.bytes(problem_.k) > 8 * kChunkBytes) return;
+      if (set_.stages || problem_.k > 8 * std::int64_t{chunk_elements(problem_)}) return;
     }
   }
 
@@ -162,7 +162,7 @@ std::vector<KernelSpec> list_candidates(const Matmul& problem, const Options& op
 
 KernelSpec generic_kernel(const Matmul& problem) {
   Refusal closest;
-  const int k = problem.a.elements(kChunkBytes);
+  const int k = chunk_elements(problem);
   for (const Tile tile :
        {Tile{128, 128, k}, {128, 64, k}, {64, 128, k}, {64, 256, k}, {8, 128, k}, {8, 256, k}}) {
     const Choice choice{.tile = tile, .tma = false, .swap = tile.m < 128, .generic = true};

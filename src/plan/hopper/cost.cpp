@@ -23,7 +23,7 @@ double row_time(const Matmul& p, const Side& side) {
   constexpr double kByTma = 0.111, kByThreads = 1.15, kByWords = 2, kByElements = 8;
   constexpr double kOfOwnAddress = 0.199;
   if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
-  if (side.transposed && p.a.bytes(1) != 2) return kByElements;
+  if (side.transposed && !side.mn_major) return kByElements;
   // Where only the device knows an address, it is most likely aligned.
   return has_own_addresses(p) ? kOfOwnAddress : kByWords;
 }
@@ -31,8 +31,8 @@ double row_time(const Matmul& p, const Side& side) {
 // Rows across two cache lines make TMA itself the limit. Blocks that share a tile share this work.
 double straddling_time(const KernelSpec& s, double a_rows) {
   constexpr double kRow = 2.58;
-  return kRow * ((s.a.straddles ? a_rows / s.a.sharers : 0) +
-                 (s.b.straddles ? 1.0 * s.b.rows / s.b.sharers : 0));
+  return kRow * ((s.a.straddles ? a_rows * s.a.boxes / s.a.sharers : 0) +
+                 (s.b.straddles ? 1.0 * s.b.lines() / s.b.sharers : 0));
 }
 
 bool scales_each_column(const Matmul& p, const KernelSpec& s) {
@@ -66,15 +66,15 @@ double energy_of_chunk(const Matmul& p, const KernelSpec& s) {
   if (s.scratch > 0) column += kPromote;
   if (is_block_scaled(p)) column += kApplyScale;
   if (scales_each_column(p, s)) column += kFormScale;
-  return s.consumers * s.slabs * (column * s.right().rows + kScale * scales_along_right(p, s)) +
-         kLoadRow * (s.a.rows + s.b.rows);
+  return s.consumers * s.slabs * (column * s.right().lines() + kScale * scales_along_right(p, s)) +
+         kLoadRow * (s.a.lines() + s.b.lines());
 }
 
 double owned_quads(const KernelSpec& s) {
   return s.slabs * s.right().rows / 8.0 / s.choice.split_k;
 }
 
-// Straight from registers, such results reach memory in the smallest pieces.
+// Straight from registers, such results reach memory in the smallest runs.
 bool stores_slowly(const Matmul& p, const KernelSpec& s) {
   return s.choice.swap ? is_gated(p) && s.a.rows > 64 : p.d.bytes(1) == 4;
 }
@@ -98,11 +98,11 @@ double split_time(const KernelSpec& s) {
 
 double gap_between_tiles(const Matmul& p, const KernelSpec& s) {
   constexpr double kNextTile = 224, kNextBlock = 1240;
-  constexpr double kPatch = 168, kWaitForBuffer = 83.6, kQuad = 28, kSlowQuad = 44.5;
+  constexpr double kSubtile = 168, kWaitForBuffer = 83.6, kQuad = 28, kSlowQuad = 44.5;
   double store = 0;
   if (s.staging_buffers > 0) {
-    const int at_once = s.patches() - s.held_patches;
-    store = kPatch * s.patches() + (at_once > s.staging_buffers ? kWaitForBuffer * at_once : 0);
+    const int at_once = s.subtiles() - s.held_subtiles;
+    store = kSubtile * s.subtiles() + (at_once > s.staging_buffers ? kWaitForBuffer * at_once : 0);
   } else {
     store = (stores_slowly(p, s) ? kSlowQuad : kQuad) * owned_quads(s);
   }
@@ -113,9 +113,10 @@ double gap_between_tiles(const Matmul& p, const KernelSpec& s) {
 }
 
 double end_of_last_tile(const Matmul& p, const KernelSpec& s) {
-  constexpr double kSlowQuad = 48.8, kPatch = 298, kQuad = 7.18, kCluster = 446, kPersistent = 124;
+  constexpr double kSlowQuad = 48.8, kSubtile = 298, kQuad = 7.18, kCluster = 446,
+                   kPersistent = 124;
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
-  double time = s.staging_buffers > 0 ? kPatch * s.patches() : quad * owned_quads(s);
+  double time = s.staging_buffers > 0 ? kSubtile * s.subtiles() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
   if (s.choice.persistent) time += kPersistent;
   constexpr double kSharedLine = 113, kSharedSector = 69.4;
@@ -164,11 +165,11 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kSlab = 21.3, kColumn = 0.927, kColumnByFma = 16;
   const double column = problem.a.type == f32 ? kColumnByFma : kColumn;
-  chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().rows;
+  chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().lines();
   // A narrow multiply is bound by reading its slab from shared memory.
   constexpr double kNarrow = 0.166;
   const double slab = kSlab + kNarrow * std::max(128 - spec.right().rows, 0);
-  chunk_work_ = spec.consumers * spec.slabs * slab + row_time(problem, spec.b) * spec.b.rows;
+  chunk_work_ = spec.consumers * spec.slabs * slab + row_time(problem, spec.b) * spec.b.lines();
 }
 
 CostModel::Grid CostModel::grid_at(double m) const {
@@ -209,16 +210,16 @@ double CostModel::chain(const Grid& g) const {
       kLaunch + kLaunchIfFull * g.busy * g.sharing / s.blocks_per_sm + kBlock * g.blocks;
   const bool refills = steps_ * g.waves > s.choice.stages;
   const double waits = chunk_waits_ + (refills ? kRefill / chunks_ahead(s) : 0);
-  const double work =
-      (chunk_work_ + g.height * chunk_multiplies_ + row_time(problem_, s.a) * g.tile_rows) *
-      (g.crowds ? 1 + kCrowding : 1);
+  const double work = (chunk_work_ + g.height * chunk_multiplies_ +
+                       row_time(problem_, s.a) * g.tile_rows * s.a.boxes) *
+                      (g.crowds ? 1 + kCrowding : 1);
   const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows));
   // Nothing overlaps the first stage's arrival.
   constexpr double kFirstRow = 0.172;
-  double first = kFirstRow * s.chunks * (g.tile_rows + s.b.rows);
+  double first = kFirstRow * s.chunks * (g.tile_rows * s.a.boxes + s.b.lines());
   // It comes later where several blocks ask for the same lines of B at once.
   constexpr double kContended = 548, kContendedRow = 0.0774;
-  const double asked = std::min<double>(steps_, s.choice.stages) * s.chunks * s.b.rows;
+  const double asked = std::min<double>(steps_, s.choice.stages) * s.chunks * s.b.lines();
   if (g.shares_b()) first += kContended + kContendedRow * asked;
   // Nor does anything overlap the last wave's results.
   constexpr double kLastResult = 0.0297;
@@ -232,10 +233,12 @@ double CostModel::bytes(const Grid& g) const {
   constexpr double kKeptInL2 = 0.0495, kReadAgain = 0.213, kUnusedRow = 0.0078;
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
-  const double line = p.a.bytes(p.k), lines = g.rows + g.products * p.n;
+  // All is counted in rows of A, of which a row of B may be only a part.
+  const double b_rows = 1.0 * p.n * p.b.bits / p.a.bits;
+  const double line = p.a.bytes(p.k), lines = g.rows + g.products * b_rows;
   double total = line * lines / p.inner_batch + g.rows * d_columns(p, p.n) * p.d.bytes(1);
   if (is_batch(p)) {
-    const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * p.n;
+    const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * b_rows;
     total += kReadAgain * line * (loaded - lines / p.inner_batch);
   } else if (g.shares_b()) {
     total *= 1 + kKeptInL2;
@@ -245,7 +248,7 @@ double CostModel::bytes(const Grid& g) const {
     total += kUnusedRow * line * unused * g.across * s.a.sharers;
     // An expert's later tiles may find that its weights have left L2.
     constexpr double kExpertAgain = 0.0368;
-    total += kExpertAgain * line * std::max(g.down - g.products, 0.0) * p.n;
+    total += kExpertAgain * line * std::max(g.down - g.products, 0.0) * b_rows;
   }
   return total;
 }
@@ -266,7 +269,7 @@ double CostModel::memory(const Grid& g) const {
   constexpr double kMostFilled = 0.898, kBytesToFill = 5.54e+06;
   const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
                       (s.a.rows > 32 ? kIdleBehindA : 0);
-  const double early = g.spare * s.early_steps * s.chunks * s.b.rows * kChunkBytes;
+  const double early = g.spare * s.early_steps * s.chunks * s.b.lines() * kLineBytes;
   const double filled = is_single(problem_) ? kMostFilled * std::min(early / kBytesToFill, 1.0) : 0;
   return bytes(g) * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) +
          idle * (1 - filled);
@@ -278,15 +281,15 @@ double CostModel::power(const Grid& g) const {
   constexpr double kUnevenEnds = 0.121;
   // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
   constexpr double kDrift = 0.0899, kRaggedDrift = 0.418;
-  // A team gains nothing from a block that has few rows.
-  constexpr double kRaggedTeam = 0.387;
+  // A multicast gains nothing from a block that has few rows.
+  constexpr double kRaggedMulticast = 0.387;
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
-  const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.a.bytes(p.k) > 4096;
+  const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.b.bytes(p.k) > 4096;
   double waste = drifts ? kDrift : 0;
   if (is_ragged(p) && !s.choice.swap) waste += kUnevenEnds;
   if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) waste += kRaggedDrift;
-  if (is_ragged(p) && s.cluster_blocks() > 1) waste += kRaggedTeam;
+  if (is_ragged(p) && s.cluster_blocks() > 1) waste += kRaggedMulticast;
   const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
 
   // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.

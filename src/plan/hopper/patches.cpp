@@ -21,7 +21,7 @@ Tile tile_of(const Product& product, int sms) {
   const Matmul& p = product.problem;
   const int n = tile_width(p.n, p.a.type, std::max(4 * product.d.granule, 8));
   const bool low = !is_single(p) || 2 * ceil_div(p.m.max, 128) * ceil_div(p.n, n) <= sms;
-  return {low ? 64 : 128, p.b.layout.transposed ? round_up(n, 64) : n, p.a.elements(kChunkBytes)};
+  return {low ? 64 : 128, p.b.layout.transposed ? round_up(n, 64) : n, chunk_elements(p)};
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ KernelSpec Family::patch_spec(const Product& product) {
   constexpr int kRingBytes = 162 << 10;
   const Tile tile = product.tile;
   const Choice choice{
-      .tile = tile, .stages = kRingBytes / ((tile.m + tile.n) * kChunkBytes), .tma = false};
+      .tile = tile, .stages = kRingBytes / ((tile.m + tile.n) * kLineBytes), .tma = false};
   Refusal refusal;
   auto spec = make_spec(problem, {}, choice, refusal);
   if (!spec) fail(Status::unsupported, "{}", refusal.reason);

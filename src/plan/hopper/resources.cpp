@@ -10,7 +10,7 @@ namespace gemmsmith::hopper {
 namespace {
 
 constexpr int kSharedPerSm = 233472, kSharedReservedPerBlock = 1024;
-constexpr int kPatchBytes = 64 * 128, kPatchRegisters = 16;
+constexpr int kSubtileBytes = 64 * 128, kSubtileRegisters = 16;
 /// What three warpgroups may hold between them. ptxas does not check it.
 constexpr int kRegistersOfThree = 504;
 
@@ -71,23 +71,24 @@ int assign_registers(const Matmul& p, KernelSpec& s) {
 
   if (is_block_scaled(p) || (is_fp8(p.a.type) && !p.fast_accum)) {
     if (is_block_scaled(p) && s.right().rows == 256 && s.right().scale_span > 1) s.parts = 2;
-    int piece = slab / s.parts;
+    int promotion = slab / s.parts;
     if (is_block_scaled(p)) {
       const int span = s.right().scale_span;
       const int pairs = span == 1 ? s.right().rows / 8 : ceil_div(s.right().rows / span, 2);
-      s.early_scale_pairs = std::clamp((s.registers - needed - piece - 2) / 2, 1, pairs);
-      piece += 2 + 2 * s.early_scale_pairs;
+      s.early_scale_pairs = std::clamp((s.registers - needed - promotion - 2) / 2, 1, pairs);
+      promotion += 2 + 2 * s.early_scale_pairs;
     }
-    s.scratch = std::clamp((s.registers - needed) / piece, 1, std::min(s.chunks * s.slabs, 4));
-    needed += s.scratch * piece;
+    s.scratch = std::clamp((s.registers - needed) / promotion, 1, std::min(s.chunks * s.slabs, 4));
+    needed += s.scratch * promotion;
   }
   if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
     constexpr int kStoreRegisters = 8;
     // With none to spare, ptxas computes one result at a time, at a third of the speed.
     const int for_formula = p.has_epilogue ? 24 : 0;
-    s.held_patches = std::clamp(
-        (s.registers - needed - kStoreRegisters - for_formula) / kPatchRegisters, 0, s.patches());
-    if (s.held_patches > 0) needed += kStoreRegisters + s.held_patches * kPatchRegisters;
+    s.held_subtiles =
+        std::clamp((s.registers - needed - kStoreRegisters - for_formula) / kSubtileRegisters, 0,
+                   s.subtiles());
+    if (s.held_subtiles > 0) needed += kStoreRegisters + s.held_subtiles * kSubtileRegisters;
   }
 
   // Registers are traded between whole warpgroups.
@@ -99,21 +100,21 @@ int assign_registers(const Matmul& p, KernelSpec& s) {
 
 void lay_out_shared(const Matmul& p, KernelSpec& s) {
   const int stages = std::min(s.choice.stages, kMaxStages), warps = 4 * s.consumers;
-  s.chunk_bytes = (s.a.rows + s.b.rows) * kChunkBytes;
-  s.a.at = s.choice.swap ? s.b.rows * kChunkBytes : 0;
-  s.b.at = s.choice.swap ? 0 : s.a.rows * kChunkBytes;
+  s.chunk_bytes = (s.a.lines() + s.b.lines()) * kLineBytes;
+  s.a.at = s.choice.swap ? s.b.lines() * kLineBytes : 0;
+  s.b.at = s.choice.swap ? 0 : s.a.lines() * kLineBytes;
 
   // The tiles come first, and the staging next, as both need 1024-byte alignment.
   int end = stages * s.chunks * s.chunk_bytes;
   const auto take = [&](int bytes) { return std::exchange(end, end + bytes); };
   // A slab of 64 rows is read whole, even where the tile has fewer.
   const int slab_rows = 64 * s.consumers * s.slabs;
-  int reach = end - s.chunk_bytes + slab_rows * kChunkBytes;
+  int reach = end - s.chunk_bytes + slab_rows * kLineBytes;
   // So are the boxes of the epilogue's matrices.
   if (s.input_stages > 0 && !s.choice.swap)
-    reach = std::max(reach, end + (slab_rows - s.a.rows) * kChunkBytes);
+    reach = std::max(reach, end + (slab_rows - s.a.rows) * kLineBytes);
 
-  s.staging_at = take(s.consumers * s.staging_buffers * kPatchBytes);
+  s.staging_at = take(s.consumers * s.staging_buffers * kSubtileBytes);
   if (is_block_scaled(p)) {
     s.scale_slots = round_up(stages * s.chunks, s.maps_scales ? kScaleRun : 1) + 2 * kScaleRun;
   }
@@ -148,7 +149,7 @@ int most_stages(const Matmul& p, KernelSpec s) {
   const Choice& c = s.choice;
   const int limit = shared_limit(c.blocks_wanted);
   std::int64_t stages =
-      std::min(limit / (s.chunks * (s.a.rows + s.b.rows) * kChunkBytes), kMaxStages);
+      std::min(limit / (s.chunks * (s.a.lines() + s.b.lines()) * kLineBytes), kMaxStages);
   constexpr std::int64_t kEnoughStages = 16;
   if (c.stages == 0) stages = std::min(stages, kEnoughStages);
   if (!c.persistent && c.stages == 0) {
@@ -183,22 +184,22 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
   while (s.producer_registers == 0 && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
 
-  // Patches that leave at once should not wait for each other's buffers.
-  while (s.staging_buffers > 0 && s.staging_buffers < s.patches() - s.held_patches &&
-         s.shared_bytes + std::int64_t{s.consumers} * kPatchBytes <=
+  // Subtiles that leave at once should not wait for each other's buffers.
+  while (s.staging_buffers > 0 && s.staging_buffers < s.subtiles() - s.held_subtiles &&
+         s.shared_bytes + std::int64_t{s.consumers} * kSubtileBytes <=
              shared_limit(s.blocks_per_sm)) {
     ++s.staging_buffers;
     lay_out_shared(p, s);
   }
   // A queues behind the early weights, so the more there is of it, the fewer of them pay.
   constexpr int kEarlyBytesBeforeManyRows = 48 << 10;
-  const int few = std::max(kEarlyBytesBeforeManyRows / (s.b.rows * s.chunks * kChunkBytes), 1);
+  const int few = std::max(kEarlyBytesBeforeManyRows / (s.b.lines() * s.chunks * kLineBytes), 1);
   s.early_steps = s.a.rows <= 32 ? s.choice.stages : std::min(few, s.choice.stages);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
   s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a.type != f32;
   const std::int64_t steps = ceil_div(p.k, s.choice.tile.k);
-  const bool has_steps = s.choice.generic || steps >= 2 * std::int64_t{s.held_patches};
-  s.stores_in_turns = s.consumers == 2 && s.held_patches > 0 && has_steps;
+  const bool has_steps = s.choice.generic || steps >= 2 * std::int64_t{s.held_subtiles};
+  s.stores_in_turns = s.consumers == 2 && s.held_subtiles > 0 && has_steps;
   s.staggers = s.steps_overlap && s.scratch == 0 && s.consumers == 2 && s.choice.persistent &&
                s.choice.stages >= 4 && s.choice.split_k == 1 && !s.skips_idle_slabs &&
                s.slabs * s.right().rows > 128;

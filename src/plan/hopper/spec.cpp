@@ -47,8 +47,9 @@ Side side_of(const Matmul& p, const Choice& c, Role role) {
   side.mn_major = is_mn_major(p, role);
   side.load = load_of(p, c, role, side);
   const Operand x = operand(p, role, largest_sizes(p));
-  side.straddles = side.load == Load::host_map &&
-                   straddles_lines(leading_stride(x, x.strides(p.inner_batch)) * p.a.bytes(1));
+  side.straddles =
+      side.load == Load::host_map &&
+      straddles_lines(leading_stride(x, x.strides(p.inner_batch)) * side.format.bytes(1));
   return side;
 }
 
@@ -60,14 +61,14 @@ void stage_inputs(const Matmul& p, KernelSpec& s) {
       !(s.a.assumes_alignment() || s.b.assumes_alignment()))
     return;
   constexpr int kBesideRing = 40 << 10, kMostStages = 4;
-  const int stage_rows = s.chunks * (s.a.rows + s.b.rows);
-  const int fit = (kSharedPerBlock / c.blocks_wanted - kBesideRing) / (stage_rows * kChunkBytes);
+  const int stage_rows = s.chunks * (s.a.lines() + s.b.lines());
+  const int fit = (kSharedPerBlock / c.blocks_wanted - kBesideRing) / (stage_rows * kLineBytes);
   const int stages = std::min(c.stages > 0 ? c.stages : fit, kMostStages);
   s.boxes_per_stage = stage_rows / s.a.rows;
   int boxes = 0, staged = 0;
   for (EpilogueInput& input : s.inputs) {
     if (input.extent != Extent::matrix || !rows_are_aligned(p, Role(input.id))) continue;
-    const int more = ceil_div(s.columns() * size_of(input.type), kChunkBytes);
+    const int more = ceil_div(s.columns() * size_of(input.type), kLineBytes);
     if (staged == kMostStagedInputs || boxes + more > stages * s.boxes_per_stage) continue;
     input.first_box = std::exchange(boxes, boxes + more);
     input.widens = input.type == bf16 && c.swap && !s.b.gated;
@@ -106,7 +107,7 @@ bool maps_scales(const Matmul& p, const KernelSpec& s) {
 
 bool tile_is_legal(const Matmul& p, const Choice& c, Rules& rules) {
   const auto [m, n, k] = c.tile;
-  const int chunk = p.a.elements(kChunkBytes), right = c.swap ? m : n;
+  const int chunk = chunk_elements(p), right = c.swap ? m : n;
   const auto whole_boxes = [&](Role role, int rows) {
     return !is_mn_major(p, role) || rows % 64 == 0;
   };
@@ -185,7 +186,7 @@ KernelSpec divide_work(const Matmul& p, const Choice& c) {
   const int left = s.left().rows;
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
-  s.chunks = c.tile.k * p.a.bytes(1) / kChunkBytes;
+  s.chunks = c.tile.k / chunk_elements(p);
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        p.a.bytes(1) == 1 && p.k <= 4096;
@@ -206,7 +207,7 @@ KernelSpec divide_work(const Matmul& p, const Choice& c) {
   const int few_rows = has_own_addresses(p) ? 32 : 16;
   const bool few_results = c.swap && (c.tile.m <= few_rows || (is_gated(p) && s.slabs == 1));
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
-  s.staging_buffers = staged ? std::min(s.patches(), 2) : 0;
+  s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
   s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
   return s;
 }

@@ -66,7 +66,7 @@ struct Recut {
 };
 
 /// What happens once a tile then counts for little.
-inline bool has_long_k(const Matmul& p) { return p.a.bytes(p.k) >= 32 * kChunkBytes; }
+inline bool has_long_k(const Matmul& p) { return p.k >= 32 * std::int64_t{chunk_elements(p)}; }
 
 struct KernelSpec {
   Choice choice;
@@ -101,9 +101,9 @@ struct KernelSpec {
   /// The quads of a warp that a split of K deals out before it starts again.
   int split_run = 1;
   /// 0 buffers means that results are stored straight from registers.
-  int staging_buffers = 0, held_patches = 0;
+  int staging_buffers = 0, held_subtiles = 0;
   bool tma_store = false;
-  /// The warpgroups send their held patches in alternate steps.
+  /// The warpgroups send their held subtiles in alternate steps.
   bool stores_in_turns = false;
 
   int producer_warps = 1, threads = 0, blocks_per_sm = 1;
@@ -135,8 +135,8 @@ struct KernelSpec {
   }
   /// The columns of D in a tile.
   [[nodiscard]] int columns() const { return b.gated ? b.rows / 2 : b.rows; }
-  /// Patches of 64 by 64 results in a warpgroup.
-  [[nodiscard]] int patches() const {
+  /// Subtiles of 64 by 64 results in a warpgroup.
+  [[nodiscard]] int subtiles() const {
     return choice.swap ? (b.gated ? 1 : slabs) * ((a.rows + 63) / 64)
                        : slabs * ((columns() + 63) / 64);
   }

@@ -66,7 +66,7 @@ class Lister {
   // Small tiles need deep stages, and teams to give the multiprocessor enough warps.
   void add_splits(int m, int n) {
     constexpr int kMostStageRows = 512;
-    const int chunk = problem_.a.elements(kChunkBytes);
+    const int chunk = chunk_elements(problem_);
     for (const int split : values(set_.split_k, {1, 2, 4, 8})) {
       if (set_.tile) {
         add_occupancies({.tile = *set_.tile, .split_k = split});
@@ -113,7 +113,7 @@ KernelSpec first_that_fits(const Architecture& gpu, const Matmul& problem, Choic
                            const Product* product) {
   Refusal closest;
   for (const auto& [m, n] : tiles) {
-    choice.tile = {m, n, problem.a.elements(kChunkBytes)};
+    choice.tile = {m, n, chunk_elements(problem)};
     if (auto spec = make_spec(gpu, problem, {}, choice, closest, product)) return *spec;
   }
   fail(Status::unsupported, "{}", closest.reason);

@@ -25,7 +25,7 @@ int loader_registers(const Matmul& p, const KernelSpec& s, const Side& side) {
   if (!side.by_granules()) return kByElements;
   const int threads = s.threads / s.choice.split_k, size = p.a.bytes(1);
   const int lines = side.transposed ? 32 : side.rows;
-  const int along = (side.transposed ? side.rows * size : kChunkBytes) / side.granule;
+  const int along = (side.transposed ? side.rows * size : kLineBytes) / side.granule;
   const auto power_of_two = [](int n) { return static_cast<int>(std::bit_ceil<unsigned>(n)); };
   const int across =
       std::min(threads / std::min(side.run, power_of_two(along)), power_of_two(lines));
@@ -87,11 +87,11 @@ bool double_warps(KernelSpec& s) {
 
 void lay_out_shared(const Matmul& p, KernelSpec& s) {
   Choice& c = s.choice;
-  s.a.at = s.b.rows * kChunkBytes;
-  s.chunk_bytes = s.scales_at = (s.a.rows + s.b.rows) * kChunkBytes;
+  s.a.at = s.b.rows * kLineBytes;
+  s.chunk_bytes = s.scales_at = (s.a.rows + s.b.rows) * kLineBytes;
   if (is_block_scaled(p)) {
     s.b.first_scale = s.a.rows;
-    s.chunk_bytes += round_up(4 * (s.a.rows + s.b.rows / s.b.scale_span), kChunkBytes);
+    s.chunk_bytes += round_up(4 * (s.a.rows + s.b.rows / s.b.scale_span), kLineBytes);
   }
   const int stage_bytes = s.chunks * s.chunk_bytes;
   if (c.stages == 0) {

@@ -58,7 +58,7 @@ bool choice_is_legal(const Architecture& gpu, const Matmul& p, const Options& op
                      const Choice& c, Rules& rules) {
   const auto [m, n, k] = c.tile;
   const int run = writes_scales(p) ? kScaleBlock * (is_gated(p) ? 2 : 1) : kAtomN;
-  const int chunk = p.a.elements(kChunkBytes);
+  const int chunk = chunk_elements(p);
   return rules.require(c.persistent || options.max_sms == 0,
                        "persistent is off, but only a persistent kernel can keep to max_sms {}. "
                        "Turn it on.",
@@ -93,7 +93,7 @@ KernelSpec divide_work(const Architecture& gpu, const Matmul& p, const Choice& c
           .a = matrix_side(p, c, Role::a),
           .b = matrix_side(p, c, Role::b),
           .fixed = c.generic ? Tile{} : fixed_sizes(p),
-          .chunks = c.tile.k * p.a.bytes(1) / kChunkBytes,
+          .chunks = c.tile.k / chunk_elements(p),
           .promotes = is_block_scaled(p) || (truncates && !p.fast_accum),
           .band = band_rows / c.tile.m};
 }
@@ -103,7 +103,7 @@ int early_steps(const Matmul& p, const KernelSpec& s) {
   constexpr int kEarlyBytes = 64 << 10;
   if (!s.architecture->launches_early() || !s.runs_ahead || s.b.transposed) return 0;
   if (is_ragged(p) || has_own_addresses(p)) return 0;
-  return std::clamp(kEarlyBytes / (s.b.rows * s.chunks * kChunkBytes), 1, s.choice.stages - 1);
+  return std::clamp(kEarlyBytes / (s.b.rows * s.chunks * kLineBytes), 1, s.choice.stages - 1);
 }
 
 }  // namespace
