@@ -41,10 +41,10 @@ struct Home {
 /// For a scope, lets this thread do what would otherwise break a graph's capture, in any thread.
 class BesideCaptures {
  public:
-  BesideCaptures() { driver().exchange_capture_mode(&mode_); }
+  BesideCaptures() { driver().exchange_capture_mode.status(&mode_); }
   BesideCaptures(const BesideCaptures&) = delete;
   BesideCaptures& operator=(const BesideCaptures&) = delete;
-  ~BesideCaptures() { driver().exchange_capture_mode(&mode_); }
+  ~BesideCaptures() { driver().exchange_capture_mode.status(&mode_); }
 
  private:
   static constexpr int kRelaxed = 2;

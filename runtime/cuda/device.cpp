@@ -14,7 +14,7 @@ namespace {
 
 int attribute(int device, DeviceAttribute which) {
   int value = 0;
-  check(driver().device_attribute(&value, which, device), "query the device");
+  check(driver().device_attribute.status(&value, which, device), "query the device");
   return value;
 }
 
@@ -24,7 +24,7 @@ int capability(int device) {
 
 int current_ordinal() {
   int device = 0;
-  check(driver().current_device(&device), "find the device");
+  check(driver().current_device.status(&device), "find the device");
   return device;
 }
 
@@ -35,15 +35,15 @@ class Module final : public gpu::Module {
   Module(Home home, bool launches_early, const gpu::Program& program, const Binary& binary)
       : driver_(driver()), home_(home), shape_(program.shape), launches_early_(launches_early) {
     LibraryHandle library = nullptr;
-    check(driver_.load_library(&library, binary.bytes.data(), nullptr, nullptr, 0, nullptr, nullptr,
-                               0),
+    check(driver_.load_library.status(&library, binary.bytes.data(), nullptr, nullptr, 0, nullptr,
+                                      nullptr, 0),
           fmt::format("load a kernel built by {}, which may be newer than the driver",
                       binary.compiler)
               .c_str());
     try {
       load(library, program.source.name);
     } catch (const Error&) {
-      driver_.unload_library(library);
+      driver_.unload_library.status(library);
       throw;
     }
   }
@@ -56,13 +56,13 @@ class Module final : public gpu::Module {
     const LaunchConfig config =
         configure(clusters, stream, dependent && launches_early_ ? &kDependent : nullptr);
     const ScopedContext scope = home_.enter(stream);
-    check(driver_.launch(&config, kernel_, &argument, nullptr), "launch the kernel");
+    check(driver_.launch.status(&config, kernel_, &argument, nullptr), "launch the kernel");
   }
 
   void read(void* host, const void* device, std::size_t bytes, Stream stream) const override {
     const ScopedContext scope = home_.enter(stream);
-    check(driver_.copy_to_host(host, device, bytes, stream), "read device memory");
-    check(driver_.synchronize(stream), "wait for the stream");
+    check(driver_.copy_to_host.status(host, device, bytes, stream), "read device memory");
+    check(driver_.synchronize.status(stream), "wait for the stream");
   }
 
  private:
@@ -77,31 +77,31 @@ class Module final : public gpu::Module {
   }
 
   void load(LibraryHandle library, const std::string& entry) {
-    check(driver_.get_kernel(&kernel_, library, entry.c_str()), "find the kernel");
+    check(driver_.get_kernel.status(&kernel_, library, entry.c_str()), "find the kernel");
     int devices = 0;
-    check(driver_.device_count(&devices), "count the devices");
+    check(driver_.device_count.status(&devices), "count the devices");
     for (int device = 0; device < devices; ++device) {
       if (capability(device) != capability(home_.device)) continue;
-      check(driver_.set_kernel_attribute(kMaxDynamicSharedBytes, shape_.shared_bytes, kernel_,
-                                         device),
+      check(driver_.set_kernel_attribute.status(kMaxDynamicSharedBytes, shape_.shared_bytes,
+                                                kernel_, device),
             "reserve shared memory");
     }
     // This also spares the first launch in this context the loading.
     FunctionHandle function = nullptr;
-    check(driver_.get_function(&function, kernel_), "load the kernel");
+    check(driver_.get_function.status(&function, kernel_), "load the kernel");
     resident_clusters_ = std::max(count_resident(function), 1);
   }
 
   [[nodiscard]] int count_resident(FunctionHandle function) const {
     int count = 0;
     if (shape_.cluster == 1) {
-      check(driver_.max_active_blocks(&count, function, shape_.threads, shape_.shared_bytes),
+      check(driver_.max_active_blocks.status(&count, function, shape_.threads, shape_.shared_bytes),
             "size the grid");
       return count * attribute(home_.device, kMultiprocessors);
     }
     const LaunchAttribute cluster{kClusterDimension, {static_cast<unsigned>(shape_.cluster), 1, 1}};
     const LaunchConfig config = configure(1, nullptr, &cluster);
-    check(driver_.max_active_clusters(&count, function, &config), "size the grid");
+    check(driver_.max_active_clusters.status(&count, function, &config), "size the grid");
     return count;
   }
 
@@ -121,18 +121,19 @@ struct Identity {
 };
 
 Identity start_and_identify() {
-  Identity x{.started = driver().init(0)};
+  Identity x{.started = driver().init.status(0)};
   if (x.started != 0) return x;
   if (current_context() != nullptr) x.ordinal = current_ordinal();
   x.capability = capability(x.ordinal);
   x.sms = attribute(x.ordinal, kMultiprocessors);
-  check(driver().device_name(x.name.data(), x.name.size() - 1, x.ordinal), "name the device");
+  check(driver().device_name.status(x.name.data(), x.name.size() - 1, x.ordinal),
+        "name the device");
   return x;
 }
 
 bool has_started() {
   int devices = 0;
-  return driver().device_count(&devices) != kNotInitialized;
+  return driver().device_count.status(&devices) != kNotInitialized;
 }
 
 // Once CUDA has started, no fork of the process can use it. But only CUDA knows which GPU comes
@@ -168,7 +169,7 @@ class Device final : public gpu::Device {
   [[nodiscard]] std::unique_ptr<const gpu::Module> load(const gpu::Architecture& target,
                                                         const gpu::Program& program,
                                                         const Binary& binary) const override {
-    check_start(driver().init(0));
+    check_start(driver().init.status(0));
     const BesideCaptures relaxed;
     // The context that was adopted may have been destroyed since.
     const bool is_there = current_whole_context() != nullptr && current_ordinal() == ordinal;

@@ -12,7 +12,7 @@ namespace {
 
 const char* error_text(Result result) {
   const char* text = nullptr;
-  driver().get_error_string(result, &text);
+  driver().get_error_string.status(result, &text);
   return text != nullptr ? text : "unknown error";
 }
 
@@ -25,33 +25,7 @@ Driver load_driver() {
          "NVIDIA's driver is for CUDA {}.{}, and gemmsmith needs 12. Install driver 525 or later.",
          version->first, version->second);
   }
-  const SharedLibrary library = open_cuda_driver();
-  Driver api{};
-  library.bind(api.init, "cuInit");
-  library.bind(api.get_error_string, "cuGetErrorString");
-  library.bind(api.device_count, "cuDeviceGetCount");
-  library.bind(api.device_name, "cuDeviceGetName");
-  library.bind(api.device_attribute, "cuDeviceGetAttribute");
-  library.bind(api.retain_primary_context, "cuDevicePrimaryCtxRetain");
-  library.bind(api.stream_context, "cuStreamGetCtx");
-  if (*version >= CudaVersion(12, 4)) library.bind(api.stream_green_context, "cuStreamGetGreenCtx");
-  library.bind(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
-  library.bind(api.current_context, "cuCtxGetCurrent");
-  library.bind(api.current_device, "cuCtxGetDevice");
-  library.bind(api.push_context, "cuCtxPushCurrent_v2");
-  library.bind(api.pop_context, "cuCtxPopCurrent_v2");
-  library.bind(api.load_library, "cuLibraryLoadData");
-  library.bind(api.unload_library, "cuLibraryUnload");
-  library.bind(api.get_kernel, "cuLibraryGetKernel");
-  library.bind(api.get_function, "cuKernelGetFunction");
-  library.bind(api.set_kernel_attribute, "cuKernelSetAttribute");
-  library.bind(api.max_active_clusters, "cuOccupancyMaxActiveClusters");
-  library.bind(api.max_active_blocks, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
-  library.bind(api.encode_tensor_map, "cuTensorMapEncodeTiled");
-  library.bind(api.launch, "cuLaunchKernelEx");
-  library.bind(api.copy_to_host, "cuMemcpyDtoHAsync_v2");
-  library.bind(api.synchronize, "cuStreamSynchronize");
-  return api;
+  return Driver(open_cuda_driver());
 }
 
 std::atomic<const Driver*> loaded = nullptr;

@@ -19,9 +19,9 @@ void encode(hopper::TensorMap& map, const Stored& t, int rank, std::array<std::u
   const auto sides = std::bit_cast<std::array<std::uint32_t, 5>>(box);
   static constexpr std::array<std::uint32_t, 5> kEveryElement{1, 1, 1, 1, 1};
   // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
-  check(driver().encode_tensor_map(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
-                                   strides.data(), sides.data(), kEveryElement.data(), 0,
-                                   swizzled ? kSwizzle128 : 0, promotion, 0),
+  check(driver().encode_tensor_map.status(&map, t.element_bytes / 2, rank, t.data, sizes.data(),
+                                          strides.data(), sides.data(), kEveryElement.data(), 0,
+                                          swizzled ? kSwizzle128 : 0, promotion, 0),
         "encode a tensor map");
 }
 

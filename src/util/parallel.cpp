@@ -8,24 +8,28 @@
 #include <vector>
 
 #include "util/cores.h"
+#include "util/math.h"
 
 namespace gemmsmith {
 
-void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& task) {
+void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& task,
+                     std::size_t grain) {
+  grain = std::max<std::size_t>(grain, 1);
+  const std::size_t runs = ceil_div(count, grain);
   std::atomic<std::size_t> next = 0;
-  std::vector<std::exception_ptr> errors(count);
+  std::vector<std::exception_ptr> errors(runs);
   const auto work = [&] {
-    for (std::size_t i = next++; i < count; i = next++) {
+    for (std::size_t run = next++; run < runs; run = next++) {
       try {
-        task(i);
+        for (std::size_t i = run * grain; i < std::min((run + 1) * grain, count); ++i) task(i);
       } catch (...) {
-        errors[i] = std::current_exception();
-        next = count;
+        errors[run] = std::current_exception();
+        next = runs;
       }
     }
   };
 
-  const std::size_t threads = std::min<std::size_t>(count, usable_cores());
+  const std::size_t threads = std::min<std::size_t>(runs, usable_cores());
   std::vector<std::jthread> workers;
   try {
     while (workers.size() + 1 < threads) workers.emplace_back(work);

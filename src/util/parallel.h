@@ -5,8 +5,10 @@
 
 namespace gemmsmith {
 
-/// Calls `task` for each index below `count`, on the cores that this process may use. After an
-/// exception no further task starts, and that of the lowest index is thrown again.
-void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& task);
+/// Calls `task` for each index below `count`, on the cores that this process may use. A thread
+/// takes `grain` indices at a time. After an exception no more are taken, and that of the lowest
+/// index is thrown again.
+void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& task,
+                     std::size_t grain = 1);
 
 }  // namespace gemmsmith

@@ -31,12 +31,10 @@ std::filesystem::path SharedLibrary::path() const {
   return dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : name_;
 }
 
-void* SharedLibrary::symbol(const char* name) const {
-  void* address = dlsym(handle_, name);
-  if (address == nullptr) {
-    fail(Status::unavailable, "{} has no {}. Install a newer version of it.", name_, name);
-  }
-  return address;
+void* SharedLibrary::find(const char* name) const { return dlsym(handle_, name); }
+
+void SharedLibrary::refuse_missing(const char* name) const {
+  fail(Status::unavailable, "{} has no {}. Install a newer version of it.", name_, name);
 }
 
 }  // namespace gemmsmith

@@ -19,8 +19,13 @@ class SharedLibrary {
   /// Throws `Status::unavailable` if the library lacks `name`.
   template <class Function>
   void bind(Function*& function, const char* name) const {
-    function = reinterpret_cast<Function*>(symbol(name));
+    function = reinterpret_cast<Function*>(find(name));
+    if (function == nullptr) refuse_missing(name);
   }
+
+  /// Null if the library lacks `name`.
+  [[nodiscard]] void* find(const char* name) const;
+  [[noreturn]] void refuse_missing(const char* name) const;
 
   /// The one of `names` that loaded.
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -28,8 +33,6 @@ class SharedLibrary {
   [[nodiscard]] std::filesystem::path path() const;
 
  private:
-  [[nodiscard]] void* symbol(const char* name) const;
-
   void* handle_ = nullptr;
   std::string name_;
 };

@@ -7,8 +7,8 @@
 #include "device/runner.h"
 #include "device/watchdog.h"
 #include "harness/conv_check.h"
-#include "harness/parallel.h"
 #include "support/catch.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -49,7 +49,7 @@ void choose_sizes(Random& random, bool round, ConvProblem& p) {
 std::vector<std::string> try_precompile(const std::vector<ConvCase>& cases) {
   const Context& shared = context();
   std::vector<std::string> errors(cases.size());
-  harness::parallel_for(std::ssize(cases), [&](std::int64_t i) {
+  run_in_parallel(std::ssize(cases), [&](std::int64_t i) {
     try {
       shared.precompile_conv(cases[i].problem, cases[i].options);
     } catch (const Error& error) {

@@ -8,11 +8,11 @@
 
 #include "device/problems.h"
 #include "device/runner.h"
-#include "harness/parallel.h"
 #include "harness/quantizer_workload.h"
 #include "harness/random.h"
 #include "support/catch.h"
 #include "util/math.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -41,7 +41,7 @@ std::string describe(const QuantizerCase& c) {
 
 void precompile_all(const std::vector<QuantizerCase>& cases) {
   const Context& shared = context();
-  harness::parallel_for(std::ssize(cases), [&](std::int64_t i) {
+  run_in_parallel(std::ssize(cases), [&](std::int64_t i) {
     shared.precompile_quantizer(cases[i].problem, cases[i].options);
   });
 }

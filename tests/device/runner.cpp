@@ -8,8 +8,8 @@
 
 #include "device/neighbour.h"
 #include "device/watchdog.h"
-#include "harness/parallel.h"
 #include "support/catch.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -71,7 +71,7 @@ const Context& context() {
 std::vector<std::optional<std::string>> try_precompile(const std::vector<Case>& cases) {
   const Context& shared = context();
   std::vector<std::optional<std::string>> errors(cases.size());
-  harness::parallel_for(std::ssize(cases), [&](std::int64_t i) {
+  run_in_parallel(std::ssize(cases), [&](std::int64_t i) {
     try {
       shared.precompile(cases[i].problem, cases[i].options);
     } catch (const Error& error) {

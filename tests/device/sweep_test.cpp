@@ -6,9 +6,9 @@
 #include "device/random_case.h"
 #include "device/runner.h"
 #include "device/watchdog.h"
-#include "harness/parallel.h"
 #include "support/catch.h"
 #include "util/fail.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -118,7 +118,7 @@ TEST_CASE("Random problems under random schedules are right", "[sweep]") {
   const std::int64_t first = settings().first, count = settings().count;
   std::vector<Trial> trials(count);
   std::vector<Case> cases(count);
-  harness::parallel_for(count, [&](std::int64_t i) {
+  run_in_parallel(count, [&](std::int64_t i) {
     trials[i] = make_trial(planner, first + i);
     cases[i] = trials[i].c;
   });

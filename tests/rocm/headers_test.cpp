@@ -3,9 +3,9 @@
 #include <type_traits>
 
 #include "compile/hiprtc.h"
-#include "harness/driver.h"
 #include "hip/api.h"
 #include "support/catch.h"
+#include "util/cuda_driver.h"
 
 #if __has_include( \
     <hip/hip_runtime_api.h>) && __has_include(<hip/hiprtc.h>) && __has_include(<amd_comgr/amd_comgr.h>)
@@ -52,14 +52,15 @@ TEST_CASE("The comparison of prototypes tells different ones apart") {
 
 TEST_CASE("Every prototype and constant and struct of ROCm is as AMD declares it") {
 #ifdef HAVE_HEADERS
-  using harness::Handle;
+  using cuda::Handle;
+  using cuda::Result;
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names.
 #define SAME(ours, name) \
   CHECK(agree(std::add_pointer_t<std::remove_pointer_t<ours>>{}, decltype(&::name){}))
 // NOLINTEND(bugprone-macro-parentheses)
 #define OF_RUNTIME(name) SAME(decltype(hip::Api::name), name)
 #define OF_COMPILER(name) SAME(decltype(HiprtcApi::name), name)
-#define OF_HARNESS(member, of_cuda, name, ...) SAME(__VA_ARGS__, name);
+#define OF_TWIN(member, of_cuda, name, ...) SAME(int(__VA_ARGS__), name);
   OF_RUNTIME(hipGetErrorString);
   OF_RUNTIME(hipRuntimeGetVersion);
   OF_RUNTIME(hipGetDevice);
@@ -87,14 +88,13 @@ TEST_CASE("Every prototype and constant and struct of ROCm is as AMD declares it
   OF_COMPILER(amd_comgr_get_isa_name);
   CHECK(sizeof(HiprtcApi) == 11 * sizeof(void*));
 
-  GEMMSMITH_DRIVER_FUNCTIONS(OF_HARNESS)
-  SAME(int(int, const char**), hipDrvGetErrorName);
+  GEMMSMITH_TWIN_FUNCTIONS(OF_TWIN)
 
   CHECK(hipSuccess == 0);
   CHECK(HIPRTC_SUCCESS == 0);
   CHECK(AMD_COMGR_STATUS_SUCCESS == 0);
-  CHECK(hipStreamNonBlocking == harness::kStreamNonBlocking);
-  CHECK(hipStreamCaptureModeGlobal == harness::kCaptureGlobal);
+  CHECK(hipStreamNonBlocking == cuda::kStreamNonBlocking);
+  CHECK(hipStreamCaptureModeGlobal == cuda::kCaptureGlobal);
   CHECK(hipEventDefault == 0);
   CHECK(HIP_VERSION / 10'000'000 == HIP_VERSION_MAJOR);
   CHECK(HIP_VERSION / 100'000 % 100 == HIP_VERSION_MINOR);

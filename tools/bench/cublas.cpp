@@ -12,19 +12,18 @@ using Pointers = const void*;
 using PerGroup = const int*;
 
 struct Library {
-  SharedLibrary file = open_toolkit_library("cublas");
-  StatusText* text = symbol<StatusText>(file, "cublasGetStatusString");
-  Function<Handle*> create{file, "cublasCreate_v2", text};
-  Function<Handle> destroy{file, "cublasDestroy_v2"};
-  Function<Handle, Stream> set_stream{file, "cublasSetStream_v2", text};
-  Function<Handle, void*, std::size_t> set_workspace{file, "cublasSetWorkspace_v2", text};
-  Function<Handle, int, int, int, int, int, const void*, Pointers, int, int, Pointers, int, int,
-           const void*, Pointers, int, int, int, int, int>
-      batched{file, "cublasGemmBatchedEx", text};
-  Function<Handle, PerGroup, PerGroup, PerGroup, PerGroup, PerGroup, const void*, Pointers, int,
-           PerGroup, Pointers, int, PerGroup, const void*, Pointers, int, PerGroup, int, PerGroup,
-           int>
-      grouped{file, "cublasGemmGroupedBatchedEx", text};
+  CLibrary blas = open_toolkit_library("cublas");
+  CFunction<Handle*> create{blas, "cublasCreate_v2"};
+  CFunction<Handle> destroy{blas, "cublasDestroy_v2"};
+  CFunction<Handle, Stream> set_stream{blas, "cublasSetStream_v2"};
+  CFunction<Handle, void*, std::size_t> set_workspace{blas, "cublasSetWorkspace_v2"};
+  CFunction<Handle, int, int, int, int, int, const void*, Pointers, int, int, Pointers, int, int,
+            const void*, Pointers, int, int, int, int, int>
+      batched{blas, "cublasGemmBatchedEx"};
+  CFunction<Handle, PerGroup, PerGroup, PerGroup, PerGroup, PerGroup, const void*, Pointers, int,
+            PerGroup, Pointers, int, PerGroup, const void*, Pointers, int, PerGroup, int, PerGroup,
+            int>
+      grouped{blas, "cublasGemmGroupedBatchedEx"};
 };
 
 const Library& library() {

@@ -28,34 +28,36 @@ struct Candidate {
   std::array<int, 4> reserved;
 };
 
-using Setter = Function<Handle, int, const void*, std::size_t>;
+using Setter = CFunction<Handle, int, const void*, std::size_t>;
 
 struct Library {
-  Library() { create(&handle); }
+  Library() {
+    blas.file.bind(version, "cublasLtGetVersion");
+    create(&handle);
+  }
 
-  SharedLibrary file = open_toolkit_library("cublasLt");
-  StatusText* text = symbol<StatusText>(file, "cublasLtGetStatusString");
-  std::size_t version = symbol<std::size_t()>(file, "cublasLtGetVersion")();
-  Function<Handle*> create{file, "cublasLtCreate", text};
+  CLibrary blas = open_toolkit_library("cublasLt");
+  std::size_t (*version)() = nullptr;
+  CFunction<Handle*> create{blas, "cublasLtCreate"};
 
-  Function<Handle*, int, int> create_operation{file, "cublasLtMatmulDescCreate", text};
-  Setter set_operation{file, "cublasLtMatmulDescSetAttribute", text};
-  Function<Handle> destroy_operation{file, "cublasLtMatmulDescDestroy"};
+  CFunction<Handle*, int, int> create_operation{blas, "cublasLtMatmulDescCreate"};
+  Setter set_operation{blas, "cublasLtMatmulDescSetAttribute"};
+  CFunction<Handle> destroy_operation{blas, "cublasLtMatmulDescDestroy"};
 
-  Function<Handle*, int, std::uint64_t, std::uint64_t, std::int64_t> create_layout{
-      file, "cublasLtMatrixLayoutCreate", text};
-  Setter set_layout{file, "cublasLtMatrixLayoutSetAttribute", text};
-  Function<Handle> destroy_layout{file, "cublasLtMatrixLayoutDestroy"};
+  CFunction<Handle*, int, std::uint64_t, std::uint64_t, std::int64_t> create_layout{
+      blas, "cublasLtMatrixLayoutCreate"};
+  Setter set_layout{blas, "cublasLtMatrixLayoutSetAttribute"};
+  CFunction<Handle> destroy_layout{blas, "cublasLtMatrixLayoutDestroy"};
 
-  Function<Handle*> create_preference{file, "cublasLtMatmulPreferenceCreate", text};
-  Setter set_preference{file, "cublasLtMatmulPreferenceSetAttribute", text};
-  Function<Handle> destroy_preference{file, "cublasLtMatmulPreferenceDestroy"};
+  CFunction<Handle*> create_preference{blas, "cublasLtMatmulPreferenceCreate"};
+  Setter set_preference{blas, "cublasLtMatmulPreferenceSetAttribute"};
+  CFunction<Handle> destroy_preference{blas, "cublasLtMatmulPreferenceDestroy"};
 
-  Function<Handle, Handle, Handle, Handle, Handle, Handle, Handle, int, Candidate*, int*> heuristic{
-      file, "cublasLtMatmulAlgoGetHeuristic", text};
-  Function<Handle, Handle, const void*, const void*, Handle, const void*, Handle, const void*,
-           const void*, Handle, void*, Handle, const void*, void*, std::size_t, Stream>
-      matmul{file, "cublasLtMatmul", text};
+  CFunction<Handle, Handle, Handle, Handle, Handle, Handle, Handle, int, Candidate*, int*>
+      heuristic{blas, "cublasLtMatmulAlgoGetHeuristic"};
+  CFunction<Handle, Handle, const void*, const void*, Handle, const void*, Handle, const void*,
+            const void*, Handle, void*, Handle, const void*, void*, std::size_t, Stream>
+      matmul{blas, "cublasLtMatmul"};
 
   Handle handle = nullptr;
 };
@@ -193,7 +195,7 @@ class Matmul {
 };
 
 std::vector<Variant> variants(const Inputs& given) {
-  const std::size_t version = library().version;
+  const std::size_t version = library().version();
   const Inputs inputs = restated(given, as_it_needs(given->workload()));
   const auto matmul = std::make_shared<Matmul>(inputs->workload());
   const std::vector<Candidate> candidates = matmul->candidates();

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "bench/driver.h"
 #include "bench/peers.h"
+#include "harness/gpu.h"
 #include "util/fail.h"
 
 namespace gemmsmith::bench {
@@ -43,6 +43,13 @@ harness::Work sliding_launch(const Gemm& gemm, harness::Workload& workload) {
     args.d = d.get() + at;
     gemm.launch(args, stream);
   };
+}
+
+// One `cuLaunchKernel` of an empty kernel with no arguments, on a grid that fills the GPU.
+harness::Work empty_launch(harness::Device& gpu) {
+  constexpr const char* kPtx =
+      ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry empty()\n{\nret;\n}\n";
+  return dynamic_cast<harness::Gpu&>(gpu).load_kernel(kPtx, "empty", 384, {});
 }
 
 harness::Work rotating_launch(const Variant& variant) {
@@ -84,7 +91,7 @@ std::vector<Timing> launch_costs(const Gemm& gemm, const Inputs& inputs) {
   harness::Device& device = inputs->workload().device();
   const harness::OwnedStream stream = device.create_stream();
   std::vector<Timing> timings{{"gemmsmith"}, {"cuLaunchKernel", true}, {"cublasLtMatmul", true}};
-  std::vector<harness::Work> calls{sliding_launch(gemm, inputs->workload()), empty_launch()};
+  std::vector<harness::Work> calls{sliding_launch(gemm, inputs->workload()), empty_launch(device)};
   try {
     calls.push_back(rotating_launch(cublaslt(inputs).variants().front()));
   } catch (const Error& error) {

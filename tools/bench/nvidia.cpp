@@ -7,7 +7,7 @@
 
 namespace gemmsmith::bench {
 
-SharedLibrary open_toolkit_library(const std::string& name) {
+CLibrary open_toolkit_library(const std::string& name) {
   std::vector<std::string> folders{"", "/usr/local/cuda/lib64/"};
   if (const std::string home = path_variable("CUDA_HOME"); !home.empty()) {
     folders.insert(folders.begin() + 1, fmt::format("{}/lib64/", home));
@@ -18,7 +18,10 @@ SharedLibrary open_toolkit_library(const std::string& name) {
       names.push_back(fmt::format("{}lib{}.so.{}", folder, name, major));
     }
   }
-  return {names, "Install cuBLAS, and add its folder to LD_LIBRARY_PATH."};
+  const SharedLibrary file(names, "Install cuBLAS, and add its folder to LD_LIBRARY_PATH.");
+  const char* (*status_text)(int) = nullptr;
+  file.bind(status_text, (name + "GetStatusString").c_str());
+  return {file, status_text};
 }
 
 int data_type(Type type) {

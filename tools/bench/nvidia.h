@@ -3,54 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 
 #include "gemmsmith/problem.h"
-#include "util/fail.h"
-#include "util/shared_library.h"
+#include "util/c_function.h"
 
 namespace gemmsmith::bench {
 
 using Handle = void*;
 
-/// Returns the text of a status.
-using StatusText = const char*(int);
-
-/// A function that returns a status, which is thrown unless it is 0.
-template <class... Parameters>
-class Function {
- public:
-  Function(const SharedLibrary& library, const char* name, StatusText* text = nullptr)
-      : name_(name), text_(text) {
-    library.bind(function_, name);
-  }
-
-  void operator()(Parameters... arguments) const {
-    if (const int status = function_(arguments...); status != 0) {
-      fail(Status::runtime_failed, "{}: {} (status {})", name_,
-           text_ != nullptr ? text_(status) : "failed", status);
-    }
-  }
-
-  /// Takes over a handle, which this function destroys.
-  [[nodiscard]] std::shared_ptr<void> own(Handle handle) const { return {handle, function_}; }
-
- private:
-  const char* name_;
-  StatusText* text_;
-  int (*function_)(Parameters...) = nullptr;
-};
-
-template <class Signature>
-Signature* symbol(const SharedLibrary& library, const char* name) {
-  Signature* function = nullptr;
-  library.bind(function, name);
-  return function;
-}
-
 /// Opens "cublas" or "cublasLt", of CUDA 13 or 12.
-SharedLibrary open_toolkit_library(const std::string& name);
+CLibrary open_toolkit_library(const std::string& name);
 
 constexpr std::size_t kPeerWorkspaceBytes = 64 << 20;
 

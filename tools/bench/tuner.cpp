@@ -8,9 +8,9 @@
 
 #include "core/types.h"
 #include "harness/gpu.h"
-#include "harness/parallel.h"
 #include "harness/placement.h"
 #include "util/fail.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::bench {
 namespace {
@@ -73,7 +73,7 @@ std::vector<Timing> Tuner::time(std::int64_t m, const std::vector<Schedule>& sch
   const auto inputs = std::make_shared<Rotation>(device_, problem_, setup_at(problem_, m));
   const Deadline last_start = halfway_to(deadline);
   std::vector<Contender> field(schedules.size());
-  harness::parallel_for(std::ssize(field), [&](std::int64_t i) {
+  run_in_parallel(std::ssize(field), [&](std::int64_t i) {
     if (i > 1 && Deadline::clock::now() > last_start) return;
     field[i] = scheduled("", context_, options_, schedules[i], inputs);
   });

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <system_error>
 
-#include "core/names.h"
 #include "util/fail.h"
 #include "util/json.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

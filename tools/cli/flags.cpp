@@ -9,9 +9,9 @@
 
 #include "cli/command.h"
 #include "cli/values.h"
-#include "core/names.h"
 #include "util/byte_size.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -10,7 +10,6 @@
 #include "cli/command.h"
 #include "cli/outputs.h"
 #include "cli/report.h"
-#include "core/names.h"
 #include "gemmsmith/error.h"
 #include "util/text.h"
 

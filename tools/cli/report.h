@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/describe.h"
 #include "gemmsmith/context.h"
+#include "gemmsmith/fields.h"
 #include "harness/device.h"
 #include "harness/report.h"
 #include "harness/setup.h"

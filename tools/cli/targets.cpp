@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "cli/values.h"
-#include "core/names.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -9,10 +9,11 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/names.h"
+#include "gemmsmith/fields.h"
 #include "util/environment.h"
 #include "util/expression.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "harness/image.h"
-#include "harness/parallel.h"
 #include "harness/random.h"
 #include "harness/reference.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::harness {
 namespace {
@@ -53,7 +53,7 @@ class Result {
   // With the rows that a launch writes poisoned again, all of the buffer should be poison.
   Report finish(const std::vector<Row>& rows) {
     constexpr std::int64_t kGrain = 1 << 20;
-    parallel_for(
+    run_in_parallel(
         std::ssize(rows),
         [&](std::int64_t i) {
           poison_row(image_, placement_, placement_.of(rows[i].product), rows[i].d,
@@ -102,8 +102,8 @@ void compare(const Workload& workload, std::span<const Patch> patches, Result& d
   constexpr std::size_t kRound = 1024;
   while (!patches.empty()) {
     std::vector<std::vector<Estimate>> round(std::min(kRound, patches.size()));
-    parallel_for(std::ssize(round),
-                 [&](std::int64_t i) { round[i] = reference(workload, patches[i]); });
+    run_in_parallel(std::ssize(round),
+                    [&](std::int64_t i) { round[i] = reference(workload, patches[i]); });
     for (std::size_t i = 0; i < round.size(); ++i) {
       compare(workload.problem(), patches[i], round[i], d, scales);
     }

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "harness/conv_reference.h"
-#include "harness/parallel.h"
 #include "harness/random.h"
 #include "util/math.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::harness {
 namespace {
@@ -85,7 +85,7 @@ Report check(const ConvWorkload& workload, ConvRole result, double max_multiply_
     const double got = decode(type, excerpt.stored(chosen[i]));
     elements[i] = {at[0], at[1], position, got, expected.value, expected.error};
   };
-  parallel_for(std::ssize(chosen), compare, kGrain / cost);
+  run_in_parallel(std::ssize(chosen), compare, kGrain / cost);
   Tally tally;
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     tally.add(elements[i], type, excerpt.stored(chosen[i]));

@@ -6,10 +6,10 @@
 #include <numeric>
 #include <utility>
 
-#include "harness/parallel.h"
 #include "harness/random.h"
 #include "util/fail.h"
 #include "util/math.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::harness {
 namespace {
@@ -38,7 +38,7 @@ Bytes random_values(Type type, ConvRole role, std::int64_t bytes, const ConvSetu
   constexpr std::int64_t kChunk = 1 << 20;
   const bool whole = setup.whole_numbers.value() && (role == x || role == dy);
   Bytes values(bytes);
-  parallel_for(ceil_div(bytes, kChunk), [&](std::int64_t i) {
+  run_in_parallel(ceil_div(bytes, kChunk), [&](std::int64_t i) {
     const Random random{setup.seed, static_cast<std::uint64_t>(role),
                         static_cast<std::uint64_t>(i)};
     const auto chunk = std::span(values).subspan(i * kChunk, std::min(kChunk, bytes - i * kChunk));

@@ -4,10 +4,9 @@
 #include <vector>
 
 #include "harness/device.h"
+#include "util/cuda_driver.h"
 
 namespace gemmsmith::harness {
-
-struct Driver;
 
 /// The first GPU. Its functions act on the calling thread's CUDA context.
 class Gpu final : public Device {
@@ -44,9 +43,9 @@ class Gpu final : public Device {
                    std::vector<std::uint64_t> parameters);
 
  private:
-  const Driver& driver_;
+  const cuda::Driver& driver_;
   int device_ = 0;
-  void* primary_ = nullptr;
+  cuda::ContextHandle primary_ = nullptr;
 };
 
 }  // namespace gemmsmith::harness

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "harness/parallel.h"
 #include "harness/random.h"
 #include "util/fail.h"
 #include "util/math.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::harness {
 namespace {
@@ -74,7 +74,7 @@ void count_strays(Report& report, const Bytes& image, const Placement& placement
     return std::min((chunk + 1) * kChunk, placement.size);
   };
   std::vector<char> dirty(chunks);
-  parallel_for(chunks, [&](std::int64_t chunk) {
+  run_in_parallel(chunks, [&](std::int64_t chunk) {
     dirty[chunk] = untouched(chunk * kChunk, end_of(chunk)) ? 0 : 1;
   });
   for (std::int64_t chunk = 0; chunk < chunks; ++chunk) {
@@ -99,7 +99,7 @@ void randomise(Bytes& image, const Placement& placement, Role role, Type a, std:
     fill_normal(placement.type, elements, random);
   };
   const std::int64_t tasks = most_rows * std::ssize(placement.matrices);
-  parallel_for(tasks, fill_row, ceil_div(tasks, std::ssize(image) / kGrainBytes + 1));
+  run_in_parallel(tasks, fill_row, ceil_div(tasks, std::ssize(image) / kGrainBytes + 1));
 }
 
 void unpack(Bytes& image, const Placement& placement, Role role,

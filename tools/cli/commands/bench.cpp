@@ -9,9 +9,9 @@
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/report.h"
-#include "harness/parallel.h"
 #include "util/cores.h"
 #include "util/fail.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -63,7 +63,7 @@ class Bench {
       kernels.resize(std::min<std::size_t>(kernels.size(), count));
       const bench::Inputs inputs = make_inputs(problem, m);
       std::vector<bench::Contender> field(kernels.size());
-      harness::parallel_for(std::ssize(field), [&](std::int64_t i) {
+      run_in_parallel(std::ssize(field), [&](std::int64_t i) {
         field[i] = bench::scheduled(fmt::format("schedule {}", i + 1), context_, options_,
                                     kernels[i].schedule, inputs);
       });

@@ -6,9 +6,9 @@
 #include "cli/command.h"
 #include "cli/conv_job.h"
 #include "cli/report.h"
-#include "harness/parallel.h"
 #include "util/cores.h"
 #include "util/fail.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::cli {
 namespace {
@@ -112,9 +112,8 @@ void bench_conv_command(const Flags& flags, Report& report) {
   const auto device = harness::open_device(context.target());
   Options options = flags.options;
   if (!device->is_gpu() && options.max_threads == 0) options.max_threads = usable_cores();
-  harness::parallel_for(std::ssize(forms), [&](std::int64_t i) {
-    context.precompile_conv(forms[i].problem, options);
-  });
+  run_in_parallel(std::ssize(forms),
+                  [&](std::int64_t i) { context.precompile_conv(forms[i].problem, options); });
 
   std::vector<bench::ConvPass> passes;
   std::vector<bench::Contender> field;
