@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cache/entry.h"
-#include "core/describe.h"
+#include "gemmsmith/fields.h"
 #include "stock.h"
 #include "util/fail.h"
 #include "util/parallel.h"

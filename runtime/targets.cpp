@@ -7,7 +7,6 @@
 
 #include "compile/amd.h"
 #include "compile/nvrtc.h"
-#include "core/names.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/jit.h"
 #include "cuda/device.h"
@@ -19,6 +18,7 @@
 #include "hip/device.h"
 #include "util/environment.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 namespace {

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "cache/cache.h"
-#include "core/describe.h"
 #include "core/types.h"
 #include "core/validate.h"
+#include "gemmsmith/fields.h"
 #include "util/environment.h"
 #include "util/fail.h"
 

@@ -9,8 +9,9 @@
 #include <string>
 #include <type_traits>
 
-#include "core/names.h"
+#include "gemmsmith/fields.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::python {
 namespace {
@@ -118,7 +119,7 @@ void read(const std::string& path, nb::handle object, T& value) {
            : std::is_floating_point_v<T> ? "a number"
                                          : "a string");
   } else if constexpr (std::is_enum_v<T>) {
-    static const auto all = names_of<T>();
+    const auto all = names_of<T>();
     std::string text;
     const auto found =
         nb::try_cast(object, text) ? std::ranges::find(all, lower_case(text)) : all.end();
@@ -151,8 +152,8 @@ nb::object write(const T& value) {
   if constexpr (Plain<T>) {
     return nb::cast(value);
   } else if constexpr (std::is_enum_v<T>) {
-    static const auto all = names_of<T>();
-    return nb::cast(std::string(all.at(static_cast<std::size_t>(value))));
+    const auto all = names_of<T>();
+    return nb::cast(std::string(all[static_cast<std::size_t>(value)]));
   } else if constexpr (Optional<T>) {
     return value ? write(*value) : nb::none();
   } else if constexpr (Sequence<T>) {

@@ -5,10 +5,11 @@
 #include <sstream>
 #include <string>
 
-#include "core/names.h"
+#include "gemmsmith/fields.h"
 #include "util/byte_size.h"
 #include "util/environment.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith {
 namespace {

@@ -29,7 +29,7 @@ std::vector<Request> read_manifest(const std::filesystem::path& file) {
 std::string to_manifest(std::span<const Request> requests) {
   std::string lines;
   for (const Request& request : requests) {
-    lines += fmt::format("{}\n  {{{}}}", lines.empty() ? "" : ",", members_of(request));
+    lines += fmt::format("{}\n  {}", lines.empty() ? "" : ",", to_json(request));
   }
   return fmt::format("{{\"version\": {}, \"problems\": [{}\n]}}\n", kVersion, lines);
 }

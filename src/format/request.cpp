@@ -1,28 +1,15 @@
 #include "format/request.h"
 
-#include <fmt/ranges.h>
-
-#include <algorithm>
-#include <array>
 #include <cmath>
-#include <limits>
-#include <type_traits>
+#include <concepts>
 
 #include "core/conv_problem.h"
-#include "core/names.h"
 #include "core/quantizer.h"
 #include "core/validate.h"
-#include "format/fields.h"
 #include "util/fail.h"
 
 namespace gemmsmith {
 namespace {
-
-// In the order of `Request::problem`'s alternatives.
-constexpr auto kKinds = std::to_array<std::string_view>({"gemm", "conv", "quantizer"});
-
-template <class T>
-concept Enum = std::is_enum_v<T>;
 
 // Its members see each other, whatever their order.
 struct Reader {
@@ -41,7 +28,7 @@ struct Reader {
     if (!std::isfinite(value)) json.reject("Give a number that a float can hold.");
   }
 
-  template <Enum T>
+  template <IsEnum T>
   static void read(const JsonValue& json, T& value) {
     const std::optional<T> found = json.is_text() ? named<T>(json.text()) : std::nullopt;
     if (!found) json.reject(suggestion(json.is_text() ? json.text() : "", names_of<T>()));
@@ -86,58 +73,12 @@ struct Reader {
   template <class Struct>
   static void take_fields(Members& members, Struct& value) {
     for_each_field<Struct>([&](const auto& field) {
-      const auto json = field.required ? members.need(field.key) : members.take(field.key);
+      const auto json = field.required ? members.need(field.name) : members.take(field.name);
       if (json) read(*json, value.*field.member);
     });
   }
 
   static constexpr std::size_t kLongestList = kMaxOperands;
-};
-
-struct Writer {
-  template <class Number>
-  requires std::is_arithmetic_v<Number>
-  static std::string text(Number value) { return fmt::to_string(value); }
-  static std::string text(Enum auto value) { return json_string(name(value)); }
-  static std::string text(const std::string& value) { return json_string(value); }
-  static std::string text(Range x) {
-    return x.min == x.max ? text(x.max) : text(std::vector{x.min, x.max});
-  }
-  static std::string text(Tile tile) { return text(std::vector{tile.m, tile.n, tile.k}); }
-
-  template <class T>
-  static std::string text(const std::optional<T>& value) {
-    return value ? text(*value) : "null";
-  }
-
-  template <class T>
-  static std::string text(const std::vector<T>& values) {
-    std::vector<std::string> items;
-    items.reserve(values.size());
-    for (const T& value : values) items.push_back(text(value));
-    return fmt::format("[{}]", fmt::join(items, ", "));
-  }
-
-  static std::string text(const HasFields auto& value) {
-    return '{' + Writer().add_fields(value).members + '}';
-  }
-
-  void add(std::string_view key, const auto& value) {
-    members += fmt::format("{}\"{}\": {}", members.empty() ? "" : ", ", key, text(value));
-  }
-
-  template <class Struct>
-  Writer& add_fields(const Struct& value) {
-    const Struct defaults{};
-    for_each_field<Struct>([&](const auto& field) {
-      if (field.required || value.*field.member != defaults.*field.member) {
-        add(field.key, value.*field.member);
-      }
-    });
-    return *this;
-  }
-
-  std::string members;
 };
 
 decltype(Request::problem) problem_of_kind(const JsonValue& json) {
@@ -189,17 +130,5 @@ Winner read_winner(const JsonValue& object) {
   check_at(object, [&] { validate(Options{.schedule = winner.schedule}); });
   return winner;
 }
-
-std::string members_of(const Request& request) {
-  Writer writer;
-  if (!request.name.empty()) writer.add("name", request.name);
-  if (const std::size_t kind = request.problem.index(); kind != 0) {
-    writer.add("kind", std::string(kKinds.at(kind)));
-  }
-  std::visit([&](const auto& problem) { writer.add_fields(problem); }, request.problem);
-  return writer.add_fields(request.options).members;
-}
-
-std::string members_of(const Winner& winner) { return Writer().add_fields(winner).members; }
 
 }  // namespace gemmsmith

@@ -1,21 +1,20 @@
 // A request and a winner as JSON objects, which manifests and tuning files both hold.
 #pragma once
 
-#include <string>
+#include <array>
+#include <string_view>
 
-#include "gemmsmith/context.h"
+#include "gemmsmith/fields.h"
 #include "util/members.h"
 
 namespace gemmsmith {
 
+/// In the order of `Request::problem`'s alternatives.
+constexpr auto kKinds = std::to_array<std::string_view>({"gemm", "conv", "quantizer"});
+
 /// Reads the keys of a request, finishes `members`, and validates. Any others must have been taken.
 Request read_request(const JsonValue& object, Members& members);
 Winner read_winner(const JsonValue& object);
-
-/// Such as `"m": 16, "n": 64, "k": 64`, without braces. Fields at their defaults are left out, so
-/// equal requests have equal text.
-std::string members_of(const Request& request);
-std::string members_of(const Winner& winner);
 
 /// With what `validate` fills in. Throws `Error` if it is wrong.
 Request validated(Request request);

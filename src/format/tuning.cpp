@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/names.h"
 #include "core/validate.h"
 #include "format/manifest.h"
 #include "format/request.h"
@@ -51,13 +50,13 @@ Tuned read_entry(const JsonValue& object) {
 std::string text_of(const Tuned& x) {
   std::string winners;
   for (const Winner& winner : x.winners) {
-    winners += fmt::format("{}\n    {{{}}}", winners.empty() ? "" : ",", members_of(winner));
+    winners += fmt::format("{}\n    {}", winners.empty() ? "" : ",", to_json(winner));
   }
   return fmt::format(
       "\n  {{\"device\": {}, \"target\": {}, \"sms\": {},\n"
-      "   \"problem\": {{{}}},\n   \"winners\": [{}]}}",
+      "   \"problem\": {},\n   \"winners\": [{}]}}",
       json_string(x.device), json_string(x.target), x.sms,
-      members_of(Request{"", x.problem, x.options}), winners);
+      to_json(Request{"", x.problem, x.options}), winners);
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 // What people type, and what reaches their terminal.
+#include "util/text.h"
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/names.h"
 #include "program.h"
 
 namespace gemmsmith::cli {

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "core/matmul.h"
-#include "core/names.h"
+#include "gemmsmith/fields.h"
 #include "plan/hopper/spec.h"
 
 namespace gemmsmith::test {

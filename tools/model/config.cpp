@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "core/names.h"
 #include "core/validate.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::model {
 

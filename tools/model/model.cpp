@@ -5,13 +5,14 @@
 #include <system_error>
 #include <utility>
 
-#include "core/names.h"
 #include "core/types.h"
 #include "core/validate.h"
+#include "gemmsmith/fields.h"
 #include "harness/placement.h"
 #include "model/layers.h"
 #include "model/quantization.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::model {
 namespace {

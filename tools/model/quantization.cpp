@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/names.h"
 #include "core/types.h"
+#include "gemmsmith/fields.h"
 #include "harness/placement.h"
 #include "util/fail.h"
 #include "util/text.h"

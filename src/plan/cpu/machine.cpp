@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "core/names.h"
 #include "util/cores.h"
 #include "util/environment.h"
 #include "util/fail.h"
+#include "util/text.h"
 
 namespace gemmsmith::cpu {
 namespace {
