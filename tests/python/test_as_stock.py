@@ -596,7 +596,8 @@ def test_pytorch_computes_what_the_library_refuses(case, monkeypatch, status):
         with pytest.warns(RuntimeWarning, match="in gemmsmith's place. The reason."):
             results = outcome(lambda layer, x, run=run: train(layer, x, run=run), ours, x)
         assert_same(results, outcome(train, stock, x))
-    assert asked
+    # Once for each of a step's problems.
+    assert 0 < len(asked) <= 3
 
 
 def test_more_rows_than_the_library_takes():

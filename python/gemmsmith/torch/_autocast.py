@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import _C, Tensor, is_grad_enabled
+from torch.compiler import is_dynamo_compiling
 
 from gemmsmith.torch._tensors import FLOATS
 from gemmsmith.torch._watchers import is_plain, is_watched
@@ -51,10 +52,10 @@ def _cached(weight: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _is_cacheable(x: Tensor) -> bool:
     return (
-        not is_watched()
-        and x.requires_grad
+        x.requires_grad
         and x.is_leaf
         and x.dtype is torch.float32
+        and not is_watched()
         and is_plain(x)
         and not x._is_view()
         and torch.is_autocast_cache_enabled()
@@ -65,7 +66,12 @@ def _is_cacheable(x: Tensor) -> bool:
 def _cast(x: Tensor | None, kind: str, dtype: torch.dtype) -> Tensor | None:
     if x is None or x.dtype is dtype or x.dtype not in FLOATS or x.device.type != kind:
         return x
-    return _cached(x, dtype) if _is_cacheable(x) else x.to(dtype)
+    if not is_dynamo_compiling():
+        # Function modes see nothing of PyTorch's cache either.
+        with _C.DisableTorchFunction():
+            if _is_cacheable(x):
+                return _cached(x, dtype)
+    return x.to(dtype)
 
 
 def cast(*tensors: Any) -> tuple[Any, ...]:

@@ -68,12 +68,16 @@ class Ration:
         options: Options,
     ) -> _Handle | None:
         """None for a new problem once the ration is spent."""
+
+        def counted(within: Context, problem: _Description, options: Options) -> _Handle:
+            before = within.counters().compiled
+            handle = compile(within, problem, options)
+            self.kernels -= within.counters().compiled - before
+            return handle
+
         if self.kernels <= 0 and not _outcome(device, problem, options).handle:
             return None
-        before = context(device).counters().compiled
-        handle = compiled(compile, device, problem, options)
-        self.kernels -= context(device).counters().compiled - before
-        return handle
+        return compiled(counted, device, problem, options)
 
 
 @remembered(64)

@@ -12,6 +12,7 @@ from torch.compiler import is_dynamo_compiling, is_exporting
 from gemmsmith.torch import _addmm, _operators, _products
 from gemmsmith.torch._autocast import prepare_layer
 from gemmsmith.torch._convolutions import is_convolution
+from gemmsmith.torch._products import is_linear, packed_linear
 from gemmsmith.torch._watchers import are_direct, are_traced, has_only_a_default_device
 
 
@@ -33,15 +34,20 @@ def _without_default_device(stand_in: Callable[..., Tensor | None], *args: Any) 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool) -> Tensor | None:
     if are_direct(x, weight, bias):
-        args = prepare_layer(x, weight, bias, static_weights)
-        if is_grad_enabled() and _C._any_requires_grad(*args):
-            return _addmm.linear(*args) if _products.is_linear(*args[:3]) else None
-        y = _products.packed_linear(*args)
-        return _products.linear(*args) if y is None and _products.is_linear(*args[:3]) else y
-    if _are_for_a_graph(x, weight, bias):
-        args = prepare_layer(x, weight, bias, static_weights)
-        return _operators.linear(*args) if _products.is_linear(*args[:3]) else None
-    return _without_default_device(linear, x, weight, bias, static_weights)
+        if static_weights or _C._is_any_autocast_enabled():
+            x, weight, bias, static_weights = prepare_layer(x, weight, bias, static_weights)
+        if is_grad_enabled() and _C._any_requires_grad(x, weight, bias):
+            compute = _addmm.linear
+        elif (y := packed_linear(x, weight, bias, static_weights)) is not None:
+            return y
+        else:
+            compute = _products.linear
+    elif _are_for_a_graph(x, weight, bias):
+        x, weight, bias, static_weights = prepare_layer(x, weight, bias, static_weights)
+        compute = _operators.linear
+    else:
+        return _without_default_device(linear, x, weight, bias, static_weights)
+    return compute(x, weight, bias, static_weights) if is_linear(x, weight, bias) else None
 
 
 def convolve(
