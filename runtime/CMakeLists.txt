@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cpu/*.cpp cuda/*.cpp gpu/*.cpp hip/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cpu/*.cpp cuda/*.cpp gpu/*.cpp hip/*.cpp ops/*.cpp
+     ops/*/*.cpp)
 add_library(gemmsmith_runtime OBJECT ${sources})
 target_include_directories(gemmsmith_runtime PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gemmsmith_runtime PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")

@@ -8,46 +8,27 @@
 
 #include "compile/source.h"
 #include "core/call.h"
-#include "core/patches.h"
-#include "core/quantizer.h"
 #include "gemmsmith/context.h"
 
 namespace gemmsmith {
+
+namespace cpu {
+struct Machine;
+}
+namespace gpu {
+class GpuBackend;
+}
 
 /// The loaded kernels of one problem. It keeps alive all that they need.
 class Launcher {
  public:
   virtual ~Launcher() = default;
 
-  /// `call` is not empty.
+  /// `call` has something to write, and the workspace if there is one.
   virtual void launch(const Call& call, Stream stream) const = 0;
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
   /// Waits for `stream`, and copies from the device's memory.
   virtual void read(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
-};
-
-/// The loaded kernels of one convolution.
-class PatchLauncher {
- public:
-  virtual ~PatchLauncher() = default;
-
-  virtual void launch(const PatchCall& call, Stream stream) const = 0;
-  /// Neither reads what the other writes, so they may overlap.
-  virtual void launch_gradients(const PatchCall& dx, const PatchCall& dweight,
-                                Stream stream) const {
-    launch(dx, stream);
-    launch(dweight, stream);
-  }
-  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
-};
-
-/// The loaded kernels of one quantiser.
-class QuantizerLauncher {
- public:
-  virtual ~QuantizerLauncher() = default;
-
-  virtual void launch(const QuantizerCall& call, Stream stream) const = 0;
-  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
 };
 
 /// What a back end plans for.
@@ -58,8 +39,8 @@ struct Chip {
   int sms = 0;
 };
 
-/// `Context`'s functions, for a problem and options that have been validated. Each `sources`
-/// function gives what its `compile` function would build, and needs no device.
+/// `Context`'s functions for an ordinary product, whose problem and options have been validated.
+/// `sources` gives what `compile` would build, and needs no device.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -67,24 +48,17 @@ class Backend {
   [[nodiscard]] virtual std::string target() const = 0;
   [[nodiscard]] virtual Chip chip() const = 0;
   [[nodiscard]] virtual Compiler compiler() const = 0;
+  /// Throws `Status::unsupported` for options that only another kind of target honours.
+  virtual void check(const Options& options) const = 0;
+  /// What an operation plans its own kernels with. Each is null for the other kind of target.
+  [[nodiscard]] virtual const cpu::Machine* cpu() const { return nullptr; }
+  [[nodiscard]] virtual gpu::GpuBackend* gpu() { return nullptr; }
 
   virtual std::unique_ptr<Launcher> compile(const Matmul& problem, const Options& options) = 0;
   virtual std::vector<Source> sources(const Matmul& problem, const Options& options) = 0;
   virtual std::vector<Kernel> plan(const Matmul& problem, const Options& options) = 0;
   virtual std::vector<Kernel> candidates(const Matmul& problem, const Options& options) = 0;
   virtual std::string emit(const Matmul& problem, const Options& options) = 0;
-
-  /// `options` has no schedule and no `batch_invariant`. Its `static_weights` holds for the first
-  /// pass alone.
-  virtual std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
-                                                         const Options& options) = 0;
-  virtual std::vector<Source> patch_sources(const Patches& patches, const Options& options) = 0;
-
-  /// `options` has no schedule.
-  virtual std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem& problem,
-                                                               const Options& options) = 0;
-  virtual std::vector<Source> quantizer_sources(const QuantizerProblem& problem,
-                                                const Options& options) = 0;
 };
 
 }  // namespace gemmsmith

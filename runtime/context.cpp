@@ -1,16 +1,12 @@
 #include "gemmsmith/context.h"
 
 #include "compile/builder.h"
-#include "conv_state.h"
-#include "core/conv_problem.h"
 #include "core/validate.h"
 #include "format/manifest.h"
-#include "format/request.h"
-#include "gemm_state.h"
 #include "gemmsmith/error.h"
 #include "gemmsmith/fields.h"
+#include "ops/parts.h"
 #include "precompile.h"
-#include "quantizer_state.h"
 #include "targets.h"
 #include "tuning.h"
 #include "util/environment.h"
@@ -24,29 +20,10 @@ struct Context::State {
         tuning(options, *backend, builder),
         manifest(path_or_variable(options.record, "GEMMSMITH_RECORD")) {}
 
-  /// Calls a function of the tuning, which sees only valid requests.
-  auto ask(auto function, const Problem& problem, const Options& options) {
-    validate(options);
-    const Problem valid = validate(problem);
-    const Builder::Purpose purpose(describe(valid));
-    return (tuning.*function)(valid, options);
-  }
-
-  /// `request` is validated.
-  [[nodiscard]] std::vector<Source> sources(const Request& request) const {
-    if (const auto* gemm = std::get_if<Problem>(&request.problem)) {
-      return tuning.sources(*gemm, request.options);
-    }
-    if (const auto* conv = std::get_if<ConvProblem>(&request.problem)) {
-      return backend->patch_sources(normalise(*conv), request.options);
-    }
-    return backend->quantizer_sources(std::get<QuantizerProblem>(request.problem), request.options);
-  }
-
-  void precompile(const Request& request) {
-    const Request valid = validated(request);
-    const Builder::Purpose purpose(describe(valid));
-    gemmsmith::precompile(sources(valid), builder, backend->compiler());
+  /// Calls `use` with the parts of an operation.
+  auto with_parts(const Signature& signature, const auto& use) {
+    const Builder::Purpose purpose(describe(signature.request()));
+    return std::invoke(use, Parts(signature.definition(), *backend, tuning, builder));
   }
 
   /// A server must not stop for the sake of its record.
@@ -68,46 +45,49 @@ Context::Context() : Context(ContextOptions{}) {}
 
 Context::Context(const ContextOptions& options) : state_(std::make_shared<State>(options)) {}
 
+Operation Context::compile_operation(const Request& request) const {
+  const Signature signature(request);
+  Operation operation(signature, state_->with_parts(signature, &Parts::load));
+  state_->note(request);
+  return operation;
+}
+
+void Context::precompile_operation(const Request& request) const {
+  state_->with_parts(Signature(request), [this](const Parts& parts) {
+    gemmsmith::precompile(parts.sources(), state_->builder, state_->backend->compiler());
+  });
+}
+
 Gemm Context::compile(const Problem& problem, const Options& options) const {
-  auto launcher = state_->ask(&Tuning::compile, problem, options);
-  state_->note({.problem = problem, .options = options});
-  return Gemm(std::make_shared<Gemm::State>(Gemm::State{lower(problem), std::move(launcher)}));
+  return Gemm(compile_operation({"", problem, options}));
 }
 
 void Context::precompile(const Problem& problem, const Options& options) const {
-  state_->precompile({.problem = problem, .options = options});
+  precompile_operation({"", problem, options});
 }
 
 Conv Context::compile_conv(const ConvProblem& problem, const Options& options) const {
-  validate_conv_options(options);
-  const Patches patches = normalise(problem);
-  const Builder::Purpose purpose(describe(problem));
-  auto launcher = state_->backend->compile_patches(patches, options);
-  state_->note({.problem = problem, .options = options});
-  return Conv(std::make_shared<Conv::State>(Conv::State{problem, std::move(launcher)}));
+  return Conv(compile_operation({"", problem, options}));
 }
 
 void Context::precompile_conv(const ConvProblem& problem, const Options& options) const {
-  state_->precompile({.problem = problem, .options = options});
+  precompile_operation({"", problem, options});
 }
 
 Quantizer Context::compile_quantizer(const QuantizerProblem& problem,
                                      const Options& options) const {
-  validate(problem, options);
-  const Builder::Purpose purpose(describe(problem));
-  auto launcher = state_->backend->compile_quantizer(problem, options);
-  state_->note({.problem = problem, .options = options});
-  return Quantizer(
-      std::make_shared<Quantizer::State>(Quantizer::State{problem, std::move(launcher)}));
+  return Quantizer(compile_operation({"", problem, options}));
 }
 
 void Context::precompile_quantizer(const QuantizerProblem& problem, const Options& options) const {
-  state_->precompile({.problem = problem, .options = options});
+  precompile_operation({"", problem, options});
 }
 
 Precompiled Context::precompile_all(std::span<const Request> requests,
                                     const PrecompileOptions& options) const {
-  const auto sources = [this](const Request& x) { return state_->sources(validated(x)); };
+  const auto sources = [this](const Request& x) {
+    return state_->with_parts(Signature(x), &Parts::sources);
+  };
   return gemmsmith::precompile_all(requests, options, sources, state_->builder,
                                    state_->backend->compiler());
 }
@@ -119,7 +99,7 @@ std::filesystem::path Context::store_tuning(const Problem& problem, const Option
 }
 
 std::vector<Kernel> Context::plan(const Problem& problem, const Options& options) const {
-  return state_->ask(&Tuning::plan, problem, options);
+  return plan_operation({"", problem, options});
 }
 
 std::vector<Kernel> Context::candidates(const Problem& problem, const Options& options) const {
@@ -128,7 +108,19 @@ std::vector<Kernel> Context::candidates(const Problem& problem, const Options& o
 }
 
 std::string Context::emit(const Problem& problem, const Options& options) const {
-  return state_->ask(&Tuning::emit, problem, options);
+  return emit_operation({"", problem, options}).front().text;
+}
+
+std::vector<Kernel> Context::plan_operation(const Request& request) const {
+  return state_->with_parts(Signature(request), &Parts::plan);
+}
+
+std::vector<Emitted> Context::emit_operation(const Request& request) const {
+  return state_->with_parts(Signature(request), &Parts::emit);
+}
+
+std::vector<Request> Context::products(const Request& request) const {
+  return state_->with_parts(Signature(request), &Parts::products);
 }
 
 std::string Context::target() const { return state_->backend->target(); }
@@ -140,6 +132,14 @@ std::vector<Component> Context::components() const {
   for (Component& cache : state_->builder.cache_components())
     components.push_back(std::move(cache));
   return components;
+}
+
+std::vector<CachePaths> cache_paths(const ContextOptions& options) {
+  std::vector<CachePaths> paths;
+  for (const Location& x : CacheSettings(options).locations) {
+    if (!x.root.empty()) paths.push_back({x.root, x.folder(), x.tuning_file()});
+  }
+  return paths;
 }
 
 std::string_view version() { return GEMMSMITH_VERSION; }

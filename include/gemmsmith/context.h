@@ -15,6 +15,7 @@
 #include "gemmsmith/export.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/manifest.h"
+#include "gemmsmith/operation.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"
@@ -73,6 +74,14 @@ struct ContextOptions {
   std::function<void()> before_compiling{};
 };
 
+/// Where one cache keeps its kernels, and what `gemmsmith tune` measured.
+struct CachePaths {
+  std::filesystem::path root{}, entries{}, tuning{};
+};
+
+/// Those of a context with these options: the writable cache, if it has one, and then the layers.
+GEMMSMITH_EXPORT std::vector<CachePaths> cache_paths(const ContextOptions& options);
+
 /// A schedule that was measured to beat the planner's, and the values of M that it takes over.
 struct Winner {
   Range m{};
@@ -81,7 +90,8 @@ struct Winner {
   double us = 0, planned_us = 0;
 };
 
-/// One kernel of a plan.
+/// One kernel of a plan. Unless it is an ordinary product's, it has only a name, a reason and, on a
+/// GPU, its threads and shared memory.
 struct Kernel {
   /// Every field that has a meaning on the target is set.
   Schedule schedule{};
@@ -92,6 +102,13 @@ struct Kernel {
   double estimated_us = 0;
   /// A sentence on how it divides the work, and what bounds it.
   std::string reason{};
+  /// Its job in the operation, such as "dx: pack". Empty if the operation is one product.
+  std::string name{};
+};
+
+/// The self-contained source of a kernel: CUDA C++, HIP or LLVM IR. The name is as in `Kernel`.
+struct Emitted {
+  std::string name{}, text{};
 };
 
 /// Kernels that a `Context` has compiled or found in the cache, and the time that took, summed.
@@ -139,6 +156,10 @@ class GEMMSMITH_EXPORT Context {
                                             const Options& options = {}) const;
   void precompile_quantizer(const QuantizerProblem& problem, const Options& options = {}) const;
 
+  /// The same for any kind of operation.
+  [[nodiscard]] Operation compile_operation(const Request& request) const;
+  void precompile_operation(const Request& request) const;
+
   /// Precompiles many requests on all cores, each kernel once. One that the target cannot do does
   /// not stop the others.
   [[nodiscard]] Precompiled precompile_all(std::span<const Request> requests,
@@ -156,6 +177,12 @@ class GEMMSMITH_EXPORT Context {
                                                const Options& options = {}) const;
   /// The self-contained source of the kernel for the largest M: CUDA C++, HIP or LLVM IR.
   [[nodiscard]] std::string emit(const Problem& problem, const Options& options = {}) const;
+
+  /// The same for any kind of operation. Each ordinary product inside it emits one source.
+  [[nodiscard]] std::vector<Kernel> plan_operation(const Request& request) const;
+  [[nodiscard]] std::vector<Emitted> emit_operation(const Request& request) const;
+  /// Those products, as `Problem`s with their options. The operation uses what is tuned for them.
+  [[nodiscard]] std::vector<Request> products(const Request& request) const;
 
   [[nodiscard]] std::string target() const;
   [[nodiscard]] Counters counters() const;

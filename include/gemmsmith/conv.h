@@ -1,14 +1,13 @@
 // Convolutions whose kernel equals their stride: patch embeddings and their mirror images.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "gemmsmith/export.h"
-#include "gemmsmith/gemm.h"
+#include "gemmsmith/operation.h"
 #include "gemmsmith/problem.h"
 
 namespace gemmsmith {
@@ -62,20 +61,16 @@ struct ConvGradientArgs {
   void* workspace = nullptr;
 };
 
-/// It makes the promises that `Gemm` makes.
-class GEMMSMITH_EXPORT Conv {
+/// An `Operation` that takes its tensors by name. Its workspace does not grow with the batch or
+/// with x's size.
+class GEMMSMITH_EXPORT Conv : public Operation {
  public:
   void forward(const ConvArgs& args, Stream stream = nullptr) const;
   void backward(const ConvGradientArgs& args, Stream stream = nullptr) const;
 
-  /// It does not grow with the batch or with x's size.
-  [[nodiscard]] std::size_t workspace_bytes() const;
-
  private:
   friend class Context;
-  struct State;
-  explicit Conv(std::shared_ptr<const State> state);
-  std::shared_ptr<const State> state_;
+  explicit Conv(Operation operation) : Operation(std::move(operation)) {}
 };
 
 }  // namespace gemmsmith

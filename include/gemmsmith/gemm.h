@@ -2,19 +2,15 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <utility>
 
 #include "gemmsmith/export.h"
+#include "gemmsmith/operation.h"
 #include "gemmsmith/problem.h"
 
 namespace gemmsmith {
-
-/// A `cudaStream_t`, `CUstream` or `hipStream_t`. A CPU has none: its launches return when they are
-/// done.
-using Stream = void*;
 
 /// One product of `Form::groups`. A stride of 0 means no gap, and scales have no gaps.
 /// A group with a size past the problem's bound, a stride too small, or a null or misaligned
@@ -66,26 +62,16 @@ struct Args {
   void* workspace = nullptr;
 };
 
-/// Cheap to copy, safe to use from many threads at once, and free to outlive its `Context`.
-/// Its launches, and graphs that captured them, may outlive it in turn.
-class GEMMSMITH_EXPORT Gemm {
+/// An `Operation` that takes its tensors by name. It has no workspace unless the kernels build
+/// tensor maps.
+class GEMMSMITH_EXPORT Gemm : public Operation {
  public:
-  /// On a GPU this never compiles, allocates, locks or synchronises, and may be captured in a
-  /// graph. Wrong arguments throw `Error` before anything is launched.
   void launch(const Args& args, Stream stream = nullptr) const;
-
-  /// The checking mode: waits for `stream`, and throws `Error` for anything in device memory that
-  /// `launch` would clamp or skip, such as ends that decrease. Computes nothing.
   void check(const Args& args, Stream stream = nullptr) const;
-
-  /// 0 unless the kernels build tensor maps.
-  [[nodiscard]] std::size_t workspace_bytes() const;
 
  private:
   friend class Context;
-  struct State;
-  explicit Gemm(std::shared_ptr<const State> state);
-  std::shared_ptr<const State> state_;
+  explicit Gemm(Operation operation) : Operation(std::move(operation)) {}
 };
 
 }  // namespace gemmsmith

@@ -68,7 +68,7 @@ struct TensorInfo {
   /// The first `batch_rank` dimensions count products. The others are those that the problem's
   /// header gives, whatever the layout: A is [m, k], a bias is [n], and a scalar is [1].
   int rank = 0, batch_rank = 0;
-  std::array<Dimension, kMaxRank> dimensions;
+  std::array<Dimension, kMaxRank> dimensions{};
 
   [[nodiscard]] std::span<const Dimension> shape() const {
     return {dimensions.data(), static_cast<std::size_t>(rank)};

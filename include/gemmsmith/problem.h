@@ -15,6 +15,11 @@ namespace gemmsmith {
 enum class Type { f32, tf32, bf16, f16, e4m3, e5m2, e4m3fnuz, int8, int32 };
 using enum Type;
 
+constexpr bool is_fp8(Type type) { return type == e4m3 || type == e5m2 || type == e4m3fnuz; }
+constexpr bool is_wide_float(Type type) { return type == f32 || type == bf16 || type == f16; }
+/// The type whose bits an element has in memory.
+constexpr Type stored_type(Type type) { return type == tf32 ? f32 : type; }
+
 /// How many elements of an 8-bit operand share one FP32 scale, which multiplies them.
 /// `blocks(x)` is ceil(x / 128).
 enum class Scaling {
@@ -40,6 +45,9 @@ enum class Form {
              ///< Each run has its own B, scale_b and bias.
   masked,    ///< As `strided`, but only the first `Args::counts[i]` rows of product i exist.
 };
+
+/// The limit on m, n, k and the batch. It lets kernels round sizes up to tiles in 32 bits.
+inline constexpr std::int64_t kMaxSize = std::int64_t{1} << 30;
 
 /// The values that a size may take at launch. An integer converts to exactly that size.
 struct Range {

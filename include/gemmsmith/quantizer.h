@@ -1,13 +1,12 @@
 // Turns a matrix into the 8-bit elements and FP32 scales that a product reads.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <utility>
 
 #include "gemmsmith/export.h"
-#include "gemmsmith/gemm.h"
+#include "gemmsmith/operation.h"
 #include "gemmsmith/problem.h"
 
 namespace gemmsmith {
@@ -43,19 +42,15 @@ struct QuantizerArgs {
   void* workspace = nullptr;
 };
 
-/// It makes the promises that `Gemm` makes. With no elements, it writes nothing.
-class GEMMSMITH_EXPORT Quantizer {
+/// An `Operation` that takes its tensors by name. With no elements, it writes nothing. It has no
+/// workspace unless it computes one scale for the whole tensor.
+class GEMMSMITH_EXPORT Quantizer : public Operation {
  public:
   void launch(const QuantizerArgs& args, Stream stream = nullptr) const;
 
-  /// 0 unless it computes one scale for the whole tensor.
-  [[nodiscard]] std::size_t workspace_bytes() const;
-
  private:
   friend class Context;
-  struct State;
-  explicit Quantizer(std::shared_ptr<const State> state);
-  std::shared_ptr<const State> state_;
+  explicit Quantizer(Operation operation) : Operation(std::move(operation)) {}
 };
 
 }  // namespace gemmsmith

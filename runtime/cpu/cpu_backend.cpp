@@ -2,13 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <iterator>
-
 #include "cpu/jit.h"
 #include "cpu/launcher.h"
-#include "cpu/patch_launcher.h"
-#include "cpu/quantizer_launcher.h"
 #include "emit/cpu/emit.h"
 #include "gemmsmith/error.h"
 #include "plan/cpu/planner.h"
@@ -36,6 +31,8 @@ class CpuBackend final : public Backend {
     return {architecture.substr(0, architecture.rfind(' '))};
   }
   [[nodiscard]] Compiler compiler() const override { return compile_with_llvm; }
+  void check(const Options& options) const override { refuse_gpu_fields(options); }
+  [[nodiscard]] const Machine* cpu() const override { return &machine_; }
 
   std::unique_ptr<Launcher> compile(const Matmul& problem, const Options& options) override {
     const auto kernels = cpu::plan(problem, options, machine_);
@@ -57,42 +54,6 @@ class CpuBackend final : public Backend {
 
   std::string emit(const Matmul& problem, const Options& options) override {
     return cpu::emit(cpu::plan(problem, options, machine_).back().spec);
-  }
-
-  std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
-                                                 const Options& options) override {
-    const auto compile_gemm = [this](const PlannedGemm& x) {
-      return compile(x.problem, x.options);
-    };
-    return make_patch_launcher(patches, plan_passes(patches, options), compile_gemm,
-                               thread_limit(options, machine_));
-  }
-
-  std::vector<Source> patch_sources(const Patches& patches, const Options& options) override {
-    std::vector<Source> all;
-    const auto add = [&](const PlannedGemm& x) {
-      std::ranges::move(sources(x.problem, x.options), std::back_inserter(all));
-    };
-    for (const PassPlan& pass : plan_passes(patches, options)) {
-      add(pass.block);
-      if (pass.merge) add(*pass.merge);
-    }
-    return all;
-  }
-
-  std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem& problem,
-                                                       const Options& options) override {
-    const auto binaries = builder_.build(quantizer_sources(problem, options), compile_with_llvm);
-    return make_quantizer_launcher(problem, binaries.front(), thread_limit(options, machine_));
-  }
-
-  std::vector<Source> quantizer_sources(const QuantizerProblem& p,
-                                        const Options& options) override {
-    refuse_gpu_fields(options);
-    return {{.name = fmt::format("cpu_quantizer_{}_{}", name(p.x), name(p.q)),
-             .text = emit_quantizer(machine_.isa, p.x, p.q),
-             .architecture = architecture_for(machine_),
-             .options = {}}};
   }
 
  private:

@@ -101,13 +101,6 @@ EntryPoints LoadedObject::entry_points(const KernelSpec& spec) const {
   return code;
 }
 
-QuantizerSteps LoadedObject::quantizer_steps() const {
-  QuantizerSteps code;
-  bind(code.measure, "measure");
-  bind(code.quantize, "quantize");
-  return code;
-}
-
 void* LoadedObject::find(const char* name) const {
   const NoFork inside_llvm;
   std::string log;

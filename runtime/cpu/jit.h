@@ -31,14 +31,14 @@ class LoadedObject {
 
   /// The functions that `emit(spec)` defines. They last as long as this object.
   [[nodiscard]] EntryPoints entry_points(const KernelSpec& spec) const;
-  [[nodiscard]] QuantizerSteps quantizer_steps() const;
-
- private:
-  [[nodiscard]] void* find(const char* name) const;
+  /// Any other function, by its name.
   template <class Function>
   void bind(Function*& function, const char* name) const {
     function = reinterpret_cast<Function*>(find(name));
   }
+
+ private:
+  [[nodiscard]] void* find(const char* name) const;
 
   std::unique_ptr<void, void (*)(void*)> handle_;
 };

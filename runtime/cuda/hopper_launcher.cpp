@@ -130,12 +130,6 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
 
 void HopperLauncher::launch(const Call& call, Stream stream) const {
   const Matmul& p = problem_;
-  if (workspace_bytes_ > 0 && call.workspace == nullptr) {
-    reject(
-        "workspace is null, but the kernels build tensor maps in it. Pass {} bytes of device "
-        "memory.",
-        workspace_bytes_);
-  }
   const Stored a = stored(call.a, p.a.type, p.a.layout.transposed, call.sizes.a_rows, p.k,
                           p.inner_batch, call.batch);
   const Stored b =

@@ -3,7 +3,7 @@
 
 #include "backend.h"
 #include "cuda/tensor_map.h"
-#include "gpu/patch_launcher.h"
+#include "gpu/product_launch.h"
 #include "plan/hopper/plan.h"
 
 namespace gemmsmith::cuda {

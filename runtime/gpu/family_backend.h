@@ -20,12 +20,21 @@ class FamilyBackend final : public GpuBackend {
 
   std::unique_ptr<Launcher> compile(const Matmul& problem, const Options& options) override {
     auto plan = make_plan(family(options), problem);
-    Modules modules = load(programs(problem, plan.kernels));
+    std::vector<Program> programs;
+    programs.reserve(plan.kernels.size());
+    for (const Spec& spec : plan.kernels) {
+      programs.push_back({kEmit(problem, spec, {}), spec.shape()});
+    }
+    Modules modules = load(programs);
     return std::make_unique<FamilyLauncher>(problem, options, std::move(plan), std::move(modules));
   }
 
   std::vector<Source> sources(const Matmul& problem, const Options& options) override {
-    return sources_of(programs(problem, make_plan(family(options), problem).kernels));
+    std::vector<Source> all;
+    for (const Spec& spec : make_plan(family(options), problem).kernels) {
+      all.push_back(kEmit(problem, spec, {}));
+    }
+    return all;
   }
 
   std::vector<Kernel> plan(const Matmul& problem, const Options& options) override {
@@ -45,14 +54,8 @@ class FamilyBackend final : public GpuBackend {
   using Spec = typename Family::Spec;
 
   [[nodiscard]] Family family(const Options& options = {}) const {
-    return {architecture(), checked(options), sms()};
-  }
-
-  static std::vector<Program> programs(const Matmul& problem, const std::vector<Spec>& specs) {
-    std::vector<Program> all;
-    all.reserve(specs.size());
-    for (const Spec& spec : specs) all.push_back({kEmit(problem, spec, {}), spec.shape()});
-    return all;
+    check(options);
+    return {architecture(), options, sms()};
   }
 
   [[nodiscard]] PatchStyle patch_style() const override { return family().patch_style(); }

@@ -1,51 +1,48 @@
-// What the back ends of all GPUs share: convolutions and quantisers.
+// What the back ends of all GPUs share, and what operations may ask of one.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "backend.h"
 #include "compile/builder.h"
-#include "gpu/device.h"
 #include "gpu/module_loader.h"
-#include "gpu/patch_launcher.h"
+#include "gpu/product_launch.h"
+#include "util/fail.h"
 
 namespace gemmsmith::gpu {
 
 class GpuBackend : public Backend {
  public:
-  GpuBackend(Builder& builder, Target target);
+  GpuBackend(Builder& builder, Target target)
+      : target_(std::move(target)), loader_(builder, target_) {}
 
-  [[nodiscard]] std::string target() const final;
-  [[nodiscard]] Chip chip() const final;
+  [[nodiscard]] std::string target() const final { return std::string(architecture().name); }
+  [[nodiscard]] Chip chip() const final {
+    return {target_.device ? target_.device->name : "", sms()};
+  }
   [[nodiscard]] Compiler compiler() const final { return target_.compiler; }
+  [[nodiscard]] GpuBackend* gpu() final { return this; }
 
-  std::unique_ptr<PatchLauncher> compile_patches(const Patches& patches,
-                                                 const Options& options) final;
-  std::vector<Source> patch_sources(const Patches& patches, const Options& options) final;
-  std::unique_ptr<QuantizerLauncher> compile_quantizer(const QuantizerProblem& problem,
-                                                       const Options& options) final;
-  std::vector<Source> quantizer_sources(const QuantizerProblem& problem,
-                                        const Options& options) final;
+  void check(const Options& options) const final {
+    if (options.max_threads == 0) return;
+    fail(Status::unsupported, "max_threads is {}, but it limits only the cpu target. Use max_sms.",
+         options.max_threads);
+  }
 
- protected:
   [[nodiscard]] const Architecture& architecture() const { return target_.architecture; }
   [[nodiscard]] int sms() const { return target_.sms; }
-  /// Returns them if they suit a GPU.
-  static Options checked(const Options& options);
-  static std::vector<Source> sources_of(const std::vector<Program>& programs);
   Modules load(const std::vector<Program>& programs) { return loader_.load(programs); }
 
- private:
+  /// The family's kernel, for operands that are views of patches.
   [[nodiscard]] virtual PatchStyle patch_style() const = 0;
   [[nodiscard]] virtual Program emit_product(const Product& product,
                                              std::string_view views) const = 0;
   [[nodiscard]] virtual ProductLauncher product_launcher() const = 0;
 
-  [[nodiscard]] std::vector<Program> programs_of(const PassPlan& plan) const;
-
+ private:
   Target target_;
   ModuleLoader loader_;
 };

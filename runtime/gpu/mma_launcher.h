@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend.h"
-#include "gpu/patch_launcher.h"
+#include "gpu/product_launch.h"
 #include "plan/mma/family.h"
 
 namespace gemmsmith::gpu {

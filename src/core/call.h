@@ -1,10 +1,8 @@
-// The arguments of one launch, checked and with every default resolved.
+// The arguments of one product, checked and with every default resolved.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <optional>
-#include <string_view>
 
 #include "core/operand.h"
 #include "gemmsmith/gemm.h"
@@ -15,8 +13,6 @@ namespace gemmsmith {
 struct View {
   const void* data = nullptr;
   Strides strides{};
-  /// From `data` to the end of the last element or address. 0 if the operand has no elements.
-  std::int64_t bytes = 0;
 };
 
 struct Call {
@@ -33,11 +29,17 @@ struct Call {
   const std::int32_t* rows = nullptr;
   const std::int32_t *gather = nullptr, *scatter = nullptr;
   void* workspace = nullptr;
-  /// There is nothing to write, and only the sizes above are set.
-  bool empty = false;
 
-  [[nodiscard]] const View& view(Role role) const;
+  [[nodiscard]] const View& view(Role role) const {
+    if (role >= Role::named) return operands[named_index(role)];
+    return *std::array{&a, &b, &c, &d, &scale_a, &scale_b, &bias, &scale_d}[static_cast<int>(role)];
+  }
 };
+
+/// Each `Group` has its address, and a launch has none.
+constexpr bool is_in_group(const Matmul& p, Role role) {
+  return p.addressing == Addressing::records && role <= Role::bias;
+}
 
 /// Calls `visit(role, view)` for each operand. Unrolled, so that most of the work folds away.
 template <class Visit>
@@ -55,15 +57,5 @@ template <class Visit>
   present(Role::scale_d, call.scale_d);
   for (std::size_t i = 0; i < p.operands.size(); ++i) present(named_role(i), call.operands[i]);
 }
-
-/// `problem` has been validated. Throws `Error` if the arguments do not suit it.
-Call resolve(const Matmul& problem, const Args& args);
-
-/// The size that a launch gives, or else the only one in `range`.
-std::int64_t size_within(std::string_view field, Range range, std::optional<std::int64_t> given);
-
-/// The owner of a pointer that the problem does not use expects it to take effect.
-[[noreturn]] void reject_unused(std::string_view field, std::string_view switch_on);
-[[noreturn]] void reject_misaligned(std::string_view field, const void* pointer, int alignment);
 
 }  // namespace gemmsmith

@@ -10,8 +10,6 @@
 
 namespace gemmsmith {
 
-/// The limit on m, n, k and the batch. It lets kernels round sizes up to tiles in 32 bits.
-constexpr std::int64_t kMaxSize = std::int64_t{1} << 30;
 /// The limit on the elements that one operand spans, over all its products.
 constexpr std::int64_t kMaxSpan = std::int64_t{1} << 46;
 

@@ -1,25 +1,20 @@
-#include "core/call.h"
-
 #include <array>
 #include <random>
 #include <set>
 
-#include "problems.h"
+#include "launches.h"
 
 namespace gemmsmith::test {
 namespace {
 
 using P = Problem;
 
-// Nothing reads through these pointers.
-alignas(16) std::array<std::int32_t, 8> memory;
-void* const kData = memory.data();
-void* const kOdd = static_cast<char*>(kData) + 1;
-const Args kArgs{.m = 10, .a = kData, .b = kData, .d = kData};
+void* const kData = place(3);
+void* const kOdd = place(3, 1);
+const std::int32_t* const kTable = place<std::int32_t>(4);
+const Args kArgs{.m = 10, .a = place(0), .b = place(1), .d = place(2)};
 
-Call call(const Problem& problem, const Args& args = kArgs) {
-  return resolve(lower(problem), args);
-}
+Call call(const Problem& problem, const Args& args = kArgs) { return call_of(problem, args); }
 
 auto as_array(const Strides& s) { return std::array{s.row, s.column, s.batch, s.inner}; }
 
@@ -38,15 +33,15 @@ TEST_CASE("M and the batch must lie in their ranges") {
 
 TEST_CASE("A call with nothing to write needs no pointers") {
   const Problem strided = batch_of_four(Form::strided);
-  CHECK(call(dense(), {.m = 0}).empty);
-  CHECK(call(with(dense(), &P::n, 0), {.m = 5}).empty);
-  CHECK(call(with(strided, &P::batch, up_to(4)), {.m = 5, .batch = 0}).empty);
-  CHECK(call(with(strided, &P::inner_batch, 0), {.m = 5}).empty);
+  CHECK_FALSE(writes(dense(), {{.m = 0}}));
+  CHECK_FALSE(writes(with(dense(), &P::n, 0), {{.m = 5}}));
+  CHECK_FALSE(writes(with(strided, &P::batch, up_to(4)), {{.m = 5, .batch = 0}}));
+  CHECK_FALSE(writes(with(strided, &P::inner_batch, 0), {{.m = 5}}));
 }
 
 TEST_CASE("With K of 0 a call still writes D") {
   const Problem p = with(dense(), &P::k, 0);
-  CHECK_FALSE(call(p, {.m = 5, .d = kData}).empty);
+  CHECK(writes(p, by_slot({.m = 5, .d = kData})));
   CHECK_REJECTED(call(p, {.m = 5}), "d is null");
 }
 
@@ -75,21 +70,23 @@ TEST_CASE("A missing scale is refused with the shape expected") {
 }
 
 TEST_CASE("A pointer that would have no effect is refused") {
-  const auto* table = memory.data();
   CHECK_REJECTED(call(dense(), with(kArgs, &Args::scale_a, kData)), "scale_a is given", "scaling");
   CHECK_REJECTED(call(dense(), with(kArgs, &Args::bias, kData)), "bias is given");
-  CHECK_REJECTED(call(dense(), with(kArgs, &Args::ends, table)), "ends is given", "form experts");
-  CHECK_REJECTED(call(dense(), with(kArgs, &Args::counts, table)), "counts is given");
-  CHECK_REJECTED(call(dense(), with(kArgs, &Args::gather, {table, 5})), "gather.index is given");
+  CHECK_REJECTED(call(dense(), with(kArgs, &Args::ends, kTable)), "ends is given", "form experts");
+  CHECK_REJECTED(call(dense(), with(kArgs, &Args::counts, kTable)), "counts is given");
+  CHECK_REJECTED(call(dense(), with(kArgs, &Args::gather, {kTable, 5})), "gather.index is given");
   CHECK_REJECTED(call(batch_of_four(Form::groups, scaled(Scaling::row)), {.scale_a = kData}),
                  "scale_a is given", "another form than groups");
   CHECK(call(dense(), with(kArgs, &Args::c, kOdd)).c.data == nullptr);
+  LaunchArgs past = by_slot(kArgs);
+  past.tensors.back() = kData;
+  CHECK_REJECTED(writes(dense(), past), "tensors[23] is given", "21 slots");
 }
 
 TEST_CASE("A pointer needs its element's alignment and no more") {
   CHECK(call(scaled(Scaling::none), with(kArgs, &Args::a, kOdd)).a.data == kOdd);
   CHECK_REJECTED(call(dense(), with(kArgs, &Args::a, kOdd)), "a is at 0x", "2-byte");
-  CHECK_REJECTED(call(batch_of_four(Form::pointers), with(kArgs, &Args::b, &memory[1])), "8-byte");
+  CHECK_REJECTED(call(batch_of_four(Form::pointers), with(kArgs, &Args::b, place(1, 4))), "8-byte");
 }
 
 TEST_CASE("Each form needs its table") {
@@ -101,19 +98,19 @@ TEST_CASE("Each form needs its table") {
 TEST_CASE("Row maps give A and D their own row counts") {
   Problem p = batch_of_four(Form::experts);
   p.gather = p.scatter = true;
-  Args args = with(kArgs, &Args::ends, memory.data());
-  args.gather = {memory.data(), 3};
-  args.scatter = {memory.data(), 1000};
+  Args args = with(kArgs, &Args::ends, kTable);
+  args.gather = {kTable, 3};
+  args.scatter = {kTable, 1000};
   CHECK(call(p, args).sizes.a_rows == 3);
   CHECK(call(p, args).sizes.d_rows == 1000);
   CHECK_REJECTED(call(p, with(args, &Args::gather, {nullptr, 3})), "gather.index is null");
-  CHECK_REJECTED(call(p, with(args, &Args::scatter, {memory.data(), 0})), "scatter.rows is 0");
+  CHECK_REJECTED(call(p, with(args, &Args::scatter, {kTable, 0})), "scatter.rows is 0");
   CHECK_REJECTED(call(with(p, &P::d_layout, {.stride = std::int64_t{1} << 40}), args), "d spans");
 }
 
 TEST_CASE("The hint of rows only counts where the host cannot know them") {
   const Args hinted = with(kArgs, &Args::expected_m, 3);
-  const Args counted = with(hinted, &Args::counts, memory.data());
+  const Args counted = with(hinted, &Args::counts, kTable);
   const Problem masked = batch_of_four(Form::masked);
   CHECK(call(dense(), hinted).expected_m == 10);
   CHECK(call(masked, counted).expected_m == 3);
@@ -123,9 +120,9 @@ TEST_CASE("The hint of rows only counts where the host cannot know them") {
 
 TEST_CASE("C may be D itself only with D's strides") {
   Problem p = with(with(dense(), &P::beta, 1), &P::d_layout, {.stride = 256});
-  const Args in_place = with(kArgs, &Args::c, kData);
+  const Args in_place = with(kArgs, &Args::c, kArgs.d);
   CHECK_REJECTED(call(p, in_place), "c is d itself", "same strides");
-  CHECK_NOTHROW(call(p, with(kArgs, &Args::c, &memory[4])));
+  CHECK_NOTHROW(call(p, with(kArgs, &Args::c, kData)));
   p.c_layout = p.d_layout;
   CHECK_NOTHROW(call(p, in_place));
   p.c_layout.batch_stride = 0;
@@ -155,7 +152,7 @@ TEST_CASE("The stride of a single row does not make products overlap") {
 }
 
 bool writes_an_element_twice(const Problem& p, std::int64_t m) {
-  const Strides s = resolve(lower(p), with(kArgs, &Args::m, m)).d.strides;
+  const Strides s = call(p, with(kArgs, &Args::m, m)).d.strides;
   std::set<std::int64_t> written;
   for (std::int64_t product = 0; product < p.batch.max * p.inner_batch; ++product) {
     const std::int64_t first =

@@ -1,15 +1,13 @@
 #include <array>
 
-#include "core/conv_call.h"
-#include "core/conv_problem.h"
-#include "problems.h"
+#include "launches.h"
+#include "ops/conv/problem.h"
 
 namespace gemmsmith::test {
 namespace {
 
 using P = ConvProblem;
-using G = ConvGradientArgs;
-using Sizes = std::vector<std::int64_t>;
+using Size = std::vector<std::int64_t>;
 using Axes = std::array<std::int64_t, 3>;
 
 constexpr Status kInvalid = Status::invalid_argument, kUnsupported = Status::unsupported;
@@ -22,18 +20,9 @@ const P kLayer{.batch = up_to(8),
                .bias = true,
                .gradients = true};
 
-// Nothing reads through these pointers.
-alignas(16) std::array<char, 128> memory;
-void* at(int slot, int bytes = 0) { return &memory.at(16 * slot + bytes); }
-
-const ConvArgs kForward{.batch = 2, .x = at(0), .weight = at(1), .bias = at(2), .y = at(3)};
-const G kBackward{.batch = 2,
-                  .x = at(0),
-                  .weight = at(1),
-                  .dy = at(3),
-                  .dx = at(4),
-                  .dweight = at(5),
-                  .dbias = at(6)};
+const LaunchArgs kForward{{.batch = 2}, {place(0), place(1), place(2), place(3)}};
+const LaunchArgs kBackward{
+    {.batch = 2}, {place(0), place(1), nullptr, nullptr, place(4), place(5), place(6), place(7)}};
 
 TEST_CASE("A transposed convolution is the same passes in another order") {
   using enum Pass;
@@ -46,8 +35,8 @@ TEST_CASE("A transposed convolution is the same passes in another order") {
   CHECK(transposed.passes == std::vector{refine, coarsen, correlate, total_fine});
   CHECK(normalise(with(kLayer, &P::bias, false)).passes.size() == 3);
   CHECK(normalise(with(kLayer, &P::gradients, false)).passes == std::vector{coarsen});
-  CHECK(output_size(kLayer) == Sizes{4, 3});
-  CHECK(output_size(with(kLayer, &P::transposed, true)) == Sizes{18, 56});
+  CHECK(output_size(kLayer) == Size{4, 3});
+  CHECK(output_size(with(kLayer, &P::transposed, true)) == Size{18, 56});
 }
 
 TEST_CASE("A convolution that is no GEMM over patches is refused") {
@@ -85,7 +74,7 @@ TEST_CASE("A convolution's limits bind a sample and hardly the batch") {
   CHECK_ERROR(normalise(with(line, &P::in_channels, 2)), kInvalid, "a sample of x");
   CHECK_ERROR(normalise(with(line, &P::out_channels, 3)), kInvalid, "a sample of y");
   // These products overflow 64 bits.
-  const Sizes vast(3, kGiga);
+  const Size vast(3, kGiga);
   const P cube{.in_channels = kGiga, .out_channels = 1, .size = vast, .kernel = vast};
   CHECK_ERROR(normalise(cube), kInvalid, "a patch has");
   CHECK_ERROR(normalise(with(cube, &P::transposed, true)), kInvalid, "a patch has");
@@ -99,32 +88,33 @@ TEST_CASE("Options that a convolution would ignore are refused") {
 }
 
 TEST_CASE("Wrong arguments of a convolution are refused") {
-  using A = ConvArgs;
-  const auto forward = [](const A& args) { return resolve(kLayer, args, 0); };
-  const auto backward = [](const G& args) { return resolve(kLayer, args, 0); };
-  CHECK_ERROR(forward(with(kForward, &A::batch, 9)), kInvalid, "batch is 9", "0 to 8");
-  CHECK_ERROR(forward(with(kForward, &A::batch, {})), kInvalid, "batch is not given");
-  CHECK_ERROR(forward(with(kForward, &A::bias, nullptr)), kInvalid, "bias is null");
-  CHECK_ERROR(forward(with(kForward, &A::y, at(3, 1))), kInvalid, "y is at", "2-byte");
-  CHECK_ERROR(backward(with(kBackward, &G::x, nullptr)), kInvalid, "x is null", "dweight");
-  CHECK_ERROR(backward(with(kBackward, &G::weight, nullptr)), kInvalid, "weight is null", "dx");
-  CHECK_ERROR(backward(with(kBackward, &G::dbias, at(6, 1))), kInvalid, "dbias is at");
+  const auto given = [](const LaunchArgs& args, std::string_view name, const void* data) {
+    writes(kLayer, with_tensor(kLayer, args, name, data));
+  };
+  CHECK_REJECTED(writes(kLayer, {{.batch = 9}}), "batch is 9", "0 to 8");
+  CHECK_REJECTED(writes(kLayer, {}), "batch is not given");
+  CHECK_REJECTED(given(kForward, "bias", nullptr), "bias is null", "forward");
+  CHECK_REJECTED(given(kForward, "y", nullptr), "y is null", "forward");
+  CHECK_REJECTED(given(kForward, "y", place(3, 1)), "y is at", "2-byte");
+  CHECK_REJECTED(given(kBackward, "x", nullptr), "x is null", "dweight");
+  CHECK_REJECTED(given(kBackward, "weight", nullptr), "weight is null", "dx");
+  CHECK_REJECTED(given(kBackward, "dbias", place(7, 1)), "dbias is at");
 
   const P bare = with(kLayer, &P::bias, false);
-  CHECK_ERROR(resolve(bare, kForward, 0), kInvalid, "bias is given");
-  CHECK_ERROR(resolve(bare, kBackward, 0), kInvalid, "dbias is given");
-  CHECK_ERROR(resolve(with(kLayer, &P::gradients, false), kBackward, 0), kInvalid,
-              "gradients is false");
-  CHECK_ERROR(resolve(kLayer, kForward, 640), kInvalid, "workspace is null", "640 bytes");
-  CHECK_ERROR(resolve(kLayer, with(kBackward, &G::workspace, at(7, 8)), 640), kInvalid, "16 bytes");
+  CHECK_REJECTED(writes(bare, kForward), "bias is given");
+  CHECK_REJECTED(writes(bare, kBackward), "dbias is given");
+  CHECK_REJECTED(writes(with(kLayer, &P::gradients, false), kBackward), "set gradients");
+  CHECK_REJECTED(writes(kLayer, kForward, 640), "workspace is null", "640 bytes");
+  CHECK_REJECTED(writes(kLayer, with(kBackward, &LaunchArgs::workspace, place(8, 8)), 640),
+                 "16 bytes");
 }
 
 TEST_CASE("With a batch of 0 only a convolution's sums are launched") {
-  CHECK_FALSE(resolve(kLayer, ConvArgs{.batch = 0}, 640).has_value());
-  const auto calls =
-      resolve(kLayer, G{.batch = 0, .dx = at(4), .dweight = at(5), .dbias = at(6)}, 0);
-  CHECK_FALSE(calls[0].has_value());
-  CHECK((calls[1].value().result == at(5) && calls[2].value().result == at(6)));
+  const LaunchArgs none{{.batch = 0}};
+  CHECK_FALSE(writes(kLayer, none, 640));
+  CHECK_FALSE(writes(kLayer, with_tensor(kLayer, none, "dx", place(0))));
+  CHECK(writes(kLayer, with_tensor(kLayer, none, "dweight", place(0))));
+  CHECK(writes(kLayer, with_tensor(kLayer, none, "dbias", place(0))));
 }
 
 }  // namespace

@@ -1,10 +1,6 @@
 // Epilogues, FP8 outputs and quantisers, against the rest of their problem and their arguments.
-#include <array>
-
-#include "core/call.h"
 #include "core/formula.h"
-#include "core/quantizer.h"
-#include "problems.h"
+#include "launches.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -67,42 +63,41 @@ TEST_CASE("Only an FP8 D is scaled, by tensor or by 1x128") {
 }
 
 TEST_CASE("A launch has exactly the operands of its epilogue") {
-  const Matmul p = lower(written("acc + r[m,n] * s", {{"r", bf16}, {"s"}}));
-  std::array<float, 4> x{};
-  const Args args{.m = 2, .a = &x[0], .b = &x[0], .d = &x[1], .operands = {&x[1], &x[2]}};
+  const Problem p = written("acc + r[m,n] * s", {{"r", bf16}, {"s"}});
+  void *const d = place(1), *const s = place(2);
+  const Args args{.m = 2, .a = place(0), .b = place(0), .d = d, .operands = {d, s}};
   const auto given = [&](const decltype(Args::operands)& operands) {
-    return resolve(p, with(args, &Args::operands, operands));
+    return call_of(p, with(args, &Args::operands, operands));
   };
-  CHECK(resolve(p, args).operands[0].strides.row == 200);
-  CHECK_REJECTED(given({&x[1]}), "s is null", "f32 [1]");
-  CHECK_REJECTED(given({&x[1], &x[2], &x[3]}), "operands[2] is given");
-  CHECK_REJECTED(given({&x[2], &x[1]}), "s is d itself");
-  CHECK_REJECTED(given({&x[1], reinterpret_cast<char*>(&x[2]) + 2}), "not aligned");
-  CHECK_REJECTED(resolve(p, with(args, &Args::scale_d, &x[3])), "scale_d is given");
+  CHECK(call_of(p, args).operands[0].strides.row == 200);
+  CHECK_REJECTED(given({d}), "s is null", "f32 [1]");
+  CHECK_REJECTED(given({d, s, place(3)}), "operands[2] is given");
+  CHECK_REJECTED(given({s, d}), "s is d itself");
+  CHECK_REJECTED(given({d, place(2, 2)}), "not aligned");
+  CHECK_REJECTED(call_of(p, with(args, &Args::scale_d, place(3))), "scale_d is given");
 }
 
 TEST_CASE("A wrong quantiser is refused") {
   const Q p{.m = up_to(64), .k = 300};
-  CHECK_NOTHROW(validate(p, {}));
-  CHECK_REJECTED(validate(with(p, &Q::k, -1), {}), "k is -1");
-  CHECK_REJECTED(validate(with(p, &Q::x, e4m3), {}), "x is e4m3");
-  CHECK_REJECTED(validate(with(p, &Q::q, f16), {}), "q is f16");
-  CHECK_REJECTED(validate(with(p, &Q::granularity, Granularity::none), {}), "granularity is none");
-  CHECK_REJECTED(validate(with(p, &Q::given_scale, true), {}), "granularity is row");
-  CHECK_REJECTED(validate(with(p, &Q::x_layout, {.transposed = true}), {}),
-                 "x_layout is transposed");
-  CHECK_REJECTED(validate(with(p, &Q::q_layout, {.stride = 299}), {}), "at least 300");
-  CHECK_REJECTED(validate(with(p, &Q::q_layout, {.stride = INT64_MAX}), {}), "q spans");
-  CHECK_REJECTED(validate(with(p, &Q::scale_layout, {.batch_stride = 0}), {}), "one matrix");
-  CHECK_REJECTED(validate(p, {.schedule = {.stages = 2}}), "takes none");
+  const auto check = [](const Q& x, const Options& options = {}) { Signature({"", x, options}); };
+  CHECK_NOTHROW(check(p));
+  CHECK_REJECTED(check(with(p, &Q::k, -1)), "k is -1");
+  CHECK_REJECTED(check(with(p, &Q::x, e4m3)), "x is e4m3");
+  CHECK_REJECTED(check(with(p, &Q::q, f16)), "q is f16");
+  CHECK_REJECTED(check(with(p, &Q::granularity, Granularity::none)), "granularity is none");
+  CHECK_REJECTED(check(with(p, &Q::given_scale, true)), "granularity is row");
+  CHECK_REJECTED(check(with(p, &Q::x_layout, {.transposed = true})), "x_layout is transposed");
+  CHECK_REJECTED(check(with(p, &Q::q_layout, {.stride = 299})), "at least 300");
+  CHECK_REJECTED(check(with(p, &Q::q_layout, {.stride = INT64_MAX})), "q spans");
+  CHECK_REJECTED(check(with(p, &Q::scale_layout, {.batch_stride = 0})), "one matrix");
+  CHECK_REJECTED(check(p, {.schedule = {.stages = 2}}), "takes none");
 
-  std::array<float, 3> x{};
-  const QuantizerArgs args{.m = 2, .x = &x[0], .q = &x[1], .scale = &x[2]};
-  CHECK(resolve(p, args, 0).has_value());
-  CHECK_FALSE(resolve(p, {.m = 0}, 8).has_value());
-  CHECK_REJECTED(resolve(p, with(args, &QuantizerArgs::m, 65), 0), "m is 65");
-  CHECK_REJECTED(resolve(p, with(args, &QuantizerArgs::scale, nullptr), 0), "f32 [2]");
-  CHECK_REJECTED(resolve(p, args, 8), "workspace", "8 bytes");
+  const LaunchArgs args{{.m = 2}, {place(0), place(1), place(2)}};
+  CHECK(writes(p, args));
+  CHECK_FALSE(writes(p, {{.m = 0}}, 8));
+  CHECK_REJECTED(writes(p, {{.m = 65}}), "m is 65");
+  CHECK_REJECTED(writes(p, with_tensor(p, args, "scale", nullptr)), "f32 [2]");
+  CHECK_REJECTED(writes(p, args, 8), "workspace", "8 bytes");
 }
 
 TEST_CASE("Gated halves must hold whole blocks of B's scales") {

@@ -1,10 +1,8 @@
-#include "core/overlap.h"
-
 #include <array>
 #include <bitset>
 #include <random>
 
-#include "problems.h"
+#include "launches.h"
 #include "util/region.h"
 
 namespace gemmsmith::test {
@@ -73,8 +71,7 @@ const Problem kSmall{.m = up_to(64), .n = 8, .k = 16};
 const Args kApart{.m = 8, .a = at(0), .b = at(4096), .d = at(8192)};
 
 void launch(const Problem& problem, const Args& args, std::size_t workspace_bytes = 0) {
-  const Matmul p = lower(problem);
-  refuse_overlap(p, resolve(p, args), workspace_bytes);
+  writes(problem, by_slot(args), workspace_bytes);
 }
 
 Args with_d(std::int64_t byte, const Args& args = kApart) { return with(args, &Args::d, at(byte)); }
@@ -155,44 +152,47 @@ TEST_CASE("Arrays of pointers may follow each other, but D's may share no entry"
 }
 
 TEST_CASE("A quantiser's outputs may overlap nothing") {
-  using A = QuantizerArgs;
   QuantizerProblem p{.m = 4, .k = 16};
-  const auto quantize = [&](const A& args, std::size_t workspace_bytes = 0) {
-    refuse_overlap(p, resolve(p, args, workspace_bytes).value(), workspace_bytes);
+  const LaunchArgs args{.tensors = {at(0), at(128), at(192)}, .workspace = at(208)};
+  const auto moving = [&](std::string_view name, int byte) {
+    writes(p, with_tensor(p, args, name, at(byte)));
   };
-  const A args{.x = at(0), .q = at(128), .scale = at(192), .workspace = at(208)};
-  CHECK_NOTHROW(quantize(args, 8));
-  CHECK_REJECTED(quantize(with(args, &A::q, at(127))), "q overlaps x");
-  CHECK_REJECTED(quantize(with(args, &A::q, at(129))), "q overlaps scale");
-  CHECK_REJECTED(quantize(with(args, &A::scale, at(64))), "scale overlaps x");
-  CHECK_REJECTED(quantize(with(args, &A::workspace, at(204)), 8), "workspace overlaps scale");
+  CHECK(writes(p, args, 8));
+  CHECK_REJECTED(moving("q", 127), "q overlaps x");
+  CHECK_REJECTED(moving("q", 129), "q overlaps scale");
+  CHECK_REJECTED(moving("scale", 64), "scale overlaps x");
+  CHECK_REJECTED(writes(p, with(args, &LaunchArgs::workspace, at(204)), 8),
+                 "workspace overlaps scale");
   // Each row of q ends with its scale, as in a message between devices.
   p.q_layout.stride = 20;
   p.scale_layout.stride = 5;
-  CHECK_NOTHROW(quantize(with(args, &A::scale, at(144))));
-  CHECK_REJECTED(quantize(with(args, &A::scale, at(148))), "q overlaps scale");
+  CHECK_NOTHROW(moving("scale", 144));
+  CHECK_REJECTED(moving("scale", 148), "q overlaps scale");
 }
 
 TEST_CASE("A convolution's results may overlap nothing that it uses") {
   // x, the weight, the bias and y take 216, 48, 4 and 32 bytes.
   ConvProblem p{
       .batch = up_to(9), .in_channels = 3, .out_channels = 2, .size = {18}, .kernel = {4}};
-  const ConvArgs args{2, at(0), at(216), at(264), at(268), at(304)};
-  CHECK_NOTHROW(refuse_overlap(p, args, 16));
-  CHECK_REJECTED(refuse_overlap(p, with(args, &ConvArgs::y, at(214)), 0), "y overlaps x");
-  CHECK_REJECTED(refuse_overlap(p, with(args, &ConvArgs::y, at(266)), 0), "y overlaps bias");
-  CHECK_REJECTED(refuse_overlap(p, with(args, &ConvArgs::y, at(274)), 16), "y overlaps workspace");
-  CHECK_REJECTED(refuse_overlap(with(p, &ConvProblem::transposed, true), args, 16), "576 and 16");
+  p.bias = p.gradients = true;
+  LaunchArgs args{{.batch = 2}, {at(0), at(216), at(264), at(268)}, 0, at(304)};
+  const auto moving = [&](std::string_view name, int byte, std::size_t workspace_bytes = 0) {
+    writes(p, with_tensor(p, args, name, at(byte)), workspace_bytes);
+  };
+  CHECK(writes(p, args, 16));
+  CHECK_REJECTED(moving("y", 214), "y overlaps x");
+  CHECK_REJECTED(moving("y", 266), "y overlaps bias");
+  CHECK_REJECTED(moving("y", 274, 16), "workspace overlaps y");
+  CHECK_REJECTED(writes(with(p, &ConvProblem::transposed, true), args, 16), "16 and 576");
 
-  using G = ConvGradientArgs;
-  const G all{2, at(0), at(216), at(268), at(1000), at(1216), at(1264)};
-  CHECK_NOTHROW(refuse_overlap(p, all, 0));
-  CHECK_REJECTED(refuse_overlap(p, with(all, &G::dx, at(1002)), 0), "dx overlaps dweight");
-  CHECK_REJECTED(refuse_overlap(p, with(all, &G::dweight, at(216)), 0), "dweight overlaps weight");
-  CHECK_REJECTED(refuse_overlap(p, with(all, &G::dbias, at(298)), 0), "dbias overlaps dy");
-  const G over_x = with(all, &G::dx, at(0));
-  CHECK_REJECTED(refuse_overlap(p, over_x, 0), "dx overlaps x");
-  CHECK_NOTHROW(refuse_overlap(p, with(over_x, &G::dweight, nullptr), 0));
+  args.tensors = {at(0), at(216), nullptr, nullptr, at(268), at(1000), at(1216), at(1264)};
+  CHECK(writes(p, args));
+  CHECK_REJECTED(moving("dx", 1002), "dx overlaps dweight");
+  CHECK_REJECTED(moving("dweight", 216), "dweight overlaps weight");
+  CHECK_REJECTED(moving("dbias", 298), "dbias overlaps dy");
+  CHECK_REJECTED(moving("dx", 0), "dx overlaps x");
+  args = with_tensor(p, args, "dweight", nullptr);
+  CHECK_NOTHROW(moving("dx", 0));
 }
 
 }  // namespace

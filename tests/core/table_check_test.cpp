@@ -1,10 +1,11 @@
-#include "table_check.h"
+#include "ops/gemm/table_check.h"
 
 #include <array>
 #include <cstring>
 #include <vector>
 
 #include "core/group.h"
+#include "ops/gemm/product.h"
 #include "problems.h"
 
 namespace gemmsmith::test {
@@ -27,7 +28,7 @@ class HostMemory : public Launcher {
 
 void check(const Problem& given, const Args& args) {
   const Matmul problem = lower(given);
-  check_tables(problem, resolve(problem, args), HostMemory(), nullptr);
+  check_tables(problem, resolve(problem, by_slot(args)), HostMemory(), nullptr);
 }
 
 void check_experts(const Table& ends, const Table& gather = {}, const Table& scatter = {}) {

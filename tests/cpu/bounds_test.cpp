@@ -8,6 +8,7 @@
 
 #include "cpu/fixture.h"
 #include "cpu/grid.h"
+#include "ops/gemm/product.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -61,7 +62,7 @@ void run_fenced(const KernelSpec& spec, const Machine& machine) {
   const LoadedObject object(
       compile_with_llvm({"kernel", emit(spec), architecture_for(machine), {}}));
   const EntryPoints code = object.entry_points(spec);
-  const Call call = resolve(p, args);
+  const Call call = resolve(p, by_slot(args));
   ProductCursor cursor(p, call);
   const Product& product = *cursor.product();
   const Grid grid(spec, product.shape, 1);

@@ -4,6 +4,7 @@
 #include "compile/builder.h"
 #include "cpu/fixture.h"
 #include "emit/cpu/emit.h"
+#include "ops/quantize/cpu_emit.h"
 #include "support/scratch.h"
 
 namespace gemmsmith::cpu {

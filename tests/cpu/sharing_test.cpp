@@ -8,7 +8,8 @@
 
 #include "cpu/fixture.h"
 #include "cpu/shared_code.h"
-#include "plan/cpu/patch_plan.h"
+#include "ops/conv/cpu_plan.h"
+#include "ops/quantize/cpu_emit.h"
 #include "support/scratch.h"
 
 namespace gemmsmith::cpu {
@@ -69,8 +70,8 @@ TEST_CASE("Few CPU kernels serve all convolutions") {
                           .kernel = {1, side, side},
                           .passes = {Pass::coarsen, Pass::refine, Pass::correlate}};
     for (const PassPlan& pass : plan_passes(patches, {})) {
-      add_kernels(sources, pass.block.problem, pass.block.options);
-      if (pass.merge) add_kernels(sources, pass.merge->problem, pass.merge->options);
+      add_kernels(sources, lower(pass.block.problem), pass.block.options);
+      if (pass.merge) add_kernels(sources, lower(pass.merge->problem), pass.merge->options);
     }
   }
   CHECK(sources.size() <= 40);
@@ -97,7 +98,7 @@ TEST_CASE("Equal object files are loaded once, and unloaded with their last owne
     for (int i = 0; i < 50; ++i) {
       float scale = 0;
       const float x = 127 * static_cast<float>(i);
-      load_shared(binary)->quantizer_steps().measure(&scale, &x, 0, 1, 1);
+      quantizer_steps(*load_shared(binary)).measure(&scale, &x, 0, 1, 1);
       largest = std::max(largest, scale);
     }
     return largest;

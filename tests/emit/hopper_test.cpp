@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "compile/nvrtc.h"
-#include "core/conv_problem.h"
-#include "emit/gpu/patches.h"
-#include "emit/gpu/quantizer.h"
 #include "emit/hopper/emit.h"
+#include "ops/conv/gpu_emit.h"
+#include "ops/conv/problem.h"
+#include "ops/quantize/gpu_emit.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
 #include "plan/hopper/plan.h"

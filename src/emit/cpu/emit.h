@@ -75,15 +75,4 @@ struct EntryPoints {
 /// Defines the `EntryPoints` by their names, and calls nothing outside itself.
 std::string emit(const KernelSpec& spec);
 
-/// Both take the part of x that one scale covers.
-struct QuantizerSteps {
-  void (*measure)(float* scale, const void* x, std::int64_t x_stride, std::int64_t rows,
-                  std::int64_t columns) = nullptr;
-  void (*quantize)(const float* scale, const void* x, std::int64_t x_stride, std::int64_t rows,
-                   std::int64_t columns, void* q, std::int64_t q_stride) = nullptr;
-};
-
-/// Defines the `QuantizerSteps` in the same way. They serve every granularity and size.
-std::string emit_quantizer(const Isa& isa, Type x, Type q);
-
 }  // namespace gemmsmith::cpu

@@ -1,0 +1,92 @@
+#include "ops/gemm/product.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/parts.h"
+
+namespace gemmsmith {
+namespace {
+
+[[gnu::always_inline]] inline View view(const Matmul& p, Role role, const Sizes& sizes,
+                                        const LaunchArgs& args) {
+  const Operand x = operand(p, role, sizes);
+  if (!x.present || is_in_group(p, role)) return {};
+  return {args.tensors[static_cast<int>(role)], x.strides(p.inner_batch)};
+}
+
+[[gnu::noinline]] View named_view(const Matmul& p, std::size_t i, const Sizes& sizes,
+                                  const LaunchArgs& args) {
+  return view(p, named_role(i), sizes, args);
+}
+
+template <std::size_t... kI>
+std::array<View, kMaxOperands> named_views(const Matmul& p, const Sizes& sizes,
+                                           const LaunchArgs& args, std::index_sequence<kI...>) {
+  return {(kI < p.operands.size() ? named_view(p, kI, sizes, args) : View{})...};
+}
+
+}  // namespace
+
+LaunchArgs by_slot(const Args& x) {
+  const auto& [x0, x1, x2, x3, x4, x5, x6, x7] = x.operands;
+  return {{x.m, x.batch, x.gather.rows, x.scatter.rows},
+          {x.a,
+           x.b,
+           x.c,
+           x.d,
+           x.scale_a,
+           x.scale_b,
+           x.bias,
+           x.scale_d,
+           x0,
+           x1,
+           x2,
+           x3,
+           x4,
+           x5,
+           x6,
+           x7,
+           x.groups,
+           x.ends,
+           x.counts,
+           x.gather.index,
+           x.scatter.index},
+          x.expected_m,
+          x.workspace};
+}
+
+// Each field is written once: to clear the whole call first would double the time that this takes.
+Call resolve(const Matmul& p, const LaunchArgs& args) {
+  const std::int64_t m = m_of(p, args.sizes);
+  const Sizes sizes = sizes_of(p, args.sizes);
+  const auto indices = [&](int slot) {
+    return static_cast<const std::int32_t*>(args.tensors[slot]);
+  };
+  return {.m = m,
+          .batch = args.sizes.batch.value_or(p.batch.max),
+          .expected_m = args.expected_m > 0 && takes_hint(p) ? std::min(args.expected_m, m) : m,
+          .sizes = sizes,
+          .a = view(p, Role::a, sizes, args),
+          .b = view(p, Role::b, sizes, args),
+          .c = view(p, Role::c, sizes, args),
+          .d = view(p, Role::d, sizes, args),
+          .scale_a = view(p, Role::scale_a, sizes, args),
+          .scale_b = view(p, Role::scale_b, sizes, args),
+          .bias = view(p, Role::bias, sizes, args),
+          .scale_d = view(p, Role::scale_d, sizes, args),
+          .operands = named_views(p, sizes, args, std::make_index_sequence<kMaxOperands>()),
+          .groups = static_cast<const Group*>(args.tensors[kGroups]),
+          .rows = indices(p.ragged == Ragged::m_runs ? kEnds : kCounts),
+          .gather = indices(kGather),
+          .scatter = indices(kScatter),
+          .workspace = args.workspace};
+}
+
+LoadedProduct::LoadedProduct(Parts& parts, std::string name, const Problem& problem,
+                             const Options& options)
+    : problem_(lower(problem)) {
+  parts.add_product({std::move(name), validate(problem), options}, *this);
+}
+
+}  // namespace gemmsmith

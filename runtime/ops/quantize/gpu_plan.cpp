@@ -1,0 +1,59 @@
+#include "ops/quantize/gpu_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/matmul.h"
+#include "gpu/quantize_params.h"
+#include "util/math.h"
+
+namespace gemmsmith {
+namespace {
+
+constexpr int kThreads = 256, kWarp = 32, kUnits = 4;
+
+// Up to a warp, several teams share a block.
+QuantizerSpec along_rows(std::int64_t k, int most_threads) {
+  const auto wanted = static_cast<unsigned>(
+      std::clamp<std::int64_t>(ceil_div(k, kUnits * kQuantizerUnit), 1, most_threads));
+  const int team =
+      static_cast<int>(wanted <= kWarp ? std::bit_ceil(wanted) : round_up(wanted, kWarp));
+  return {
+      .threads = team <= kWarp ? kThreads : team, .team = team, .units = kUnits, .across = team};
+}
+
+}  // namespace
+
+std::int64_t QuantizerSpec::pieces(std::int64_t m, std::int64_t k) const {
+  return ceil_div(m, rows) *
+         ceil_div(k, std::int64_t{rounds} * team * units * kQuantizerUnit / rows);
+}
+
+std::int64_t QuantizerSpec::turns(std::int64_t m, std::int64_t k) const {
+  return ceil_div(pieces(m, k), threads / team);
+}
+
+QuantizerSpec plan_quantizer(const QuantizerProblem& p) {
+  constexpr int kBlockUnits = kScaleBlock / kQuantizerUnit;
+  if (p.granularity == Granularity::block_1x128) {
+    return {.threads = kThreads, .team = kBlockUnits / 2, .units = 2, .across = kBlockUnits / 2};
+  }
+  if (p.granularity == Granularity::block_128x128) {
+    constexpr int kTeam = kScaleBlock * kBlockUnits / kUnits;
+    return {.threads = kTeam,
+            .team = kTeam,
+            .units = kUnits,
+            .rows = kScaleBlock,
+            .across = kBlockUnits};
+  }
+  if (p.granularity == Granularity::tensor) {
+    QuantizerSpec spec = along_rows(p.k, kWarp);
+    spec.measures = !p.given_scale;
+    return spec;
+  }
+  QuantizerSpec spec = along_rows(p.k, 1024);
+  spec.rounds = static_cast<int>(std::max<std::int64_t>(spec.pieces(1, p.k), 1));
+  return spec;
+}
+
+}  // namespace gemmsmith

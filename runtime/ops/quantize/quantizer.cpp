@@ -1,0 +1,112 @@
+// A quantiser's request and tensors, for every target.
+#include "gemmsmith/quantizer.h"
+
+#include <array>
+
+#include "core/validate.h"
+#include "ops/checks.h"
+#include "ops/parts.h"
+#include "ops/quantize/launcher.h"
+#include "util/fail.h"
+
+namespace gemmsmith {
+namespace {
+
+enum : int { kX, kQ, kScale };
+
+void validate_layout(const Operand& x) {
+  const Layout& layout = *x.layout;
+  if (layout.batch_stride || layout.inner_stride) {
+    reject("{}_layout has a batch stride, but a quantiser takes one matrix. Leave it unset.",
+           x.name);
+  }
+  if (layout.transposed && x.name != "scale") {
+    reject("{0}_layout is transposed, which only the scales can be. Store {0} as [m, k].", x.name);
+  }
+  validate_stride(x);
+  if (std::max(layout.stride, x.stored_length()) >
+      kMaxSpan / std::max<std::int64_t>(x.stored_rows(), 1)) {
+    reject("{} spans more than the limit of {} elements. Check its sizes and stride.", x.name,
+           kMaxSpan);
+  }
+}
+
+// In the order of their slots.
+std::array<Operand, 3> operands_of(const QuantizerProblem& p, std::int64_t m) {
+  return {Operand{"x", true, p.x, m, p.k, &p.x_layout, false},
+          Operand{"q", true, p.q, m, p.k, &p.q_layout, false},
+          scale_operand("scale", scales_of(p.granularity), m, p.k, p.scale_layout, false)};
+}
+
+void validate_quantizer(const QuantizerProblem& p, const Options& options) {
+  validate(options);
+  if (options.schedule != Schedule{}) {
+    reject("schedule is set, but a quantiser takes none. Leave it unset.");
+  }
+  validate_range("m", p.m);
+  validate_size("k", p.k);
+  if (!is_wide_float(p.x)) reject("x is {}. Use f32, bf16 or f16.", name(p.x));
+  if (size_of(p.q) != 1) reject("q is {}. Use an FP8 type or int8.", name(p.q));
+  if (name(p.granularity) == name(Granularity::none)) {
+    reject("granularity is none. Use tensor, row, block_1x128 or block_128x128.");
+  }
+  if (p.given_scale && p.granularity != Granularity::tensor) {
+    reject("given_scale is set, but granularity is {}. Only a tensor's scale can be given.",
+           name(p.granularity));
+  }
+  for (const Operand& x : operands_of(p, p.m.max)) validate_layout(x);
+}
+
+class QuantizerDefinition final : public Definition {
+ public:
+  explicit QuantizerDefinition(const Request& given)
+      : Definition(given, alignof(float)), p_(std::get<QuantizerProblem>(request().problem)) {
+    const auto [x, q, scale] = operands_of(p_, p_.m.max);
+    const Use scale_use = p_.given_scale ? Use::read : Use::written;
+    add({{.name = x.name, .use = Use::read, .type = x.type}});
+    add({{.name = q.name, .use = Use::written, .type = q.type}});
+    add({{.name = scale.name, .use = scale_use, .type = scale.type}});
+  }
+
+  [[nodiscard]] Needs needs(const LaunchArgs& args) const override {
+    return {size_within("m", p_.m, args.sizes.m) == 0 || p_.k == 0 ? 0 : passed()};
+  }
+
+  [[nodiscard]] std::unique_ptr<Runner> assemble(Parts& parts) const override {
+    const auto assemble =
+        parts.gpu() != nullptr ? gpu::assemble_quantizer : cpu::assemble_quantizer;
+    return assemble(parts, p_, request().options);
+  }
+
+ private:
+  void lay_out(TensorInfo& x, const LaunchSizes& sizes) const override {
+    const Operand matrix = operands_of(p_, sizes.m.value_or(p_.m.max))[x.slot];
+    const Strides strides = matrix.strides(1);
+    const Scales scales = scales_of(p_.granularity);
+    const bool whole = x.slot != kScale;
+    append(x, matrix.rows, strides.row, whole || scales.rows == 1 ? Picked::m : Picked::none);
+    if (whole || scales.are_blocks()) append(x, matrix.columns, strides.column);
+  }
+
+  const QuantizerProblem& p_;
+};
+
+}  // namespace
+
+std::unique_ptr<Definition> define(const QuantizerProblem& problem, const Request& request) {
+  validate_quantizer(problem, request.options);
+  return std::make_unique<QuantizerDefinition>(request);
+}
+
+QuantizerCall resolve(const QuantizerProblem& p, const LaunchArgs& args) {
+  const std::int64_t m = args.sizes.m.value_or(p.m.max);
+  const std::array operands = operands_of(p, m);
+  const auto view = [&](int slot) { return View{args.tensors[slot], operands[slot].strides(1)}; };
+  return {m, view(kX), view(kQ), view(kScale), args.workspace};
+}
+
+void Quantizer::launch(const QuantizerArgs& x, Stream stream) const {
+  Operation::launch({{.m = x.m}, {x.x, x.q, x.scale}, 0, x.workspace}, stream);
+}
+
+}  // namespace gemmsmith
