@@ -1,8 +1,6 @@
 // A quantiser's request and tensors, for every target.
 #include "gemmsmith/quantizer.h"
 
-#include <array>
-
 #include "core/validate.h"
 #include "ops/checks.h"
 #include "ops/parts.h"
@@ -31,11 +29,11 @@ void validate_layout(const Operand& x) {
   }
 }
 
-// In the order of their slots.
-std::array<Operand, 3> operands_of(const QuantizerProblem& p, std::int64_t m) {
-  return {Operand{"x", true, p.x, m, p.k, &p.x_layout, false},
-          Operand{"q", true, p.q, m, p.k, &p.q_layout, false},
-          scale_operand("scale", scales_of(p.granularity), m, p.k, p.scale_layout, false)};
+[[gnu::always_inline]] inline Operand operand_of(const QuantizerProblem& p, int slot,
+                                                 std::int64_t m) {
+  if (slot == kX) return {"x", true, p.x, m, p.k, &p.x_layout, false};
+  if (slot == kQ) return {"q", true, p.q, m, p.k, &p.q_layout, false};
+  return scale_operand("scale", scales_of(p.granularity), m, p.k, p.scale_layout, false);
 }
 
 void validate_quantizer(const QuantizerProblem& p, const Options& options) {
@@ -54,18 +52,18 @@ void validate_quantizer(const QuantizerProblem& p, const Options& options) {
     reject("given_scale is set, but granularity is {}. Only a tensor's scale can be given.",
            name(p.granularity));
   }
-  for (const Operand& x : operands_of(p, p.m.max)) validate_layout(x);
+  for (const int slot : {kX, kQ, kScale}) validate_layout(operand_of(p, slot, p.m.max));
 }
 
 class QuantizerDefinition final : public Definition {
  public:
   explicit QuantizerDefinition(const Request& given)
       : Definition(given, alignof(float)), p_(std::get<QuantizerProblem>(request().problem)) {
-    const auto [x, q, scale] = operands_of(p_, p_.m.max);
-    const Use scale_use = p_.given_scale ? Use::read : Use::written;
-    add({{.name = x.name, .use = Use::read, .type = x.type}});
-    add({{.name = q.name, .use = Use::written, .type = q.type}});
-    add({{.name = scale.name, .use = scale_use, .type = scale.type}});
+    for (const int slot : {kX, kQ, kScale}) {
+      const Operand x = operand_of(p_, slot, p_.m.max);
+      const bool read = slot == kX || (slot == kScale && p_.given_scale);
+      add({{.name = x.name, .use = read ? Use::read : Use::written, .type = x.type}});
+    }
   }
 
   [[nodiscard]] Needs needs(const LaunchArgs& args) const override {
@@ -80,7 +78,7 @@ class QuantizerDefinition final : public Definition {
 
  private:
   void lay_out(TensorInfo& x, const LaunchSizes& sizes) const override {
-    const Operand matrix = operands_of(p_, sizes.m.value_or(p_.m.max))[x.slot];
+    const Operand matrix = operand_of(p_, x.slot, sizes.m.value_or(p_.m.max));
     const Strides strides = matrix.strides(1);
     const Scales scales = scales_of(p_.granularity);
     const bool whole = x.slot != kScale;
@@ -100,8 +98,9 @@ std::unique_ptr<Definition> define(const QuantizerProblem& problem, const Reques
 
 QuantizerCall resolve(const QuantizerProblem& p, const LaunchArgs& args) {
   const std::int64_t m = args.sizes.m.value_or(p.m.max);
-  const std::array operands = operands_of(p, m);
-  const auto view = [&](int slot) { return View{args.tensors[slot], operands[slot].strides(1)}; };
+  const auto view = [&](int slot) {
+    return View{args.tensors[slot], operand_of(p, slot, m).strides(1)};
+  };
   return {m, view(kX), view(kQ), view(kScale), args.workspace};
 }
 
