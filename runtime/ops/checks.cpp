@@ -80,10 +80,11 @@ class Checker {
 
   // The owner of a pointer that the problem does not use expects it to take effect.
   void refuse_unused() const {
-    const Slots unused = (only(kMaxTensors) - 1) & ~(definition_.passed() | definition_.ignored());
-    each_slot(unused, [&](int slot) {
-      if (args_.tensors[slot] != nullptr) reject_unused(slot);
-    });
+    Slots given = 0;
+#pragma GCC unroll kMaxTensors
+    for (int slot = 0; slot < kMaxTensors; ++slot) given |= data(slot) != nullptr ? only(slot) : 0;
+    const Slots unused = given & ~(definition_.passed() | definition_.ignored());
+    if (unused != 0) reject_unused(std::countr_zero(unused));
   }
 
   [[noreturn, gnu::noinline]] void reject_unused(int slot) const {
@@ -97,10 +98,10 @@ class Checker {
   }
 
   void take(int slot) {
-    const TensorInfo x = tensor(slot);
+    const TensorInfo& x = definition_.slots()[slot].tensor;
     const bool indirect = x.passing == Passing::addresses;
-    const std::int64_t span = x.span();
-    if (data(slot) == nullptr && (indirect || span > 0)) reject_null(x);
+    const std::int64_t span = definition_.span(slot, args_.sizes);
+    if (data(slot) == nullptr && (indirect || span > 0)) reject_null(tensor(slot));
     const int size = element_bytes(x);
     const int alignment = x.passing == Passing::groups ? alignof(Group) : size;
     if (!is_aligned(data(slot), alignment)) {
@@ -109,7 +110,7 @@ class Checker {
     }
     bytes_[slot] = (indirect && span > 0 ? needs_.addresses : span) * size;
     const std::optional<int> result = definition_.slots()[slot].may_be;
-    if (result && data(slot) == data(*result)) check_in_place(x, tensor(*result));
+    if (result && data(slot) == data(*result)) check_in_place(tensor(slot), tensor(*result));
   }
 
   [[noreturn, gnu::noinline]] void reject_null(const TensorInfo& x) const {

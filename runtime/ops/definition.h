@@ -81,6 +81,10 @@ class Signature::Definition {
     lay_out(x, sizes);
     return x;
   }
+  /// Each launch asks this for each tensor that it needs, so a shorter way to it may be worthwhile.
+  [[nodiscard]] virtual std::int64_t span(int slot, const LaunchSizes& sizes) const {
+    return tensor(slot, sizes).span();
+  }
 
   [[nodiscard]] const Request& request() const { return request_; }
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }

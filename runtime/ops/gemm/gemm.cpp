@@ -123,6 +123,13 @@ class GemmDefinition final : public Definition {
     return fmt::format("the problem sets {}. Pass its device array.", slots()[slot].switch_on);
   }
 
+  [[nodiscard]] std::int64_t span(int slot, const LaunchSizes& sizes) const override {
+    if (slot >= kGroups) return Definition::span(slot, sizes);
+    const Operand x = operand(p_, Role(slot), sizes_of(p_, sizes));
+    const std::int64_t batch = has_own_addresses(p_) ? 1 : sizes.batch.value_or(p_.batch.max);
+    return x.span(x.strides(p_.inner_batch), batch, p_.inner_batch);
+  }
+
  private:
   void add_operand(Role role) {
     const Operand x = operand(p_, role, largest_sizes(p_));
