@@ -3,9 +3,9 @@
 
 #include "compile/nvrtc.h"
 #include "emit/hopper/emit.h"
-#include "ops/conv/gpu_emit.h"
+#include "ops/conv/gpu_kernels.h"
 #include "ops/conv/problem.h"
-#include "ops/quantize/gpu_emit.h"
+#include "ops/quantize/gpu_kernels.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
 #include "plan/hopper/plan.h"
@@ -101,9 +101,8 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
       p.size.push_back(p.transposed ? source.any_of({4, 7}) : source.any_of({16, 28, 31}));
     }
     for (const auto& plan : gpu::plan_patches(normalise(p), {}, family.sms, family.patch_style())) {
-      for (auto& [kernel, shape] :
-           gpu::emit_pass(gpu::architectures().front(), plan, emit_product)) {
-        samples.emplace_back(fmt::format("case {}: {}", i, kernel.name), std::move(kernel));
+      for (auto& x : gpu::emit_pass(gpu::architectures().front(), plan, emit_product)) {
+        samples.emplace_back(fmt::format("case {}: {}", i, x.job), std::move(x.source));
       }
     }
   }
@@ -120,7 +119,7 @@ TEST_CASE("The quantisers compile cleanly") {
                              .granularity = static_cast<Granularity>(1 + i % 4),
                              .given_scale = i % 8 == 0};
     for (auto& [kernel, shape] :
-         gpu::emit_quantizer(gpu::architectures().front(), p, plan_quantizer(p))) {
+         gpu::emit_quantizer(gpu::architectures().front(), p, gpu::plan_quantizer(p))) {
       samples.emplace_back(fmt::format("k {}: {}", p.k, kernel.name), std::move(kernel));
     }
   }

@@ -6,9 +6,9 @@
 #include "compile/nvrtc.h"
 #include "compile/spills.h"
 #include "emit/mma/emit.h"
-#include "ops/conv/gpu_emit.h"
+#include "ops/conv/gpu_kernels.h"
 #include "ops/conv/problem.h"
-#include "ops/quantize/gpu_emit.h"
+#include "ops/quantize/gpu_kernels.h"
 #include "plan/mma/family.h"
 #include "plan/random_problem.h"
 #include "support/catch.h"
@@ -83,7 +83,7 @@ void add_others(std::vector<Source>& all, const mma::Family& family, ProblemSour
                            .x = source.any_of({f32, bf16, f16}),
                            .q = source.any_of({e4m3, e5m2, e4m3fnuz, int8}),
                            .granularity = static_cast<Granularity>(1 + source.below(4))};
-  all.push_back(gpu::emit_quantizer(x, p, plan_quantizer(p)).back().source);
+  all.push_back(gpu::emit_quantizer(x, p, gpu::plan_quantizer(p)).back().source);
 }
 
 void expect_clean_sample(const std::string& target) {

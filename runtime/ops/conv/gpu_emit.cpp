@@ -1,8 +1,8 @@
-#include "ops/conv/gpu_emit.h"
-
+// Emits the GPU kernels of a convolution's passes.
 #include <fmt/format.h>
 
 #include "gpu/chore_params.h"
+#include "ops/conv/gpu_kernels.h"
 
 namespace gemmsmith::gpu {
 namespace {
@@ -77,15 +77,28 @@ Program emit_kernel(const Architecture& architecture, const Total& t) {
 
 }  // namespace
 
-std::vector<Program> emit_pass(const Architecture& architecture, const PassPlan& plan,
-                               const ProductEmitter& emit_product) {
-  std::vector<Program> programs;
-  if (plan.pack) programs.push_back(emit_kernel(architecture, *plan.pack));
-  const auto* product = std::get_if<Product>(&plan.main);
-  programs.push_back(product != nullptr ? emit_product(*product, views(*product))
-                                        : emit_kernel(architecture, std::get<Total>(plan.main)));
-  for (const Copy& copy : plan.finish) programs.push_back(emit_kernel(architecture, copy));
-  return programs;
+std::vector<PassKernel> emit_pass(const Architecture& architecture, const PassPlan& plan,
+                                  const ProductEmitter& emit_product) {
+  std::vector<PassKernel> all;
+  const auto add = [&](const auto& small, const std::string& job, const std::string& reason) {
+    all.push_back({emit_kernel(architecture, small), job, reason});
+  };
+  if (plan.pack) add(*plan.pack, "pack", "Copies the weight into the workspace, as aligned rows.");
+  if (const auto* product = std::get_if<Product>(&plan.main)) {
+    const auto [m, n, k] = product->tile;
+    all.push_back({emit_product(*product, views(*product)), "product",
+                   fmt::format("Multiplies patches where they lie, in {}x{}x{} tiles.", m, n, k)});
+  } else {
+    add(std::get<Total>(plan.main), "total", "Adds up each channel, in parts.");
+  }
+  for (int i = 1; const Copy& copy : plan.finish) {
+    if (plan.parts > 0) {
+      add(copy, "merge", "Adds up the partial sums, in a fixed order.");
+    } else {
+      add(copy, fmt::format("clear {}", i++), "Writes zeros where no patch lies, along one axis.");
+    }
+  }
+  return all;
 }
 
 }  // namespace gemmsmith::gpu

@@ -6,7 +6,7 @@
 
 #include "gpu/arguments.h"
 #include "gpu/chore_params.h"
-#include "ops/conv/gpu_emit.h"
+#include "ops/conv/gpu_kernels.h"
 #include "ops/conv/launcher.h"
 #include "ops/gemm/product.h"
 #include "ops/parts.h"
@@ -20,34 +20,6 @@ struct LoadedPass {
   /// One for each of its kernels, in their order.
   Modules modules{};
 };
-
-// For each kernel of a pass, in their order.
-std::vector<Kernel> describe_pass(const Patches& patches, const PassPlan& plan) {
-  const auto* product = std::get_if<Product>(&plan.main);
-  const bool unaligned = product != nullptr && plan.alignment == size_of(patches.type);
-  std::vector<Kernel> kernels;
-  const auto add = [&](std::string_view job, std::string reason) {
-    kernels.push_back({.reason = std::move(reason),
-                       .name = fmt::format("{}{}: {}", patches.result_of(plan.pass),
-                                           unaligned ? ", unaligned" : "", job)});
-  };
-  if (plan.pack) add("pack", "Copies the weight into the workspace, as aligned rows.");
-  if (product != nullptr) {
-    const auto [m, n, k] = product->tile;
-    add("product",
-        fmt::format("Multiplies patches where they lie, in tiles of {}x{}x{}.", m, n, k));
-  } else {
-    add("total", "Adds up each channel, in parts.");
-  }
-  for (std::size_t i = 0; i < plan.finish.size(); ++i) {
-    if (plan.parts > 0) {
-      add("merge", "Adds up the partial sums, in a fixed order.");
-    } else {
-      add(fmt::format("clear {}", i + 1), "Writes zeros where no patch lies, along one axis.");
-    }
-  }
-  return kernels;
-}
 
 // What all passes have in common.
 struct Setting {
@@ -221,9 +193,12 @@ class GpuPatchLauncher final : public PatchLauncher {
       return gpu.emit_product(product, views);
     };
     Modules& modules = passes_.emplace_back(LoadedPass{plan}).modules;
-    const std::vector<Kernel> kernels = describe_pass(setting_.patches, plan);
-    for (std::size_t i = 0; Program & program : emit_pass(gpu.architecture(), plan, emit_product)) {
-      parts.add_gpu_kernel(kernels.at(i++), std::move(program), modules);
+    const bool unaligned = std::holds_alternative<Product>(plan.main) &&
+                           plan.alignment == size_of(setting_.patches.type);
+    for (const PassKernel& x : emit_pass(gpu.architecture(), plan, emit_product)) {
+      const std::string name = fmt::format("{}{}: {}", setting_.patches.result_of(plan.pass),
+                                           unaligned ? ", unaligned" : "", x.job);
+      parts.add_gpu_kernel({.reason = x.reason, .name = name}, x, modules);
     }
   }
 

@@ -1,10 +1,10 @@
-#include "ops/conv/gpu_plan.h"
-
+// Plans the GPU kernels of a convolution's passes.
 #include <algorithm>
 #include <bit>
 
 #include "core/matmul.h"
 #include "core/validate.h"
+#include "ops/conv/gpu_kernels.h"
 #include "util/fail.h"
 #include "util/math.h"
 

@@ -1,8 +1,9 @@
-#include "ops/quantize/gpu_emit.h"
-
+// Emits the GPU kernels of a quantiser.
 #include <fmt/format.h>
 
 #include <algorithm>
+
+#include "ops/quantize/gpu_kernels.h"
 
 namespace gemmsmith::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include "gpu/arguments.h"
 #include "gpu/quantize_params.h"
 #include "ops/parts.h"
-#include "ops/quantize/gpu_emit.h"
+#include "ops/quantize/gpu_kernels.h"
 #include "ops/quantize/launcher.h"
 
 namespace gemmsmith::gpu {

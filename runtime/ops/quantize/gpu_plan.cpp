@@ -1,13 +1,13 @@
-#include "ops/quantize/gpu_plan.h"
-
+// Plans the GPU kernels of a quantiser.
 #include <algorithm>
 #include <bit>
 
 #include "core/matmul.h"
 #include "gpu/quantize_params.h"
+#include "ops/quantize/gpu_kernels.h"
 #include "util/math.h"
 
-namespace gemmsmith {
+namespace gemmsmith::gpu {
 namespace {
 
 constexpr int kThreads = 256, kWarp = 32, kUnits = 4;
@@ -56,4 +56,4 @@ QuantizerSpec plan_quantizer(const QuantizerProblem& p) {
   return spec;
 }
 
-}  // namespace gemmsmith
+}  // namespace gemmsmith::gpu

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
+#include "emit/gpu/source.h"
 #include "gemmsmith/quantizer.h"
 
-namespace gemmsmith {
+namespace gemmsmith::gpu {
 
 struct QuantizerSpec {
   int threads = 0, team = 0, units = 0;
@@ -21,4 +23,8 @@ struct QuantizerSpec {
 
 QuantizerSpec plan_quantizer(const QuantizerProblem& problem);
 
-}  // namespace gemmsmith
+/// In the order of their launches.
+std::vector<Program> emit_quantizer(const Architecture& architecture,
+                                    const QuantizerProblem& problem, const QuantizerSpec& spec);
+
+}  // namespace gemmsmith::gpu

@@ -6,10 +6,14 @@
 //   correlate  feature x patch     channel x patch     partial sums, in the workspace
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
+#include "emit/gpu/source.h"
 #include "ops/conv/patches.h"
 #include "plan/gpu/patches.h"
 
@@ -48,6 +52,18 @@ struct PassPlan {
 /// For each pass, the fastest way and then the way for any alignment.
 std::vector<PassPlan> plan_patches(const Patches& patches, const Options& options, int sms,
                                    const PatchStyle& style);
+
+struct PassKernel : Program {
+  /// Such as "pack", and a sentence on what it does.
+  std::string job, reason;
+};
+
+/// Gets the text of the operands' views.
+using ProductEmitter = std::function<Program(const Product&, std::string_view views)>;
+
+/// A pass's kernels, in the order in which they run.
+std::vector<PassKernel> emit_pass(const Architecture& architecture, const PassPlan& plan,
+                                  const ProductEmitter& emit_product);
 
 /// The problem whose product is the forward pass, if its tensors are plain matrices already.
 std::optional<Problem> as_dense(const Patches& patches);
