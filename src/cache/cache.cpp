@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "util/atomic_file.h"
 #include "util/lfs.h"
 
 namespace gemmsmith {
@@ -59,7 +60,7 @@ Cache::Lookup Cache::load(const Key& key) const {
   // also be replaced later, but nobody else can make a file of ours.
   if ((!vetted_ || is_anothers(file.status())) && check_trust()) return {};
   if (std::string flaw = flaw_of(file); !flaw.empty()) return {.flaw = std::move(flaw)};
-  std::string entry = file.read(kMaxEntryBytes).value_or("");
+  std::string entry = file.read(kMaxEntryBytes).bytes;
   if (is_lfs_pointer(entry)) return {.flaw = std::string(kLfsPointer)};
   auto binary = decode_entry(key, std::move(entry));
   if (!binary) return {.flaw = std::string(kDamaged)};
@@ -74,10 +75,10 @@ std::int64_t Cache::bytes_of(const Key& key) const {
 Cache::Stored Cache::store(const Key& key, const Source& source, const Binary& binary) const {
   if (auto fault = vetted_ ? Fault() : create()) return {.fault = std::move(fault)};
   const std::string entry = encode_entry(key, source, binary);
-  std::error_code error = write_file_atomically(entry_path(key), entry);
+  std::error_code error = AtomicFile::store(entry_path(key), entry);
   // Deleting the directory is a way to empty it.
   if (error == std::errc::no_such_file_or_directory && !create()) {
-    error = write_file_atomically(entry_path(key), entry);
+    error = AtomicFile::store(entry_path(key), entry);
   }
   return error ? Stored{.fault = unwritable(error)} : Stored{.bytes = std::ssize(entry)};
 }

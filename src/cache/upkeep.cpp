@@ -23,7 +23,7 @@ std::optional<CacheEntry> inspect(const Cache& cache, const Inventory& inventory
                    .last_used = file.last_used,
                    .flaw = cache.flaw_of(input)};
   if (!entry.flaw.empty()) return entry;
-  std::string bytes = input.read(kMaxEntryBytes).value_or("");
+  std::string bytes = input.read(kMaxEntryBytes).bytes;
   Source source = describe_entry(bytes);
   if (is_lfs_pointer(bytes)) {
     entry.flaw = kLfsPointer;

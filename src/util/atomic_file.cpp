@@ -2,29 +2,40 @@
 
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <chrono>
 #include <cstdio>
-#include <random>
 #include <string>
-#include <system_error>
 #include <tuple>
+#include <utility>
 
 #include "util/fail.h"
+#include "util/file.h"
 
 namespace gemmsmith {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The umask narrows the first. A replacement is private until it has its predecessor's access.
+// The umask narrows the first, and not even a umask of 0 lets everyone change code that we will
+// run. A replacement is private until it has its predecessor's access.
 constexpr mode_t kNewMode = 0664, kPrivateMode = 0600;
 
-[[noreturn]] void cannot_write(const fs::path& path, int code, Status status) {
-  fail(status, "cannot write {}: {}.", path.native(), std::generic_category().message(code));
+void check(const fs::path& path, std::error_code error, Status status = Status::runtime_failed) {
+  if (error) fail(status, "cannot write {}: {}.", path.native(), error.message());
+}
+
+// Process IDs repeat across the containers and hosts that share a directory.
+std::string random_digits() {
+  std::uint64_t bits = 0;
+  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits) {
+    bits = std::chrono::steady_clock::now().time_since_epoch().count();
+  }
+  return fmt::format("{:016x}", bits);
 }
 
 // Under an access list, the group's bits of the mode say nothing of the group.
@@ -54,9 +65,7 @@ void inherit_access(int descriptor, const fs::path& path, const struct stat& old
 fs::path destination_of(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (error && error != std::errc::no_such_file_or_directory) {
-    cannot_write(path, error.value(), Status::invalid_argument);
-  }
+  if (error != std::errc::no_such_file_or_directory) check(path, error, Status::invalid_argument);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     reject("{} is a folder, a pipe or a device. Name a regular file.", path.native());
   }
@@ -64,39 +73,59 @@ fs::path destination_of(const fs::path& path) {
   fs::path file = fs::absolute(path);
   while (fs::is_symlink(file, error)) file = file.parent_path() / fs::read_symlink(file, error);
   const fs::path folder = fs::canonical(file.parent_path(), error);
-  if (error) cannot_write(path, error.value(), Status::invalid_argument);
+  check(path, error, Status::invalid_argument);
   return folder / file.filename();
 }
 
-AtomicFile::AtomicFile(const fs::path& path)
-    : path_(destination_of(path)),
-      temporary_(path_.parent_path() / fmt::format(".gemmsmith-{:08x}", std::random_device()())) {
+AtomicFile::AtomicFile(const fs::path& path) : path_(destination_of(path)) {
   struct stat old {};
   const bool replaces = stat(path_.c_str(), &old) == 0;
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                     replaces ? kPrivateMode : kNewMode);
-  if (descriptor_ < 0) cannot_write(path, errno, Status::invalid_argument);
+  check(path,
+        create(path_.parent_path() / (".gemmsmith-" + random_digits()),
+               replaces ? kPrivateMode : kNewMode),
+        Status::invalid_argument);
   if (replaces) inherit_access(descriptor_, path_, old);
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
+  if (descriptor_ >= 0) close(descriptor_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
-    if (written < 0) cannot_write(path_, errno, Status::runtime_failed);
-    bytes = bytes.subspan(written);
-  }
+void AtomicFile::write(std::span<const std::byte> bytes) { check(path_, append(bytes)); }
+
+void AtomicFile::commit() { check(path_, fsync(descriptor_) != 0 ? last_error() : publish()); }
+
+std::error_code AtomicFile::store(const fs::path& path, std::string_view bytes) {
+  AtomicFile file;
+  file.path_ = path;
+  std::error_code error = file.create(path.native() + '.' + random_digits() + ".tmp", kNewMode);
+  if (!error) error = file.append(std::as_bytes(std::span(bytes)));
+  return error ? error : file.publish();
 }
 
-void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) {
-    cannot_write(path_, errno, Status::runtime_failed);
+std::error_code AtomicFile::create(fs::path temporary, mode_t mode) {
+  descriptor_ = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  if (descriptor_ < 0) return last_error();
+  temporary_ = std::move(temporary);
+  return {};
+}
+
+std::error_code AtomicFile::append(std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (written <= 0) return written < 0 ? last_error() : std::make_error_code(std::errc::io_error);
+    bytes = bytes.subspan(written);
   }
+  return {};
+}
+
+// NFS reports a full disk only on closing.
+std::error_code AtomicFile::publish() {
+  if (close(std::exchange(descriptor_, -1)) != 0) return last_error();
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) return last_error();
   temporary_.clear();
+  return {};
 }
 
 }  // namespace gemmsmith

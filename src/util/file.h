@@ -1,4 +1,4 @@
-// Whole files and locks, in a directory that many processes share.
+// Reading whole files, and locks in a directory that many processes share.
 #pragma once
 
 #include <fcntl.h>
@@ -6,9 +6,7 @@
 
 #include <chrono>
 #include <cstddef>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <system_error>
 
 namespace gemmsmith {
@@ -19,7 +17,17 @@ std::error_code last_error();
 /// A file opened for reading. A relative path starts from the open `directory`.
 class InputFile {
  public:
-  explicit InputFile(const std::string& path, int directory = AT_FDCWD, int flags = 0);
+  /// Pipes and devices may keep a reader waiting, so only those that a user names are read.
+  enum class Pipes { refuse, read };
+
+  struct Content {
+    /// Empty after an error.
+    std::string bytes{};
+    std::error_code error{};
+  };
+
+  explicit InputFile(const std::string& path, int directory = AT_FDCWD, int flags = 0,
+                     Pipes pipes = Pipes::refuse);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
@@ -27,20 +35,17 @@ class InputFile {
   /// Why it is not open, if it is not.
   [[nodiscard]] std::error_code error() const { return error_; }
   [[nodiscard]] const struct stat& status() const { return status_; }
-  /// Nothing unless it is a regular file of at most `max_bytes`.
-  [[nodiscard]] std::optional<std::string> read(std::size_t max_bytes) const;
+  /// The error is `file_too_large` for more than `max_bytes`.
+  [[nodiscard]] Content read(std::size_t max_bytes) const;
   /// Sets its times to now, where that is permitted.
   void touch() const;
 
  private:
+  Pipes pipes_;
   int descriptor_;
   std::error_code error_;
   struct stat status_ {};
 };
-
-/// Readers see the old file or all of the new one. A failure leaves nothing behind, and a kill
-/// leaves at most PATH.RANDOM.tmp, where RANDOM is 16 hexadecimal digits.
-std::error_code write_file_atomically(const std::string& path, std::string_view bytes);
 
 /// Keeps other threads and processes waiting. The kernel releases it when its owner dies.
 ///

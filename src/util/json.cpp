@@ -1,9 +1,7 @@
 #include "util/json.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstdio>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <system_error>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "util/fail.h"
+#include "util/file.h"
 #include "util/lfs.h"
 
 namespace gemmsmith {
@@ -18,30 +17,19 @@ namespace {
 
 using nlohmann::json;
 
-// The size is not asked first, since a pipe has none.
 std::string read_text(const std::string& file, std::size_t max_bytes) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream(std::fopen(file.c_str(), "rbe"),
-                                                               std::fclose);
-  constexpr std::size_t kPiece = 1 << 16;
-  std::string text;
-  while (stream && std::feof(stream.get()) == 0 && std::ferror(stream.get()) == 0) {
-    const std::size_t start = text.size();
-    text.resize(start + kPiece);
-    text.resize(start + std::fread(&text[start], 1, kPiece, stream.get()));
-    if (text.size() > max_bytes) {
-      reject("{} is larger than the limit of {} MiB. Check that it is the right file.", file,
-             max_bytes >> 20);
-    }
+  auto [text, error] = InputFile(file, AT_FDCWD, 0, InputFile::Pipes::read).read(max_bytes);
+  if (error == std::errc::file_too_large) {
+    reject("{} is larger than the limit of {} MiB. Check that it is the right file.", file,
+           max_bytes >> 20);
   }
-  if (!stream || std::ferror(stream.get()) != 0) {
-    reject("cannot read {}: {}.", file, std::generic_category().message(errno));
-  }
+  if (error) reject("cannot read {}: {}.", file, error.message());
   reject_lfs_pointer(file, text);
   // The parser would take a zero byte for the end.
   if (text.find('\0') != std::string::npos) {
     reject("{} holds zero bytes, as UTF-16 and binary files do. Save it as UTF-8 JSON.", file);
   }
-  return text;
+  return std::move(text);
 }
 
 std::string quote_non_finite_numbers(std::string_view text) {

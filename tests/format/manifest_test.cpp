@@ -1,7 +1,9 @@
 #include "format/manifest.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <array>
 #include <thread>
 
 #include "cpu/fixture.h"
@@ -113,6 +115,15 @@ TEST_CASE("A manifest survives a byte-order mark, CRLF, comments and letter case
             {"",
              Problem{.m = up_to(16), .n = 64, .k = 128, .a = e4m3, .scaling = Scaling::row},
              {.schedule = {.split_k = 2}}}});
+}
+
+TEST_CASE("A manifest may come through a pipe") {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  CHECK(write(ends[1], kSample.data(), kSample.size()) == std::ssize(kSample));
+  close(ends[1]);
+  CHECK(read_manifest(fmt::format("/dev/fd/{}", ends[0])) == sample());
+  close(ends[0]);
 }
 
 TEST_CASE("A wrong manifest is refused with the place, the value and a remedy") {
