@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <cstring>
 #include <exception>
 #include <string>
 
@@ -27,8 +25,6 @@ struct gs_conv {
 };
 
 namespace {
-
-static_assert(GS_CACHE_MISS == int(gs::Status::cache_miss));
 
 thread_local std::string last_error;
 
@@ -61,41 +57,11 @@ T& required(std::string_view name, T* pointer) {
   return *pointer;
 }
 
-/// The caller's struct, of `size` bytes, may be of an older or a newer version than ours.
-template <class Struct>
-void copy_out(Struct* out, std::size_t size, const Struct& value) {
-  std::memset(out, 0, size);
-  std::memcpy(out, &value, std::min(size, sizeof(value)));
-}
-
-template <class Struct>
-void initialise(Struct* out, std::size_t size) {
-  Struct value = gs::kDefault<Struct>;
-  value.size = size;
-  if (out != nullptr) copy_out(out, size, value);
-}
-
 }  // namespace
 
 const char* gs_version() { return GEMMSMITH_VERSION; }
 
 const char* gs_last_error() { return last_error.c_str(); }
-
-void gs_context_options_init(gs_context_options* options, size_t size) {
-  initialise(options, size);
-}
-void gs_problem_init(gs_problem* problem, size_t size) { initialise(problem, size); }
-void gs_options_init(gs_options* options, size_t size) { initialise(options, size); }
-void gs_args_init(gs_args* args, size_t size) { initialise(args, size); }
-void gs_quantizer_problem_init(gs_quantizer_problem* problem, size_t size) {
-  initialise(problem, size);
-}
-void gs_quantizer_args_init(gs_quantizer_args* args, size_t size) { initialise(args, size); }
-void gs_conv_problem_init(gs_conv_problem* problem, size_t size) { initialise(problem, size); }
-void gs_conv_args_init(gs_conv_args* args, size_t size) { initialise(args, size); }
-void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size) {
-  initialise(args, size);
-}
 
 gs_status gs_context_create(const gs_context_options* options, gs_context** context) {
   return guarded([&] {
@@ -113,9 +79,7 @@ const char* gs_context_target(const gs_context* context) {
 gs_status gs_context_counters(const gs_context* context, gs_counters* counters, size_t size) {
   return guarded([&] {
     const gs::Counters now = required("context", context).context.counters();
-    copy_out(&required("counters", counters), size,
-             {now.compiled, now.cached, now.compile_seconds, now.load_seconds, now.from_layers,
-              now.missed, now.unusable, now.evicted, now.unstored});
+    gs::to_c(now, &required("counters", counters), size);
   });
 }
 

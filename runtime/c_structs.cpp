@@ -1,24 +1,17 @@
+// Each field of a C++ struct is converted from, or to, the C struct's member of the same name.
 #include "c_structs.h"
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <span>
 
+#include "gemmsmith/fields.h"
 #include "util/fail.h"
 
 namespace gemmsmith {
 namespace {
-
-// Enumerators convert by their value.
-static_assert(GS_TYPE_F32 - 1 == int(f32) && GS_TYPE_INT32 - 1 == int(int32));
-static_assert(GS_SCALING_BLOCK_1X128 == int(Scaling::block_1x128));
-static_assert(GS_GRANULARITY_BLOCK_128X128 == int(Granularity::block_128x128));
-static_assert(GS_EXTENT_MATRIX - 1 == int(Extent::matrix));
-static_assert(GS_GATING_INTERLEAVED == int(Gating::interleaved));
-static_assert(GS_FORM_MASKED == int(Form::masked));
-static_assert(GS_AXIS_N - 1 == int(Axis::n));
-static_assert(GS_ON_MISS_FAIL - 1 == int(OnMiss::fail));
 
 // A table of groups is passed on as it lies.
 #define SAME_PLACE(field) (offsetof(gs_group, field) == offsetof(Group, field))
@@ -29,281 +22,286 @@ static_assert(sizeof(gs_group) == sizeof(Group) && SAME_PLACE(m) && SAME_PLACE(n
               SAME_PLACE(d_stride));
 #undef SAME_PLACE
 
-// These are the first release's sizes, so no program has shorter structs. Whoever adds a field
-// makes `checked` complete a shorter struct from `kDefault`.
-static_assert(sizeof(gs_context_options) == 112 && sizeof(gs_problem) == 768 &&
-              sizeof(gs_options) == 72 && sizeof(gs_args) == 224);
-static_assert(sizeof(gs_quantizer_problem) == 144 && sizeof(gs_quantizer_args) == 48);
-static_assert(sizeof(gs_conv_problem) == 192 && sizeof(gs_conv_args) == 56 &&
-              sizeof(gs_conv_gradient_args) == 72);
+// C numbers an enumeration in the same order, from `first`. Where that is 1, 0 leaves it unset.
+struct Constants {
+  std::string_view prefix;
+  std::int32_t first;
+};
+
+constexpr Constants constants_of(Type) { return {"GS_TYPE", GS_TYPE_F32}; }
+constexpr Constants constants_of(Scaling) { return {"GS_SCALING", GS_SCALING_NONE}; }
+constexpr Constants constants_of(Granularity) { return {"GS_GRANULARITY", GS_GRANULARITY_NONE}; }
+constexpr Constants constants_of(Extent) { return {"GS_EXTENT", GS_EXTENT_SCALAR}; }
+constexpr Constants constants_of(Gating) { return {"GS_GATING", GS_GATING_NONE}; }
+constexpr Constants constants_of(Form) { return {"GS_FORM", GS_FORM_DENSE}; }
+constexpr Constants constants_of(Axis) { return {"GS_AXIS", GS_AXIS_M}; }
+constexpr Constants constants_of(OnMiss) { return {"GS_ON_MISS", GS_ON_MISS_COMPILE}; }
+
+// What C has in place of an empty `std::optional<T>`.
+template <class T>
+constexpr std::int64_t kUnset = std::is_same_v<T, std::int64_t> ? GS_UNSET
+                                : std::is_same_v<T, bool>       ? GS_SWITCH_UNSET
+                                                                : 0;
+
+// Calls `visit` with each field's name in C, its member in `c`, and its member in `value`.
+template <class C, class Struct>
+void for_each_pair(C& c, Struct& value, const auto& visit) {
+  for_each_field<std::remove_const_t<Struct>>([&](const auto& field) {
+    using T = std::remove_cvref_t<decltype(field.of(value))>;
+    if constexpr (std::is_same_v<T, Schedule>) {
+      for_each_pair(c, field.of(value), visit);
+    } else if constexpr (std::is_same_v<T, std::vector<std::int64_t>>) {
+      // C's `size` is that of the struct.
+      if constexpr (std::is_array_v<std::remove_reference_t<decltype(field.of(c))>>) {
+        visit(field.name, field.of(c), field.of(value));
+      } else {
+        visit("x_size", c.x_size, field.of(value));
+      }
+    } else if constexpr (!std::is_same_v<T, decltype(ContextOptions::before_compiling)>) {
+      visit(field.name, field.of(c), field.of(value));
+    }
+  });
+}
+
+// Writes into zeros, which already say that a text, a list or a callback is empty.
+template <class T, class C>
+void write(const T& value, C& c) {
+  if constexpr (HasFields<T>) {
+    for_each_pair(c, value, [](std::string_view, auto& to, const auto& from) { write(from, to); });
+  } else if constexpr (IsEnum<T>) {
+    c = constants_of(value).first + static_cast<std::int32_t>(value);
+  } else if constexpr (IsOptional<T>) {
+    if constexpr (std::is_integral_v<C>) c = kUnset<typename T::value_type>;
+    if (value) write(*value, c);
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    c = value;
+  } else if constexpr (std::is_same_v<T, std::vector<NamedOperand>>) {
+    for (gs_named_operand& unused : c) write(NamedOperand{}, unused);
+  }
+}
+
+template <class Struct, class C>
+C defaults() {
+  C c{};
+  write(Struct{}, c);
+  if constexpr (std::is_same_v<Struct, ConvProblem>) std::ranges::fill(c.dilation, 1);
+  return c;
+}
+
+template <class C>
+void copy_out(const C& c, C* out, std::size_t size) {
+  std::memset(out, 0, size);
+  std::memcpy(out, &c, std::min(size, sizeof(c)));
+}
+
+template <class Struct, class C>
+void initialise(C* out, std::size_t size) {
+  static const C kDefaults = defaults<Struct, C>();
+  C c = kDefaults;
+  c.size = size;
+  if (out != nullptr) copy_out(c, out, size);
+}
+
+std::int32_t index_of(std::string_view field, std::int32_t c, Constants all, std::size_t count) {
+  if (c < all.first || std::cmp_greater_equal(c - all.first, count)) {
+    reject("{} is {}. Use one of the {}_ constants.", field, c, all.prefix);
+  }
+  return c - all.first;
+}
+
+// Some fields are read with the help of others of the `whole` struct.
+template <class Whole>
+struct Reader {
+  const Whole& whole;
+
+  template <class C, class T>
+  void operator()(std::string_view field, const C& c, T& value) const {
+    if constexpr (HasFields<T>) {
+      for_each_pair(c, value, *this);
+    } else if constexpr (IsEnum<T>) {
+      constexpr Constants kAll = constants_of(T{});
+      if (c != 0 || kAll.first == 0) value = T{index_of(field, c, kAll, names_of<T>().size())};
+    } else if constexpr (std::is_same_v<T, std::optional<Tile>>) {
+      if (const Tile tile{c.m, c.n, c.k}; tile != Tile{}) value = tile;
+    } else if constexpr (std::is_same_v<T, std::optional<bool>>) {
+      if (c != GS_SWITCH_UNSET) value = index_of(field, c, {"GS_SWITCH", GS_SWITCH_OFF}, 2) != 0;
+    } else if constexpr (IsOptional<T>) {
+      if (c != kUnset<typename T::value_type>) (*this)(field, c, value.emplace());
+    } else if constexpr (std::is_same_v<C, const char*>) {
+      if (c != nullptr) value = c;
+    } else if constexpr (std::is_same_v<T, const Group*>) {
+      value = reinterpret_cast<const Group*>(c);
+    } else if constexpr (std::is_array_v<C>) {
+      read_array(field, c, value);
+    } else if constexpr (std::is_same_v<T, std::vector<std::filesystem::path>>) {
+      read_layers(value);
+    } else if constexpr (std::is_same_v<T, decltype(ContextOptions::warn)>) {
+      void* data = &c == &whole.warn ? whole.warn_data : whole.log_data;
+      if (c != nullptr) value = [c, data](std::string_view x) { c(std::string(x).c_str(), data); };
+    } else {
+      value = c;
+    }
+  }
+
+  void read_array(std::string_view, const auto& c, decltype(Args::operands)& addresses) const {
+    addresses = std::to_array(c);
+  }
+
+  void read_array(std::string_view, const auto& c, std::vector<NamedOperand>& operands) const {
+    for (std::size_t i = 0; i < std::size(c); ++i) {
+      if (c[i].name == nullptr) continue;
+      if (i > operands.size()) {
+        reject("operands[{}] has a name, but operands[{}] has none. Leave no gap.", i,
+               operands.size());
+      }
+      for_each_pair(c[i], operands.emplace_back(), [&](auto field, const auto& from, auto& to) {
+        (*this)(fmt::format("operands[{}].{}", i, field), from, to);
+      });
+    }
+  }
+
+  void read_array(std::string_view field, const auto& c, std::vector<std::int64_t>& axes) const {
+    const int dims = whole.dims, unused = field == "dilation" ? 1 : 0;
+    if (dims < 1 || dims > 3) reject("dims is {}. It must be 1, 2 or 3.", dims);
+    for (int axis = dims; axis < 3; ++axis) {
+      if (c[axis] != unused) {
+        reject("{}[{}] is {}, but dims is {}. Leave it {}, or raise dims.", field, axis, c[axis],
+               dims, unused);
+      }
+    }
+    axes.assign(c, c + dims);
+  }
+
+  void read_layers(std::vector<std::filesystem::path>& layers) const {
+    for (std::size_t i = 0; i < whole.cache_layer_count; ++i) {
+      if (whole.cache_layers == nullptr || whole.cache_layers[i] == nullptr) {
+        reject("cache_layers[{}] is null, but cache_layer_count is {}. Pass that many paths.", i,
+               whole.cache_layer_count);
+      }
+      layers.emplace_back(whole.cache_layers[i]);
+    }
+  }
+};
 
 // A larger size is taken for the garbage of a struct that was never initialised.
 constexpr std::size_t kMaxStructBytes = 4096;
 
-void check_other_size(std::string_view name, const void* data, std::size_t size,
-                      std::size_t known) {
-  if (size < known || size > kMaxStructBytes) {
-    reject("gs_{0}.size is {1}, not {2}. Call gs_{0}_init first.", name, size, known);
+// Our version of an older or a newer struct. An older one ends between two of our fields.
+template <class Struct, class C>
+[[gnu::noinline]] C completed(std::string_view name, const C* given) {
+  const std::size_t size = given->size;
+  C ours = defaults<Struct, C>();
+  bool is_version = size > sizeof(C) && size <= kMaxStructBytes;
+  const Struct any{};
+  for_each_pair(ours, any, [&](std::string_view, const auto& member, const auto&) {
+    const std::size_t start =
+        reinterpret_cast<const char*>(&member) - reinterpret_cast<const char*>(&ours);
+    is_version |= size > sizeof(size) && (size == start || size == start + sizeof(member));
+  });
+  if (!is_version) {
+    reject("gs_{0}.size is {1}, not {2}. Call gs_{0}_init first.", name, size, sizeof(C));
   }
-  const auto newer = std::span(static_cast<const char*>(data), size).subspan(known);
+  const std::size_t known = std::min(size, sizeof(C));
+  const auto newer = std::span(reinterpret_cast<const char*>(given), size).subspan(known);
   if (std::ranges::any_of(newer, [](char byte) { return byte != 0; })) {
     fail(Status::unsupported,
          "gs_{} sets a field past its first {} bytes, which gemmsmith {} does not know. Use a "
          "newer library.",
          name, known, version());
   }
+  std::memcpy(&ours, given, known);
+  return ours;
 }
 
-template <class Struct>
-const Struct& checked(std::string_view name, const Struct* given) {
+template <class Struct, class C>
+const C& checked(std::string_view name, const C* given, C& spare) {
   if (given == nullptr) reject("{0} is null. Pass a gs_{0}.", name);
-  if (given->size != sizeof(Struct)) check_other_size(name, given, given->size, sizeof(Struct));
-  return *given;
+  return given->size == sizeof(C) ? *given : spare = completed<Struct>(name, given);
 }
 
-template <class T>
-std::optional<T> unless(std::type_identity_t<T> unset, T value) {
-  return value == unset ? std::nullopt : std::optional(value);
-}
-
-std::int32_t enumerator(std::string_view field, std::int32_t value, std::int32_t first,
-                        std::int32_t last, std::string_view prefix) {
-  if (value < first || value > last) {
-    reject("{} is {}. Use one of the {}_ constants.", field, value, prefix);
-  }
+template <class Struct, class C>
+Struct read(std::string_view name, const C* given) {
+  C spare;
+  const C& c = checked<Struct>(name, given, spare);
+  Struct value;
+  for_each_pair(c, value, Reader<C>{c});
   return value;
 }
 
-std::optional<Type> type(std::string_view field, gs_type value) {
-  if (value == GS_TYPE_UNSET) return std::nullopt;
-  return Type{enumerator(field, value, GS_TYPE_F32, GS_TYPE_INT32, "GS_TYPE") - GS_TYPE_F32};
-}
-
-Granularity granularity(std::string_view field, gs_granularity value) {
-  return Granularity{enumerator(field, value, 0, GS_GRANULARITY_BLOCK_128X128, "GS_GRANULARITY")};
-}
-
-std::optional<Extent> extent(std::string_view field, gs_extent value) {
-  if (value == GS_EXTENT_UNSET) return std::nullopt;
-  return Extent{enumerator(field, value, GS_EXTENT_SCALAR, GS_EXTENT_MATRIX, "GS_EXTENT") - 1};
-}
-
-std::optional<Axis> axis(std::string_view field, gs_axis value) {
-  if (value == GS_AXIS_UNSET) return std::nullopt;
-  return Axis{enumerator(field, value, GS_AXIS_M, GS_AXIS_N, "GS_AXIS") - GS_AXIS_M};
-}
-
-std::optional<OnMiss> on_miss(std::string_view field, gs_on_miss value) {
-  if (value == GS_ON_MISS_UNSET) return std::nullopt;
-  return OnMiss{enumerator(field, value, GS_ON_MISS_COMPILE, GS_ON_MISS_FAIL, "GS_ON_MISS") - 1};
-}
-
-std::function<void(std::string_view)> callback(void (*function)(const char*, void*), void* data) {
-  if (function == nullptr) return nullptr;
-  return [=](std::string_view message) { function(std::string(message).c_str(), data); };
-}
-
-std::optional<bool> choice(std::string_view field, gs_switch value) {
-  if (value == GS_SWITCH_UNSET) return std::nullopt;
-  return enumerator(field, value, GS_SWITCH_OFF, GS_SWITCH_ON, "GS_SWITCH") == GS_SWITCH_ON;
-}
-
-Layout layout(const gs_layout& x) {
-  return {.transposed = x.transposed != 0,
-          .stride = x.stride,
-          .batch_stride = unless(GS_UNSET, x.batch_stride),
-          .inner_stride = unless(GS_UNSET, x.inner_stride)};
-}
-
-std::vector<NamedOperand> named_operands(std::span<const gs_named_operand, kMaxOperands> given) {
-  std::vector<NamedOperand> operands;
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const gs_named_operand& x = given[i];
-    if (x.name == nullptr) continue;
-    if (i > operands.size()) {
-      reject("operands[{}] has a name, but operands[{}] has none. Leave no gap.", i,
-             operands.size());
-    }
-    operands.push_back({x.name, type(fmt::format("operands[{}].type", i), x.type).value_or(f32),
-                        layout(x.layout), extent(fmt::format("operands[{}].extent", i), x.extent)});
-  }
-  return operands;
-}
-
-std::vector<std::int64_t> axes(std::string_view field, std::span<const std::int64_t, 3> values,
-                               std::int32_t dims, std::int64_t unused = 0) {
-  for (int axis = dims; axis < 3; ++axis) {
-    if (values[axis] != unused) {
-      reject("{}[{}] is {}, but dims is {}. Leave it {}, or raise dims.", field, axis, values[axis],
-             dims, unused);
-    }
-  }
-  return {values.begin(), values.begin() + dims};
+// A launch has no time to fill its arguments with defaults first.
+template <class Struct, class C>
+Struct read_args(std::string_view name, const C* given) {
+  C spare;
+  const C& c = checked<Struct>(name, given, spare);
+  const auto member = [&]<class T, class Access>(Field<Struct, T, Access> field) {
+    T value{};
+    Reader<C>{c}(field.name, field.of(c), value);
+    return value;
+  };
+  return Fields<Struct>::apply([&](auto... fields) { return Struct{member(fields)...}; });
 }
 
 }  // namespace
 
 ContextOptions from_c(const gs_context_options* given) {
-  ContextOptions options;
-  if (given == nullptr) return options;
-  const gs_context_options& x = checked("context_options", given);
-  if (x.target != nullptr) options.target = x.target;
-  if (x.cache_dir != nullptr) options.cache_dir = x.cache_dir;
-  options.warn = callback(x.warn, x.warn_data);
-  options.log = callback(x.log, x.log_data);
-  for (std::size_t i = 0; i < x.cache_layer_count; ++i) {
-    if (x.cache_layers == nullptr || x.cache_layers[i] == nullptr) {
-      reject("cache_layers[{}] is null, but cache_layer_count is {}. Pass that many paths.", i,
-             x.cache_layer_count);
-    }
-    options.cache_layers.emplace_back(x.cache_layers[i]);
-  }
-  options.on_miss = on_miss("on_miss", x.on_miss);
-  options.cache_max_bytes = unless(GS_UNSET, x.cache_max_bytes);
-  options.trust_cache = x.trust_cache != 0;
-  if (x.tuning != nullptr) options.tuning = x.tuning;
-  if (x.record != nullptr) options.record = x.record;
-  options.sms = x.sms;
-  options.ignore_tuning = x.ignore_tuning != 0;
-  return options;
+  return given != nullptr ? read<ContextOptions>("context_options", given) : ContextOptions{};
 }
-
-Problem from_c(const gs_problem* given) {
-  const gs_problem& x = checked("problem", given);
-  return {
-      .m = {x.m.min, x.m.max},
-      .n = x.n,
-      .k = x.k,
-      .a = type("a", x.a).value_or(Problem{}.a),
-      .b = type("b", x.b),
-      .d = type("d", x.d),
-      .scaling = Scaling{enumerator("scaling", x.scaling, 0, GS_SCALING_BLOCK_1X128, "GS_SCALING")},
-      .fast_accum = x.fast_accum != 0,
-      .alpha = x.alpha,
-      .beta = x.beta,
-      .bias = type("bias", x.bias),
-      .epilogue = x.epilogue != nullptr ? x.epilogue : "",
-      .operands = named_operands(x.operands),
-      .gating = Gating{enumerator("gating", x.gating, 0, GS_GATING_INTERLEAVED, "GS_GATING")},
-      .d_scaling = granularity("d_scaling", x.d_scaling),
-      .form = Form{enumerator("form", x.form, 0, GS_FORM_MASKED, "GS_FORM")},
-      .batch = {x.batch.min, x.batch.max},
-      .inner_batch = x.inner_batch,
-      .gather = x.gather != 0,
-      .scatter = x.scatter != 0,
-      .a_layout = layout(x.a_layout),
-      .b_layout = layout(x.b_layout),
-      .c_layout = layout(x.c_layout),
-      .d_layout = layout(x.d_layout),
-      .scale_a_layout = layout(x.scale_a_layout),
-      .scale_b_layout = layout(x.scale_b_layout),
-      .bias_layout = layout(x.bias_layout),
-      .scale_d_layout = layout(x.scale_d_layout)};
-}
-
 Options from_c(const gs_options* given) {
-  if (given == nullptr) return {};
-  const gs_options& x = checked("options", given);
-  return {.schedule = {.tile = unless({}, Tile{x.tile.m, x.tile.n, x.tile.k}),
-                       .stages = unless(0, x.stages),
-                       .cluster = unless(0, x.cluster),
-                       .cluster_axis = axis("cluster_axis", x.cluster_axis),
-                       .split_k = unless(0, x.split_k),
-                       .tma = choice("tma", x.tma),
-                       .persistent = choice("persistent", x.persistent),
-                       .swap = choice("swap", x.swap),
-                       .device_maps = choice("device_maps", x.device_maps)},
-          .static_weights = x.static_weights != 0,
-          .dependent_launch = x.dependent_launch != 0,
-          .batch_invariant = x.batch_invariant != 0,
-          .max_sms = x.max_sms,
-          .max_threads = x.max_threads};
+  return given != nullptr ? read<Options>("options", given) : Options{};
 }
-
-Args from_c(const gs_args* given) {
-  const gs_args& x = checked("args", given);
-  return {.m = unless(GS_UNSET, x.m),
-          .a = x.a,
-          .b = x.b,
-          .c = x.c,
-          .d = x.d,
-          .scale_a = x.scale_a,
-          .scale_b = x.scale_b,
-          .bias = x.bias,
-          .operands = std::to_array(x.operands),
-          .scale_d = x.scale_d,
-          .batch = unless(GS_UNSET, x.batch),
-          .groups = reinterpret_cast<const Group*>(x.groups),
-          .ends = x.ends,
-          .counts = x.counts,
-          .expected_m = x.expected_m,
-          .gather = {x.gather.index, x.gather.rows},
-          .scatter = {x.scatter.index, x.scatter.rows},
-          .workspace = x.workspace};
-}
-
+Problem from_c(const gs_problem* given) { return read<Problem>("problem", given); }
+Args from_c(const gs_args* given) { return read_args<Args>("args", given); }
 QuantizerProblem from_c(const gs_quantizer_problem* given) {
-  const gs_quantizer_problem& x = checked("quantizer_problem", given);
-  return {.m = {x.m.min, x.m.max},
-          .k = x.k,
-          .x = type("x", x.x).value_or(QuantizerProblem{}.x),
-          .q = type("q", x.q).value_or(QuantizerProblem{}.q),
-          .granularity = granularity("granularity", x.granularity),
-          .given_scale = x.given_scale != 0,
-          .x_layout = layout(x.x_layout),
-          .q_layout = layout(x.q_layout),
-          .scale_layout = layout(x.scale_layout)};
+  return read<QuantizerProblem>("quantizer_problem", given);
 }
-
 QuantizerArgs from_c(const gs_quantizer_args* given) {
-  const gs_quantizer_args& x = checked("quantizer_args", given);
-  return {
-      .m = unless(GS_UNSET, x.m), .x = x.x, .q = x.q, .scale = x.scale, .workspace = x.workspace};
+  return read_args<QuantizerArgs>("quantizer_args", given);
+}
+ConvArgs from_c(const gs_conv_args* given) { return read_args<ConvArgs>("conv_args", given); }
+ConvGradientArgs from_c(const gs_conv_gradient_args* given) {
+  return read_args<ConvGradientArgs>("conv_gradient_args", given);
 }
 
 ConvProblem from_c(const gs_conv_problem* given) {
-  const gs_conv_problem& x = checked("conv_problem", given);
-  if (x.dims < 1 || x.dims > 3) reject("dims is {}. It must be 1, 2 or 3.", x.dims);
-  ConvProblem problem{.batch = {x.batch.min, x.batch.max},
-                      .in_channels = x.in_channels,
-                      .out_channels = x.out_channels,
-                      .size = axes("x_size", x.x_size, x.dims),
-                      .kernel = axes("kernel", x.kernel, x.dims),
-                      .transposed = x.transposed != 0,
-                      .channels_last = x.channels_last != 0,
-                      .type = type("type", x.type).value_or(ConvProblem{}.type),
-                      .bias = x.bias != 0,
-                      .gradients = x.gradients != 0,
-                      .stride = axes("stride", x.stride, x.dims),
-                      .padding = axes("padding", x.padding, x.dims),
-                      .dilation = axes("dilation", x.dilation, x.dims, 1),
-                      .groups = x.groups};
-  for (int axis = 0; axis < x.dims; ++axis) {
+  auto problem = read<ConvProblem>("conv_problem", given);
+  for (std::size_t axis = 0; axis < problem.stride.size(); ++axis) {
     if (problem.stride[axis] == 0) problem.stride[axis] = problem.kernel[axis];
   }
   return problem;
 }
 
-ConvArgs from_c(const gs_conv_args* given) {
-  const gs_conv_args& x = checked("conv_args", given);
-  return {.batch = unless(GS_UNSET, x.batch),
-          .x = x.x,
-          .weight = x.weight,
-          .bias = x.bias,
-          .y = x.y,
-          .workspace = x.workspace};
-}
-
-ConvGradientArgs from_c(const gs_conv_gradient_args* given) {
-  const gs_conv_gradient_args& x = checked("conv_gradient_args", given);
-  return {.batch = unless(GS_UNSET, x.batch),
-          .x = x.x,
-          .weight = x.weight,
-          .dy = x.dy,
-          .dx = x.dx,
-          .dweight = x.dweight,
-          .dbias = x.dbias,
-          .workspace = x.workspace};
+void to_c(const Counters& counters, gs_counters* out, std::size_t size) {
+  gs_counters c{};
+  write(counters, c);
+  copy_out(c, out, size);
 }
 
 }  // namespace gemmsmith
+
+namespace gs = gemmsmith;
+
+void gs_context_options_init(gs_context_options* options, size_t size) {
+  gs::initialise<gs::ContextOptions>(options, size);
+}
+void gs_problem_init(gs_problem* problem, size_t size) {
+  gs::initialise<gs::Problem>(problem, size);
+}
+void gs_options_init(gs_options* options, size_t size) {
+  gs::initialise<gs::Options>(options, size);
+}
+void gs_args_init(gs_args* args, size_t size) { gs::initialise<gs::Args>(args, size); }
+void gs_quantizer_problem_init(gs_quantizer_problem* problem, size_t size) {
+  gs::initialise<gs::QuantizerProblem>(problem, size);
+}
+void gs_quantizer_args_init(gs_quantizer_args* args, size_t size) {
+  gs::initialise<gs::QuantizerArgs>(args, size);
+}
+void gs_conv_problem_init(gs_conv_problem* problem, size_t size) {
+  gs::initialise<gs::ConvProblem>(problem, size);
+}
+void gs_conv_args_init(gs_conv_args* args, size_t size) {
+  gs::initialise<gs::ConvArgs>(args, size);
+}
+void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size) {
+  gs::initialise<gs::ConvGradientArgs>(args, size);
+}

@@ -45,12 +45,12 @@ struct Fields;
   })
 #define GS_FIELD(name, ...) GS_ENTRY(name, false, "" __VA_ARGS__)
 #define GS_REQUIRED(name, ...) GS_ENTRY(name, true, "" __VA_ARGS__)
-#define GS_STRUCT(Name, ...)                                       \
-  template <>                                                      \
-  struct Fields<Name> {                                            \
-    using Struct = Name;                                           \
-    static constexpr const char* kName = #Name;                    \
-    static constexpr void apply(const auto& f) { f(__VA_ARGS__); } \
+#define GS_STRUCT(Name, ...)                                              \
+  template <>                                                             \
+  struct Fields<Name> {                                                   \
+    using Struct = Name;                                                  \
+    static constexpr const char* kName = #Name;                           \
+    static constexpr auto apply(const auto& f) { return f(__VA_ARGS__); } \
   }
 
 // clang-format off
@@ -152,7 +152,7 @@ GS_STRUCT(Winner, GS_REQUIRED(m), GS_REQUIRED(schedule), GS_FIELD(us), GS_FIELD(
 
 GS_STRUCT(Kernel,
   GS_REQUIRED(schedule), GS_REQUIRED(serves), GS_REQUIRED(threads), GS_REQUIRED(registers),
-  GS_REQUIRED(shared_bytes), GS_REQUIRED(estimated_us), GS_REQUIRED(reason));
+  GS_REQUIRED(shared_bytes), GS_REQUIRED(estimated_us), GS_REQUIRED(reason), GS_FIELD(name));
 
 GS_STRUCT(Counters,
   GS_REQUIRED(compiled), GS_REQUIRED(cached), GS_REQUIRED(compile_seconds),
@@ -160,6 +160,24 @@ GS_STRUCT(Counters,
   GS_REQUIRED(evicted), GS_REQUIRED(unstored));
 
 GS_STRUCT(Component, GS_REQUIRED(name), GS_REQUIRED(found), GS_REQUIRED(detail));
+
+GS_STRUCT(RowMap, GS_FIELD(index), GS_FIELD(rows));
+
+GS_STRUCT(Args,
+  GS_FIELD(m), GS_FIELD(a), GS_FIELD(b), GS_FIELD(c), GS_FIELD(d), GS_FIELD(scale_a),
+  GS_FIELD(scale_b), GS_FIELD(bias), GS_FIELD(operands), GS_FIELD(scale_d), GS_FIELD(batch),
+  GS_FIELD(groups), GS_FIELD(ends), GS_FIELD(counts), GS_FIELD(expected_m), GS_FIELD(gather),
+  GS_FIELD(scatter), GS_FIELD(workspace));
+
+GS_STRUCT(ConvArgs,
+  GS_FIELD(batch), GS_FIELD(x), GS_FIELD(weight), GS_FIELD(bias), GS_FIELD(y), GS_FIELD(workspace));
+
+GS_STRUCT(ConvGradientArgs,
+  GS_FIELD(batch), GS_FIELD(x), GS_FIELD(weight), GS_FIELD(dy), GS_FIELD(dx), GS_FIELD(dweight),
+  GS_FIELD(dbias), GS_FIELD(workspace));
+
+GS_STRUCT(QuantizerArgs,
+  GS_FIELD(m), GS_FIELD(x), GS_FIELD(q), GS_FIELD(scale), GS_FIELD(workspace));
 // clang-format on
 
 #undef GS_STRUCT
@@ -206,8 +224,9 @@ constexpr auto spellings() {
   }
 }
 
+/// Hidden, since a program and the library may come from different releases.
 template <class Enum>
-inline constexpr auto kNames = spellings<Enum>();
+[[gnu::visibility("hidden")]] inline constexpr auto kNames = spellings<Enum>();
 
 /// PyTorch's names, and other usual ones.
 inline constexpr auto kTypeAliases =

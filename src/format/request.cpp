@@ -3,8 +3,6 @@
 #include <cmath>
 #include <concepts>
 
-#include "core/conv_problem.h"
-#include "core/quantizer.h"
 #include "core/validate.h"
 #include "util/fail.h"
 
@@ -100,18 +98,7 @@ void check_at(const JsonValue& object, const auto& check) {
 
 }  // namespace
 
-Request validated(Request request) {
-  if (auto* gemm = std::get_if<Problem>(&request.problem)) {
-    validate(request.options);
-    *gemm = validate(*gemm);
-  } else if (const auto* conv = std::get_if<ConvProblem>(&request.problem)) {
-    validate_conv_options(request.options);
-    normalise(*conv);
-  } else {
-    validate(std::get<QuantizerProblem>(request.problem), request.options);
-  }
-  return request;
-}
+Request validated(const Request& request) { return Signature(request).request(); }
 
 Request read_request(const JsonValue& object, Members& members) {
   Request request;

@@ -17,6 +17,6 @@ Request read_request(const JsonValue& object, Members& members);
 Winner read_winner(const JsonValue& object);
 
 /// With what `validate` fills in. Throws `Error` if it is wrong.
-Request validated(Request request);
+Request validated(const Request& request);
 
 }  // namespace gemmsmith

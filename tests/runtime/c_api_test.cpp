@@ -220,8 +220,41 @@ TEST_CASE("An integer that is no constant of the C ABI is refused") {
 
 TEST_CASE("A C struct that was not initialised is refused") {
   gs_problem problem = initialised(gs_problem_init);
-  problem.size = GENERATE(0, sizeof(gs_problem) - 8, SIZE_MAX);
+  problem.size =
+      GENERATE(as<std::size_t>{}, 0, 8, offsetof(gs_problem, m.max), offsetof(gs_problem, k) + 1,
+               offsetof(gs_problem, operands[1]), 4097, SIZE_MAX);
   CHECK_ERROR(from_c(&problem), Status::invalid_argument, "gs_problem.size", "gs_problem_init");
+}
+
+TEST_CASE("An older program's struct gets the defaults of the fields that it lacks") {
+  // Whatever follows the caller's struct is none of it.
+  const auto ending_at = [](auto c, std::size_t size) {
+    std::memset(reinterpret_cast<char*>(&c) + size, 0xab, sizeof(c) - size);
+    c.size = size;
+    return from_c(&c);
+  };
+  gs_problem problem = initialised(gs_problem_init);
+  problem.k = 3, problem.alpha = 2, problem.gating = GS_GATING_HALVES;
+  CHECK(ending_at(problem, offsetof(gs_problem, a)) == Problem{.k = 3});
+  CHECK(ending_at(problem, offsetof(gs_problem, epilogue)) == Problem{.k = 3, .alpha = 2});
+  CHECK(ending_at(problem, offsetof(gs_problem, d_scaling)).gating == Gating::halves);
+
+  gs_options options = initialised(gs_options_init);
+  options.stages = 4;
+  CHECK(ending_at(options, offsetof(gs_options, tma)) == Options{.schedule = {.stages = 4}});
+  CHECK(ending_at(options, offsetof(gs_options, dependent_launch)) == Options{});
+
+  gs_args args = initialised(gs_args_init);
+  args.m = 5;
+  const Args a = ending_at(args, offsetof(gs_args, batch));
+  CHECK((a.m == 5 && !a.batch && a.scale_d == nullptr && a.operands == Args{}.operands));
+
+  gs_conv_problem conv = initialised(gs_conv_problem_init);
+  conv.dims = 1, conv.kernel[0] = 2;
+  CHECK(ending_at(conv, offsetof(gs_conv_problem, stride)) == from_c(&conv));
+  const ContextOptions context =
+      ending_at(initialised(gs_context_options_init), offsetof(gs_context_options, log));
+  CHECK((!context.log && !context.cache_max_bytes && context.record.empty()));
 }
 
 TEST_CASE("A newer program's struct is taken unless it sets a field that we lack") {
