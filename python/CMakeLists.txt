@@ -3,14 +3,9 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
              ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-# Tensors are checked against the library's own account of where an operand's elements lie.
-add_library(gemmsmith_internals STATIC $<TARGET_OBJECTS:gemmsmith_compiler>)
-target_include_directories(gemmsmith_internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(gemmsmith_internals INTERFACE gemmsmith_util)
-
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN gemmsmith ${sources})
-target_link_libraries(_native PRIVATE gemmsmith gemmsmith_internals)
+target_link_libraries(_native PRIVATE gemmsmith gemmsmith_util)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 
 # A wheel holds no links, so the library's one name is its soname. It also looks for NVRTC where

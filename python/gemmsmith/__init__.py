@@ -3,7 +3,7 @@
 `gemmsmith.torch` has operators and layers for PyTorch.
 """
 
-from gemmsmith._native import Context, Conv, Gemm, Quantizer, validate
+from gemmsmith._native import Context, Conv, Gemm, Quantizer, tensors, validate
 from gemmsmith._native import __version__ as __version__
 from gemmsmith._records import (
     Component,
@@ -18,6 +18,7 @@ from gemmsmith._records import (
     QuantizerProblem,
     Range,
     Schedule,
+    TensorInfo,
     Tile,
     up_to,
 )
@@ -39,7 +40,9 @@ __all__ = [
     "QuantizerProblem",
     "Range",
     "Schedule",
+    "TensorInfo",
     "Tile",
+    "tensors",
     "up_to",
     "validate",
 ]

@@ -10,6 +10,7 @@ from gemmsmith._records import (
     Options,
     Problem,
     QuantizerProblem,
+    TensorInfo,
 )
 
 __version__: str
@@ -20,6 +21,7 @@ class _Tensor(Protocol):
 _Path: TypeAlias = str | os.PathLike[str]
 
 def validate(problem: Problem) -> Problem: ...
+def tensors(problem: Problem | ConvProblem | QuantizerProblem) -> dict[str, TensorInfo]: ...
 
 @final
 class Context:

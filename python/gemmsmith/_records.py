@@ -1,4 +1,7 @@
-"""The structs of the C++ API, with its names and defaults. Its headers document every field."""
+"""The structs of the C++ API, with its names and defaults. Its headers document every field.
+
+The extension reads and makes these by the library's table of fields.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -109,6 +112,10 @@ class ConvProblem:
     type: Type = "bf16"
     bias: bool = False
     gradients: bool = False
+    stride: tuple[int, ...] = ()
+    padding: tuple[int, ...] = ()
+    dilation: tuple[int, ...] = ()
+    groups: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,6 +175,16 @@ class Kernel(NamedTuple):
     shared_bytes: int
     estimated_us: float
     reason: str
+    name: str = ""
+
+
+class TensorInfo(NamedTuple):
+    """One tensor of a problem. Strides count elements."""
+
+    type: Type
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    written: bool
 
 
 class Counters(NamedTuple):

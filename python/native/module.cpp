@@ -2,12 +2,12 @@
 #include <nanobind/stl/string_view.h>
 #include <unistd.h>
 
-#include <array>
 #include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "gemmsmith/fields.h"
 #include "gemmsmith/gemmsmith.hpp"
 #include "launch.h"
 #include "records.h"
@@ -66,25 +66,19 @@ void def(nb::class_<Context>& type, const char* name, auto function, auto finish
   type.def(name, call, "problem"_a, "options"_a = nb::none());
 }
 
-template <class Handle, class Description>
-void def_compilers(nb::class_<Context>& type, const std::string& suffix,
-                   Handle (Context::*compile)(const Description&, const Options&) const,
-                   void (Context::*precompile)(const Description&, const Options&) const) {
+template <class Description>
+void def_compilers(nb::class_<Context>& type, const std::string& suffix) {
   def<Description>(
       type, ("compile" + suffix).c_str(),
-      [=](const Context& context, const Description& problem, const Options& options) {
-        const Handle handle = (context.*compile)(problem, options);
-        if constexpr (std::is_same_v<Description, Problem>) {
-          return CompiledGemm{handle, lower(problem), context.target()};
-        } else {
-          return Compiled<Handle, Description>{handle, problem, context.target()};
-        }
+      [](const Context& context, const Description& problem, const Options& options) {
+        return Compiled<Description>{
+            {context.compile_operation({"", problem, options}), context.target()}};
       },
       [](auto compiled) { return compiled; });
   def<Description>(
       type, ("precompile" + suffix).c_str(),
-      [=](const Context& context, const Description& problem, const Options& options) {
-        return (context.*precompile)(problem, options), true;
+      [](const Context& context, const Description& problem, const Options& options) {
+        return context.precompile_operation({"", problem, options}), true;
       },
       [](bool) {});
 }
@@ -92,9 +86,9 @@ void def_compilers(nb::class_<Context>& type, const std::string& suffix,
 void bind_context(nb::module_& module) {
   nb::class_<Context> type(module, "Context");
   type.def("__init__", &open, "target"_a = nb::none(), "options"_a);
-  def_compilers(type, "", &Context::compile, &Context::precompile);
-  def_compilers(type, "_conv", &Context::compile_conv, &Context::precompile_conv);
-  def_compilers(type, "_quantizer", &Context::compile_quantizer, &Context::precompile_quantizer);
+  def_compilers<Problem>(type, "");
+  def_compilers<ConvProblem>(type, "_conv");
+  def_compilers<QuantizerProblem>(type, "_quantizer");
 
   const auto kernels = [](const std::vector<Kernel>& found) { return to_python(found); };
   def<Problem>(type, "plan", std::mem_fn(&Context::plan), kernels);
@@ -108,18 +102,25 @@ void bind_context(nb::module_& module) {
   });
 }
 
+nb::dict tensors(nb::handle problem) {
+  const Signature signature(request_of(problem));
+  nb::dict by_name;
+  for (const TensorInfo& x : signature.tensors()) {
+    const std::string key = (x.named ? "operands." : "") + std::string(keyword_of(x));
+    by_name[key.c_str()] = to_python(x);
+  }
+  return by_name;
+}
+
 void translate(const std::exception_ptr& exception, void*) {
-  constexpr std::array kStatuses{"ok",          "invalid_argument", "unsupported",
-                                 "unavailable", "compile_failed",   "runtime_failed",
-                                 "cache_miss"};
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("gemmsmith._records").attr("Error");
     // A path or a compiler's log need not be UTF-8.
     const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
-    PyErr_SetObject(type.ptr(),
-                    type(message, kStatuses.at(static_cast<std::size_t>(error.status()))).ptr());
+    const std::string_view status = names_of<Status>()[static_cast<std::size_t>(error.status())];
+    PyErr_SetObject(type.ptr(), type(message, status).ptr());
   }
 }
 
@@ -129,11 +130,10 @@ NB_MODULE(_native, module) {
   // Tables of handles last until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  bind_gemm(module);
-  bind_conv(module);
-  bind_quantizer(module);
+  bind_launches(module);
   bind_context(module);
   module.attr("__version__") = version();
+  module.def("tensors", &tensors, "problem"_a);
   module.def(
       "validate",
       [](nb::handle problem) {

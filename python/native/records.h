@@ -1,4 +1,4 @@
-// Between the API's structs and the Python classes of the same names.
+// Between the API's structs and the Python classes of the same names, by the table of fields.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -18,6 +18,10 @@ Record from_python(const char* name, nb::handle object);
 /// Each keyword names a field, which `None` leaves unset.
 ContextOptions context_options(nb::handle target, const nb::dict& keywords);
 
+/// Of a problem of any kind.
+Request request_of(nb::handle problem);
+
+nb::object to_python(const TensorInfo& info);
 nb::object to_python(const Problem& problem);
 nb::object to_python(const Counters& counters);
 nb::object to_python(const std::vector<Kernel>& kernels);

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 
+#include "gemmsmith/fields.h"
 #include "util/fail.h"
 
 namespace gemmsmith::python {
@@ -65,30 +66,10 @@ class Walk {
   }
 
  private:
-  std::array<Dimension, 5> runs_;
+  std::array<Dimension, TensorInfo::kMaxRank> runs_;
   std::size_t count_ = 0;
   bool empty_ = false, too_long_ = false;
 };
-
-std::string text_of(nb::dlpack::dtype dtype) {
-  for (const Type type : {f32, bf16, f16, e4m3, e5m2, e4m3fnuz, int8, int32}) {
-    if (dtype == dtype_of(type)) return std::string(name(type));
-  }
-  constexpr std::array kKinds{"int", "uint", "f"};
-  if (dtype.code < kKinds.size()) return fmt::format("{}{}", kKinds[dtype.code], dtype.bits);
-  return fmt::format("DLPack's type {} of {} bits", dtype.code, dtype.bits);
-}
-
-std::string text_of(nb::dlpack::dtype dtype, std::span<const Dimension> dimensions) {
-  std::vector<std::int64_t> sizes, strides;
-  for (const auto& [size, stride] : dimensions) {
-    sizes.push_back(size);
-    strides.push_back(stride);
-  }
-  return fmt::format("{} {} with strides {}", text_of(dtype), sizes, strides);
-}
-
-}  // namespace
 
 nb::dlpack::dtype dtype_of(Type type) {
   const Code code = type == bf16                    ? Code::Bfloat
@@ -99,6 +80,30 @@ nb::dlpack::dtype dtype_of(Type type) {
                                                     : Code::Float;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
 }
+
+Dimension run_of(std::int64_t size, std::int64_t stride) {
+  return {size, stride, TensorInfo::Picked::none};
+}
+
+std::string text_of(nb::dlpack::dtype dtype) {
+  for (const std::string_view type : names_of<Type>()) {
+    if (dtype == dtype_of(*named<Type>(type))) return std::string(type);
+  }
+  constexpr std::array kKinds{"int", "uint", "f"};
+  if (dtype.code < kKinds.size()) return fmt::format("{}{}", kKinds[dtype.code], dtype.bits);
+  return fmt::format("DLPack's type {} of {} bits", dtype.code, dtype.bits);
+}
+
+std::string text_of(nb::dlpack::dtype dtype, std::span<const Dimension> dimensions) {
+  std::vector<std::int64_t> sizes, strides;
+  for (const Dimension& x : dimensions) {
+    sizes.push_back(x.size);
+    strides.push_back(x.stride);
+  }
+  return fmt::format("{} {} with strides {}", text_of(dtype), sizes, strides);
+}
+
+}  // namespace
 
 void* Tensor::data() const { return static_cast<std::byte*>(view_.data) + view_.byte_offset; }
 
@@ -113,10 +118,10 @@ std::int64_t Tensor::size_from_end(int back) const {
 }
 
 Dimension Tensor::dimension(int i) const {
-  if (view_.strides != nullptr) return {view_.shape[i], view_.strides[i]};
+  if (view_.strides != nullptr) return run_of(view_.shape[i], view_.strides[i]);
   std::int64_t stride = 1;
   for (int inner = i + 1; inner < rank(); ++inner) stride *= view_.shape[inner];
-  return {view_.shape[i], stride};
+  return run_of(view_.shape[i], stride);
 }
 
 std::string Tensor::text() const {
@@ -142,29 +147,25 @@ void* Tensor::expect(nb::dlpack::dtype dtype, std::span<const Dimension> dimensi
   return data();
 }
 
-void* Tensor::expect(const Operand& x, std::int64_t batch, std::int64_t inner_batch) const {
-  const Strides strides = x.strides(inner_batch);
-  std::array<Dimension, 4> dimensions;
-  std::size_t rank = 0;
-  if (x.per_product) dimensions[rank++] = {batch, strides.batch};
-  if (x.per_product && inner_batch != 1) dimensions[rank++] = {inner_batch, strides.inner};
-  dimensions[rank++] = {x.rows, strides.row};
-  if (x.columns != 1) dimensions[rank++] = {x.columns, strides.column};
+void* Tensor::expect(const TensorInfo& info) const {
+  // A matrix keeps its columns, a bias its length, and a convolution's tensor all its sizes.
+  const int own = info.rank - info.batch_rank;
+  const bool has_columns = own == 2 || (info.name == "bias" && !info.named);
+  const int exact = own > 2 ? own : has_columns && info.shape().back().size != 1 ? 1 : 0;
   // NumPy and CuPy have no FP8, and hold its bytes.
-  const bool raw = is_fp8(x.type) && view_.dtype == nb::dtype<std::uint8_t>();
-  return expect(raw ? view_.dtype : dtype_of(x.type), {dimensions.data(), rank},
-                x.columns != 1 ? 1 : 0);
+  const bool raw = is_fp8(info.type) && view_.dtype == nb::dtype<std::uint8_t>();
+  return expect(raw ? view_.dtype : dtype_of(info.type), info.shape(), exact);
 }
 
-void* Tensor::expect(nb::dlpack::dtype dtype, std::int64_t size) const {
-  return expect(dtype, std::array{Dimension{size, 1}}, 0);
+void* Tensor::expect_table(std::int64_t words) const {
+  return expect(nb::dtype<std::int64_t>(), std::array{run_of(words, 1)}, 0);
 }
 
 void* Tensor::expect_bytes(std::size_t bytes) const {
   if (*this && static_cast<std::size_t>(count()) * view_.dtype.bits / 8 < bytes) {
     reject("{} is {}. Pass at least {} bytes.", name_, text(), bytes);
   }
-  return expect(view_.dtype, count());
+  return expect(view_.dtype, std::array{run_of(count(), 1)}, 0);
 }
 
 Tensor Borrower::take(std::string_view name, nb::handle object, Access access) {

@@ -11,19 +11,13 @@
 #include <string_view>
 #include <vector>
 
-#include "core/operand.h"
-#include "gemmsmith/gemm.h"
-#include "gemmsmith/problem.h"
+#include "gemmsmith/operation.h"
 
 namespace gemmsmith::python {
 
 namespace nb = nanobind;
 
-struct Dimension {
-  std::int64_t size = 1, stride = 0;
-};
-
-nb::dlpack::dtype dtype_of(Type type);
+using Dimension = TensorInfo::Dimension;
 
 /// Stands for `None` too, with no data and no dimensions.
 class Tensor {
@@ -39,17 +33,16 @@ class Tensor {
   /// 1 for a dimension before the first.
   [[nodiscard]] std::int64_t size_from_end(int back) const;
 
-  /// Returns the data, or throws unless its elements are those of `dimensions`, in that order.
-  /// Only the last `exact` sizes must be the same: others may be split, merged or broadcast.
-  void* expect(nb::dlpack::dtype dtype, std::span<const Dimension> dimensions, int exact) const;
-  /// The same for each of the products of an operand.
-  void* expect(const Operand& x, std::int64_t batch = 1, std::int64_t inner_batch = 1) const;
-  /// The same for `size` elements with no gap.
-  void* expect(nb::dlpack::dtype dtype, std::int64_t size) const;
+  /// Returns the data, or throws unless its elements are those of `info`, in that order.
+  void* expect(const TensorInfo& info) const;
+  /// The same for a table of `words` addresses or sizes, with no gap.
+  void* expect_table(std::int64_t words) const;
   /// The same for at least `bytes` of any type.
   void* expect_bytes(std::size_t bytes) const;
 
  private:
+  /// Only the last `exact` sizes must be the same: others may be split, merged or broadcast.
+  void* expect(nb::dlpack::dtype dtype, std::span<const Dimension> dimensions, int exact) const;
   [[nodiscard]] Dimension dimension(int i) const;
   [[nodiscard]] std::string text() const;
 

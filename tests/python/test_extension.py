@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import threading
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -169,6 +170,7 @@ def test_an_fp8_result_comes_with_its_scales(device):
         ({"a": torch.zeros(17, 7), "d": torch.zeros(17, 5)}, "m is 17"),
         ({"m": 7}, "needs f32 [7, 7]"),
         ({"bias": torch.zeros(5)}, "bias is given"),
+        ({"ends": torch.zeros(1).int()}, "ends is given"),
         ({"operands": {"skip": torch.zeros(5)}}, "skip"),
     ],
 )
@@ -252,13 +254,40 @@ def test_a_misspelt_option_of_a_context_is_refused():
         gs.Context(cache="kernels")
 
 
-def test_python_has_the_fields_of_the_headers():
+def test_python_has_the_fields_and_the_enumerators_of_the_headers():
     headers = Path(__file__).parents[2].glob("include/gemmsmith/*.h")
     code = re.sub(r"//.*", "", "".join(path.read_text() for path in headers))
-    records = [gs.Problem, gs.QuantizerProblem, gs.Options, gs.Schedule, gs.Layout, gs.Counters]
-    for record in records:
-        body = re.search(rf"struct {record.__name__} {{(.*?)\n}};", code, re.DOTALL)[1]
-        assert set(re.findall(r"(\w+)(?:{}| = )", body)) - {"const"} == set(record.__annotations__)
+    table = dict(re.findall(r"\nGS_STRUCT\((\w+),(.*?)\);\n", code, re.DOTALL))
+    assert "Problem" in table
+    for name in table.keys() & gs.__all__:
+        fields = re.findall(r"GS_(?:FIELD|REQUIRED)\((\w+)", table[name])
+        assert fields == list(getattr(gs, name).__annotations__)
+    for name in ("Type", "Scaling", "Granularity", "Form", "OnMiss"):
+        enumerators = re.findall(r"\w+", re.search(rf"enum class {name} {{(.*?)}}", code, re.S)[1])
+        assert enumerators == list(typing.get_args(getattr(gs._records, name)))
+
+
+def test_python_has_the_defaults_of_the_library(tmp_path):
+    context = gs.Context("cpu", record=tmp_path / "manifest.json")
+    product, quantizer = {"m": 1, "n": 8, "k": 8}, {"m": 1, "k": 8}
+    conv = {"in_channels": 1, "out_channels": 1, "size": [2], "kernel": [2]}
+    context.compile(gs.Problem(**product), gs.Options())
+    context.compile_conv(gs.ConvProblem(**conv))
+    context.compile_quantizer(gs.QuantizerProblem(**quantizer))
+    # A manifest leaves out what has its default.
+    recorded = json.loads((tmp_path / "manifest.json").read_text())["problems"]
+    assert recorded == [product, {"kind": "conv"} | conv, {"kind": "quantizer"} | quantizer]
+
+
+def test_a_problem_lists_its_tensors():
+    gated = {"epilogue": "gate * up + skip[m]", "operands": (gs.NamedOperand("skip", "f16"),)}
+    problem = gs.Problem(m=gs.up_to(4), n=6, k=8, a="int8", b_layout=gs.Layout(True), **gated)
+    assert gs.tensors(problem) == {
+        "a": ("int8", (4, 8), (8, 1), False),
+        "b": ("int8", (6, 8), (1, 6), False),
+        "d": ("bf16", (4, 3), (3, 1), True),
+        "operands.skip": ("f16", (4,), (1,), False),
+    }
 
 
 def test_planning_needs_no_gpu():

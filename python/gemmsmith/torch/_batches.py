@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from gemmsmith import Context, Error, Gemm, Layout, Problem, Range, Schedule, Tile
+from gemmsmith.torch import _shapes
 from gemmsmith.torch._devices import device_of, launch, options
 from gemmsmith.torch._handles import MOST_HANDLES, Ration, compiled, give_way
-from gemmsmith.torch._products import allows_tf32, result_type
+from gemmsmith.torch._products import allows_tf32
 from gemmsmith.torch._settings import remembered
 from gemmsmith.torch._tensors import FLOATS, are_alike, as_it_lies, type_of
 
@@ -61,7 +62,7 @@ def _multiply(a: Tensor, b: Tensor) -> Tensor | None:
     (batch, m, k), n, device = a.shape, b.shape[2], device_of(a)
     a, a_layout = as_it_lies(a)
     b, b_layout = as_it_lies(b.mT)
-    dtypes = (a.dtype, b.dtype, result_type(a, False))
+    dtypes = (a.dtype, b.dtype, _shapes.product(a.dtype, b.dtype)[0])
     gemm = _batch(device, (batch, m, n, k), (a_layout, b_layout), dtypes, allows_tf32(a))
     if not gemm:
         return None

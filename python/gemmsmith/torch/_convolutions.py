@@ -8,6 +8,7 @@ import torch
 from torch import _C, Tensor
 
 from gemmsmith import Context, Conv, ConvProblem, Error, up_to
+from gemmsmith.torch import _shapes
 from gemmsmith.torch._devices import device_of, launch, options
 from gemmsmith.torch._handles import MOST_HANDLES, Ration, give_way
 from gemmsmith.torch._settings import remembered, row_bound
@@ -68,7 +69,7 @@ def _result_shape(x: Tensor, weight: Tensor, transposed: bool) -> tuple[int, ...
             f"dimensions each, with x's channels in dimension {channels} of the weight."
         )
     pairs = zip(x.shape[2:], weight.shape[2:], strict=True)
-    size = (side * patch if transposed else side // max(patch, 1) for side, patch in pairs)
+    size = (_shapes.convolved(side, patch, transposed) for side, patch in pairs)
     return x.shape[0], weight.shape[1 - channels], *size
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from gemmsmith.torch import _batches, _convolutions, _flops, _products, _quantizers
+from gemmsmith._records import Scaling
+from gemmsmith.torch import _batches, _convolutions, _flops, _products, _quantizers, _shapes
 from gemmsmith.torch._dispatch import define
 from gemmsmith.torch._tensors import as_matrix
 from gemmsmith.torch._watchers import are_direct, are_traced
@@ -30,9 +31,24 @@ def _save_factors(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
 
 
 def _fake_product(
-    a: Tensor, width: int, scaled: bool = False, dtype: torch.dtype | None = None
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    static_weights: bool = False,
+    epilogue: str = "",
+    names: str = "",
+    operands: Sequence[Tensor] = (),
+    interleaved: bool = False,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    *_: Any,
 ) -> Tensor:
-    return a.new_empty((*a.shape[:-1], width), dtype=dtype or _products.result_type(a, scaled))
+    # All modes that scale the same operands give the same kind of result.
+    scaling: Scaling = "none" if scale_b is None else "row"
+    reads_bias = bool(epilogue) and bias is not None
+    dtype, rows = _shapes.product(a.dtype, b.dtype, scaling, reads_bias, epilogue, names)
+    return a.new_empty((*a.shape[:-1], b.shape[-2] // rows), dtype=out_dtype or dtype)
 
 
 def _stock_dx(dy: Tensor, columns: Tensor) -> Tensor:
@@ -68,29 +84,19 @@ def _linear_backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
 linear = define(
     "linear(Tensor x, Tensor weight, Tensor? bias, bool static_weights) -> Tensor",
     _products.linear,
-    lambda x, weight, *_: _fake_product(x, weight.shape[0]),
+    _fake_product,
     _linear_backward,
     _save_factors,
     flops=_flops.layer,
 )
 
 
-def _fake_fused(a: Tensor, b: Tensor, bias: Tensor | None, static: bool, *rest: Any) -> Tensor:
-    return _fake_product(a, _products.result_width(b.shape[0], *rest[:2]))
-
-
 fused_linear = define(
     f"fused_linear(Tensor x, Tensor weight, Tensor? bias, {_EPILOGUE}) -> Tensor",
     _products.multiply,
-    _fake_fused,
+    _fake_product,
     flops=_flops.layer,
 )
-
-
-def _fake_scaled(a: Tensor, b: Tensor, bias: Tensor | None, static: bool, *rest: Any) -> Tensor:
-    epilogue, names, _, _, scale_a, _, out_dtype = rest[:7]
-    width = _products.result_width(b.shape[-2], epilogue, names)
-    return _fake_product(a, width, scale_a is not None, out_dtype)
 
 
 # In these two, B has K last, as a layer's weight has.
@@ -98,7 +104,7 @@ scaled_mm = define(
     f"scaled_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor scale_a, Tensor scale_b, "
     "ScalarType? out_dtype, bool fast_accum) -> Tensor",
     _products.multiply,
-    _fake_scaled,
+    _fake_product,
     flops=_flops.layer,
 )
 
@@ -106,7 +112,7 @@ grouped_mm = define(
     f"grouped_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor? scale_a, Tensor? scale_b, "
     "ScalarType? out_dtype, bool fast_accum, Tensor ends) -> Tensor",
     _products.multiply,
-    _fake_scaled,
+    _fake_product,
     flops=_flops.layer,
 )
 
@@ -126,7 +132,7 @@ def _bmm_backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, Tensor | 
 bmm = define(
     "bmm(Tensor a, Tensor b) -> Tensor",
     _batches.bmm,
-    lambda a, b: _fake_product(a, b.shape[-1]),
+    lambda a, b: _fake_product(a, b.mT),
     _bmm_backward,
     _save_factors,
     flops=_flops.bmm,
@@ -137,7 +143,7 @@ quantize = define(
     _quantizers.quantize,
     lambda x, granularity, dtype: (
         x.new_empty(x.shape, dtype=dtype),
-        x.new_empty(_quantizers.scale_shape(x, granularity), dtype=torch.float32),
+        x.new_empty(_shapes.scales(x.shape, granularity), dtype=torch.float32),
     ),
 )
 

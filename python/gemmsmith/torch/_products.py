@@ -4,22 +4,19 @@ These only pick a compiled problem: the extension checks each tensor against it.
 """
 
 import math
-import re
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from gemmsmith import Context, Error, Gemm, Layout, NamedOperand, Problem, up_to
+from gemmsmith import Context, Error, Gemm, Layout, NamedOperand, Problem, tensors, up_to
 from gemmsmith._records import PACKED
 from gemmsmith.torch import _devices, _scales
 from gemmsmith.torch._devices import device_of, launch, options
 from gemmsmith.torch._handles import MOST_HANDLES, compiled, give_way, readiest
 from gemmsmith.torch._scales import UNSCALED, Readings
 from gemmsmith.torch._settings import remembered, row_bound
-from gemmsmith.torch._tensors import FLOATS, are_alike, as_it_lies, as_matrix, type_of
-
-_HALF = re.compile(r"\b(?:gate|up)\b")
+from gemmsmith.torch._tensors import DTYPES, FLOATS, are_alike, as_it_lies, as_matrix, type_of
 
 
 def allows_tf32(a: Tensor) -> bool:
@@ -30,25 +27,13 @@ def allows_tf32(a: Tensor) -> bool:
     )
 
 
-def result_type(a: Tensor, scaled: bool) -> torch.dtype:
-    if a.dtype.itemsize > 1:
-        return a.dtype
-    return torch.int32 if a.dtype is torch.int8 and not scaled else torch.bfloat16
-
-
-def result_width(n: int, epilogue: str, names: str) -> int:
-    """An operand's name hides that of a gated half."""
-    is_gated = epilogue and set(_HALF.findall(epilogue)).difference(names.split())
-    return n // 2 if is_gated else n
-
-
 @remembered(MOST_HANDLES)
 def _layer(
     device: int,
     most_rows: int,
     b_shape: torch.Size,
     b_layout: Layout,
-    dtypes: tuple[torch.dtype, torch.dtype, torch.dtype, torch.dtype | None],
+    dtypes: tuple[torch.dtype, torch.dtype, torch.dtype | None, torch.dtype | None],
     tf32: bool,
     static_weights: bool,
     scales: Readings,
@@ -56,7 +41,8 @@ def _layer(
     epilogue: str,
     operands: tuple[tuple[str, torch.dtype], ...],
     interleaved: bool,
-) -> Gemm:
+) -> tuple[Gemm, torch.dtype, int]:
+    """With the type and the width of its result."""
     *experts, n, k = b_shape
     a, b, d, bias = dtypes
     problem = Problem(
@@ -65,7 +51,7 @@ def _layer(
         k=k,
         a=type_of("a", a, tf32),
         b=type_of("b", b, tf32),
-        d=type_of("out_dtype", d),
+        d=None if d is None else type_of("out_dtype", d),
         bias=None if bias is None else type_of("bias", bias),
         fast_accum=fast_accum,
         epilogue=epilogue,
@@ -76,7 +62,9 @@ def _layer(
         b_layout=b_layout,
     )
     how = options(device, static_weights)
-    return compiled(Context.compile, device, readiest(device, scales.applied_to(problem), how), how)
+    problem = readiest(device, scales.applied_to(problem), how)
+    result = tensors(problem)["d"]
+    return compiled(Context.compile, device, problem, how), DTYPES[result.type], result.shape[-1]
 
 
 def multiply(
@@ -116,13 +104,12 @@ def multiply(
         kinds = tuple((name, x.dtype) for name, x in named.items())
     if bias is not None:
         bias = bias.contiguous()
-    dtype = out_dtype or result_type(a, scale_a is not None)
-    gemm = _layer(
+    gemm, dtype, width = _layer(
         device,
         row_bound(math.prod(rows)),
         b_shape,
         b_layout,
-        (a.dtype, b.dtype, dtype, None if bias is None else bias.dtype),
+        (a.dtype, b.dtype, out_dtype, None if bias is None else bias.dtype),
         allows_tf32(a),
         static_weights and weight is b,
         scales,
@@ -133,10 +120,10 @@ def multiply(
     )
     # No expert writes the rows past the last end, and a GPU's host cannot know which they are.
     allocate = a.new_empty if ends is None or device < 0 else a.new_zeros
-    d = allocate(*rows, result_width(b_shape[-2], epilogue, names), dtype=dtype)
+    d = allocate(*rows, width, dtype=dtype)
     tables = {} if named is None and ends is None else {"operands": named, "ends": ends}
-    tensors = (a.contiguous(), weight, d, scale_a, scale_b, bias)
-    launch(gemm.launch, device, gemm.workspace_bytes, *tensors, **tables)
+    given = (a.contiguous(), weight, d, scale_a, scale_b, bias)
+    launch(gemm.launch, device, gemm.workspace_bytes, *given, **tables)
     if ends is not None and device < 0:
         as_matrix(d)[max([0, *ends.flatten().tolist()]) :].zero_()
     return d
@@ -167,12 +154,12 @@ def _shortcut(
     """The launch for packed tensors, and the shape of its result, if it needs nothing else."""
     if dtype not in FLOATS or not _shapes_fit(shape, b_shape, bias_shape):
         return None
-    rows, dtypes = shape[:-1], (dtype, dtype, dtype, None if bias_shape is None else dtype)
+    rows, dtypes = shape[:-1], (dtype, dtype, None, None if bias_shape is None else dtype)
     plain = (UNSCALED, False, "", (), False)
     bound = row_bound(rows.numel())
-    gemm = _layer(device, bound, b_shape, PACKED, dtypes, tf32, static_weights, *plain)
+    gemm, _, width = _layer(device, bound, b_shape, PACKED, dtypes, tf32, static_weights, *plain)
     simple = _devices.LENDS_DIRECTLY and not gemm.workspace_bytes
-    return (gemm.launch, (*rows, b_shape[0])) if simple else None
+    return (gemm.launch, (*rows, width)) if simple else None
 
 
 def packed_linear(

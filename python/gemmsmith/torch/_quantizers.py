@@ -3,22 +3,15 @@
 import torch
 from torch import Tensor
 
-from gemmsmith import Context, Error, Quantizer, QuantizerProblem, up_to
+from gemmsmith import Context, Quantizer, QuantizerProblem, up_to
 from gemmsmith._records import Granularity
+from gemmsmith.torch import _shapes
 from gemmsmith.torch._devices import device_of, launch, options
 from gemmsmith.torch._handles import MOST_HANDLES, compiled
-from gemmsmith.torch._scales import blocks
 from gemmsmith.torch._settings import remembered, row_bound
 from gemmsmith.torch._tensors import type_of
 
-
-def scale_shape(x: Tensor, granularity: str) -> tuple[int, ...]:
-    if x.dim() == 0 or (granularity == "block_128x128" and x.dim() != 2):
-        raise Error(f"x is {list(x.shape)}. It must be [..., k], and [m, k] for block_128x128.")
-    *rows, k = x.shape
-    if granularity == "block_128x128":
-        return blocks(rows[0]), blocks(k)
-    return () if granularity == "tensor" else (*rows, 1 if granularity == "row" else blocks(k))
+_scale_shape = remembered(4096)(_shapes.scales)
 
 
 @remembered(MOST_HANDLES)
@@ -56,10 +49,10 @@ def _quantize_into(
 def quantize(x: Tensor, granularity: Granularity, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     # With no elements, nothing writes the scales.
     allocate = x.new_empty if x.numel() else x.new_ones
-    scale = allocate(scale_shape(x, granularity), dtype=torch.float32)
+    scale = allocate(_scale_shape(x.shape, granularity), dtype=torch.float32)
     return _quantize_into(x, scale, dtype, granularity, False), scale
 
 
 def quantize_with(x: Tensor, scale: Tensor, dtype: torch.dtype) -> Tensor:
-    scale_shape(x, "tensor")
+    _scale_shape(x.shape, "tensor")
     return _quantize_into(x, scale, dtype, "tensor", True)

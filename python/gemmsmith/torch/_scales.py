@@ -14,10 +14,10 @@ from torch import Tensor
 
 from gemmsmith import Error, Layout, Problem
 from gemmsmith._records import PACKED, Scaling
+from gemmsmith.torch import _shapes
 from gemmsmith.torch._settings import remembered
 from gemmsmith.torch._tensors import as_it_lies, as_matrix
 
-_BLOCK = 128
 _IN_BLOCKS = ("block", "block_1x128")
 _TRANSPOSED = Layout(transposed=True)
 # A single row or column lies the same both ways.
@@ -43,10 +43,6 @@ class Readings(NamedTuple):
 UNSCALED = Readings(("none",))
 
 
-def blocks(size: int) -> int:
-    return (size + _BLOCK - 1) // _BLOCK
-
-
 @remembered(4096)
 def _by_shape(of_a: torch.Size, of_b: torch.Size, a: torch.Size, b: torch.Size) -> Readings:
     """B has K last, but its scales have N last."""
@@ -54,19 +50,20 @@ def _by_shape(of_a: torch.Size, of_b: torch.Size, a: torch.Size, b: torch.Size) 
     whole_a, whole_b = of_a.numel() == 1, of_b.numel() == math.prod(experts)
     row_a = of_a in ((*rows, 1), rows) or (whole_a and rows.numel() == 1)
     row_b = of_b in ((*experts, 1, n), (*experts, n)) or (whole_b and n == 1)
-    block_a = of_a == (*rows, blocks(k))
+    blocks_a = _shapes.scales(a, "block_1x128")
+    blocks_b = (*experts, *reversed(_shapes.scales((n, k), "block_128x128")))
     whole: dict[Scaling, bool] = {"tensor": whole_a and whole_b, "tensor_row": whole_a and row_b}
     by_row: dict[Scaling, bool] = {"row": row_a and row_b, "row_tensor": row_a and whole_b}
     # PyTorch's tensorwise scales have one shape, often [1, 1]. Its rowwise ones have one rank.
     looks_by_row = of_a != of_b and (of_a == (*rows, 1) or of_b == (*experts, n))
     fits = by_row | whole if looks_by_row else whole | by_row
-    fits["block"] = block_a and of_b == (*experts, blocks(k), blocks(n))
-    fits["block_1x128"] = block_a and of_b == (*experts, blocks(k), n)
+    fits["block"] = of_a == blocks_a and of_b == blocks_b
+    fits["block_1x128"] = of_a == blocks_a and of_b == (*blocks_b[:-1], n)
     if not any(fits.values()):
         raise Error(
             f"scale_a is {list(of_a)} and scale_b is {list(of_b)}. Use one element, or "
-            f"{[*rows, 1]} and {[*experts, 1, n]} for rows, or {[*rows, blocks(k)]} and "
-            f"{[*experts, blocks(k), blocks(n)]} for blocks."
+            f"{[*rows, 1]} and {[*experts, 1, n]} for rows, or {list(blocks_a)} and "
+            f"{list(blocks_b)} for blocks."
         )
     return Readings(tuple(mode for mode in fits if fits[mode]))
 

@@ -21,6 +21,7 @@ _TYPES: dict[torch.dtype, Type] = {
     torch.int8: "int8",
     torch.int32: "int32",
 }
+DTYPES = {name: dtype for dtype, name in _TYPES.items()}
 
 
 def type_of(name: str, dtype: torch.dtype, tf32: bool = False) -> Type:
