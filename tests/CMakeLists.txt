@@ -25,7 +25,7 @@ target_compile_options(gemmsmith_unit_tests PRIVATE -O0)
 add_dependencies(gemmsmith_unit_tests gemmsmith)  # For the LLVM module.
 gemmsmith_add_tests(gemmsmith_unit_tests)
 
-foreach(folder abi cache cli cpu device driver emulator rocm yardstick)
+foreach(folder cache cli compat cpu device driver emulator rocm yardstick)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
