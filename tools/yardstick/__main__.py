@@ -1,8 +1,8 @@
 """Checks and times gemmsmith beside what a user would run instead, on the same inputs.
 
-A run needs an H100, PyTorch, Triton, g++ and the CUDA toolkit. DeepGEMM is entered if it is
-installed. Times are microseconds a call, and `floor` is the least that the hardware allows, or 0
-where it is not known.
+A run needs an H100, gemmsmith's Python package, PyTorch, Triton, g++ and the CUDA toolkit. DeepGEMM
+is entered if it is installed. Times are microseconds a call, and `floor` is the least that the
+hardware allows, or 0 where it is not known.
 """
 
 import argparse
@@ -19,7 +19,6 @@ def main() -> None:
     add = parser.add_argument
     choice = f"default: all of {', '.join(SUITES)}. Only if named: {', '.join(COMPARISONS)}"
     add("suites", nargs="*", metavar="SUITE", help=choice)
-    add("--library", metavar="FILE", help="default: $GEMMSMITH_LIBRARY, else the one in build/")
     add("--target", help="what gemmsmith compiles for; default: sm_90a")
     add("--no-dependent-launch", action="store_true", help="also enter gemmsmith without it")
     add("--json", type=Path, metavar="FILE", help="write every time here, after each suite")
@@ -30,8 +29,6 @@ def main() -> None:
         parser.error(f"there is no suite {unknown[0]}. There are {', '.join(known)}")
     if args.json and (args.json.is_dir() or not os.access(args.json.parent, os.W_OK)):
         parser.error(f"cannot write {args.json}")
-    if args.library:
-        os.environ["GEMMSMITH_LIBRARY"] = os.path.abspath(args.library)
     if args.target:
         os.environ["GEMMSMITH_BENCH_TARGET"] = args.target
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import adapter
-import gemmsmith_ctypes as gs
 import torch
 from cases import SUITES, Batched, Grouped
 from problems import out_dtype, trial_of, visible
 from race import Call, Inputs, Unpack, measure
 from results import OURS, Row
 from torch import Tensor
+
+import gemmsmith as gs
 
 # The tensors that a form takes in place of the plain form's.
 Arrange = Callable[[Any, Inputs], dict[str, Tensor]]
@@ -47,9 +48,9 @@ def with_pointers(c: Batched, t: Inputs) -> Call:
     pairs = [divmod(i, len(t.a)) if c.cross else (i, i) for i in range(c.batch)]
     matrices = {"a": [t.a[i] for i, _ in pairs], "b": [t.b[j] for _, j in pairs], "d": d}
     tables = {name: adapter.address_table(each) for name, each in matrices.items()}
-    sizes = {"m": gs.exactly(c.m), "n": c.n, "k": c.k, "batch": gs.exactly(c.batch)}
-    problem = gs.Problem(a=adapter.TYPES[c.dtype], form=gs.Form.POINTERS, **sizes)
-    gemm = adapter.compiled(bytes(problem), static_weights=False)
+    a = adapter.TYPES[c.dtype]
+    problem = gs.Problem(m=c.m, n=c.n, k=c.k, a=a, form="pointers", batch=c.batch)
+    gemm = adapter.compiled(problem, static_weights=False)
     return adapter.launcher(gemm, tables, d, m=c.m)
 
 
@@ -77,9 +78,10 @@ def arrange_masked(c: Grouped, t: Inputs) -> dict[str, Tensor]:
 def with_mask(c: Grouped, t: Inputs) -> tuple[Call, Unpack]:
     room, form = capacity(t), t.form
     d = t.a.new_empty((c.groups * room, c.n), dtype=out_dtype(c.dtype))
-    tensors = {**vars(t.plain), **vars(form), "ends": None, "index": None, "d": d}
-    gemm = adapter.gemm_for(c, form=gs.Form.MASKED, m=gs.exactly(room))
-    launch = adapter.launcher(gemm, tensors, d, m=room, expected_m=-(-c.rows // c.groups))
+    tensors = {**vars(t.plain), **vars(form), "ends": None, "index": None}
+    gemm = adapter.gemm_for(c, form="masked", m=room)
+    tensors["d"] = d.view(c.groups, room, c.n)
+    launch = adapter.launcher(gemm, tensors, d, expected_m=-(-c.rows // c.groups))
     return launch, lambda result: result[form.index]
 
 
@@ -94,10 +96,9 @@ def arrange_gather(c: Grouped, t: Inputs) -> dict[str, Tensor]:
 
 def with_indices(which: str, c: Grouped, t: Inputs) -> tuple[Call, Unpack]:
     index, d = t.form.index, t.a.new_empty((c.rows, c.n), dtype=out_dtype(c.dtype))
-    tensors = {**vars(t.plain), **vars(t.form), "index": None, "d": d}
+    tensors = {**vars(t.plain), **vars(t.form), "index": None, "d": d, which: index}
     gemm = adapter.gemm_for(c, gather=which == "gather", scatter=which == "scatter")
-    rows = {which: gs.RowMap(index.data_ptr(), c.rows)}
-    launch = adapter.launcher(gemm, tensors, d, m=c.rows, **rows)
+    launch = adapter.launcher(gemm, tensors, d)
     return launch, lambda result: result[index] if which == "scatter" else result
 
 

@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import adapter
-import gemmsmith_ctypes as gs
 import torch
 from race import Call, Inputs, Trial, Unpack, measure
 from results import OURS, Row
 from torch import Tensor
 from torch.nn import functional
+
+import gemmsmith as gs
 
 Scaled = tuple[Tensor, Tensor]
 FP8, FP8_MAX = torch.float8_e4m3fn, 448
@@ -25,18 +27,18 @@ def refresh(t: Inputs) -> None:
     t.x.normal_()
 
 
-def product(problem: gs.Problem, d: Tensor, *operands: Tensor, **tensors: Tensor) -> Call:
-    gemm = adapter.compiled(bytes(problem), static_weights=True)
-    named = tuple(x.data_ptr() for x in operands)
-    return adapter.launcher(gemm, {**tensors, "d": d}, d, m=len(d), operands=named)
+def product(problem: gs.Problem, d: Tensor, **arguments: Any) -> Call:
+    return adapter.launcher(
+        adapter.compiled(problem, static_weights=True), {"d": d, **arguments}, d
+    )
 
 
-EXPRESSION, RESIDUAL = b"gelu(acc + bias[n]) + residual[m,n]", b"residual"
+EXPRESSION = "gelu(acc + bias[n]) + residual[m,n]"
 
 
 def epilogue() -> Iterator[Row]:
     """Beside the plain product, whose result gets the epilogue untimed."""
-    sizes = {"m": gs.exactly(SIDE), "n": SIDE, "k": SIDE}
+    sizes: dict[str, Any] = {"m": SIDE, "n": SIDE, "k": SIDE}
 
     def make_inputs() -> Inputs:
         b = normal(SIDE, SIDE, deviation=SIDE**-0.5)
@@ -53,33 +55,31 @@ def epilogue() -> Iterator[Row]:
         return call, functools.partial(finish, t)
 
     def fused(t: Inputs) -> Call:
-        operands = (gs.NamedOperand(name=RESIDUAL, type=gs.Type.BF16),)
-        problem = gs.Problem(**sizes, bias=gs.Type.BF16, epilogue=EXPRESSION, operands=operands)
-        return product(problem, torch.empty_like(t.x), t.residual, a=t.x, b=t.b, bias=t.bias)
+        operands = (gs.NamedOperand("residual", "bf16"),)
+        problem = gs.Problem(**sizes, bias="bf16", epilogue=EXPRESSION, operands=operands)
+        named = {"residual": t.residual}
+        return product(problem, torch.empty_like(t.x), a=t.x, b=t.b, bias=t.bias, operands=named)
 
     work = 2 * SIDE**3, 8 * SIDE**2
-    trial = Trial(EXPRESSION.decode(), "bf16", work, make_inputs, refresh, reference)
+    trial = Trial(EXPRESSION, "bf16", work, make_inputs, refresh, reference)
     yield measure(trial, {"plain": plain}, {OURS: fused})
 
 
 class Quantize:
     """A quantiser of `x`, with its own outputs. A scale covers `span` rows and columns."""
 
-    def __init__(self, x: Tensor, granularity: str, given: bool = False) -> None:
+    def __init__(self, x: Tensor, granularity: Any, given: bool = False) -> None:
         m, k = x.shape
         blocks = {"block_1x128": (1, 128), "block_128x128": (128, 128)}
         self.span = ({"tensor": (m, k), "row": (1, k)} | blocks)[granularity]
-        problem = gs.QuantizerProblem(
-            m=gs.exactly(m), k=k, granularity=gs.Granularity[granularity.upper()], given_scale=given
-        )
-        self.quantizer = adapter.context().compile_quantizer(problem)
-        self.x, self.q = x, torch.empty_like(x, dtype=FP8)
+        problem = gs.QuantizerProblem(m=m, k=k, granularity=granularity, given_scale=given)
+        quantizer = adapter.context().compile_quantizer(problem)
+        self.q = torch.empty_like(x, dtype=FP8)
         self.scale = torch.full((m // self.span[0], k // self.span[1]), 2**-6, device="cuda")
-        self.workspace = torch.empty(self.quantizer.workspace_bytes // 4, device="cuda")
+        self.launch = adapter.bound(quantizer, quantizer.launch, x=x, q=self.q, scale=self.scale)
 
     def __call__(self) -> Tensor:
-        args = gs.QuantizerArgs(**adapter.addresses(vars(self), "x q scale workspace"))
-        self.quantizer.launch(args, torch.cuda.current_stream().cuda_stream)
+        self.launch()
         return self.q
 
     def restore(self, q: Tensor) -> Tensor:
@@ -146,12 +146,12 @@ def pytorch_mlp(fast: bool, t: Inputs) -> Call:
     return lambda: linear(second(linear(first(t.x), t.up)), t.down)
 
 
-GATED = b"silu(gate) * up"
+GATED = "silu(gate) * up"
 
 
 def our_mlp(fast: bool, t: Inputs) -> Call:
     m, x = len(t.x), t.x
-    common = {"m": gs.exactly(m), "a": gs.Type.E4M3, "scaling": gs.Scaling.ROW, "fast_accum": fast}
+    common: dict[str, Any] = {"m": m, "a": "e4m3", "scaling": "row", "fast_accum": fast}
     steps: list[Call] = []
     for problem, (b, scale_b), d in (
         (gs.Problem(n=2 * INNER, k=HIDDEN, epilogue=GATED, **common), t.up, normal(m, INNER)),

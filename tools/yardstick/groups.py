@@ -10,12 +10,13 @@ import random
 from collections.abc import Iterable, Iterator
 
 import adapter
-import gemmsmith_ctypes as gs
 import problems
 import torch
 from peers import CUDA_TYPE, ptr
 from race import Call, Inputs, Trial, measure
 from results import OURS, Row
+
+import gemmsmith as gs
 
 # The number of groups, and the sides from which each draws its m, n and k.
 CASES = [(64, range(32, 257, 16)), (16, range(512, 2049, 128))]
@@ -77,15 +78,14 @@ def cublas_grouped(sizes: Sizes, t: Inputs) -> Call:
 
 def our_groups(sizes: Sizes, sides: range, t: Inputs) -> Call:
     d, most = outputs(t), sides[-1]
-    records = b"".join(
-        bytes(gs.Group(*size, a=a.data_ptr(), b=b.data_ptr(), d=out.data_ptr()))
+    # A Group: its sizes, the addresses of A, B, C and D, and zeros for its other seven fields.
+    records = [
+        [*size, a.data_ptr(), b.data_ptr(), 0, out.data_ptr(), *[0] * 7]
         for size, a, b, out in zip(sizes, t.a, t.b, d, strict=True)
-    )
-    table = torch.frombuffer(bytearray(records), dtype=torch.uint8).cuda()
-    problem = gs.Problem(
-        m=gs.exactly(most), n=most, k=most, form=gs.Form.GROUPS, batch=gs.exactly(len(sizes))
-    )
-    gemm = adapter.compiled(bytes(problem), static_weights=False)
+    ]
+    table = torch.tensor(records, device="cuda")
+    problem = gs.Problem(m=most, n=most, k=most, form="groups", batch=len(sizes))
+    gemm = adapter.compiled(problem, static_weights=False)
     return adapter.launcher(gemm, {"groups": table}, d, m=most, expected_m=(sides[0] + most) // 2)
 
 

@@ -17,7 +17,8 @@ from results import OURS, SERIAL, Row, Run, summary, table
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 import adapter
-import gemmsmith_ctypes as gs
+
+import gemmsmith as gs
 
 
 def start(names: list[str]) -> Run:
@@ -27,7 +28,7 @@ def start(names: list[str]) -> Run:
         raise RuntimeError("PyTorch finds no GPU")
     torch.backends.cudnn.benchmark, torch.backends.cudnn.benchmark_limit = True, 4
     torch.cuda.set_stream(torch.cuda.Stream())
-    ours = f"{gs.library().gs_version().decode()} for {adapter.context().target}"
+    ours = f"{gs.__version__} for {adapter.context().target}"
     return Run(torch.cuda.get_device_name(), {OURS: ours, **peers.versions()}, {})
 
 
