@@ -66,15 +66,15 @@ std::string to_json(const Struct& value, Defaults defaults) {
   return one_line(json_of(value, defaults));
 }
 
-template std::string to_json(const Problem&, Defaults);
-template std::string to_json(const ConvProblem&, Defaults);
-template std::string to_json(const QuantizerProblem&, Defaults);
-template std::string to_json(const Schedule&, Defaults);
-template std::string to_json(const Options&, Defaults);
-template std::string to_json(const Winner&, Defaults);
-template std::string to_json(const Kernel&, Defaults);
-template std::string to_json(const Counters&, Defaults);
-template std::string to_json(const Component&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const Problem&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const ConvProblem&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const QuantizerProblem&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const Schedule&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const Options&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const Winner&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const Kernel&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const Counters&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const Component&, Defaults);
 
 std::string to_json(const Request& request, Defaults defaults) {
   Json object = Json::object();

@@ -17,7 +17,7 @@ TEST_CASE_METHOD(cli::Program, "a race leaves out wrong results and refusals, an
   const Problem problem{.m = 8, .n = 8, .k = 8, .a = f32};
   Problem skewed = problem;
   skewed.alpha = 1.01F;
-  const auto inputs = std::make_shared<Rotation>(*device, problem, harness::Setup{});
+  const auto inputs = rotations(*device, problem, {}).front();
   const Variant right = ours("", context.compile(problem), inputs).variants().front();
   const Variant wrong = ours("", context.compile(skewed), inputs).variants().front();
   const Variant idle{inputs, [](std::size_t, Stream) {}};
@@ -54,8 +54,8 @@ TEST_CASE_METHOD(cli::Program, "each set of a rotation is a whole copy at its ow
                         .bias = f32,
                         .form = form,
                         .batch = 3};
-  const Gemm gemm = context.compile(problem);
-  Rotation rotation(*device, problem, {});
+  const Operation gemm = context.compile_operation({.problem = problem});
+  const Rotation rotation = *rotations(*device, problem, {}).front();
   REQUIRE(rotation.size() == 64);
 
   std::set<const void*> outputs;

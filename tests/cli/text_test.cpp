@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "gemmsmith/manifest.h"
 #include "program.h"
 
 namespace gemmsmith::cli {

@@ -35,6 +35,12 @@ void with_each(const std::vector<Case>& cases, Test test) {
   }
 }
 
+void set_tables(Workload& workload, Tables tables) {
+  Setup setup = workload.setup();
+  setup.tables = std::move(tables);
+  workload.reload(setup);
+}
+
 void expect_contained(const Gemm& gemm, Workload& workload, std::string_view complaint) {
   expect_right(gemm, workload);
   CHECK_ERROR(gemm.check(workload.args(gemm)), Status::invalid_argument, complaint);
@@ -138,7 +144,7 @@ TEST_CASE("Counts may change between replays of a graph") {
     const auto replay = device().capture([&](Stream stream) { gemm.launch(args, stream); });
     for (const std::vector<std::int32_t>& rows :
          {std::vector{1, 2, m / 2, m}, {0, 0, 0, 0}, {m, m, m, m}, {0, m / 3, m / 3, m - 1}}) {
-      workload.set_tables(args.ends != nullptr ? Tables{.ends = rows} : Tables{.counts = rows});
+      set_tables(workload, args.ends != nullptr ? Tables{.ends = rows} : Tables{.counts = rows});
       run_watched("a replay with new counts", replay);
       expect_right(workload);
     }
@@ -152,7 +158,7 @@ TEST_CASE("Wrong ends are clamped and reported", "[sanitize]") {
                                                             {5, m + 1, m + 500, m},
                                                             {0, -1, 7, INT_MIN},
                                                             {2, INT_MAX, INT_MIN, INT_MAX}}) {
-                workload.set_tables({.ends = ends});
+                set_tables(workload, {.ends = ends});
                 expect_contained(gemm, workload, "ends[1]");
               }
             });
@@ -162,7 +168,7 @@ TEST_CASE("Wrong counts are clamped and reported", "[sanitize]") {
   with_each(each_kind_in(Form::masked, 4, {20, 300}),
             [](const Gemm& gemm, Workload& workload, std::int32_t m) {
               for (const std::int32_t count : {-1, m + 1, INT_MIN, INT_MAX}) {
-                workload.set_tables({.counts = {2, count, 0, count}});
+                set_tables(workload, {.counts = {2, count, 0, count}});
                 expect_contained(gemm, workload, "counts[1]");
               }
             });
@@ -182,7 +188,7 @@ TEST_CASE("Wrong row indices read zeros or write nothing and are reported", "[sa
         (wrong.*table)[i] = index;
         i += m / 5;
       }
-      workload.set_tables(wrong);
+      set_tables(workload, wrong);
       expect_contained(gemm, workload,
                        table == &Tables::gather ? "gather.index[1]" : "scatter.index[1]");
     }
@@ -210,7 +216,9 @@ TEST_CASE("A wrong group is skipped and reported", "[sanitize]") {
   with_each(cases, [&](const Gemm& gemm, Workload& workload, std::int32_t) {
     // From last to first, so that the first wrong group is always the newest.
     for (std::int64_t i = std::ssize(faults) - 1; i >= 0; --i) {
-      workload.spoil_group(2 * i + 1, faults[i]);
+      Setup setup = workload.setup();
+      setup.spoiled[2 * i + 1] = faults[i];
+      workload.reload(setup);
       const std::string complaint = "groups[" + std::to_string(2 * i + 1) + "]";
       CHECK_ERROR(gemm.check(workload.args(gemm)), Status::invalid_argument, complaint);
     }

@@ -3,8 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <span>
+
+#include "gemmsmith/fields.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -23,47 +26,13 @@ class Words {
   std::vector<std::string> list;
 };
 
-std::string text(Range range) {
-  return range.min == range.max ? std::to_string(range.max)
-                                : fmt::format("{}..{}", range.min, range.max);
-}
-
-void add_layout(Words& words, std::string_view operand, const Layout& layout) {
-  words.add_if(layout.transposed, "{}.transposed", operand);
-  words.add_if(layout.stride != 0, "{}.stride={}", operand, layout.stride);
-  words.add(fmt::format("{}.batch", operand), layout.batch_stride);
-  words.add(fmt::format("{}.inner", operand), layout.inner_stride);
-}
-
-void add_problem(Words& words, const Problem& p) {
-  words.add_if(true, "{}", name(p.form));
-  words.add_if(true, "{}x{}x{}", text(p.m), p.n, p.k);
-  words.add_if(p.form != Form::dense, "batch={}", text(p.batch));
-  words.add_if(p.inner_batch != 1, "inner_batch={}", p.inner_batch);
-  words.add_if(true, "{}", name(p.a));
-  words.add_if(p.b.value_or(p.a) != p.a, "b={}", name(p.b.value_or(p.a)));
-  words.add_if(p.d.has_value(), "d={}", name(p.d.value_or(p.a)));
-  words.add_if(p.scaling != Scaling::none, "scaling={}", name(p.scaling));
-  words.add_if(p.fast_accum, "fast_accum");
-  words.add_if(p.alpha != 1, "alpha={}", p.alpha);
-  words.add_if(p.beta != 0, "beta={}", p.beta);
-  words.add_if(p.bias.has_value(), "bias={}", name(p.bias.value_or(f32)));
-  words.add_if(!p.epilogue.empty(), "epilogue='{}'", p.epilogue);
-  words.add_if(p.gating != Gating::none, "gating={}", name(p.gating));
-  words.add_if(p.d_scaling != Granularity::none, "d_scaling={}", name(p.d_scaling));
-  words.add_if(p.gather, "gather");
-  words.add_if(p.scatter, "scatter");
-  add_layout(words, "a", p.a_layout);
-  add_layout(words, "b", p.b_layout);
-  add_layout(words, "c", p.c_layout);
-  add_layout(words, "d", p.d_layout);
-  add_layout(words, "scale_a", p.scale_a_layout);
-  add_layout(words, "scale_b", p.scale_b_layout);
-  add_layout(words, "bias", p.bias_layout);
-  add_layout(words, "scale_d", p.scale_d_layout);
-  for (const NamedOperand& x : p.operands) {
-    words.add_if(true, "{}={}", x.name, name(x.type));
-    add_layout(words, x.name, x.layout);
+void add_fields(Words& words, const std::string& prefix, const nlohmann::ordered_json& object) {
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_object()) {
+      add_fields(words, prefix + key + '.', value);
+    } else {
+      words.list.push_back(prefix + key + '=' + value.dump());
+    }
   }
 }
 
@@ -86,41 +55,28 @@ void add_setup(Words& words, const harness::Setup& setup) {
   for (const Group& g : setup.groups) groups.push_back(fmt::format("{}x{}x{}", g.m, g.n, g.k));
   add_list(words, "groups", groups);
   words.add_if(setup.in_place, "in_place");
-  for (const auto& [role, elements] : setup.misalign) {
-    words.add_if(true, "{}.misalign={}", name(role), elements);
+  words.add_if(setup.period != 0, "period={}", setup.period);
+  for (const auto& [slot, elements] : setup.misalign) {
+    words.add_if(elements != 0, "misalign[{}]={}", slot, elements);
   }
 }
 
 }  // namespace
 
-std::vector<std::string> features(const Schedule& s) {
+std::vector<std::string> features(Schedule schedule) {
+  if (schedule.cluster == 1) schedule.cluster_axis.reset();
   Words words;
-  const Tile tile = s.tile.value_or(Tile{});
-  words.add_if(s.tile.has_value(), "tile={}x{}x{}", tile.m, tile.n, tile.k);
-  words.add("stages", s.stages);
-  words.add("cluster", s.cluster);
-  words.add_if(s.cluster_axis && s.cluster != 1, "axis={}", s.cluster_axis == Axis::m ? 'm' : 'n');
-  words.add("split_k", s.split_k);
-  words.add("tma", s.tma);
-  words.add("persistent", s.persistent);
-  words.add("swap", s.swap);
-  words.add("device_maps", s.device_maps);
+  add_fields(words, "", nlohmann::ordered_json::parse(to_json(schedule)));
   return words.list;
 }
 
-std::vector<std::string> features(const Case& c) {
+std::vector<std::string> features(const AnyCase& c) {
   Words words;
-  add_problem(words, c.problem);
+  add_fields(words, "", nlohmann::ordered_json::parse(to_json(c.request)));
   add_setup(words, c.setup);
-  for (const std::string& word : features(c.options.schedule)) words.list.push_back(word);
-  words.add_if(c.options.static_weights, "static_weights");
-  words.add_if(!c.options.dependent_launch, "dependent_launch=0");
-  words.add_if(c.options.batch_invariant, "batch_invariant");
-  words.add_if(c.options.max_sms != 0, "max_sms={}", c.options.max_sms);
-  words.add_if(c.options.max_threads != 0, "max_threads={}", c.options.max_threads);
   return words.list;
 }
 
-std::string describe(const Case& c) { return fmt::format("{}", fmt::join(features(c), " ")); }
+std::string describe(const AnyCase& c) { return fmt::format("{}", fmt::join(features(c), " ")); }
 
 }  // namespace gemmsmith::test

@@ -10,18 +10,32 @@
 namespace gemmsmith::test {
 
 using harness::Role;
+using harness::Slot;
 
-struct Case {
-  Problem problem{};
-  Options options{};
+/// Of any kind of operation.
+struct AnyCase {
+  Request request{};
   harness::Setup setup{};
 };
 
-/// A word for each thing that is not the default, such as "split_k=4".
-std::vector<std::string> features(const Case& c);
-std::vector<std::string> features(const Schedule& schedule);
+template <class Kind>
+struct CaseOf {
+  Kind problem{};
+  Options options{};
+  harness::Setup setup{};
+
+  operator AnyCase() const { return {{.problem = problem, .options = options}, setup}; }
+};
+
+using Case = CaseOf<Problem>;
+using ConvCase = CaseOf<ConvProblem>;
+using QuantizerCase = CaseOf<QuantizerProblem>;
+
+/// A word for each thing that is not the default, such as "schedule.split_k=4".
+std::vector<std::string> features(const AnyCase& c);
+std::vector<std::string> features(Schedule schedule);
 
 /// One line.
-std::string describe(const Case& c);
+std::string describe(const AnyCase& c);
 
 }  // namespace gemmsmith::test

@@ -1,14 +1,16 @@
 // Convolutions against a direct one.
+#include "harness/conv.h"
+
 #include <utility>
 
-#include "device/conv_case.h"
+#include "device/random_case.h"
 #include "device/runner.h"
-#include "harness/report.h"
 #include "support/catch.h"
 
 namespace gemmsmith::test {
 namespace {
 
+using harness::ConvRole;
 using harness::mirrored;
 using Sizes = std::vector<std::int64_t>;
 
@@ -30,11 +32,22 @@ ConvProblem channels_last(ConvProblem p) {
   return p;
 }
 
-std::vector<Bytes> read_results(const ConvWorkload& workload) {
+std::vector<Bytes> read_results(const Workload& workload) {
   std::vector<Bytes> results;
-  for (const ConvRole role : harness::results_of(workload.problem()))
-    results.push_back(workload.read(role));
+  for (const harness::Pass& pass : workload.passes()) results.push_back(workload.read(pass.result));
   return results;
+}
+
+void expect_pass_right(const Workload& workload, const harness::Pass& pass) {
+  const harness::Report report = workload.check(pass, budget());
+  INFO(workload.info(pass.result).name << ": " << report.summary());
+  CHECK(report.ok());
+}
+
+ConvGradientArgs gradient_args(const LaunchArgs& args, void* workspace) {
+  const auto at = [&args](Slot slot) { return const_cast<void*>(args.tensors[slot]); };
+  return {args.sizes.batch, at(ConvRole::x),       at(ConvRole::weight), at(ConvRole::dy),
+          at(ConvRole::dx), at(ConvRole::dweight), at(ConvRole::dbias),  workspace};
 }
 
 TEST_CASE("Random convolutions are right") {
@@ -66,16 +79,16 @@ TEST_CASE("The convolutions of physics models are right") {
 TEST_CASE("The convolutions of vision models are right") {
   const ConvProblem vit = layer(3, 3, 768, {224, 224}, {16, 16});
   const ConvProblem qwen = layer(2, 3, 1280, {2, 112, 154}, {2, 14, 14});
-  expect_right({{vit},
-                {channels_last(vit)},
-                {qwen},
-                {layer(300, 3, 1280, {2, 14, 14}, {2, 14, 14})},
-                {layer(2, 4, 192, {32, 32, 64}, {8, 8, 8})}});
+  expect_right<ConvProblem>({{vit},
+                             {channels_last(vit)},
+                             {qwen},
+                             {layer(300, 3, 1280, {2, 14, 14}, {2, 14, 14})},
+                             {layer(2, 4, 192, {32, 32, 64}, {8, 8, 8})}});
 }
 
 TEST_CASE("A convolution ignores a remainder and gives it a zero gradient", "[sanitize]") {
   const ConvProblem p = layer(2, 5, 19, {7, 9, 23}, {2, 4, 3});
-  expect_right({{p}, {channels_last(p)}, {layer(3, 16, 48, {17, 72}, {2, 16}, tf32)}});
+  expect_right<ConvProblem>({{p}, {channels_last(p)}, {layer(3, 16, 48, {17, 72}, {2, 16}, tf32)}});
 }
 
 TEST_CASE("A bias of few channels gets its gradient", "[sanitize]") {
@@ -90,8 +103,7 @@ TEST_CASE("A convolution takes pointers aligned to one element", "[sanitize]") {
   const ConvProblem p = layer(3, 16, 48, {8, 32}, {2, 2});
   std::vector<ConvCase> cases{{p}, {channels_last(mirrored(p))}};
   for (ConvCase& c : cases) {
-    for (const ConvRole role : harness::inputs_of(p)) c.setup.misalign[role] = 1;
-    for (const ConvRole role : harness::results_of(p)) c.setup.misalign[role] = 1;
+    for (const TensorInfo& x : Signature({.problem = p}).tensors()) c.setup.misalign[x.slot] = 1;
   }
   expect_right(cases);
 }
@@ -99,48 +111,52 @@ TEST_CASE("A convolution takes pointers aligned to one element", "[sanitize]") {
 TEST_CASE("A convolution serves every batch of its range", "[sanitize]") {
   ConvProblem p = layer(0, 16, 48, {8, 32}, {2, 2});
   p.batch = up_to(1 << 20);
-  precompile({ConvCase{p}});
-  expect_right({{p, {.batch = 0}}, {p, {.batch = 1}}, {p, {.batch = 301, .period = 7}}});
+  precompile_each({ConvCase{p}});
+  expect_right<ConvProblem>(
+      {{p, {}, {.batch = 0}}, {p, {}, {.batch = 1}}, {p, {}, {.batch = 301, .period = 7}}});
 }
 
 TEST_CASE("A convolution computes only the gradients asked for") {
   const ConvCase c{layer(3, 16, 48, {8, 32}, {2, 2})};
-  precompile({c});
+  precompile_each({c});
   const Conv conv = context().compile_conv(c.problem);
-  const ConvWorkload workload = make_workload(conv, c);
-  const ConvGradientArgs all = workload.gradient_args();
-  const std::map<ConvRole, ConvGradientArgs> requests{
-      {ConvRole::dx, {.weight = all.weight, .dy = all.dy, .dx = all.dx}},
-      {ConvRole::dweight, {.x = all.x, .dy = all.dy, .dweight = all.dweight}},
-      {ConvRole::dbias, {.dy = all.dy, .dbias = all.dbias}}};
-  for (const auto& request : requests) {
-    ConvGradientArgs args = request.second;
-    args.workspace = all.workspace;
+  Workload workload = make_workload(c);
+  void* workspace = workload.workspace(conv.workspace_bytes());
+  const std::vector<harness::Pass> passes = workload.passes();
+  for (const harness::Pass& pass : std::span(passes).subspan(1)) {
+    const ConvGradientArgs args = gradient_args(workload.args(pass), workspace);
     workload.reset();
+    workload.reset_workspaces();
     run_watched(describe(c), [&](Stream stream) { conv.backward(args, stream); });
-    CHECK_THAT(find_fault(workload, request.first), Catch::Matchers::Equals(""));
-    for (const ConvRole result : harness::results_of(c.problem)) {
-      const Bytes bytes = workload.read(result);
-      CHECK(harness::is_poison(bytes.data(), std::ssize(bytes)) == (result != request.first));
+    expect_pass_right(workload, pass);
+    for (const harness::Pass& other : passes) {
+      const Bytes bytes = workload.read(other.result);
+      CHECK(harness::is_poison(bytes.data(), std::ssize(bytes)) == (other.result != pass.result));
     }
   }
 }
 
 TEST_CASE("A convolution gives the same bits on every launch and replay") {
   // Rounding to bf16 would hide most changes in the order of a sum, and whole numbers all.
-  const ConvCase c{layer(5, 48, 48, {16, 32, 32}, {2, 2, 2}, tf32), {.whole_numbers = false}};
-  precompile({c});
+  const ConvCase c{layer(5, 48, 48, {16, 32, 32}, {2, 2, 2}, tf32), {}, {.whole_numbers = false}};
+  precompile_each({c});
   const Conv conv = context().compile_conv(c.problem);
-  const ConvWorkload workload = make_workload(conv, c);
-  launch(describe(c), conv, workload);
-  CHECK_THAT(find_fault(workload, ConvRole::dweight), Catch::Matchers::Equals(""));
+  Workload workload = make_workload(c);
+  void* workspace = workload.workspace(conv.workspace_bytes());
+  expect_right(conv, workload);
   const std::vector<Bytes> first = read_results(workload);
 
   const harness::Work replay = device().capture([&](Stream stream) {
-    conv.forward(workload.args(), stream);
-    conv.backward(workload.gradient_args(), stream);
+    conv.forward({.x = workload.address(ConvRole::x),
+                  .weight = workload.address(ConvRole::weight),
+                  .bias = workload.address(ConvRole::bias),
+                  .y = workload.address(ConvRole::y),
+                  .workspace = workspace},
+                 stream);
+    conv.backward(gradient_args(workload.args(), workspace), stream);
   });
   workload.reset();
+  workload.reset_workspaces();
   // From the second round on, the workspace holds what the one before left.
   for (int round = 0; round < 4; ++round) {
     run_watched(describe(c), replay);
@@ -150,17 +166,19 @@ TEST_CASE("A convolution gives the same bits on every launch and replay") {
 
 TEST_CASE("Both gradients wait for what the kernel before them writes", "[gpu]") {
   const ConvCase c{layer(5, 48, 48, {16, 32, 32}, {2, 2, 2})};
-  precompile({c});
+  precompile_each({c});
   const Conv conv = context().compile_conv(c.problem);
-  const ConvWorkload workload = make_workload(conv, c);
-  const ConvGradientArgs args = workload.gradient_args();
-  for (const ConvRole role : {ConvRole::x, ConvRole::weight, ConvRole::dy}) {
+  Workload workload = make_workload(c);
+  void* workspace = workload.workspace(conv.workspace_bytes());
+  const ConvGradientArgs args = gradient_args(workload.args(), workspace);
+  for (const Slot slot : {ConvRole::x, ConvRole::weight, ConvRole::dy}) {
     workload.reset();
-    const harness::Guarded& input = workload.memory(role);
-    run_after_late_write(describe(c), {input.data(), static_cast<std::size_t>(input.bytes())},
+    workload.reset_workspaces();
+    run_after_late_write(describe(c), workload.memory(slot),
                          [&](Stream stream) { conv.backward(args, stream); });
-    CHECK_THAT(find_fault(workload, ConvRole::dx), Catch::Matchers::Equals(""));
-    CHECK_THAT(find_fault(workload, ConvRole::dweight), Catch::Matchers::Equals(""));
+    for (const harness::Pass& pass : workload.passes()) {
+      if (pass.result != ConvRole::y) expect_pass_right(workload, pass);
+    }
   }
 }
 
@@ -169,16 +187,17 @@ TEST_CASE("A convolution takes a huge batch of patches", "[gpu]") {
   if (!on_gpu()) skip("needs a GPU target");
   ConvProblem p = layer(0, 3, 1280, {2, 14, 14}, {2, 14, 14});
   p.batch = up_to(2'000'000);
-  precompile({ConvCase{p}});
-  expect_right({{p, {.batch = 522'240, .period = 61}}, {p, {.period = 61}}});
+  precompile_each({ConvCase{p}});
+  expect_right<ConvProblem>({{p, {}, {.batch = 522'240, .period = 61}}, {p, {}, {.period = 61}}});
 }
 
 TEST_CASE("A convolution's tensors may pass 2^31 elements", "[gpu]") {
   if (!on_gpu()) skip("needs a GPU target");
   const ConvProblem volumes = layer(1400, 48, 48, {32, 32, 32}, {2, 2, 2});
-  expect_right({{volumes, {.period = 3}},
-                {channels_last(mirrored(volumes)), {.period = 3}},
-                {layer(11'000, 3, 1280, {2, 182, 182}, {2, 14, 14}), {.period = 3}}});
+  expect_right<ConvProblem>(
+      {{volumes, {}, {.period = 3}},
+       {channels_last(mirrored(volumes)), {}, {.period = 3}},
+       {layer(11'000, 3, 1280, {2, 182, 182}, {2, 14, 14}), {}, {.period = 3}}});
 }
 
 }  // namespace

@@ -199,9 +199,9 @@ TEST_CASE("epilogue: batch_invariant holds for gated results and their scales") 
       c.setup = {.m = m, .values = {{Role::a, last_rows(all.read(Role::a), m, kMost)}}};
       Workload some = make_workload(c);
       expect_right(gemm, some);
-      for (const Role role : {Role::d, Role::scale_d}) {
-        INFO(describe_planned(c) << ": " << name(role));
-        if (uses(c.problem, role)) CHECK((some.read(role) == last_rows(all.read(role), m, kMost)));
+      for (const Slot role : {Role::d, Role::scale_d}) {
+        INFO(describe_planned(c) << ": " << gemm.tensor(role).name);
+        if (all.has(role)) CHECK((some.read(role) == last_rows(all.read(role), m, kMost)));
       }
     }
   }
@@ -219,9 +219,9 @@ TEST_CASE("epilogue: a dependent launch waits for its operands and D's scale", "
     const Gemm gemm = compile(c);
     Workload workload = make_workload(c);
     expect_right(gemm, workload);
-    for (const Role role : harness::kRoles) {
-      if (role < Role::scale_d || !uses(c.problem, role)) continue;
-      INFO(name(role) << " is written late");
+    for (const Slot role : workload.slots()) {
+      if (role < Role::scale_d) continue;
+      INFO(workload.info(role).name << " is written late");
       workload.reset();
       const Args args = workload.args(gemm);
       run_after_late_write(describe(c), workload.memory(role),

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "device/problems.h"
-#include "harness/check.h"
 #include "harness/estimate.h"
+#include "harness/product.h"
 #include "harness/random.h"
 #include "harness/sum.h"
 #include "support/catch.h"
@@ -83,27 +83,27 @@ TEST_CASE("Each type has its published limits and rounds ties to even", "[harnes
 TEST_CASE("One element of K that is dropped or doubled fails the check", "[harness]") {
   for (const Type type : {f32, tf32, bf16, f16, e4m3, e5m2, e4m3fnuz, int8}) {
     CAPTURE(name(type));
-    const Workload workload(host(), {.m = 16, .n = 24, .k = 1024, .a = type});
+    const Workload workload(host(), Problem{.m = 16, .n = 24, .k = 1024, .a = type});
     multiply(workload);
-    CHECK(check(workload).ok());
+    CHECK(workload.check().ok());
     for (const int times : {0, 2}) {
       multiply(workload, [&](std::int64_t i) { return i == 1023 ? times : 1; });
-      CHECK(check(workload).wrong > 16 * 24 / 20);
+      CHECK(workload.check().wrong > 16 * 24 / 20);
     }
   }
 }
 
 TEST_CASE("The report places a wrong, a missing and a stray element", "[harness]") {
-  Workload workload(host(), {.m = 9, .n = 70, .k = 64, .d_layout = {.stride = 80}});
+  Workload workload(host(), Problem{.m = 9, .n = 70, .k = 64, .d_layout = {.stride = 80}});
   const auto element = [&](std::int64_t row, std::int64_t column) {
     return workload.address(Role::d) + (row * 80 + column) * size_of(bf16);
   };
-  CHECK(check(workload).unwritten == 9 * 70);
+  CHECK(workload.check().unwritten == 9 * 70);
 
   multiply(workload);
   const double right = decode(bf16, element(7, 66));
   encode(bf16, right + 2 * spacing(bf16, std::abs(right)), element(7, 66));
-  const Report report = check(workload);
+  const Report report = workload.check();
   CHECK(
       report.summary().starts_with("1 of 630 wrong (0 unwritten, 0 NaN) in product 0, row 7, "
                                    "column 66; worst [0, 7, 66]"));
@@ -113,7 +113,7 @@ TEST_CASE("The report places a wrong, a missing and a stray element", "[harness]
     workload.reset();
     multiply(workload);
     encode(bf16, NAN, element(0, offset));
-    const Report stray = check(workload, 1);
+    const Report stray = workload.check(1);
     CHECK(stray.checked == 2 * 70);
     CHECK_FALSE(stray.ok());
     CHECK(stray.first_stray == offset);
@@ -124,7 +124,7 @@ TEST_CASE("Gaps and unused rows of the inputs hold NaN", "[harness]") {
   Problem problem = in_form(fp8(Scaling::row, 4, 8, 16), Form::masked, 2);
   problem.a_layout.stride = 32;
   const Workload workload(host(), problem, {.tables = {.counts = {1, 3}}});
-  const auto numbers = [&](Type type, Role role) {
+  const auto numbers = [&](Type type, Slot role) {
     return std::ranges::count_if(decode_all(type, workload.download(role)),
                                  [](double value) { return !std::isnan(value); });
   };
@@ -149,7 +149,7 @@ TEST_CASE("The reference gives a result worked by hand", "[harness]") {
                                       {Role::scale_b, values(f32, {3, 4})},
                                       {Role::bias, values(f16, {100, 50})}}});
   host().upload(workload.address(Role::d), values(bf16, {17 * 4 - 10 + 50, 11 * 3 - 20 + 100}));
-  const Report report = check(workload);
+  const Report report = workload.check();
   CHECK(report.checked == 2);
   CHECK(report.relative_error == 0);
   CHECK(report.ok());
@@ -173,7 +173,7 @@ TEST_CASE("The reference gives a gated result with computed scales worked by han
   const auto verdict = [&](double scale, const std::vector<double>& d) {
     host().upload(workload.address(Role::scale_d), values(f32, {scale}));
     host().upload(workload.address(Role::d), values(e4m3, d));
-    return check(workload);
+    return workload.check();
   };
   CHECK(verdict(2, {448, -12}).ok());
   CHECK(verdict(2, {448, -13}).wrong == 1);
@@ -249,7 +249,7 @@ TEST_CASE("The FP8 bounds hold for a truncating tensor core and are tight", "[ha
 }
 
 TEST_CASE("Values of the wrong size are refused", "[harness]") {
-  CHECK_ERROR(Workload(host(), {.m = 2, .n = 2, .k = 2}, {.values = {{Role::a, Bytes(6)}}}),
+  CHECK_ERROR(Workload(host(), Problem{.m = 2, .n = 2, .k = 2}, {.values = {{Role::a, Bytes(6)}}}),
               Status::invalid_argument, "a has 3 elements", "takes 4");
 }
 

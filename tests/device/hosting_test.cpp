@@ -126,7 +126,7 @@ TEST_CASE("A Gemm may be compiled and dropped during a capture", "[gpu]") {
   const auto replay = device().capture([&](Stream stream) {
     const auto compile_and_launch = [&] {
       const Context own({.target = settings().target});
-      own.compile(c.problem).launch(workload.args(), stream);
+      own.compile(c.problem).launch(harness::to_args(workload.args()), stream);
       return own.counters();
     };
     CHECK(on_new_thread(compile_and_launch).get().cached > 0);
@@ -184,12 +184,13 @@ TEST_CASE("A kernel that builds tensor maps needs its workspace", "[gpu]") {
   const Gemm gemm = compile(c);
   Workload workload = make_workload(c);
   CHECK(gemm.workspace_bytes() > 0);
-  CHECK_ERROR(gemm.launch(workload.args()), Status::invalid_argument, "workspace");
+  CHECK_ERROR(gemm.launch(harness::to_args(workload.args())), Status::invalid_argument,
+              "workspace");
   expect_right(gemm, workload);
 
   // Maps that an earlier launch left there describe other operands.
-  Workload other = make_workload({c.problem, c.options, {.seed = 2}});
-  Args args = other.args();
+  Workload other = make_workload(Case{c.problem, c.options, {.seed = 2}});
+  Args args = harness::to_args(other.args());
   args.workspace = workload.args(gemm).workspace;
   run_watched("a workspace used again", [&](Stream stream) { gemm.launch(args, stream); });
   expect_right(other);

@@ -53,17 +53,13 @@ TEST_CASE("A dependent launch waits for what the kernel before it writes", "[gpu
     const auto late = [&](std::string_view name, const void* memory, std::size_t size) {
       expect_right_when_late(label + ": " + std::string(name), memory, size, gemm, workload);
     };
-    for (const Role role : harness::kRoles) {
-      if (!uses(c.problem, role) || (role == Role::b && c.options.static_weights)) continue;
-      late(name(role), workload.memory(role).data(), workload.memory(role).size());
+    for (const Slot slot : workload.slots()) {
+      if (slot == Role::b && c.options.static_weights) continue;
+      late(workload.info(slot).name, workload.memory(slot).data(), workload.memory(slot).size());
     }
-    const Args& args = workload.args();
-    const std::int64_t m = c.problem.m.max, batch = c.problem.batch.max;
-    late("ends", args.ends, batch * sizeof *args.ends);
-    late("counts", args.counts, batch * sizeof *args.counts);
+    const Args args = workload.args(gemm);
+    const std::int64_t batch = c.problem.batch.max;
     late("groups", args.groups, batch * sizeof *args.groups);
-    late("gather", args.gather.index, m * sizeof *args.gather.index);
-    late("scatter", args.scatter.index, m * sizeof *args.scatter.index);
     if (c.problem.form == Form::pointers) late("pointers to A", args.a, batch * sizeof(void*));
   }
 }
@@ -113,7 +109,7 @@ TEST_CASE("In a chain each product reads what the one before it wrote") {
     // The last layer's input is still in A.
     workload.write(Role::a, workload.read(Role::a));
     expect_right(workload);
-    CHECK(std::isfinite(check_result(workload).worst.want));
+    CHECK(std::isfinite(workload.check(budget()).worst.want));
   }
 }
 

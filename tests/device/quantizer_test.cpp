@@ -1,6 +1,4 @@
 // Quantisers, alone and ahead of products. Every test's name starts with "quantizer".
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cfloat>
@@ -8,86 +6,44 @@
 
 #include "device/problems.h"
 #include "device/runner.h"
-#include "harness/quantizer_workload.h"
 #include "harness/random.h"
 #include "support/catch.h"
 #include "util/math.h"
-#include "util/parallel.h"
 
 namespace gemmsmith::test {
 namespace {
 
-using harness::QuantizerWorkload;
+using harness::QuantizerRole;
 using enum Granularity;
 
 constexpr std::array kGranularities{tensor, row, block_1x128, block_128x128};
 
-struct QuantizerCase {
-  QuantizerProblem problem{};
-  harness::QuantizerSetup setup{};
-  Options options{};
-};
-
-std::string describe(const QuantizerCase& c) {
-  const auto& [p, setup, options] = c;
-  return fmt::format(
-      "quantizer {}x{} of {} rows, {} to {}, {}{}, strides {} {} {}{}, misaligned {} {} {}, "
-      "max_sms={}",
-      setup.m.value_or(p.m.max), p.k, p.m.max, name(p.x), name(p.q), name(p.granularity),
-      p.given_scale ? " given" : "", p.x_layout.stride, p.q_layout.stride, p.scale_layout.stride,
-      p.scale_layout.transposed ? " transposed" : "", setup.misalign_x, setup.misalign_q,
-      setup.misalign_scale, options.max_sms);
-}
-
-void precompile_all(const std::vector<QuantizerCase>& cases) {
-  const Context& shared = context();
-  run_in_parallel(std::ssize(cases), [&](std::int64_t i) {
-    shared.precompile_quantizer(cases[i].problem, cases[i].options);
-  });
+QuantizerCase with_x(const QuantizerProblem& problem, Bytes x) {
+  return {problem, {}, {.values = {{QuantizerRole::x, std::move(x)}}}};
 }
 
 struct Loaded {
   explicit Loaded(const QuantizerCase& c)
       : label(describe(c)),
-        workload(device(), c.problem, sanitized(c.setup)),
+        workload(make_workload(c)),
         quantizer(context().compile_quantizer(c.problem, c.options)),
-        args(workload.args(quantizer)) {}
+        args{workload.setup().m, workload.address(QuantizerRole::x),
+             workload.address(QuantizerRole::q), workload.address(QuantizerRole::scale),
+             workload.workspace(quantizer.workspace_bytes())} {}
 
-  static harness::QuantizerSetup sanitized(harness::QuantizerSetup setup) {
-    setup.guard_bands = !settings().sanitize;
-    return setup;
-  }
   [[nodiscard]] harness::Work work() const {
     return [this](Stream stream) { quantizer.launch(args, stream); };
   }
-  void expect_right() const {
-    const harness::Report report = workload.check();
-    INFO(label << ": " << report.summary());
-    CHECK(report.ok());
-  }
 
   std::string label;
-  QuantizerWorkload workload;
+  Workload workload;
   Quantizer quantizer;
   QuantizerArgs args;
 };
 
-// The second launch finds the workspace as the first left it.
-void expect_all_right(const std::vector<QuantizerCase>& cases) {
-  precompile_all(cases);
-  for (const QuantizerCase& c : cases) {
-    Loaded loaded(c);
-    for (int launch = 0; launch < (loaded.args.workspace != nullptr ? 2 : 1); ++launch) {
-      loaded.workload.reset();
-      run_watched(loaded.label, loaded.work());
-      loaded.expect_right();
-    }
-  }
-}
-
 QuantizerCase random_quantizer(harness::Random& random) {
   QuantizerCase c;
-  auto& [p, setup, options] = c;
+  auto& [p, options, setup] = c;
   const bool aligned = random.chance(0.6);
   const auto size = [&](std::int64_t most) {
     return random.between(1, random.pick<std::int64_t>({9, 140, 140, most, most}));
@@ -108,8 +64,8 @@ QuantizerCase random_quantizer(harness::Random& random) {
   p.q_layout.stride = stride(p.k);
   p.scale_layout.transposed = random.chance(0.4);
   p.scale_layout.stride = stride(p.scale_layout.transposed ? p.m.max : ceil_div(p.k, 128));
-  for (int* misalign : {&setup.misalign_x, &setup.misalign_q, &setup.misalign_scale}) {
-    *misalign = random.chance(aligned ? 0.05 : 0.4) ? random.pick({1, 2, 3, 4, 8}) : 0;
+  for (const Slot slot : {QuantizerRole::x, QuantizerRole::q, QuantizerRole::scale}) {
+    setup.misalign[slot] = random.chance(aligned ? 0.05 : 0.4) ? random.pick({1, 2, 3, 4, 8}) : 0;
   }
   options.dependent_launch = random.chance(0.8);
   (on_gpu() ? options.max_sms : options.max_threads) = random.pick({0, 0, 1, 3});
@@ -123,7 +79,7 @@ TEST_CASE("quantizer: random problems give exactly the defined bits", "[sanitize
                            static_cast<std::uint64_t>(settings().first + i)};
     cases.push_back(random_quantizer(random));
   }
-  expect_all_right(cases);
+  expect_right(cases, settings().first);
 }
 
 TEST_CASE("quantizer: long rows and many rows") {
@@ -133,7 +89,7 @@ TEST_CASE("quantizer: long rows and many rows") {
     cases.push_back({{.m = 70000, .k = 16, .granularity = granularity}});
     cases.push_back({{.m = 2, .k = 300000, .granularity = granularity}});
   }
-  expect_all_right(cases);
+  expect_right(cases);
 }
 
 TEST_CASE("quantizer: every bf16 value is rounded and saturated under a given scale") {
@@ -142,12 +98,14 @@ TEST_CASE("quantizer: every bf16 value is rounded and saturated under a given sc
   const auto bytes = std::as_bytes(std::span(codes));
   std::vector<QuantizerCase> cases;
   for (const Type q : {e4m3, e5m2, int8, e4m3fnuz}) {
-    for (const float scale : {1.F, 0.3F}) {
-      cases.push_back({{.m = 64, .k = 1024, .q = q, .granularity = tensor, .given_scale = true},
-                       {.x = {bytes.begin(), bytes.end()}, .scale = scale}});
+    for (const double scale : {1.0, 0.3}) {
+      cases.push_back(
+          with_x({.m = 64, .k = 1024, .q = q, .granularity = tensor, .given_scale = true},
+                 {bytes.begin(), bytes.end()}));
+      cases.back().setup.values[QuantizerRole::scale] = harness::encode_all(f32, std::array{scale});
     }
   }
-  expect_all_right(cases);
+  expect_right(cases);
 }
 
 TEST_CASE("quantizer: zeros and NaN and infinity and tiny values") {
@@ -161,12 +119,12 @@ TEST_CASE("quantizer: zeros and NaN and infinity and tiny values") {
       for (const std::vector<double>& pattern : patterns) {
         std::vector<double> values(2 * kLength);
         for (std::size_t i = 0; i < values.size(); ++i) values[i] = pattern[i % pattern.size()];
-        cases.push_back({{.m = 2, .k = kLength, .x = x, .q = q, .granularity = granularity},
-                         {.x = harness::encode_all(x, values)}});
+        cases.push_back(with_x({.m = 2, .k = kLength, .x = x, .q = q, .granularity = granularity},
+                               harness::encode_all(x, values)));
       }
     }
   }
-  expect_all_right(cases);
+  expect_right(cases);
 }
 
 // x is random but for one element, late in a row, so that it has to win every round of a reduction.
@@ -186,12 +144,12 @@ TEST_CASE("quantizer: neither a NaN nor an infinity comes out of the product as 
     for (const Scaling scaling : {Scaling::tensor, Scaling::row, Scaling::block}) {
       for (const double fault : {NAN, -INFINITY}) {
         const QuantizerProblem p{.m = kM, .k = kK, .q = q, .granularity = granularity_a(scaling)};
-        firsts.push_back({p, {.x = with_one_fault(p, kFaultyRow, fault)}});
+        firsts.push_back(with_x(p, with_one_fault(p, kFaultyRow, fault)));
         products.push_back({{.m = kM, .n = kN, .k = kK, .a = q, .d = f32, .scaling = scaling}});
       }
     }
   }
-  precompile_all(firsts);
+  precompile(firsts);
   precompile(products);
   for (std::size_t i = 0; i < firsts.size(); ++i) {
     const Loaded loaded(firsts[i]);
@@ -204,7 +162,7 @@ TEST_CASE("quantizer: neither a NaN nor an infinity comes out of the product as 
       loaded.work()(stream);
       gemm.launch(args, stream);
     });
-    loaded.expect_right();
+    expect_right(loaded.workload);
 
     INFO(loaded.label << (i % 2 == 0 ? ", with a NaN" : ", with an infinity"));
     const std::vector<double> d = harness::decode_all(f32, output.read(Role::d));
@@ -222,33 +180,34 @@ TEST_CASE("quantizer: one NaN or infinity reaches its scale from among many elem
     for (const auto& [m, k] : {std::pair{300, 1000}, std::pair{2, 70000}}) {
       const QuantizerProblem p{.m = m, .k = k, .q = int8, .granularity = granularity};
       for (const double fault : {-NAN, INFINITY}) {
-        cases.push_back({p, {.x = with_one_fault(p, m / 2, fault)}});
+        cases.push_back(with_x(p, with_one_fault(p, m / 2, fault)));
       }
     }
   }
-  expect_all_right(cases);
+  expect_right(cases);
 }
 
 TEST_CASE("quantizer: a row worked by hand") {
-  const QuantizerCase c{{.m = 1, .k = 5, .x = f32, .q = int8},
-                        {.x = harness::encode_all(f32, std::array{-254.0, 1.0, 3.0, 100.4, 0.0})}};
-  precompile_all({c});
+  const QuantizerCase c =
+      with_x({.m = 1, .k = 5, .x = f32, .q = int8},
+             harness::encode_all(f32, std::array{-254.0, 1.0, 3.0, 100.4, 0.0}));
+  precompile_each({c});
   const Loaded loaded(c);
   run_watched(loaded.label, loaded.work());
-  CHECK(harness::decode_all(f32, loaded.workload.read_scale()) == std::vector{2.0});
-  CHECK(harness::decode_all(int8, loaded.workload.read_q()) ==
+  CHECK(harness::decode_all(f32, loaded.workload.read(QuantizerRole::scale)) == std::vector{2.0});
+  CHECK(harness::decode_all(int8, loaded.workload.read(QuantizerRole::q)) ==
         std::vector<double>{-127, 0, 2, 50, 0});
 
   // The checker agrees, and sees one step of error and one stray byte.
-  loaded.expect_right();
+  expect_right(loaded.workload);
   device().upload(static_cast<std::byte*>(loaded.args.q) + 4, Bytes(2, std::byte{1}));
   const harness::Report report = loaded.workload.check();
   CHECK((report.wrong == 1 && report.first_stray == 5));
 }
 
 TEST_CASE("quantizer: with no elements nothing is written") {
-  expect_all_right({{{.m = up_to(8), .k = 128, .granularity = tensor}, {.m = 0}},
-                    {{.m = 4, .k = 0, .granularity = row}}});
+  expect_right<QuantizerProblem>({{{.m = up_to(8), .k = 128, .granularity = tensor}, {}, {.m = 0}},
+                                  {{.m = 4, .k = 0, .granularity = row}}});
 }
 
 TEST_CASE("quantizer: a dependent launch waits for x", "[gpu]") {
@@ -257,13 +216,13 @@ TEST_CASE("quantizer: a dependent launch waits for x", "[gpu]") {
   for (const Granularity granularity : kGranularities) {
     cases.push_back({{.m = 40, .k = 512, .granularity = granularity}});
   }
-  precompile_all(cases);
+  precompile(cases);
   for (const QuantizerCase& c : cases) {
     Loaded loaded(c);
     run_watched(loaded.label, loaded.work());
     loaded.workload.reset();
-    run_after_late_write(loaded.label, loaded.workload.x_memory(), loaded.work());
-    loaded.expect_right();
+    run_after_late_write(loaded.label, loaded.workload.memory(QuantizerRole::x), loaded.work());
+    expect_right(loaded.workload);
   }
 }
 
@@ -271,8 +230,8 @@ TEST_CASE("quantizer: a dependent launch waits for x", "[gpu]") {
 void expect_chain_right(const QuantizerCase& first, Case up, Case down) {
   Loaded loaded(first);
   run_watched(loaded.label, loaded.work());
-  up.setup.values = {{Role::a, loaded.workload.read_q()},
-                     {Role::scale_a, loaded.workload.read_scale()}};
+  up.setup.values = {{Role::a, loaded.workload.read(QuantizerRole::q)},
+                     {Role::scale_a, loaded.workload.read(QuantizerRole::scale)}};
   const Gemm up_gemm = compile(up), down_gemm = compile(down);
   Workload hidden = make_workload(up);
   expect_right(up_gemm, hidden);
@@ -296,7 +255,7 @@ void expect_chain_right(const QuantizerCase& first, Case up, Case down) {
     hidden.reset();
     output.reset();
     run_watched("a chain from " + loaded.label, work);
-    loaded.expect_right();
+    expect_right(loaded.workload);
     expect_right(hidden);
     expect_right(output);
   }
@@ -317,7 +276,7 @@ TEST_CASE("quantizer: a gated layer reads its output and feeds the next in FP8")
         {{.m = m, .k = 512, .granularity = few ? row : block_1x128, .scale_layout = scales}});
     layers.insert(layers.end(), {{up, early}, {down, early}});
   }
-  precompile_all(firsts);
+  precompile(firsts);
   precompile(layers);
   for (std::size_t i = 0; i < firsts.size(); ++i) {
     expect_chain_right(firsts[i], layers[2 * i], layers[2 * i + 1]);

@@ -5,7 +5,8 @@
 
 #include "device/random_epilogue.h"
 #include "device/settings.h"
-#include "harness/placement.h"
+#include "harness/kinds.h"
+#include "harness/product.h"
 #include "util/math.h"
 
 namespace gemmsmith::test {
@@ -179,14 +180,14 @@ class Generator {
   }
 
   // The operand with no gaps, as large as any launch may make it.
-  harness::Matrix packed(Role role) const {
+  harness::Matrix packed(Slot role) const {
     const harness::Setup largest{.gather_rows = std::max(setup_.gather_rows, p_.m.max),
                                  .scatter_rows = std::max(setup_.scatter_rows, p_.m.max)};
     const Problem problem = validate(p_);
     return harness::place(problem, harness::complete(problem, largest), role).of(0);
   }
 
-  void choose_batch_strides(Role role, Layout& layout, const harness::Matrix& matrix) {
+  void choose_batch_strides(Slot role, Layout& layout, const harness::Matrix& matrix) {
     const bool writes = harness::is_output(p_, role), two_levels = p_.inner_batch > 1;
     const std::int64_t whole = matrix.stored_rows() * std::max(layout.stride, matrix.stride);
     if (random_.chance(0.6)) return;
@@ -203,7 +204,7 @@ class Generator {
     if (side_by_side) layout.stride = step * p_.inner_batch * (implied ? 1 : p_.batch.max);
   }
 
-  void choose_layout(Role role, Layout& layout) {
+  void choose_layout(Slot role, Layout& layout) {
     if (!harness::uses(p_, role)) return;
     const bool is_scale = role == Role::scale_a || role == Role::scale_b || role == Role::scale_d;
     const bool of_expert = role == Role::b || role == Role::scale_b || role == Role::bias ||
@@ -228,7 +229,7 @@ class Generator {
     }
   }
 
-  void choose_or_share_layout(Role role, Layout& layout) {
+  void choose_or_share_layout(Slot role, Layout& layout) {
     if (role != overwritten_) return choose_layout(role, layout);
     layout = p_.d_layout;
     setup_.in_place = true;
@@ -272,7 +273,7 @@ class Generator {
   /// Only such a case takes several of Hopper's fast paths at once.
   bool layer_;
   bool aligned_;
-  std::optional<Role> overwritten_;
+  std::optional<Slot> overwritten_;
   Case c_;
   Problem& p_ = c_.problem;
   harness::Setup& setup_ = c_.setup;

@@ -11,4 +11,6 @@ Case random_case(harness::Random& random, bool for_gpu);
 /// A few schedule fields, which the planner is free to refuse.
 Schedule random_constraints(harness::Random& random, const Problem& problem, bool for_gpu);
 
+ConvCase random_conv(harness::Random& random);
+
 }  // namespace gemmsmith::test

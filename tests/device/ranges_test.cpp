@@ -70,8 +70,8 @@ TEST_CASE("With batch_invariant a row's bits depend on neither M nor its place")
     expect_right(gemm, all);
     for (const std::int64_t m : {1, 2, 17, 128, 129, 999}) {
       c.setup.m = m;
-      for (const Role role : {Role::a, Role::scale_a}) {
-        if (uses(c.problem, role)) c.setup.values[role] = last_rows(all.read(role), m, kMost);
+      for (const Slot role : {Role::a, Role::scale_a}) {
+        if (all.has(role)) c.setup.values[role] = last_rows(all.read(role), m, kMost);
       }
       const std::string label = describe_planned(c);
       INFO(label);

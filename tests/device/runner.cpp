@@ -14,26 +14,39 @@
 namespace gemmsmith::test {
 namespace {
 
-void launch_watched(const std::string& what, const Gemm& gemm, Workload& workload) {
-  const Args args = workload.args(gemm);
-  run_watched(what, [&](Stream stream) { gemm.launch(args, stream); });
-}
-
-bool repeats_exactly(const std::string& what, const Gemm& gemm, Workload& workload) {
+// The later launches find the workspace as the first left it.
+bool repeats_exactly(const std::string& what, const Operation& operation, Workload& workload) {
   constexpr std::size_t kLargestRepeated = std::size_t{32} << 20;
-  if (settings().sanitize || workload.memory(Role::d).size() > kLargestRepeated) return true;
-  const auto outputs = [&] {
-    const bool scaled = uses(workload.problem(), Role::scale_d);
-    return std::pair(workload.download(Role::d),
-                     scaled ? workload.download(Role::scale_d) : Bytes{});
+  std::vector<Slot> results = workload.slots();
+  std::erase_if(results,
+                [&](Slot slot) { return workload.info(slot).use != TensorInfo::Use::written; });
+  const auto is_large = [&](Slot slot) { return workload.memory(slot).size() > kLargestRepeated; };
+  if (settings().sanitize || std::ranges::any_of(results, is_large)) return true;
+  const auto download = [&] {
+    std::vector<Bytes> all(results.size());
+    std::ranges::transform(results, all.begin(),
+                           [&](Slot slot) { return workload.download(slot); });
+    return all;
   };
-  const auto first = outputs();
+  const std::vector<Bytes> first = download();
   for (int repeat = 0; repeat < (settings().neighbour ? 4 : 1); ++repeat) {
     workload.reset();
-    launch_watched(what + " (again)", gemm, workload);
-    if (outputs() != first) return false;
+    run_watched(what + " (again)", work_of(operation, workload));
+    if (download() != first) return false;
   }
   return true;
+}
+
+std::string label_of(const Workload& workload) {
+  return describe({{.problem = workload.any_problem()}, workload.setup()});
+}
+
+void expect_no_failure(const Operation& operation, const AnyCase& c) {
+  const std::string label = describe_planned(c);
+  INFO(label);
+  const std::optional<std::string> failure = find_failure(label, operation, c);
+  INFO(failure.value_or(""));
+  CHECK_FALSE(failure.has_value());
 }
 
 }  // namespace
@@ -68,12 +81,12 @@ const Context& context() {
   return shared;
 }
 
-std::vector<std::optional<std::string>> try_precompile(const std::vector<Case>& cases) {
+std::vector<std::optional<std::string>> try_precompile(const std::vector<AnyCase>& cases) {
   const Context& shared = context();
   std::vector<std::optional<std::string>> errors(cases.size());
   run_in_parallel(std::ssize(cases), [&](std::int64_t i) {
     try {
-      shared.precompile(cases[i].problem, cases[i].options);
+      shared.precompile_operation(cases[i].request);
     } catch (const Error& error) {
       errors[i] = abridge(error.what());
     }
@@ -81,7 +94,7 @@ std::vector<std::optional<std::string>> try_precompile(const std::vector<Case>& 
   return errors;
 }
 
-void precompile(const std::vector<Case>& cases) {
+void precompile_each(const std::vector<AnyCase>& cases) {
   std::string errors;
   for (std::size_t i = 0; const auto& error : try_precompile(cases)) {
     if (error) errors += fmt::format("{}: {}\n", describe(cases[i]), *error);
@@ -92,14 +105,20 @@ void precompile(const std::vector<Case>& cases) {
 }
 
 Gemm compile(const Case& c) {
-  if (settings().precompile) precompile({c});
+  if (settings().precompile) precompile_each({c});
   return context().compile(c.problem, c.options);
 }
 
-Workload make_workload(const Case& c) {
+Workload make_workload(const AnyCase& c) {
   harness::Setup setup = c.setup;
   setup.guard_bands = !settings().sanitize;
-  return {device(), c.problem, setup};
+  return {device(), c.request.problem, setup};
+}
+
+harness::Work work_of(const Operation& operation, Workload& workload) {
+  return [operation, args = workload.args(operation)](Stream stream) {
+    operation.launch(args, stream);
+  };
 }
 
 void run_watched(const std::string& what, const harness::Work& work) {
@@ -121,27 +140,27 @@ void run_watched(const std::string& what, const harness::Work& work) {
   if (refusal) std::rethrow_exception(refusal);
 }
 
-harness::Report check_result(const Workload& workload) {
-  return harness::check(workload, on_gpu() ? 2e9 : 2e8);
-}
-
-std::string describe_planned(const Case& c) {
-  const std::int64_t m = c.setup.m.value_or(c.problem.m.max);
+std::string describe_planned(const AnyCase& c) {
+  const auto* problem = std::get_if<Problem>(&c.request.problem);
+  if (problem == nullptr) return describe(c);
+  const std::int64_t m = c.setup.m.value_or(problem->m.max);
   const auto holds_m = [&](Range range) { return range.min <= m && m <= range.max; };
-  Case planned = c;
-  for (const Kernel& kernel : context().plan(c.problem, c.options)) {
-    if (std::ranges::any_of(kernel.serves, holds_m)) planned.options.schedule = kernel.schedule;
+  AnyCase planned = c;
+  for (const Kernel& kernel : context().plan(*problem, c.request.options)) {
+    if (std::ranges::any_of(kernel.serves, holds_m))
+      planned.request.options.schedule = kernel.schedule;
   }
   return describe(planned);
 }
 
-std::optional<std::string> find_failure(const std::string& label, const Gemm& gemm, const Case& c) {
+std::optional<std::string> find_failure(const std::string& label, const Operation& operation,
+                                        const AnyCase& c) {
   try {
     Workload workload = make_workload(c);
-    launch_watched(label, gemm, workload);
-    const harness::Report report = check_result(workload);
+    run_watched(label, work_of(operation, workload));
+    const harness::Report report = workload.check(budget());
     if (!report.ok()) return report.summary();
-    if (!repeats_exactly(label, gemm, workload)) return "a later launch gave other bits";
+    if (!repeats_exactly(label, operation, workload)) return "a later launch gave other bits";
     if (settings().verbose) print_line(fmt::format("ok {}: {}", label, report.summary()));
   } catch (const Error& error) {
     return abridge(error.what());
@@ -150,31 +169,26 @@ std::optional<std::string> find_failure(const std::string& label, const Gemm& ge
 }
 
 void expect_right(const Workload& workload) {
-  const harness::Report report = check_result(workload);
-  INFO(describe({workload.problem(), {}, workload.setup()}) << ": " << report.summary());
+  const harness::Report report = workload.check(budget());
+  INFO(label_of(workload) << ": " << report.summary());
   CHECK(report.ok());
 }
 
-void expect_right(const Gemm& gemm, Workload& workload) {
-  launch_watched(describe({workload.problem(), {}, workload.setup()}), gemm, workload);
+void expect_right(const Operation& operation, Workload& workload) {
+  run_watched(label_of(workload), work_of(operation, workload));
   expect_right(workload);
 }
 
-void expect_right(const Gemm& gemm, const Case& c) {
-  const std::string label = describe_planned(c);
-  INFO(label);
-  const std::optional<std::string> failure = find_failure(label, gemm, c);
-  INFO(failure.value_or(""));
-  CHECK_FALSE(failure.has_value());
-}
+void expect_right(const Gemm& gemm, const Case& c) { expect_no_failure(gemm, c); }
 
-void expect_right(const std::vector<Case>& cases) {
+void expect_each_right(const std::vector<AnyCase>& cases, std::int64_t first) {
   const auto errors = try_precompile(cases);
-  for (std::size_t i = 0; i < cases.size(); ++i) {
+  for (std::int64_t i = 0; i < std::ssize(cases); ++i) {
+    INFO("case " << first + i);
     if (errors[i]) {
       FAIL_CHECK(describe(cases[i]) << ": " << *errors[i]);
     } else if (!settings().precompile) {
-      expect_right(compile(cases[i]), cases[i]);
+      expect_no_failure(context().compile_operation(cases[i].request), cases[i]);
     }
   }
   if (settings().precompile) skip("only precompiled");

@@ -8,8 +8,8 @@
 
 #include "device/case.h"
 #include "device/settings.h"
-#include "harness/check.h"
 #include "harness/gpu.h"
+#include "harness/product.h"
 
 namespace gemmsmith::test {
 
@@ -26,31 +26,43 @@ harness::Gpu& gpu();
 std::string abridge(std::string message);
 
 /// Builds the kernels of all cases in parallel. Returns each one's error, if it has one.
-std::vector<std::optional<std::string>> try_precompile(const std::vector<Case>& cases);
+std::vector<std::optional<std::string>> try_precompile(const std::vector<AnyCase>& cases);
 /// The same, but errors fail the test. In the mode that only precompiles, the test ends here.
-void precompile(const std::vector<Case>& cases);
+void precompile_each(const std::vector<AnyCase>& cases);
+template <class Kind = Problem>
+void precompile(const std::vector<CaseOf<Kind>>& cases) {
+  precompile_each({cases.begin(), cases.end()});
+}
 Gemm compile(const Case& c);
 
-Workload make_workload(const Case& c);
+Workload make_workload(const AnyCase& c);
+/// Launches every pass of `operation`.
+harness::Work work_of(const Operation& operation, Workload& workload);
 /// Runs `work` on a stream of its own and waits for it. A hang or a crash ends the process.
 void run_watched(const std::string& what, const harness::Work& work);
 /// The same on a GPU, with `memory` zeroed: the kernel before `work` lets it start, and only later
 /// puts `memory` back.
 void run_after_late_write(const std::string& what, std::span<const std::byte> memory,
                           const harness::Work& work);
-/// Checks as many rows as the target has time for.
-harness::Report check_result(const Workload& workload);
+/// For `Workload::check`: as much as the target has time for.
+inline double budget() { return on_gpu() ? 2e9 : 2e8; }
 
 /// Launches more than once, and says what is wrong, if anything. `label` starts every line printed.
-std::optional<std::string> find_failure(const std::string& label, const Gemm& gemm, const Case& c);
+std::optional<std::string> find_failure(const std::string& label, const Operation& operation,
+                                        const AnyCase& c);
 /// `describe`, with what the planner adds to the schedule.
-std::string describe_planned(const Case& c);
+std::string describe_planned(const AnyCase& c);
 
 /// These fail the test, which goes on.
 void expect_right(const Workload& workload);
-void expect_right(const Gemm& gemm, Workload& workload);
+void expect_right(const Operation& operation, Workload& workload);
 void expect_right(const Gemm& gemm, const Case& c);
-void expect_right(const std::vector<Case>& cases);
+/// A failure gives the case's number, counted from `first`.
+void expect_each_right(const std::vector<AnyCase>& cases, std::int64_t first);
+template <class Kind = Problem>
+void expect_right(const std::vector<CaseOf<Kind>>& cases, std::int64_t first = 0) {
+  expect_each_right({cases.begin(), cases.end()}, first);
+}
 
 /// The last `rows` of a matrix that has `of`.
 Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of);

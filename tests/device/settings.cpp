@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "core/types.h"
 #include "util/fail.h"
 
 namespace gemmsmith::test {

@@ -116,9 +116,9 @@ TEST_CASE("Each pointer may be aligned to one element only", "[sanitize]") {
   precompile(cases);
   for (Case c : cases) {
     const Gemm gemm = compile(c);
-    for (const Role role : harness::kRoles) {
-      c.setup.misalign = {{role, 1}};
-      if (harness::uses(c.problem, role)) expect_right(gemm, c);
+    for (const TensorInfo& x : gemm.tensors()) {
+      c.setup.misalign = {{x.slot, 1}};
+      expect_right(gemm, c);
     }
   }
 }

@@ -117,7 +117,7 @@ TEST_CASE("Random problems under random schedules are right", "[sweep]") {
   const Context& planner = context();
   const std::int64_t first = settings().first, count = settings().count;
   std::vector<Trial> trials(count);
-  std::vector<Case> cases(count);
+  std::vector<AnyCase> cases(count);
   run_in_parallel(count, [&](std::int64_t i) {
     trials[i] = make_trial(planner, first + i);
     cases[i] = trials[i].c;

@@ -63,9 +63,9 @@ class Batch {
     handle_ = blas_.destroy.own(handle);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const std::vector<Group> set = inputs.products(i);
-      sets_.push_back({inputs.table(column<const void*>(set, &Group::a)),
-                       inputs.table(column<const void*>(set, &Group::b)),
-                       inputs.table(column<const void*>(set, &Group::d))});
+      sets_.push_back({inputs.workload().table(column<const void*>(set, &Group::a)),
+                       inputs.workload().table(column<const void*>(set, &Group::b)),
+                       inputs.workload().table(column<const void*>(set, &Group::d))});
     }
   }
 
@@ -113,6 +113,7 @@ std::vector<Variant> variants(const Inputs& inputs) {
   if ((size_of(p.a) == 1 && p.d != int32) || p.bias || p.beta != 0 || p.gather || p.scatter) {
     fail(Status::unsupported, "its batched calls take no FP8, scales, bias, C or row indices");
   }
+  if (p.b != p.a) fail(Status::unsupported, "its batched calls take A and B of one type");
   const auto batch = std::make_shared<Batch>(*inputs, inputs->products(0));
   if (p.form == Form::strided || p.form == Form::pointers) {
     return {{inputs, std::bind_front(&Batch::launch_equal, batch), "cublasGemmBatchedEx"}};

@@ -76,6 +76,8 @@ void set(const Setter& setter, const std::shared_ptr<void>& object, int attribut
 Problem as_it_needs(const harness::Workload& workload) {
   Problem p = workload.problem();
   if (p.a == int8 && p.d != int32) fail(Status::unsupported, "it multiplies int8 only into int32");
+  if (size_of(p.a) != size_of(p.b.value()))
+    fail(Status::unsupported, "it takes A and B of one width");
   if (!harness::has_block_scales(p.scaling)) return p;
   p.m = round_up(workload.setup().m.value_or(0), 4);
   p.scale_a_layout = p.scale_b_layout = {.transposed = true};
@@ -108,7 +110,8 @@ class Matmul {
     if (p_.bias) {
       describe(kEpilogue, kEpilogueBias);
       describe(kBiasType, data_type(*p_.bias));
-      if (workload.products() > 1) describe(kBiasBatchStride, batch_stride(Role::bias));
+      if (harness::count_products(workload) > 1)
+        describe(kBiasBatchStride, batch_stride(Role::bias));
     }
     point_at(workload.args());
   }
@@ -131,11 +134,12 @@ class Matmul {
     return found;
   }
 
-  void launch(const Candidate& candidate, const Args& args, Stream stream) const {
+  void launch(const Candidate& candidate, const LaunchArgs& args, Stream stream) const {
     point_at(args);
-    lt_.matmul(lt_.handle, operation_.get(), &alpha_, args.b, b_.get(), args.a, a_.get(), &beta_,
-               args.c != nullptr ? args.c : args.d, c_.get(), args.d, d_.get(),
-               &candidate.algorithm, workspace_.get(), kPeerWorkspaceBytes, stream);
+    const auto& x = args.tensors;
+    lt_.matmul(lt_.handle, operation_.get(), &alpha_, x[Role::b], b_.get(), x[Role::a], a_.get(),
+               &beta_, x[p_.beta != 0 ? Role::c : Role::d], c_.get(), const_cast<void*>(x[Role::d]),
+               d_.get(), &candidate.algorithm, workspace_.get(), kPeerWorkspaceBytes, stream);
   }
 
  private:
@@ -152,35 +156,36 @@ class Matmul {
   }
 
   // One scale for the whole tensor is the default, and older versions know no other.
-  void describe_scale(int attribute, Role scale) const {
-    const std::int64_t rows = harness::rows_per_scale(p_.scaling, scale);
-    if (rows == 0) return;
-    const std::int32_t block = rows == 1 ? kScale1x128 : kScale128x128;
-    describe(attribute, harness::has_block_scales(p_.scaling) ? block : kScalePerRow);
+  void describe_scale(int attribute, Slot scale) const {
+    const Granularity x = harness::granularity_of(p_, scale);
+    if (x == Granularity::row) describe(attribute, kScalePerRow);
+    if (x == Granularity::block_1x128) describe(attribute, kScale1x128);
+    if (x == Granularity::block_128x128) describe(attribute, kScale128x128);
   }
 
-  void point_at(const Args& args) const {
-    if (p_.bias) describe(kBias, args.bias);
+  void point_at(const LaunchArgs& args) const {
+    if (p_.bias) describe(kBias, args.tensors[Role::bias]);
     if (p_.scaling == Scaling::none) return;
-    describe(kFirstScale, args.scale_b);
-    describe(kSecondScale, args.scale_a);
+    describe(kFirstScale, args.tensors[Role::scale_b]);
+    describe(kSecondScale, args.tensors[Role::scale_a]);
   }
 
-  [[nodiscard]] std::int64_t batch_stride(Role role) const {
+  [[nodiscard]] std::int64_t batch_stride(Slot role) const {
     const harness::Placement& placement = workload_.placement(role);
     return placement.of(1).offset - placement.of(0).offset;
   }
 
   // Our stored rows are its columns.
-  [[nodiscard]] std::shared_ptr<void> layout(Role role) const {
+  [[nodiscard]] std::shared_ptr<void> layout(Slot role) const {
     const harness::Placement& placement = workload_.placement(role);
     const harness::Matrix& matrix = placement.of(0);
     Handle handle = nullptr;
     lt_.create_layout(&handle, data_type(placement.type), matrix.stored_length(),
                       matrix.stored_rows(), matrix.stride);
     auto layout = lt_.destroy_layout.own(handle);
-    if (workload_.products() > 1) {
-      set(lt_.set_layout, layout, kBatchCount, static_cast<std::int32_t>(workload_.products()));
+    if (harness::count_products(workload_) > 1) {
+      set(lt_.set_layout, layout, kBatchCount,
+          static_cast<std::int32_t>(harness::count_products(workload_)));
       set(lt_.set_layout, layout, kBatchStride, batch_stride(role));
     }
     return layout;

@@ -28,7 +28,7 @@ double seconds_of(const auto& action) {
 // A, B and D move on by 256 bytes at each call, in buffers of zeros with room for that.
 harness::Work sliding_launch(const Gemm& gemm, harness::Workload& workload) {
   constexpr std::size_t kStep = 256, kRoom = kStep * kCallsInTurn * kRounds;
-  const auto zeros = [&workload](Role role) {
+  const auto zeros = [&workload](Slot role) {
     const harness::Placement& placement = workload.placement(role);
     const std::size_t bytes = (placement.size * size_of(placement.type) + kRoom + 1) / 2 * 2;
     harness::Buffer buffer = workload.device().allocate(bytes);

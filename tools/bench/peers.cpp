@@ -2,8 +2,6 @@
 
 #include <functional>
 
-#include "core/types.h"
-
 namespace gemmsmith::bench {
 namespace {
 
@@ -40,6 +38,7 @@ Contender enter(const Peer& peer, const Inputs& inputs) {
 }  // namespace
 
 std::vector<Contender> peers(const Inputs& inputs, int cpu_threads) {
+  if (!std::holds_alternative<Problem>(inputs->workload().any_problem())) return {};
   const Problem& p = inputs->problem();
   if (!inputs->workload().device().is_gpu()) {
     return {enter([=](const Inputs& x) { return openblas(x, cpu_threads); }, inputs)};

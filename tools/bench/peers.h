@@ -17,7 +17,7 @@ Contender cublas(const Inputs& inputs);
 Contender openblas(const Inputs& inputs, int threads);
 
 /// Those that suit the device and the problem's form. For a problem with an epilogue or an FP8
-/// result, they compute the product alone.
+/// result, they compute the product alone. Only products have peers.
 std::vector<Contender> peers(const Inputs& inputs, int cpu_threads);
 
 }  // namespace gemmsmith::bench

@@ -57,7 +57,7 @@ class Runner {
 
   // Checks what is timed: the graph itself.
   harness::Report check() {
-    variant_.inputs->reset();
+    variant_.inputs->workload().reset();
     next_ = 0;
     lap_(stream_);
     return variant_.inputs->check();
@@ -164,16 +164,16 @@ std::vector<Timing> race(harness::Device& device, const std::vector<Contender>& 
   return timings;
 }
 
-Contender ours(std::string name, const Gemm& gemm, const Inputs& inputs, bool eager) {
+Contender ours(std::string name, const Operation& operation, const Inputs& inputs) {
   const auto variants = [=] {
-    void* workspace = inputs->workload().args(gemm).workspace;
-    std::vector<Args> sets(inputs->size());
+    void* workspace = inputs->workload().workspace(operation.workspace_bytes());
+    std::vector<LaunchArgs> sets(inputs->size());
     for (std::size_t i = 0; i < sets.size(); ++i) {
       sets[i] = inputs->args(i);
       sets[i].workspace = workspace;
     }
-    const auto launch = [gemm, sets](std::size_t set, Stream on) { gemm.launch(sets[set], on); };
-    return std::vector<Variant>{{inputs, launch, eager ? "eager launches" : "", eager}};
+    const auto launch = [=](std::size_t set, Stream on) { operation.launch(sets[set], on); };
+    return std::vector<Variant>{{inputs, launch}};
   };
   return {std::move(name), variants};
 }

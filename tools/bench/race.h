@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,7 +16,7 @@ constexpr int kRounds = 21;
 
 /// One way in which a contender can compute its problem.
 struct Variant {
-  std::shared_ptr<Sets> inputs{};
+  Inputs inputs{};
   /// Computes on that set of `inputs`.
   std::function<void(std::size_t, Stream)> launch{};
   /// What a reader of its time should know.
@@ -52,8 +51,8 @@ Deadline halfway_to(Deadline deadline);
 std::vector<Timing> race(harness::Device& device, const std::vector<Contender>& contenders,
                          Deadline deadline = Deadline::max());
 
-/// `gemm` on `inputs`.
-Contender ours(std::string name, const Gemm& gemm, const Inputs& inputs, bool eager = false);
+/// The pass of `operation` that `inputs` are for.
+Contender ours(std::string name, const Operation& operation, const Inputs& inputs);
 
 /// Calls each of `turns` once a round, in random order, and returns the median of what it returned.
 std::vector<double> medians(const std::vector<std::function<double()>>& turns, int rounds = kRounds,

@@ -1,68 +1,56 @@
-// The sets of a GEMM's operands.
+// Copies of the tensors of one pass, which timed launches take in turn so that caches do not help.
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <vector>
 
-#include "bench/sets.h"
+#include "harness/product.h"
 #include "harness/workload.h"
 
 namespace gemmsmith::bench {
 
 using harness::Role;
+using harness::Slot;
 
-class Rotation final : public Sets {
+/// Set 0 is the workload's own, so it is the one that can be checked.
+class Rotation {
  public:
-  Rotation(harness::Device& device, const Problem& problem, const harness::Setup& setup);
+  Rotation(std::shared_ptr<harness::Workload> workload, harness::Pass pass);
 
-  [[nodiscard]] std::size_t size() const override { return sets_.size(); }
-  void reset() override { workload_.reset(); }
-  [[nodiscard]] harness::Report check() const override;
-  [[nodiscard]] bool accepts(const harness::Report& report, bool from_peer) const override;
-
-  [[nodiscard]] harness::Workload& workload() { return workload_; }
-  [[nodiscard]] const Problem& problem() const { return workload_.problem(); }
+  [[nodiscard]] std::size_t size() const { return sets_.size(); }
   /// With no workspace.
-  [[nodiscard]] const Args& args(std::size_t set) const { return sets_[set].args; }
+  [[nodiscard]] const LaunchArgs& args(std::size_t set) const { return sets_[set]; }
 
-  /// Each product that has rows, with its strides filled in, whatever the form. It ignores a
-  /// gather and a scatter.
-  [[nodiscard]] std::vector<Group> products(std::size_t set) const;
+  /// Takes a fraction of a second, so it may sample.
+  [[nodiscard]] harness::Report check() const;
+  /// Whether a result with this report is worth timing.
+  [[nodiscard]] bool accepts(const harness::Report& report, bool from_peer) const;
 
-  /// Puts `values` on the device for as long as the rotation lives.
-  template <class T>
-  T* table(const std::vector<T>& values) {
-    const auto bytes = std::as_bytes(std::span(values));
-    void* memory = buffers_.emplace_back(workload_.device().allocate(bytes.size())).get();
-    workload_.device().upload(memory, bytes);
-    return static_cast<T*>(memory);
+  [[nodiscard]] harness::Workload& workload() const { return *workload_; }
+  [[nodiscard]] const harness::Pass& pass() const { return pass_; }
+
+  // These two are for a product.
+
+  [[nodiscard]] const Problem& problem() const { return workload_->problem(); }
+  [[nodiscard]] std::vector<Group> products(std::size_t set) const {
+    return harness::products_of(*workload_, set);
   }
 
  private:
-  struct Set {
-    std::map<Role, std::byte*> buffers{};
-    Args args{};
-  };
-
-  Set copy_of(const Set& original);
-  [[nodiscard]] std::byte* address(const Set& set, Role role, std::int64_t product) const;
-  [[nodiscard]] Group group(const Set& set, std::int64_t product) const;
-  void* argument(const Set& set, Role role);
-
-  harness::Workload workload_;
-  std::vector<Set> sets_;
-  std::vector<harness::Buffer> buffers_;
+  std::shared_ptr<harness::Workload> workload_;
+  harness::Pass pass_;
+  std::vector<LaunchArgs> sets_;
 };
 
 using Inputs = std::shared_ptr<Rotation>;
 
+/// One for each pass of the problem. They share a workload.
+std::vector<Inputs> rotations(harness::Device& device, const harness::AnyProblem& problem,
+                              harness::Setup setup);
+
 /// Random operands of the same sizes as `like`, for a peer that needs another type or layout.
 /// Returns `like` if it needs nothing else.
 Inputs restated(const Inputs& like, const Problem& problem);
-
-/// The least that one launch reads and writes of A, B and D.
-double bytes_moved(const Rotation& inputs);
 
 }  // namespace gemmsmith::bench

@@ -6,9 +6,8 @@
 #include <random>
 #include <utility>
 
-#include "core/types.h"
 #include "harness/gpu.h"
-#include "harness/placement.h"
+#include "harness/product.h"
 #include "util/fail.h"
 #include "util/parallel.h"
 
@@ -70,7 +69,7 @@ Tuner::Tuner(const Context& context, harness::Device& device, const Problem& pro
 
 std::vector<Timing> Tuner::time(std::int64_t m, const std::vector<Schedule>& schedules,
                                 Deadline deadline) const {
-  const auto inputs = std::make_shared<Rotation>(device_, problem_, setup_at(problem_, m));
+  const auto inputs = rotations(device_, problem_, setup_at(problem_, m)).front();
   const Deadline last_start = halfway_to(deadline);
   std::vector<Contender> field(schedules.size());
   run_in_parallel(std::ssize(field), [&](std::int64_t i) {

@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 # All but main(), so that tests can link it.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-add_library(gemmsmith_commands STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/cache/settings.cpp)
+add_library(gemmsmith_commands STATIC ${sources})
 target_link_libraries(gemmsmith_commands
   PUBLIC gemmsmith_bench gemmsmith_model
   PRIVATE CLI11::CLI11)

@@ -35,16 +35,13 @@ void run_command(const Flags& flags, Report& report);
 void bench_command(const Flags& flags, Report& report);
 void precompile_command(const Flags& flags, Report& report);
 void tune_command(const Flags& flags, Report& report);
-/// What `run` and `bench` hand a convolution to.
-void run_conv_command(const Flags& flags, Report& report);
-void bench_conv_command(const Flags& flags, Report& report);
 
 inline constexpr auto kCommands = std::to_array<Command>({
     {"info", "Show the devices, compilers and cache found, and why not", Takes::nothing,
      info_command},
     {"explain", "Show the chosen schedule, its resources, and why", Takes::problem,
      explain_command},
-    {"emit", "Print the kernel as one source file", Takes::problem, emit_command},
+    {"emit", "Print the source of each kernel", Takes::problem, emit_command},
     {"run", "Compile and launch; with --check, compare with a reference", Takes::run_flags,
      run_command},
     {"bench", "Time it beside the vendor's library", Takes::bench_flags, bench_command},

@@ -5,274 +5,251 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <type_traits>
 #include <utility>
 
 #include "cli/command.h"
-#include "cli/values.h"
+#include "cli/fields.h"
 #include "util/byte_size.h"
-#include "util/fail.h"
-#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {
 
-constexpr const char* kConvHeading = "Convolution whose stride is its kernel";
-// A convolution takes these flags too, and all those under these headings.
-constexpr auto kSharedWithConv = std::to_array<std::string_view>(
-    {"--dtype", "--batch", "--max-batch", "--bias", "--seed", "Options", "Schedule", "Launch"});
+using enum Kind;
 
+// In the order of `Kind`.
+constexpr std::array kKindNames{"a GEMM", "a convolution", "a quantiser"};
+
+constexpr const char* kFilesHeading = "Tensors, from safetensors files or sharded checkpoints";
 constexpr const char* kModelHeading = "A model, in place of a problem";
-// What a manifest takes besides, and what a model takes besides those.
-constexpr auto kSharedWithManifest = std::to_array<std::string_view>({"Options"});
+constexpr const char* kTimingHeading = "Timing";
+// The flags and headings that the launch of a manifest's entry takes, and those that a model does.
+constexpr auto kSharedWithEntry =
+    std::to_array<std::string_view>({"--m", "--batch", "--operand", kFilesHeading, kTimingHeading});
 constexpr auto kSharedWithModel = std::to_array<std::string_view>(
     {kModelHeading, "Launch", "Schedule", "--dtype", "--out-dtype", "--bias-dtype", "--scaling",
      "--fast-accum", "--transpose", "--gather", "--scatter"});
 
+// The kinds of operation that take each flag. All take one that is not listed.
+using Takers = std::map<std::string, std::vector<Kind>>;
+
 // Flags under one heading of a command's help.
 class Section {
  public:
+  using Take = std::function<void(const std::string&)>;
+
   Section(CLI::App& app, const char* heading) : app_(app), heading_(heading) {}
 
-  CLI::Option* custom(const char* flag, const char* form, const char* help,
-                      const std::function<void(const std::string&)>& take) {
+  CLI::Option* custom(const std::string& flag, const char* form, const std::string& help,
+                      const Take& take) {
     return app_.add_option_function<std::string>(flag, take, help)
         ->type_name(form)
         ->group(heading_);
   }
 
   template <class T>
-  CLI::Option* value(const char* flag, const char* form, T& target, const char* help) {
+  CLI::Option* value(const std::string& flag, const char* form, T& target,
+                     const std::string& help) {
     return custom(flag, form, help,
                   [flag, &target](const std::string& text) { parse(flag, text, target); });
   }
 
-  // Of --x and --no-x, the last one given holds.
-  template <class Bool>
-  CLI::Option* toggle(const char* flags, Bool& target, const char* help) {
-    const auto take = [&target](std::int64_t count) { target = count > 0; };
-    return app_.add_flag_function(flags, take, help)->take_last()->group(heading_);
+  // It takes "1" or "0". Of --x and --no-x, the last one given holds.
+  CLI::Option* custom_toggle(const std::string& flag, bool negatable, const std::string& help,
+                             const Take& take) {
+    const auto take_count = [take](std::int64_t count) { take(count > 0 ? "1" : "0"); };
+    const std::string flags = negatable ? fmt::format("{},!--no-{}", flag, flag.substr(2)) : flag;
+    return app_.add_flag_function(flags, take_count, help)->take_last()->group(heading_);
   }
 
-  // A list, such as "a=384,d=512". The flag may be repeated.
-  void list(const char* flag, const char* form, const char* help,
-            const std::function<void(std::string_view)>& take) {
-    const auto take_all = [take](const std::string& text) {
-      for (const std::string_view item : split(text, ',')) take(item);
+  template <class Bool>
+  CLI::Option* toggle(const std::string& flag, Bool& target, const std::string& help) {
+    return custom_toggle(flag, IsOptional<Bool>, help,
+                         [&target](const std::string& text) { target = text == "1"; });
+  }
+
+  // A list in lower case. The flag may be repeated.
+  void words(const char* flag, std::vector<std::string>& target, const std::string& help) {
+    const auto take = [flag, &target](const std::string& text) {
+      parse(flag, lower_case(text), target);
     };
-    custom(flag, form, help, take_all)->join(',');
+    custom(flag, "NAME", help, take)->join(',');
   }
 
   // NAME=VALUE. The flag may be repeated.
-  template <class T>
-  void named(const char* flag, const char* form, std::vector<std::pair<std::string, T>>& target,
-             const char* help) {
-    const auto take = [flag, form, &target](const std::vector<std::string>& items) {
+  void named(const char* flag, const char* form, const char* help,
+             const std::function<void(const std::string&, const std::string&)>& take) {
+    const auto take_all = [flag, form, take](const std::vector<std::string>& items) {
       for (const std::string& item : items) {
         const std::size_t at = item.find('=');
         if (at == 0 || at == std::string::npos) reject("{} is \"{}\". Give {}.", flag, item, form);
-        parse(flag, item.substr(at + 1), target.emplace_back(item.substr(0, at), T{}).second);
+        take(item.substr(0, at), item.substr(at + 1));
       }
     };
-    app_.add_option_function<std::vector<std::string>>(flag, take, help)
+    app_.add_option_function<std::vector<std::string>>(flag, take_all, help)
         ->allow_extra_args(false)
         ->type_name(form)
         ->group(heading_);
   }
 
-  // In lower case.
-  void words(const char* flag, std::vector<std::string>& target, const char* help) {
-    list(flag, "NAME", help, [flag, &target](std::string_view item) {
-      parse(flag, lower_case(item), target.emplace_back());
-    });
-  }
-
-  // One number for each axis, such as "2x14x14".
-  template <class Sizes>
-  void axes(const char* flag, Sizes& target, const char* help) {
-    custom(flag, "N[xN[xN]]", help, [flag, &target](const std::string& text) {
-      std::vector<std::int64_t> sizes;
-      for (const std::string_view size : split_sides(text)) parse(flag, size, sizes.emplace_back());
-      target = std::move(sizes);
-    });
-  }
-
+  // For a field of type T, in the library's table.
   template <class T>
-  void strides(const char* flag, Problem& problem, T Layout::*field, const char* help) {
-    list(flag, "OPERAND=N,...", help, [flag, &problem, field](std::string_view item) {
-      const auto parts = split(item, '=');
-      if (parts.size() != 2) reject("{} has \"{}\". Give OPERAND=N, such as a=384.", flag, item);
-      parse(flag, parts[1], layout_named(parts[0], problem).*field);
-    });
+  void field(const std::string& flag, std::string help, bool negatable, const Take& take) {
+    if constexpr (IsOptional<T>) {
+      field<typename T::value_type>(flag, std::move(help), true, take);
+    } else if constexpr (std::is_same_v<T, bool>) {
+      custom_toggle(flag, negatable, help, take);
+    } else if constexpr (IsEnum<T> && !std::is_same_v<T, Type>) {
+      custom(flag, "NAME", fmt::format("{}. One of: {}", help, fmt::join(names_of<T>(), ", ")),
+             take);
+    } else {
+      custom(flag, form_of<T>(), help, take);
+    }
   }
 
  private:
+  template <class T>
+  static const char* form_of() {
+    if (std::is_same_v<T, Type>) return "TYPE";
+    if (std::is_same_v<T, Tile>) return "MxNxK";
+    if (std::is_same_v<T, std::string>) return "TEXT";
+    return IsVector<T> ? "N[xN[xN]]" : std::is_floating_point_v<T> ? "X" : "N";
+  }
+
   CLI::App& app_;
   const char* heading_;
 };
 
 void add_common(Section s, Flags& f) {
-  s.words("--target", f.target_names,
-          "Such as sm_90a, sm_80, gfx942 or cpu. Default: the GPU present, else cpu");
+  std::map<std::string_view, std::string> help;
+  for_each_field<ContextOptions>([&help](const auto& field) { help[field.name] = field.help; });
+  s.words("--target", f.target_names, help["target"]);
   s.words("--chip", f.chips,
           "The GPU to plan for, such as h100-pcie or h20, or its multiprocessors");
-  s.value("--cache-dir", "DIR", f.context.cache_dir,
-          "Default: $GEMMSMITH_CACHE_DIR, else ~/.cache/gemmsmith");
-  s.custom("--cache-layer", "DIR[:DIR]", "A cache that is only read. May be repeated",
-           [&f](const std::string& text) {
-             for (const std::string_view layer : split(text, ':')) {
-               parse("--cache-layer", layer, f.context.cache_layers.emplace_back());
-             }
-           })
-      ->join(':');
-  s.custom("--cache-max-size", "SIZE", "Such as 500M, 4G (default) or unlimited",
-           [&f](const std::string& text) {
-             f.context.cache_max_bytes = parse_byte_size("--cache-max-size", text);
-           });
-  s.toggle("--trust-cache", f.context.trust_cache, "Use a cache that everyone can write to");
-  s.value("--on-miss", "POLICY", f.context.on_miss, "compile (default), warn or fail");
-  s.value("--tuning", "FILE", f.context.tuning,
-          "What tune stores. Default: tuning.json in the cache");
-  s.toggle("--no-tuning", f.context.ignore_tuning, "Plan as if nothing had been tuned");
+  s.value("--cache-dir", "DIR", f.context.cache_dir, help["cache_dir"]);
+  s.custom("--cache-layer", "DIR[:DIR]", help["cache_layers"], [&f](const std::string& text) {
+     for (const std::string_view layer : split(text, ':')) {
+       parse("--cache-layer", layer, f.context.cache_layers.emplace_back());
+     }
+   })->join(':');
+  s.custom("--cache-max-size", "SIZE", help["cache_max_bytes"], [&f](const std::string& text) {
+    f.context.cache_max_bytes = parse_byte_size("--cache-max-size", text);
+  });
+  s.toggle("--trust-cache", f.context.trust_cache, help["trust_cache"]);
+  s.value("--on-miss", "POLICY", f.context.on_miss, help["on_miss"]);
+  s.value("--tuning", "FILE", f.context.tuning, help["tuning"]);
+  s.toggle("--no-tuning", f.context.ignore_tuning, help["ignore_tuning"]);
   s.toggle("--verbose", f.verbose, "Tell of each hit, miss, compilation and eviction");
   s.toggle("--json", f.json, "Print one JSON object");
 }
 
-void add_problem(Section s, Flags& f) {
-  s.value("--m", "N", f.m, "Rows of A and D. bench and tune take a list: 1,16,256");
-  s.value("--n", "N", f.n, "Rows of B, and columns of D");
-  s.value("--k", "N", f.k, "Columns of A and B");
-  s.value("--max-m", "N", f.max_m, "Compile for every M up to this");
-  s.value("--dtype", "TYPE", f.dtype,
-          "f32, tf32, bf16 (default), f16, e4m3, e5m2, e4m3fnuz or int8");
-  s.value("--b-dtype", "TYPE", f.b_dtype, "B's type, to mix e4m3 and e5m2");
-  s.value("--out-dtype", "TYPE", f.out_dtype, "f32, bf16, f16, int32, e4m3, e5m2 or e4m3fnuz");
-  s.value("--bias-dtype", "TYPE", f.bias_dtype, "Add a bias of this type: f32, bf16 or f16");
-  s.value("--scaling", "MODE", f.scaling,
-          "none, tensor, row, block, row_tensor, tensor_row or block_1x128");
-  s.toggle("--fast-accum", f.problem.fast_accum, "Leave FP8 sums in the tensor core");
-  s.value("--alpha", "X", f.problem.alpha, "Multiplies A * B^T");
-  s.value("--beta", "X", f.beta, "Multiplies C. Default: 1 with --c, else 0");
+// Notes that `kind` takes `flag`, and returns whether the flag is still to be added.
+bool is_first_taker(Takers& takers, const std::string& flag, Kind kind) {
+  takers[flag].push_back(kind);
+  return takers[flag].size() == 1;
 }
 
-void add_epilogue(Section s, Flags& f) {
-  s.value("--epilogue", "EXPR", f.problem.epilogue,
-          "An element of D, such as 'gelu(acc + bias[n]) + r[m,n]' or 'silu(gate) * up'");
-  s.named("--operand", "NAME=FILE[:TENSOR]", f.operands, "One of its operands. May be repeated");
-  s.named("--operand-dtype", "NAME=TYPE", f.operand_dtypes, "f32, bf16 or f16. May be repeated");
-  s.value("--gating", "MODE", f.problem.gating,
-          "B holds gate and up in halves (default) or interleaved");
-  s.value("--out-scaling", "MODE", f.problem.d_scaling,
-          "For an FP8 D: tensor, which is given, or block, which is computed for each 1x128");
+// What these flags say is only kept, since it depends on the kind of operation what it means.
+template <class Struct>
+void add_fields(Section s, Kind kind, Flags& f, Takers& takers) {
+  const auto keep = [&f](const std::string& flag) {
+    return [&f, flag](const std::string& text) { f.texts[flag] = text; };
+  };
+  bool has_layouts = false;
+  for_each_field<Struct>([&]<class T, class Access>(const Field<Struct, T, Access>& field) {
+    has_layouts = has_layouts || std::is_same_v<T, Layout>;
+    if (std::is_same_v<T, Layout> || std::is_same_v<T, std::vector<NamedOperand>>) return;
+    const std::string flag = flag_of(Fields<Struct>::kName, field.name);
+    if (is_first_taker(takers, flag, kind)) {
+      bool is_on = false;
+      if constexpr (std::is_same_v<T, bool>) is_on = Struct{}.*field.member;
+      s.field<T>(flag, std::string(field.help), is_on, keep(flag));
+    }
+    const std::string most = flag_of(fmt::format("max_{}", field.name));
+    if (std::is_same_v<T, Range> && is_first_taker(takers, most, kind)) {
+      s.custom(most, "N", fmt::format("Compile for every {} up to this", flag), keep(most));
+    }
+  });
+  for_each_field<Layout>([&](const auto& field) {
+    const std::string flag = flag_of("Layout", field.name);
+    if (!has_layouts || !is_first_taker(takers, flag, kind)) return;
+    const char* form = field.name == "transposed" ? "OPERAND,..." : "OPERAND=N,...";
+    s.custom(flag, form, std::string(field.help), keep(flag))->join(',');
+  });
 }
 
-void add_layouts(Section s, Problem& p) {
-  s.list("--transpose", "OPERAND,...",
-         "Stored by columns: a as [k,m], b as [k,n], scale-a, scale-b, scale-d",
-         [&p](std::string_view item) { layout_named(item, p).transposed = true; });
-  s.strides("--stride", p, &Layout::stride, "Elements from one stored row to the next");
-  s.strides("--batch-stride", p, &Layout::batch_stride,
-            "From one product to the next; 0 shares the operand");
-  s.strides("--inner-stride", p, &Layout::inner_stride, "The same, along --inner-batch");
-}
-
-void add_forms(Section s, Flags& f) {
-  s.value("--batch", "N", f.batch, "The number of products");
-  s.value("--max-batch", "N", f.max_batch, "Compile for every number up to this");
-  s.value("--inner-batch", "N", f.inner_batch, "A second batch dimension");
+void add_product(Section s, Flags& f, Takers& takers) {
+  add_fields<Problem>(s, gemm, f, takers);
   s.value("--group-sizes", "N,...", f.group_sizes, "Rows of each expert; MxNxK for --form groups");
-  s.value(
-      "--form", "FORM", f.form,
-      "dense, strided (with --batch), pointers, groups, experts (with --group-sizes) or masked");
-  s.toggle("--gather", f.problem.gather, "Experts read A through random row indices");
-  s.toggle("--scatter", f.problem.scatter, "Experts write D through random row indices");
+  s.named("--operand", "NAME=FILE[:TENSOR]", "An operand of the epilogue. May be repeated",
+          [&f](const std::string& name, const std::string& text) {
+            f.files.push_back({name, "--operand " + name, "", true});
+            parse("--operand", text, f.files.back().argument);
+          });
+  s.named("--operand-dtype", "NAME=TYPE", "f32, bf16 or f16. May be repeated",
+          [&f](const std::string& name, const std::string& text) {
+            parse("--operand-dtype", text, f.operand_dtypes[name]);
+          });
+  takers["--group-sizes"] = takers["--operand"] = takers["--operand-dtype"] = {gemm};
 }
 
-void add_files(Section s, Flags& f) {
-  const char* file = "FILE[:TENSOR]";
-  s.value("--a", file, f.a, "[m,k], or [batch,m,k]");
-  s.value("--b", file, f.b, "[n,k], or [batch,n,k]");
-  s.value("--c", file, f.c, "[m,n], added to the product");
-  s.value("--scale-a", file, f.scale_a, "[1], [m] or [m,k/128]");
-  s.value("--scale-b", file, f.scale_b, "[1], [n], [n/128,k/128] or [n,k/128]");
-  s.value("--scale-d", file, f.scale_d, "[1], by which an FP8 D is divided");
-  s.value("--bias", file, f.bias, "[n], added to each row; with --epilogue, its operand bias");
-  s.value("--seed", "N", f.seed, "For the operands left out, which are random");
+void add_files(Section s, Flags& f, Takers& takers) {
+  const auto add = [&](const char* tensor, std::vector<Kind> kinds, const char* help) {
+    const std::string flag = flag_of(tensor);
+    takers[flag] = std::move(kinds);
+    s.custom(flag, "FILE[:TENSOR]", help, [&f, tensor, flag](const std::string& text) {
+      parse(flag, text, f.files.emplace_back(TensorFile{tensor, flag}).argument);
+    });
+  };
+  add("a", {gemm}, "[m,k], or [batch,m,k]");
+  add("b", {gemm}, "[n,k], or [batch,n,k]");
+  add("c", {gemm}, "[m,n], added to the product");
+  add("scale_a", {gemm}, "[1], [m] or [m,k/128]");
+  add("scale_b", {gemm}, "[1], [n], [n/128,k/128] or [n,k/128]");
+  add("scale_d", {gemm}, "[1], by which an FP8 D is divided");
+  add("x", {conv, quantizer}, "[batch,in,size...] or [batch,size...,in]; a quantiser's [m,k]");
+  add("weight", {conv}, "[out,in,kernel...], or transposed [in,out,kernel...]");
+  add("bias", {gemm, conv}, "[n], added to each row; with --epilogue, its operand bias");
+  add("dy", {conv}, "The gradient of y. Implies --gradients");
+  add("scale", {quantizer}, "[1]. Implies --given-scale and --granularity tensor");
+  s.value("--seed", "N", f.seed, "For the tensors left out, which are random");
 }
 
-void add_conv(Section s, ConvFlags& f, Takes takes) {
-  ConvProblem& p = f.problem;
-  s.value("--in-channels", "N", f.in_channels, "Of x");
-  s.value("--out-channels", "N", f.out_channels, "Of y");
-  s.axes("--size", f.size, "Of x, without its batch and channels");
-  s.axes("--kernel", f.kernel, "One size for each of x's");
-  s.toggle("--transposed", p.transposed, "Each position of x becomes a patch of y");
-  s.toggle("--channels-last", p.channels_last, "x and y have their channels innermost");
-  s.toggle("--with-bias", p.bias, "Add a bias, which is random unless --bias gives it");
-  s.toggle("--gradients", p.gradients, "Also compute dx, dweight and, with a bias, dbias");
-  s.value("--x", "FILE[:TENSOR]", f.x, "[batch,in,size...], or [batch,size...,in]");
-  s.value("--weight", "FILE[:TENSOR]", f.weight,
-          "[out,in,kernel...], or transposed [in,out,kernel...]");
-  s.value("--dy", "FILE[:TENSOR]", f.dy, "The gradient of y. Implies --gradients");
-  s.axes("--conv-stride", p.stride, "Must be the kernel");
-  s.axes("--padding", p.padding, "Must be 0");
-  s.axes("--dilation", p.dilation, "Must be 1");
-  s.value("--groups", "N", p.groups, "Must be 1");
-  if (takes != Takes::bench_flags) return;
-  s.toggle("--all-forms", f.all_forms,
-           "Time it plain and transposed, with channels first and last");
-}
-
-// Returns whether a flag of a convolution is given. Those of a GEMM would then have no effect.
-bool chooses_conv(const CLI::App& app) {
-  const auto given = app.get_options([](const CLI::Option* x) { return x->count() > 0; });
-  const auto own = [](const CLI::Option* x) { return x->get_group() == kConvHeading; };
-  const auto chosen = std::ranges::find_if(given, own);
-  if (chosen == given.end()) return false;
-  const auto shared = [](std::string_view x) { return std::ranges::count(kSharedWithConv, x) > 0; };
-  for (const CLI::Option* flag : given) {
-    if (own(flag) || shared(flag->get_name()) || shared(flag->get_group())) continue;
-    reject("{} applies to a GEMM, but {} makes this a convolution. Leave one of them out.",
-           flag->get_name(), (*chosen)->get_name());
-  }
-  return true;
-}
-
-void add_schedule(Section s, Schedule& schedule) {
-  s.value("--tile", "MxNxK", schedule.tile, "What one block takes at a time");
-  s.value("--stages", "N", schedule.stages, "Tiles of A and B in shared memory");
-  s.custom("--cluster", "N|Nx1|1xN", "Blocks that share a load; Nx1 lies along M and 1xN along N",
-           [&schedule](const std::string& text) { parse_cluster("--cluster", text, schedule); });
-  s.value("--split-k", "N", schedule.split_k, "Blocks that share one tile's K");
-  s.toggle("--tma,!--no-tma", schedule.tma, "Load and store with the Tensor Memory Accelerator");
-  s.toggle("--persistent,!--no-persistent", schedule.persistent, "Blocks loop over tiles");
-  s.toggle("--swap,!--no-swap", schedule.swap, "B takes the tensor core's 64-row side");
-  s.toggle("--device-maps,!--no-device-maps", schedule.device_maps,
-           "The kernel builds its tensor maps");
-}
-
-void add_options(Section s, Options& options) {
-  s.toggle("--static-weights,!--no-static-weights", options.static_weights,
-           "B may be read before the previous kernel ends");
-  s.toggle("--dependent-launch,!--no-dependent-launch", options.dependent_launch,
-           "Start while the previous kernel drains (default)");
-  s.toggle("--batch-invariant", options.batch_invariant,
-           "A row's bits depend neither on M nor on other rows");
-  s.value("--max-sms", "N", options.max_sms, "The most multiprocessors to occupy on a GPU");
-  s.value("--threads", "N", options.max_threads, "The most threads to use on a CPU");
+template <class Struct>
+void add_options(Section s, Struct& options) {
+  for_each_field<Struct>([&]<class T, class Access>(const Field<Struct, T, Access>& field) {
+    const std::string flag = flag_of(Fields<Struct>::kName, field.name), help(field.help);
+    if constexpr (std::is_same_v<Struct, Schedule>) {
+      // One flag gives both.
+      if (field.name == "cluster") {
+        s.custom(flag, "N|Nx1|1xN", help,
+                 [&options, flag](const std::string& text) { parse_cluster(flag, text, options); });
+      }
+      if (field.name == "cluster" || field.name == "cluster_axis") return;
+    }
+    if constexpr (!std::is_same_v<T, Schedule>) {
+      s.field<T>(flag, help, true, [&value = field.of(options), flag](const std::string& text) {
+        parse(flag, text, value);
+      });
+    }
+  });
 }
 
 void add_run(Section s, Flags& f) {
   s.toggle("--check", f.check, "Compare every element with an FP64 reference");
-  s.value("--out", "FILE", f.out,
-          "Write the result to a safetensors file: d and scale_d, or y and the gradients");
+  s.value("--out", "FILE", f.out, "Write the results to a safetensors file");
 }
 
-void add_bench(Section s, Flags& f) {
+void add_bench(Section s, Flags& f, Takers& takers) {
   CLI::Option* sweep = s.value("--sweep", "[N]", f.sweep, "Time the planner's best N schedules")
                            ->expected(0, 1)
                            ->default_str("16");
   s.toggle("--host", f.host, "Time the host's share: launching, compiling and loading")
       ->excludes(sweep);
+  s.toggle("--all-forms", f.all_forms,
+           "Time a convolution plain and transposed, with channels first and last");
+  takers["--sweep"] = takers["--host"] = {gemm};
+  takers["--all-forms"] = {conv};
 }
 
 void add_model(Section s, DeployFlags& f) {
@@ -280,12 +257,11 @@ void add_model(Section s, DeployFlags& f) {
   s.value("--tp", "N", f.serving.tp, "Ranks of tensor parallelism");
   s.value("--ep", "N", f.serving.ep, "Groups of ranks that divide the experts");
   s.value("--max-tokens", "N", f.serving.max_tokens, "The most tokens in a step. Default: 16384");
-  s.toggle("--biases,!--no-biases", f.serving.biases, "All layers have a bias, or none has");
+  s.toggle("--biases", f.serving.biases, "All layers have a bias, or none has");
   s.toggle("--swiglu", f.serving.swiglu, "Fuse silu(gate) * up into the layer before it");
 }
 
 void add_deploy(Section s, DeployFlags& f, Takes takes) {
-  s.value("--manifest", "FILE", f.manifest, "A list of problems, in place of one");
   if (takes == Takes::tune_flags) {
     s.value("--budget", "SECONDS", f.budget, "For all the problems. Default: 60");
     s.value("--candidates", "N", f.candidates, "Schedules to try at each M. Default: 12");
@@ -297,12 +273,45 @@ void add_deploy(Section s, DeployFlags& f, Takes takes) {
   s.value("--write-manifest", "FILE", f.write_manifest, "Also write the problems as a manifest");
 }
 
+void add_source(Section s, Flags& f) {
+  s.value("--kind", "NAME", f.kind,
+          "gemm, conv or quantizer. Default: the one that the flags suit");
+  s.value("--manifest", "FILE", f.manifest, "A list of problems, in place of the flags of one");
+  s.value("--entry", "NAME|N", f.entry, "One problem of the manifest, by name or counted from 0");
+}
+
+std::vector<const CLI::Option*> given_flags(const CLI::App& app) {
+  return app.get_options([](const CLI::Option* x) { return x->count() > 0; });
+}
+
+// The first flag that a GEMM does not take chooses the kind, unless --kind does.
+void settle_kind(const CLI::App& app, const Takers& takers, Flags& f) {
+  const auto stranger_to = [&](Kind kind) -> std::string {
+    for (const CLI::Option* flag : given_flags(app)) {
+      const auto found = takers.find(flag->get_name());
+      if (found != takers.end() && std::ranges::count(found->second, kind) == 0)
+        return found->first;
+    }
+    return "";
+  };
+  const std::string chooser = app.count("--kind") > 0 ? "--kind" : stranger_to(gemm);
+  if (chooser.empty()) return;
+  const std::vector<Kind> kinds = chooser == "--kind" ? std::vector{f.kind} : takers.at(chooser);
+  for (const Kind kind : kinds) {
+    f.kind = kind;
+    if (stranger_to(kind).empty()) return;
+  }
+  const auto name = [](Kind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); };
+  const std::string stranger = stranger_to(kinds.front());
+  reject("{} applies to {}, but {} makes this {}. Leave one of them out.", stranger,
+         name(takers.at(stranger).front()), chooser, name(kinds.front()));
+}
+
 // Refuses the flags that a model or a manifest would leave without effect.
-void settle_source(const CLI::App& app, Flags& f) {
-  if (f.deploy.model && f.deploy.manifest)
-    reject("--model and --manifest are both given. Pass one.");
-  for (const CLI::Option* flag :
-       app.get_options([](const CLI::Option* x) { return x->count() > 0; })) {
+void settle_source(const CLI::App& app, bool deploys, Flags& f) {
+  if (f.deploy.model && f.manifest) reject("--model and --manifest are both given. Pass one.");
+  if (f.entry && !f.manifest) reject("--entry is given, but no --manifest. Name the file too.");
+  for (const CLI::Option* flag : given_flags(app)) {
     const auto among = [flag](const auto& list) {
       return std::ranges::count(list, flag->get_name()) +
                  std::ranges::count(list, flag->get_group()) >
@@ -312,8 +321,9 @@ void settle_source(const CLI::App& app, Flags& f) {
       reject("{} applies to a model. Add --model, or leave it out.", flag->get_name());
     }
     const bool times_at = flag->get_name() == "--m" && f.command->takes == Takes::tune_flags;
-    if (among(kSharedWithManifest) || times_at) continue;
-    if (f.deploy.manifest)
+    if (flag->get_group() == "Options" || times_at || (!deploys && among(kSharedWithEntry)))
+      continue;
+    if (f.manifest)
       reject("{} does not apply to a manifest. Say it in the file.", flag->get_name());
     if (f.deploy.model && !among(kSharedWithModel)) {
       reject("{} does not apply to a model. Leave it out, or use a manifest.", flag->get_name());
@@ -343,30 +353,36 @@ void add_cache_action(CLI::App& app, Flags& f) {
 
 void add_command(CLI::App& program, const Command& command, Flags& f) {
   CLI::App& app = *program.add_subcommand(command.name, command.summary);
-  const bool deploys =
-      command.takes == Takes::precompile_flags || command.takes == Takes::tune_flags;
-  app.callback([&f, &command, &app, deploys] {
-    f.command = &command;
-    if (deploys) settle_source(app, f);
-    f.conv.chosen = chooses_conv(app);
-  });
   add_common({app, "Options"}, f);
+  app.callback([&f, &command] { f.command = &command; });
   if (command.takes == Takes::cache_action) add_cache_action(app, f);
   if (command.takes == Takes::nothing || command.takes == Takes::cache_action) return;
+
+  const bool deploys =
+      command.takes == Takes::precompile_flags || command.takes == Takes::tune_flags;
+  Takers takers;
   if (command.takes == Takes::run_flags) add_run({app, "Options"}, f);
-  if (command.takes == Takes::bench_flags) add_bench({app, "Timing a GEMM"}, f);
   if (deploys) add_deploy({app, "Options"}, f.deploy, command.takes);
+  add_source({app, "Options"}, f);
+  if (command.takes == Takes::bench_flags) add_bench({app, kTimingHeading}, f, takers);
   if (deploys) add_model({app, kModelHeading}, f.deploy);
-  add_problem({app, "Problem: D[m,n] = alpha * A[m,k] * B[n,k]^T + beta * C + bias"}, f);
-  add_epilogue({app, "Epilogue"}, f);
-  add_layouts({app, "Layouts"}, f.problem);
-  add_forms({app, "Many products"}, f);
-  add_files({app, "Operands, from safetensors files or sharded checkpoints"}, f);
-  if (command.takes != Takes::problem && command.takes != Takes::tune_flags) {
-    add_conv({app, kConvHeading}, f.conv, command.takes);
-  }
-  add_schedule({app, "Schedule"}, f.options.schedule);
+  add_product({app, "GEMM: D[m,n] = alpha * A[m,k] * B[n,k]^T + beta * C + bias"}, f, takers);
+  add_fields<ConvProblem>({app, "Convolution whose stride is its kernel, with --dtype and --batch"},
+                          conv, f, takers);
+  add_fields<QuantizerProblem>(
+      {app, "Quantiser of x[m,k], with --m, --k, --dtype, --out-dtype and layouts"}, quantizer, f,
+      takers);
+  add_files({app, kFilesHeading}, f, takers);
+  add_options({app, "Schedule"}, f.options.schedule);
   add_options({app, "Launch"}, f.options);
+  app.callback([&f, &command, &app, deploys, takers] {
+    f.command = &command;
+    settle_source(app, deploys, f);
+    if (!f.manifest && !f.deploy.model) settle_kind(app, takers, f);
+    if (app.count("--kind") > 0 && (f.manifest || f.deploy.model)) {
+      reject("--kind is given, but the file says what its problems are. Leave it out.");
+    }
+  });
 }
 
 }  // namespace

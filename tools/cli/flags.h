@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "cli/targets.h"
@@ -22,20 +22,20 @@ struct GroupSize {
   std::optional<std::int64_t> n{}, k{};
 };
 
-struct ConvFlags {
-  /// One of these flags is given, so the problem is a convolution.
-  bool chosen = false;
-  /// The fields that only a flag can give, as in `Flags`.
-  ConvProblem problem{};
-  std::optional<std::int64_t> in_channels{}, out_channels{};
-  std::optional<std::vector<std::int64_t>> size{}, kernel{};
-  std::optional<std::string> x{}, weight{}, dy{};
-  bool all_forms = false;
+/// In the order of `Request::problem`.
+enum class Kind { gemm, conv, quantizer };
+
+/// A tensor that a flag gives as FILE[:TENSOR].
+struct TensorFile {
+  /// Such as "scale_a" and "--scale-a".
+  std::string tensor{}, flag{}, argument{};
+  /// It is one of the epilogue's operands.
+  bool named = false;
 };
 
 /// Those of `precompile` and `tune`.
 struct DeployFlags {
-  std::optional<std::filesystem::path> model{}, manifest{}, write_manifest{};
+  std::optional<std::filesystem::path> model{}, write_manifest{};
   /// The fields that no flag of a problem gives.
   model::Serving serving{};
   PrecompileOptions precompile{};
@@ -52,32 +52,25 @@ struct Flags {
   ContextOptions context{};
   Options options{};
 
-  /// The fields that only a flag can give. Those below it may come from a file instead.
-  /// Its operands are the names to which flags give a layout.
-  Problem problem{};
-  std::vector<std::int64_t> m{};
-  std::optional<std::int64_t> max_m{}, n{}, k{}, batch{}, max_batch{}, inner_batch{};
-  std::optional<Type> dtype{}, b_dtype{}, out_dtype{}, bias_dtype{};
-  std::optional<Scaling> scaling{};
-  std::optional<float> beta{};
-  std::optional<Form> form{};
+  Kind kind = Kind::gemm;
+  /// What the flags of a problem's fields say, by flag. A switch says "1" or "0". `fields_of` and
+  /// `value_of` read them, once the kind is known.
+  std::map<std::string, std::string> texts{};
   std::vector<GroupSize> group_sizes{};
-
-  /// Each is FILE[:TENSOR].
-  std::optional<std::string> a{}, b{}, c{}, scale_a{}, scale_b{}, scale_d{}, bias{};
-  /// Each has the name of one of the epilogue's operands.
-  std::vector<std::pair<std::string, std::string>> operands{};
-  std::vector<std::pair<std::string, Type>> operand_dtypes{};
+  std::vector<TensorFile> files{};
+  /// By the name of one of the epilogue's operands.
+  std::map<std::string, Type> operand_dtypes{};
   std::uint64_t seed = 1;
 
-  ConvFlags conv{};
+  std::optional<std::filesystem::path> manifest{};
+  std::optional<std::string> entry{};
   DeployFlags deploy{};
 
   std::optional<std::filesystem::path> out{};
   bool check = false;
 
   std::optional<int> sweep{};
-  bool host = false;
+  bool host = false, all_forms = false;
 
   /// "ls", "verify" or "prune".
   std::string cache_action{};

@@ -1,198 +1,165 @@
 #include "cli/job.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
-#include "cli/command.h"
 #include "cli/fact.h"
-#include "cli/operands.h"
-#include "cli/shapes.h"
-#include "core/types.h"
-#include "harness/placement.h"
-#include "util/fail.h"
+#include "cli/fields.h"
+#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {
 
-const Input* find_input(const Job& job, Role role) {
-  const auto found = job.inputs.find(role);
-  return found == job.inputs.end() ? nullptr : &found->second;
+using Dimension = TensorInfo::Dimension;
+using Picked = TensorInfo::Picked;
+
+// Those of one product, outermost first.
+std::vector<Dimension> stored_dimensions(const TensorInfo& tensor) {
+  std::vector<Dimension> all(tensor.shape().begin() + tensor.batch_rank, tensor.shape().end());
+  // The strides of a tensor with no elements may tell nothing.
+  if (std::ranges::count(all, 0, &Dimension::stride) > 0) return all;
+  std::ranges::stable_sort(all, std::greater{},
+                           [](const Dimension& x) { return std::pair(x.stride, x.size != 1); });
+  return all;
 }
 
-void open_inputs(const Flags& flags, Job& job) {
-  const auto open = [&job](Role role, const std::optional<std::string>& argument) {
-    if (argument) job.inputs.emplace(role, open_input(flag_of(role), *argument));
-  };
-  open(Role::a, flags.a);
-  open(Role::b, flags.b);
-  open(Role::scale_a, flags.scale_a);
-  open(Role::scale_b, flags.scale_b);
-  open(Role::scale_d, flags.scale_d);
-}
-
-void settle_types(const Flags& flags, Job& job) {
-  Problem& p = job.problem;
-  const auto a = settle_type(find_input(job, Role::a), flags.dtype, "--dtype");
-  p.b = flags.b_dtype ? settle_type(find_input(job, Role::b), flags.b_dtype, "--b-dtype")
-                      : settle_type(find_input(job, Role::b), flags.dtype, "--dtype");
-  p.a = a.value_or(p.b.value_or(p.a));
-  p.d = flags.out_dtype;
-
-  if (flags.scale_d && harness::writes_scales(p)) {
-    reject(
-        "--scale-d gives a tensor's scale, but --out-scaling computes them. Leave one of them "
-        "out.");
+TensorInfo tensor_for(const TensorFile& file, const Signature& signature) {
+  for (const TensorInfo& x : signature.tensors()) {
+    const bool matches = x.name == file.tensor && (x.named || !file.named);
+    if (matches && x.use == TensorInfo::Use::read && x.passing != TensorInfo::Passing::in_groups)
+      return x;
   }
-  if (flags.scale_d) p.d_scaling = Granularity::tensor;
+  reject("{} is given, but the problem reads no tensor {}. Leave it out.", file.flag, file.tensor);
 }
 
-// The dimensions of A or B that come before its last two.
-Shape leading_dimensions(const Input* input) {
-  if (input == nullptr) return {};
-  const Shape& shape = input->tensor.shape;
-  if (shape.size() < 2 || shape.size() > 4) {
-    reject("{} is no matrix. Give it 2 dimensions, or 3 or 4 for a batch.", input->label());
-  }
-  return {shape.begin(), shape.end() - 2};
-}
+struct Picks {
+  Fact<std::int64_t> m{"m"}, batch{"the batch"};
 
-// As in NumPy, a dimension that is 1 or missing stretches to fit the other operand's.
-std::optional<std::int64_t> settle_batch(const Job& job, std::size_t axis,
-                                         Fact<std::int64_t>& size) {
-  int stretched = 0;
-  bool present = false;
-  for (const Role role : {Role::a, Role::b}) {
-    const Input* input = find_input(job, role);
-    if (input == nullptr) continue;
-    const Shape leading = leading_dimensions(input);
-    present |= axis < leading.size();
-    if (axis < leading.size() && (leading[axis] != 1 || job.problem.form == Form::experts)) {
-      size.learn(leading[axis], input->label());
-    } else {
-      ++stretched;
+  // A file that has another rank tells nothing, but may still fit.
+  void learn(const TensorInfo& tensor, const Input& input) {
+    std::vector<Dimension> all = stored_dimensions(tensor);
+    all.insert(all.begin(), tensor.shape().begin(), tensor.shape().begin() + tensor.batch_rank);
+    const Shape& shape = input.tensor.shape;
+    for (std::size_t i = 0; shape.size() == all.size() && i < all.size(); ++i) {
+      if (all[i].picked == Picked::none || all[i].stride == 0) continue;
+      (all[i].picked == Picked::batch ? batch : m).learn(shape[i], input.label());
     }
   }
-  if (size.value() ? stretched == 2 : present) size.learn(1, "--a and --b");
-  return size.value();
-}
-
-void require_expert_shapes(const Job& job) {
-  const Input* a = find_input(job, Role::a);
-  const Input* b = find_input(job, Role::b);
-  if (a != nullptr && a->tensor.shape.size() != 2) {
-    reject("{} must be [m, k], with the rows of all experts one after another.", a->label());
-  }
-  if (b != nullptr && b->tensor.shape.size() != 3) {
-    reject("{} must be [experts, n, k], with one matrix for each group size.", b->label());
-  }
-}
-
-void settle_form(const Flags& flags, Job& job) {
-  Problem& p = job.problem;
-  const bool sized = !flags.group_sizes.empty();
-  p.form = flags.form.value_or(sized ? Form::experts : Form::dense);
-  if (p.form == Form::experts) require_expert_shapes(job);
-  if (p.form == Form::groups && (!job.inputs.empty() || flags.out)) {
-    reject("--form groups works on random operands only. Leave out the files and --out.");
-  }
-  if (sized && p.form != Form::experts && p.form != Form::masked && p.form != Form::groups) {
-    reject("--group-sizes is given, but --form is {}. Use experts, masked or groups.",
-           name(p.form));
-  }
-
-  Fact<std::int64_t> outer("the number of products"), inner("the second batch dimension");
-  outer.learn(flags.batch, "--batch");
-  if (sized) outer.learn(std::ssize(flags.group_sizes), "--group-sizes");
-  inner.learn(flags.inner_batch, "--inner-batch");
-  const auto batch = settle_batch(job, 0, outer), inner_batch = settle_batch(job, 1, inner);
-  const bool many = batch || inner_batch || flags.max_batch;
-  if (many && !flags.form && !sized) p.form = Form::strided;
-
-  const std::int64_t count = batch.value_or(flags.max_batch.value_or(1));
-  p.batch = range_around(count, flags.max_batch, "batch");
-  p.inner_batch = inner_batch.value_or(1);
-  if (many || p.form != Form::dense) job.batch.push_back(count);
-  if (inner_batch) job.batch.push_back(*inner_batch);
-}
-
-struct Sizes {
-  static constexpr std::string_view kRemedy =
-      "A is [m, k] and B is [n, k]. For a B stored as [k, n], add --transpose b.";
-  Fact<std::int64_t> m{"m"}, n{"n", kRemedy}, k{"k", kRemedy};
 };
 
-void learn_matrix(const Input* input, const Layout& layout, Fact<std::int64_t>& rows,
-                  Fact<std::int64_t>& columns) {
-  if (input == nullptr) return;
-  const auto last = input->tensor.shape.rbegin();
-  rows.learn(last[layout.transposed ? 0 : 1], input->label());
-  columns.learn(last[layout.transposed ? 1 : 0], input->label());
+std::int64_t within(std::string_view what, std::optional<std::int64_t> size, Range range) {
+  if (size && (size < range.min || size > range.max)) {
+    reject("{} is {}, but the problem takes {}. Give a size within that.", what, *size,
+           to_string(range));
+  }
+  return size.value_or(range.max);
 }
 
-// Experts fill their m rows. Masked products and groups only have to fit in theirs.
-void learn_group_sizes(const std::vector<GroupSize>& groups, Form form, Sizes& sizes) {
-  const auto bound = [&groups](std::string_view what, Fact<std::int64_t>& size, auto member) {
-    std::optional<std::int64_t> most;
-    for (const GroupSize& group : groups) most = std::max(most, {group.*member});
-    if (!size.value()) size.learn(most, "--group-sizes");
-    if (most > size.value()) {
-      reject("--group-sizes has {0} = {1}, but {0} is {2}. Raise {0}.", what, most.value_or(0),
-             size.value().value_or(0));
-    }
+template <class Kind>
+void settle_launch(const Kind& problem, const Picks& picks, const Flags& flags, Job& job) {
+  const std::vector<std::int64_t> listed = listed_m(flags);
+  if constexpr (requires { problem.m; }) {
+    if (listed.empty()) job.m = {within("m", picks.m.value(), problem.m)};
+    for (const std::int64_t m : listed) job.m.push_back(within("m", m, problem.m));
+  } else {
+    if (!listed.empty()) reject("--m is given, but the problem has no M. Leave it out.");
+    job.m = {0};
+  }
+  if constexpr (requires { problem.batch; }) {
+    job.batch = {within("the batch", picks.batch.value(), problem.batch)};
+  } else if (picks.batch.value()) {
+    reject("--batch is given, but the problem has no batch. Leave it out.");
+  }
+  if constexpr (requires { problem.inner_batch; }) {
+    if (problem.inner_batch != 1) job.batch.push_back(problem.inner_batch);
+  }
+}
+
+// Dimensions of size 1 may come and go, and f32 takes any float type.
+void require_fit(const Job& job, const TensorInfo& tensor, const Input& input) {
+  const auto squeezed = [](Shape shape) {
+    std::erase(shape, 1);
+    return shape;
   };
-  std::int64_t total = 0;
-  for (const GroupSize& group : groups) {
-    if (group.n && form != Form::groups) reject("--group-sizes has MxNxK. Add --form groups.");
-    total += group.m;
+  const Shape shape = stored_shape(job, tensor);
+  if (squeezed(shape) != squeezed(input.tensor.shape)) {
+    reject("{} must be {} for this problem.", input.label(), to_string(shape));
   }
-  if (form == Form::experts) sizes.m.learn(total, "the sum of --group-sizes");
-  bound("m", sizes.m, &GroupSize::m);
-  bound("n", sizes.n, &GroupSize::n);
-  bound("k", sizes.k, &GroupSize::k);
-}
-
-void settle_sizes(const Flags& flags, Job& job) {
-  Problem& p = job.problem;
-  const bool list = flags.m.size() > 1;
-  if (list && flags.command->takes != Takes::bench_flags &&
-      flags.command->takes != Takes::tune_flags) {
-    reject(
-        "--m is a list, which only bench and tune take. Give one value, or --max-m for a range.");
+  if (tensor.type != f32 && input.tensor.dtype != dtype_of(tensor.type)) {
+    reject("{} must be {} for this problem. Convert the file.", input.label(),
+           dtype_of(tensor.type));
   }
-  const bool by_rows = std::ranges::any_of(
-      job.inputs, [&](const auto& input) { return harness::follows_d(p, input.first); });
-  if (list && (flags.a || by_rows || flags.scale_a || !flags.group_sizes.empty())) {
-    reject("--m is a list, but a file or --group-sizes fixes the rows. Leave one of them out.");
-  }
-  Sizes sizes;
-  if (!flags.m.empty()) sizes.m.learn(flags.m.front(), "--m");
-  sizes.n.learn(flags.n, "--n");
-  sizes.k.learn(flags.k, "--k");
-  learn_matrix(find_input(job, Role::a), p.a_layout, sizes.m, sizes.k);
-  learn_matrix(find_input(job, Role::b), p.b_layout, sizes.n, sizes.k);
-  if (!flags.group_sizes.empty()) learn_group_sizes(flags.group_sizes, p.form, sizes);
-  if (!sizes.m.value()) sizes.m.learn(flags.max_m, "--max-m");
-
-  job.m = list ? flags.m : std::vector{sizes.m.required("--m, or --a FILE")};
-  p.m = range_around({std::ranges::min(job.m), std::ranges::max(job.m)}, flags.max_m, "m");
-  p.n = sizes.n.required("--n, or --b FILE");
-  p.k = sizes.k.required("--k, or --a or --b FILE");
 }
 
 }  // namespace
 
 Job make_job(const Flags& flags) {
-  Job job{.problem = flags.problem};
-  open_inputs(flags, job);
-  settle_types(flags, job);
-  settle_operands(flags, job);
-  settle_form(flags, job);
-  settle_sizes(flags, job);
-  fit_matrices(job);
-  fit_scales(job, flags.scaling);
-  job.problem = validate(job.problem);
+  if (!flags.manifest) {
+    if (flags.kind == Kind::gemm) return product_job(flags);
+    return flags.kind == Kind::conv ? conv_job(flags) : quantizer_job(flags);
+  }
+  const std::vector<Request> entries = read_entries(flags);
+  if (entries.size() != 1) {
+    reject(
+        "--manifest has {} such problems. Choose one with --entry, by its name or its number from "
+        "0.",
+        entries.size());
+  }
+  return job_for(entries.front(), flags);
+}
+
+Job job_for(const Request& request, const Flags& flags) {
+  const Signature signature(request);
+  Job job{signature.request()};
+  Picks picks;
+  if (const auto listed = listed_m(flags); !listed.empty()) picks.m.learn(listed.front(), "--m");
+  picks.batch.learn(size_flag(flags, "--batch"), "--batch");
+  for (const TensorFile& file : flags.files) {
+    const TensorInfo tensor = tensor_for(file, signature);
+    picks.learn(tensor, job.inputs[tensor.slot] = open_input(file.flag, file.argument));
+  }
+  std::visit([&](const auto& problem) { settle_launch(problem, picks, flags, job); },
+             job.request.problem);
+  for (const std::int64_t m : job.m) {
+    for (const auto& [slot, input] : job.inputs)
+      require_fit(job, signature.tensor(slot, job.sizes(m)), input);
+  }
   return job;
+}
+
+std::vector<Request> read_entries(const Flags& flags) {
+  std::vector<Request> chosen;
+  for (std::size_t i = 0; const Request& request : read_manifest(flags.manifest.value())) {
+    const std::string number = std::to_string(i++);
+    if (flags.entry && flags.entry != request.name && flags.entry != number) continue;
+    std::string& name = chosen.emplace_back(Signature(request).request()).name;
+    // Reports and warnings give a name no more than a line.
+    name = name.empty() ? fmt::format("problems[{}]", number) : without_controls(name, "");
+  }
+  if (flags.entry && chosen.empty()) {
+    reject(
+        "--entry is \"{}\", and the manifest has no such name or number. precompile --dry-run "
+        "lists them.",
+        *flags.entry);
+  }
+  return chosen;
+}
+
+std::optional<Input> open_tensor(const Flags& flags, std::string_view tensor) {
+  for (const TensorFile& file : flags.files) {
+    if (file.tensor == tensor && !file.named) return open_input(file.flag, file.argument);
+  }
+  return std::nullopt;
+}
+
+Shape stored_shape(const Job& job, const TensorInfo& tensor) {
+  Shape shape;
+  if (tensor.batch_rank > 0 || tensor.passing == TensorInfo::Passing::addresses) shape = job.batch;
+  for (int i = 0; i < tensor.batch_rank; ++i) {
+    if (tensor.use == TensorInfo::Use::read && tensor.dimensions[i].stride == 0) shape.at(i) = 1;
+  }
+  for (const Dimension& x : stored_dimensions(tensor)) shape.push_back(x.size);
+  return shape;
 }
 
 }  // namespace gemmsmith::cli

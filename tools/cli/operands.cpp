@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "core/types.h"
+#include "cli/fields.h"
 #include "util/expression.h"
 #include "util/fail.h"
 
@@ -21,20 +21,19 @@ struct Binding {
 
 using Bindings = std::map<std::string, Binding>;
 
-// --bias and --c are short for --operand bias= and --operand c=. Their layouts leave `p`.
+// --bias and --c are short for --operand bias= and --operand c=. What `p` says of them leaves it.
 Bindings gather_bindings(const Flags& flags, Problem& p) {
   Bindings bindings;
-  const auto open = [&](const std::string& name, const std::string& flag, const std::string& file) {
-    std::optional<Input>& input = bindings[name].input;
-    if (input) reject("{} and {} both give {}. Leave one of them out.", input->flag, flag, name);
-    input = open_input(flag, file);
-  };
-  if (flags.bias) open("bias", "--bias", *flags.bias);
-  if (flags.c) open("c", "--c", *flags.c);
-  for (const auto& [name, file] : flags.operands) open(name, "--operand " + name, file);
+  for (const TensorFile& file : flags.files) {
+    if (!file.named && file.tensor != "bias" && file.tensor != "c") continue;
+    std::optional<Input>& input = bindings[file.tensor].input;
+    if (input)
+      reject("{} and {} both give {}. Leave one of them out.", input->flag, file.flag, file.tensor);
+    input = open_input(file.flag, file.argument);
+  }
 
   for (const auto& [name, type] : flags.operand_dtypes) bindings[name].type = type;
-  if (flags.bias_dtype) bindings["bias"].type = flags.bias_dtype;
+  if (p.bias) bindings["bias"].type = std::exchange(p.bias, {});
 
   for (const NamedOperand& x : std::exchange(p.operands, {})) bindings[x.name].layout = x.layout;
   if (p.bias_layout != Layout{}) bindings["bias"].layout = std::exchange(p.bias_layout, {});
@@ -54,18 +53,18 @@ std::optional<Type> float_type(const Binding& x) {
   return is_wide_float(stored) ? stored : f32;
 }
 
-void add_input(Job& job, Role role, const Binding& x) {
+void add_input(Job& job, Slot role, const Binding& x) {
   if (x.input) job.inputs.emplace(role, *x.input);
 }
 
 void add_bias(Job& job, const Binding& bias) {
-  job.problem.bias = float_type(bias);
-  job.problem.bias_layout = bias.layout;
+  job.product().bias = float_type(bias);
+  job.product().bias_layout = bias.layout;
   add_input(job, Role::bias, bias);
 }
 
 void add_c(Job& job, const Binding& c, float beta) {
-  Problem& p = job.problem;
+  Problem& p = job.product();
   if (c.input && beta == 0)
     reject("{} is given, but --beta is 0. Leave one of them out.", c.input->flag);
   if (c.type) reject("--operand-dtype names c, which has D's type. Use --out-dtype.");
@@ -76,7 +75,7 @@ void add_c(Job& job, const Binding& c, float beta) {
 }
 
 void add_named(Job& job, const Symbol& symbol, const Binding& x) {
-  Problem& p = job.problem;
+  Problem& p = job.product();
   if (p.operands.size() == kMaxOperands) {
     reject_at(p.epilogue, symbol.column,
               fmt::format("an epilogue is limited to {} operands.", kMaxOperands));
@@ -88,20 +87,20 @@ void add_named(Job& job, const Symbol& symbol, const Binding& x) {
 }
 
 void bind_epilogue(const Flags& flags, Job& job, Bindings& bindings) {
-  Problem& p = job.problem;
+  Problem& p = job.product();
   const std::vector<Symbol> symbols = parse_expression(p.epilogue).symbols;
   const auto has = [&](const std::string& spelling) {
     return std::ranges::count(symbols, spelling, &Symbol::spelling) > 0;
   };
   const bool blends = has("beta") && has("c[m,n]") && !bindings.contains("beta");
-  p.beta = flags.beta.value_or(0);
+  const auto beta = value_of<float>(flags, "--beta");
   for (const Symbol& symbol : symbols) {
     const std::string& name = symbol.name;
     const bool bare = symbol.extent == Extent::scalar && !bindings.contains(name);
     if (bare && (name == "gate" || name == "up")) {
       if (p.gating == Gating::none) p.gating = Gating::halves;
-    } else if (blends && name == "c" && flags.beta != 0) {
-      add_c(job, take(bindings, name), flags.beta.value_or(1));
+    } else if (blends && name == "c" && beta != 0) {
+      add_c(job, take(bindings, name), beta.value_or(1));
     } else if (name != "acc" && !(bare && name == "alpha") && !(blends && name == "beta")) {
       add_named(job, symbol, take(bindings, name));
     }
@@ -115,10 +114,10 @@ void bind_epilogue(const Flags& flags, Job& job, Bindings& bindings) {
 }  // namespace
 
 void settle_operands(const Flags& flags, Job& job) {
-  Bindings bindings = gather_bindings(flags, job.problem);
-  if (job.problem.epilogue.empty()) {
+  Bindings bindings = gather_bindings(flags, job.product());
+  if (job.product().epilogue.empty()) {
     const Binding c = take(bindings, "c");
-    add_c(job, c, flags.beta.value_or(c.input ? 1 : 0));
+    add_c(job, c, value_of<float>(flags, "--beta").value_or(c.input ? 1 : 0));
     add_bias(job, take(bindings, "bias"));
   } else {
     bind_epilogue(flags, job, bindings);

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "cache/settings.h"
 #include "cli/input.h"
 #include "util/atomic_file.h"
 #include "util/environment.h"
@@ -19,32 +18,16 @@ namespace fs = std::filesystem;
 // Each file has the flag or the variable that names it.
 using Inputs = std::vector<std::pair<std::string, fs::path>>;
 
-void add_operands(const Flags& f, Inputs& inputs) {
-  const auto add = [&inputs](const std::string& flag, const std::optional<std::string>& argument) {
-    if (!argument) return;
-    for (fs::path& file : files_of_input(flag, *argument))
-      inputs.emplace_back(flag, std::move(file));
-  };
-  add("--a", f.a);
-  add("--b", f.b);
-  add("--c", f.c);
-  add("--scale-a", f.scale_a);
-  add("--scale-b", f.scale_b);
-  add("--scale-d", f.scale_d);
-  add("--bias", f.bias);
-  add("--x", f.conv.x);
-  add("--weight", f.conv.weight);
-  add("--dy", f.conv.dy);
-  for (const auto& [name, argument] : f.operands) add("--operand " + name, argument);
-}
-
 Inputs inputs_of(const Flags& f) {
   Inputs inputs{{"--tuning", f.context.tuning},
                 {"GEMMSMITH_TUNING", path_variable("GEMMSMITH_TUNING")},
                 {"GEMMSMITH_RECORD", path_variable("GEMMSMITH_RECORD")}};
-  if (f.deploy.manifest) inputs.emplace_back("--manifest", *f.deploy.manifest);
+  if (f.manifest) inputs.emplace_back("--manifest", *f.manifest);
   if (f.deploy.model) inputs.emplace_back("--model", model::config_file(*f.deploy.model));
-  add_operands(f, inputs);
+  for (const TensorFile& x : f.files) {
+    for (fs::path& file : files_of_input(x.flag, x.argument))
+      inputs.emplace_back(x.flag, std::move(file));
+  }
   return inputs;
 }
 
@@ -62,10 +45,9 @@ void require_safe(std::string_view flag, const fs::path& output, const Flags& fl
     reject("{} would replace {}, the input that {} names. Name another file.", flag,
            output.native(), namer);
   }
-  for (const Location& cache : CacheSettings(flags.context).locations) {
-    if (cache.root.empty()) continue;
-    if (is_same_file(destination, cache.tuning_file()) ||
-        is_same_file(destination.parent_path(), cache.folder())) {
+  for (const CachePaths& cache : cache_paths(flags.context)) {
+    if (is_same_file(destination, cache.tuning) ||
+        is_same_file(destination.parent_path(), cache.entries)) {
       reject("{} is {}, which is part of the cache {}. Name another file.", flag, output.native(),
              cache.root.native());
     }

@@ -3,32 +3,41 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
+#include <type_traits>
 #include <utility>
 
+#include "cli/fields.h"
 #include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {
 
-template <class T>
-struct Field {
-  std::string_view key, flag;
-  std::optional<T> Schedule::*member;
-};
-
-constexpr auto kCounts = std::to_array<Field<int>>(
-    {{"stages", "stages", &Schedule::stages}, {"split_k", "split-k", &Schedule::split_k}});
-
-constexpr auto kSwitches =
-    std::to_array<Field<bool>>({{"tma", "tma", &Schedule::tma},
-                                {"persistent", "persistent", &Schedule::persistent},
-                                {"swap", "swap", &Schedule::swap},
-                                {"device_maps", "device-maps", &Schedule::device_maps}});
-
 std::string cluster_shape(int blocks, std::optional<Axis> axis) {
   if (blocks == 1 || !axis) return fmt::to_string(blocks);
   return axis == Axis::m ? fmt::format("{}x1", blocks) : fmt::format("1x{}", blocks);
+}
+
+// A field that is unset or empty is left out, and so is the usual layout.
+template <class Struct>
+Json problem_json(const Struct& problem) {
+  const Json all = Json::parse(to_json(problem, Defaults::keep));
+  Json json;
+  for_each_field<Struct>([&]<class T, class Access>(const Field<Struct, T, Access>& field) {
+    const T& value = field.of(problem);
+    Json item = all.at(std::string(field.name));
+    if constexpr (std::is_same_v<T, Range>) {
+      item = value.max;
+    } else if constexpr (std::is_same_v<T, Layout>) {
+      if (value == Layout{}) return;
+    } else if constexpr (std::is_same_v<T, std::vector<NamedOperand>>) {
+      item = Json::object();
+      for (const NamedOperand& x : value) item[x.name] = name(x.type);
+    }
+    if (!item.empty() && item != "")
+      json[key_of(Fields<Struct>::kName, field.name)] = std::move(item);
+  });
+  if constexpr (std::is_same_v<Struct, ConvProblem>) json["output_size"] = output_size(problem);
+  return json;
 }
 
 }  // namespace
@@ -37,18 +46,11 @@ void Report::line(std::string_view label, std::string_view value) {
   text += fmt::format("{:<11} {}\n", label, without_controls(value, ""));
 }
 
-void Report::add_problem(const Context& context, const Problem& p) {
+void Report::add_problem(const Context& context, const Request& request) {
   line("target", context.target());
-  line("problem", describe(p));
+  line("problem", describe(request));
   json["target"] = context.target();
-  json["problem"] = to_json(p);
-}
-
-void Report::add_problem(const Context& context, const ConvProblem& p) {
-  line("target", context.target());
-  line("problem", describe(p));
-  json["target"] = context.target();
-  json["problem"] = to_json(p);
+  json["problem"] = json_of(request);
 }
 
 void Report::add_device(const harness::Device& device, int threads) {
@@ -61,87 +63,44 @@ void Report::add_counters(const Counters& counters) {
   line("kernels",
        fmt::format("{} compiled in {:.1f} ms, {} cached in {:.1f} ms", counters.compiled,
                    counters.compile_seconds * 1e3, counters.cached, counters.load_seconds * 1e3));
-  json["compiled"] = counters.compiled;
-  json["cached"] = counters.cached;
-  json["compile_seconds"] = counters.compile_seconds;
-  json["load_seconds"] = counters.load_seconds;
-  json["from_layers"] = counters.from_layers;
-  json["missed"] = counters.missed;
-  json["unusable"] = counters.unusable;
-  json["evicted"] = counters.evicted;
-  json["unstored"] = counters.unstored;
+  json.update(Json::parse(to_json(counters)));
 }
 
 std::string to_flags(const Schedule& s) {
   std::vector<std::string> flags;
-  if (s.tile) flags.push_back(fmt::format("--tile {}x{}x{}", s.tile->m, s.tile->n, s.tile->k));
-  if (s.cluster) flags.push_back("--cluster " + cluster_shape(*s.cluster, s.cluster_axis));
-  for (const auto& field : kCounts) {
-    if (const auto n = s.*field.member) flags.push_back(fmt::format("--{} {}", field.flag, *n));
-  }
-  for (const auto& field : kSwitches) {
-    if (const auto on = s.*field.member) {
-      flags.push_back(fmt::format("--{}{}", *on ? "" : "no-", field.flag));
-    }
-  }
+  for_each_field<Schedule>(
+      [&]<class T, class Access>(const Field<Schedule, std::optional<T>, Access>& field) {
+        const std::optional<T>& value = field.of(s);
+        const std::string flag = flag_of("Schedule", field.name);
+        if (!value) return;
+        if constexpr (std::is_same_v<T, bool>) {
+          flags.push_back(*value ? flag : "--no-" + flag.substr(2));
+        } else if constexpr (std::is_same_v<T, Tile>) {
+          flags.push_back(fmt::format("{} {}x{}x{}", flag, value->m, value->n, value->k));
+        } else if constexpr (!std::is_same_v<T, Axis>) {
+          flags.push_back(flag + ' ' +
+                          (field.name == "cluster" ? cluster_shape(*value, s.cluster_axis)
+                                                   : fmt::to_string(*value)));
+        }
+      });
   return fmt::to_string(fmt::join(flags, " "));
 }
 
-Json to_json(const Problem& p) {
-  Json json{{"m", p.m.max},
-            {"n", p.n},
-            {"k", p.k},
-            {"dtype", name(p.a)},
-            {"b_dtype", name(p.b.value_or(p.a))},
-            {"out_dtype", name(p.d.value_or(p.a))},
-            {"scaling", name(p.scaling)},
-            {"form", name(p.form)},
-            {"batch", p.batch.max},
-            {"inner_batch", p.inner_batch}};
-  if (!p.epilogue.empty()) json["epilogue"] = p.epilogue;
-  for (const NamedOperand& x : p.operands) json["operands"][x.name] = name(x.type);
-  if (p.gating != Gating::none) json["gating"] = name(p.gating);
-  if (p.d_scaling != Granularity::none) json["out_scaling"] = name(p.d_scaling);
-  if (p.bias) json["bias_dtype"] = name(*p.bias);
+Json json_of(const Request& request) {
+  return std::visit([](const auto& problem) { return problem_json(problem); }, request.problem);
+}
+
+Json json_of(const Schedule& schedule) { return Json::parse(to_json(schedule)); }
+
+Json json_of(const Kernel& kernel) {
+  Json json = Json::parse(to_json(kernel));
+  // Each is a pair, even where its ends are one.
+  json["serves"] = Json::array();
+  for (const Range range : kernel.serves) json["serves"].push_back({range.min, range.max});
   return json;
 }
 
-Json to_json(const ConvProblem& p) {
-  return {
-      {"batch", p.batch.max},  {"in_channels", p.in_channels}, {"out_channels", p.out_channels},
-      {"size", p.size},        {"kernel", p.kernel},           {"output_size", output_size(p)},
-      {"dtype", name(p.type)}, {"transposed", p.transposed},   {"channels_last", p.channels_last},
-      {"bias", p.bias},        {"gradients", p.gradients}};
-}
-
-Json to_json(const Schedule& s) {
-  Json json = Json::object();
-  if (s.tile) json["tile"] = {s.tile->m, s.tile->n, s.tile->k};
-  if (s.cluster) json["cluster"] = *s.cluster;
-  if (s.cluster_axis) json["cluster_axis"] = s.cluster_axis == Axis::m ? "m" : "n";
-  const auto add_set = [&](const auto& fields) {
-    for (const auto& field : fields) {
-      if (const auto value = s.*field.member) json[std::string(field.key)] = *value;
-    }
-  };
-  add_set(kCounts);
-  add_set(kSwitches);
-  return json;
-}
-
-Json to_json(const Kernel& kernel) {
-  Json serves = Json::array();
-  for (const Range range : kernel.serves) serves.push_back({range.min, range.max});
-  return {{"schedule", to_json(kernel.schedule)},
-          {"serves", std::move(serves)},
-          {"threads", kernel.threads},
-          {"registers", kernel.registers},
-          {"shared_bytes", kernel.shared_bytes},
-          {"estimated_us", kernel.estimated_us},
-          {"reason", kernel.reason}};
-}
-
-Json to_json(const harness::Report& check) {
+Json json_of(const harness::Report& check) {
   const harness::Element& worst = check.worst;
   return {{"passed", check.ok()},
           {"checked", check.checked},
@@ -165,7 +124,7 @@ const Kernel* kernel_for(const std::vector<Kernel>& plan, const harness::Setup& 
   const std::int64_t m = setup.expected_m > 0 ? setup.expected_m : setup.m.value_or(0);
   const auto holds = [m](Range range) { return range.min <= m && m <= range.max; };
   for (const Kernel& kernel : plan) {
-    if (std::ranges::any_of(kernel.serves, holds)) return &kernel;
+    if (kernel.name.empty() && std::ranges::any_of(kernel.serves, holds)) return &kernel;
   }
   return nullptr;
 }

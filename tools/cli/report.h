@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "gemmsmith/context.h"
 #include "gemmsmith/fields.h"
 #include "harness/device.h"
 #include "harness/report.h"
@@ -25,8 +24,7 @@ struct Report {
   /// Adds a line of text in two columns.
   void line(std::string_view label, std::string_view value);
 
-  void add_problem(const Context& context, const Problem& problem);
-  void add_problem(const Context& context, const ConvProblem& problem);
+  void add_problem(const Context& context, const Request& request);
   /// `threads` is told only for a CPU.
   void add_device(const harness::Device& device, int threads);
   void add_counters(const Counters& counters);
@@ -34,15 +32,16 @@ struct Report {
 
 /// The flags that ask for exactly this schedule.
 std::string to_flags(const Schedule& schedule);
-Json to_json(const Problem& problem);
-Json to_json(const ConvProblem& problem);
-Json to_json(const Schedule& schedule);
-Json to_json(const Kernel& kernel);
-Json to_json(const harness::Report& check);
+/// Its problem's fields, under the names of their flags. A range is its largest value.
+Json json_of(const Request& request);
+Json json_of(const Schedule& schedule);
+Json json_of(const Kernel& kernel);
+Json json_of(const harness::Report& check);
 /// Such as "passed: 64 elements against FP64, relative error 0.0017".
 std::string verdict(const harness::Report& check);
 
-/// The one of `plan` that the launch uses, or null if there is nothing to compute.
+/// The one of `plan` that the launch uses, or null unless it is a product with something to
+/// compute.
 const Kernel* kernel_for(const std::vector<Kernel>& plan, const harness::Setup& setup);
 
 }  // namespace gemmsmith::cli

@@ -5,26 +5,25 @@
 #include <numeric>
 #include <utility>
 
-#include "cli/conv_job.h"
+#include "cli/fields.h"
 #include "cli/job.h"
 #include "util/fail.h"
-#include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {
 
 model::Serving serving_of(const Flags& flags) {
-  const Problem& p = flags.problem;
+  const auto p = fields_of<Problem>(flags);
   if (p.a_layout.transposed || p.b_layout.transposed || p.c_layout.transposed ||
       p.d_layout.transposed || p.bias_layout.transposed || p.scale_d_layout.transposed ||
       !p.operands.empty()) {
     reject("with --model, --transpose takes scale-a and scale-b. Use a manifest for the others.");
   }
   model::Serving s = flags.deploy.serving;
-  s.dtype = flags.dtype;
-  s.out_dtype = flags.out_dtype;
-  s.bias_dtype = flags.bias_dtype;
-  s.scaling = flags.scaling;
+  s.dtype = value_of<Type>(flags, "--dtype");
+  s.out_dtype = p.d;
+  s.bias_dtype = p.bias;
+  s.scaling = value_of<Scaling>(flags, "--scaling");
   s.fast_accum = p.fast_accum;
   s.gather = p.gather;
   s.scatter = p.scatter;
@@ -44,23 +43,14 @@ std::vector<Request> gather_requests(const Flags& flags, Report& report) {
     report_skipped(model.skipped, "", flags, report);
     return std::move(model.requests);
   }
-  if (flags.deploy.manifest) {
-    std::vector<Request> requests = read_manifest(*flags.deploy.manifest);
-    for (std::size_t i = 0; i < requests.size(); ++i) {
-      // Reports and warnings give a name no more than a line.
-      requests[i].name = without_controls(requests[i].name, "");
-      if (requests[i].name.empty()) requests[i].name = fmt::format("problems[{}]", i);
-      if (auto* gemm = std::get_if<Problem>(&requests[i].problem)) *gemm = validate(*gemm);
-    }
-    return requests;
-  }
-  if (flags.conv.chosen) return {{"problem", make_conv_job(flags).problem, flags.options}};
-  if (!flags.n && !flags.b && flags.group_sizes.empty()) {
+  if (flags.manifest) return read_entries(flags);
+  if (flags.kind == Kind::gemm && !flags.texts.contains("--n") && flags.files.empty() &&
+      flags.group_sizes.empty()) {
     reject(
         "nothing is given to work on. Pass --model, --manifest, or --n and --k with --m or "
         "--max-m.");
   }
-  return {{"problem", make_job(flags).problem, flags.options}};
+  return {{"problem", make_job(flags).request.problem, flags.options}};
 }
 
 std::vector<Request> served_on(const std::string& target, std::vector<Request> requests,
@@ -94,24 +84,15 @@ void report_skipped(const std::vector<model::Skipped>& skipped, const std::strin
   }
 }
 
-Json to_json(const Request& request) {
+Json listing_of(const Request& request) {
   Json json{{"name", request.name}};
-  if (const auto* gemm = std::get_if<Problem>(&request.problem)) {
-    json.update(to_json(*gemm));
-  } else if (const auto* conv = std::get_if<ConvProblem>(&request.problem)) {
+  if (const auto* conv = std::get_if<ConvProblem>(&request.problem)) {
     const std::int64_t patch =
         std::reduce(conv->kernel.begin(), conv->kernel.end(), std::int64_t{1}, std::multiplies());
     json["n"] = conv->out_channels * (conv->transposed ? patch : 1);
     json["k"] = conv->in_channels * (conv->transposed ? 1 : patch);
-    json.update(to_json(*conv));
-  } else {
-    const auto& p = std::get<QuantizerProblem>(request.problem);
-    json.update({{"m", p.m.max},
-                 {"k", p.k},
-                 {"dtype", name(p.x)},
-                 {"out_dtype", name(p.q)},
-                 {"granularity", name(p.granularity)}});
   }
+  json.update(json_of(request));
   return json;
 }
 

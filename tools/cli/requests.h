@@ -20,7 +20,7 @@ std::vector<Request> served_on(const std::string& target, std::vector<Request> r
 void report_skipped(const std::vector<model::Skipped>& skipped, const std::string& target,
                     const Flags& flags, Report& report);
 
-/// Its name and sizes. A convolution's n and k are those of the product that it amounts to.
-Json to_json(const Request& request);
+/// Its name and its problem. A convolution's n and k are those of the product that it amounts to.
+Json listing_of(const Request& request);
 
 }  // namespace gemmsmith::cli

@@ -1,3 +1,4 @@
+// From a job to what the harness needs for its launch.
 #include <unistd.h>
 
 #include <algorithm>
@@ -5,9 +6,6 @@
 #include <cstring>
 
 #include "cli/job.h"
-#include "cli/shapes.h"
-#include "core/types.h"
-#include "harness/placement.h"
 #include "util/fail.h"
 
 namespace gemmsmith::cli {
@@ -39,17 +37,10 @@ std::vector<double> floats_of(const Input& input) {
   return harness::decode_all(*type, tensor.bytes);
 }
 
-// A, B and C are taken as they are. The others are converted only if their type differs, since a
-// residual is as large as D, and a block copy is many times faster.
-harness::Bytes values_of(const Problem& problem, Role role, const Input& input) {
-  const Type type = role >= Role::named  ? problem.operands.at(harness::named_index(role)).type
-                    : role == Role::bias ? problem.bias.value_or(f32)
-                                         : f32;
-  if (role == Role::a || role == Role::b || role == Role::c ||
-      input.tensor.dtype == dtype_of(type)) {
-    return {input.tensor.bytes.begin(), input.tensor.bytes.end()};
-  }
-  return harness::encode_all(type, floats_of(input));
+// A residual is as large as D, and a block copy is many times faster than a conversion.
+harness::Bytes values_of(Type type, const Input& input) {
+  if (input.tensor.dtype != dtype_of(type)) return harness::encode_all(type, floats_of(input));
+  return {input.tensor.bytes.begin(), input.tensor.bytes.end()};
 }
 
 void add_group_sizes(const std::vector<GroupSize>& groups, const Problem& p,
@@ -70,27 +61,30 @@ void add_group_sizes(const std::vector<GroupSize>& groups, const Problem& p,
   }
 }
 
-// The harness holds a copy of each operand on the host.
-void require_memory(const Job& job, std::int64_t m) {
-  const Problem& p = job.problem;
-  const auto bytes = [&job](Role role, Type type, std::int64_t rows, std::int64_t columns) {
-    double total = static_cast<double>(rows * columns) * size_of(type);
-    for (const std::int64_t size : batch_of(job, role)) total *= static_cast<double>(size);
-    return total;
-  };
-  const std::int64_t width = harness::d_columns(p, p.n);
-  double total = bytes(Role::a, p.a, m, p.k) + bytes(Role::b, p.a, p.n, p.k) +
-                 bytes(Role::d, p.d.value_or(p.a), m, width);
-  for (std::size_t i = 0; i < p.operands.size(); ++i) {
-    const NamedOperand& x = p.operands[i];
-    if (x.extent == Extent::matrix) total += bytes(harness::named_role(i), x.type, m, width);
-  }
-  require_room(total);
+double bytes_of(const TensorInfo& x) { return static_cast<double>(x.span()) * size_of(x.type); }
+
+// Past 32 MiB, a convolution's random activations repeat a few samples, which the host can make at
+// once. Their number is odd, so that an offset which wraps at a power of two meets other values.
+std::int64_t period_of(const Job& job, const Signature& signature) {
+  using harness::ConvRole;
+  if (job.inputs.contains(ConvRole::x) || job.inputs.contains(ConvRole::dy))
+    return job.batch.front();
+  const double sample = bytes_of(signature.tensor(ConvRole::x, {.batch = 1})) +
+                        bytes_of(signature.tensor(ConvRole::y, {.batch = 1}));
+  const auto fitting = static_cast<std::int64_t>((32 << 20) / sample);
+  return std::min(job.batch.front(), std::max<std::int64_t>(fitting | 1, 3));
 }
 
 }  // namespace
 
-void require_room(double needed) {
+void require_room(const Signature& signature, const LaunchSizes& sizes, int copies) {
+  double needed = 0;
+  for (const TensorInfo& x : signature.tensors(sizes)) {
+    const std::int64_t each = x.passing == TensorInfo::Passing::direct || x.slot == Role::groups
+                                  ? 1
+                                  : sizes.batch.value_or(1);
+    needed += bytes_of(x) * static_cast<double>(each * copies);
+  }
   const auto present = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   if (needed > present) {
     reject("the operands take {:.1f} GB, and this machine has {:.1f} GB. Use a smaller problem.",
@@ -98,13 +92,20 @@ void require_room(double needed) {
   }
 }
 
-harness::Setup make_setup(const Flags& flags, const Job& job, std::int64_t m) {
-  if (job.problem.form != Form::groups || flags.group_sizes.empty()) require_memory(job, m);
-  harness::Setup setup{.seed = flags.seed, .m = m};
-  if (!job.batch.empty()) setup.batch = job.batch.front();
-  if (!flags.group_sizes.empty()) add_group_sizes(flags.group_sizes, job.problem, setup);
-  for (const auto& [role, input] : job.inputs) {
-    setup.values[role] = values_of(job.problem, role, input);
+harness::Setup make_setup(const Flags& flags, const Job& job, std::int64_t m, int copies) {
+  const Signature signature(job.request);
+  const LaunchSizes sizes = job.sizes(m);
+  harness::Setup setup{.seed = flags.seed, .m = m, .batch = sizes.batch};
+  if (!flags.group_sizes.empty()) add_group_sizes(flags.group_sizes, job.product(), setup);
+  if (std::holds_alternative<ConvProblem>(job.request.problem))
+    setup.period = period_of(job, signature);
+  // Groups of their own sizes may be far smaller than their bounds.
+  if (setup.groups.empty()) {
+    require_room(signature, {m, setup.period > 0 ? setup.period : sizes.batch});
+    require_room(signature, sizes, copies);
+  }
+  for (const auto& [slot, input] : job.inputs) {
+    setup.values[slot] = values_of(signature.tensor(slot).type, input);
   }
   return setup;
 }

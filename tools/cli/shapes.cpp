@@ -2,20 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <exception>
 #include <vector>
 
-#include "core/types.h"
-#include "harness/placement.h"
+#include "cli/fields.h"
+#include "harness/product.h"
 #include "util/fail.h"
-#include "util/math.h"
 
 namespace gemmsmith::cli {
 namespace {
 
 constexpr std::array kScales{Role::scale_a, Role::scale_b};
-// Where a shape fits two of them, as [1, 1] can, both give the same result.
-constexpr std::array kInferred{Scaling::tensor,     Scaling::row,   Scaling::row_tensor,
-                               Scaling::tensor_row, Scaling::block, Scaling::block_1x128};
 
 // In the order of `Role`.
 constexpr std::array kLayouts{&Problem::a_layout,       &Problem::b_layout,
@@ -23,12 +20,25 @@ constexpr std::array kLayouts{&Problem::a_layout,       &Problem::b_layout,
                               &Problem::scale_a_layout, &Problem::scale_b_layout,
                               &Problem::bias_layout,    &Problem::scale_d_layout};
 
-auto& layout_of(auto& job, Role role) {
-  if (role >= Role::named) return job.problem.operands.at(harness::named_index(role)).layout;
-  return job.problem.*kLayouts.at(static_cast<std::size_t>(role));
+auto& layout_of(auto& job, Slot role) {
+  if (role >= Role::named) return job.product().operands.at(role - Role::named).layout;
+  return job.product().*kLayouts.at(static_cast<std::size_t>(role));
 }
 
-Role matrix_of(Role scale) { return scale == Role::scale_a ? Role::a : Role::b; }
+// The operand's batch dimensions, with 1 for those along which it is shared.
+Shape batch_of(const Job& job, Slot role) {
+  const bool by_rows = role < Role::named
+                           ? role != Role::b && role != Role::scale_b && role != Role::bias
+                           : harness::follows_d(job.product(), role);
+  if (by_rows && job.product().form == Form::experts) return {};
+  Shape batch = job.batch;
+  const Layout& layout = layout_of(job, role);
+  if (!batch.empty() && layout.batch_stride == 0) batch[0] = 1;
+  if (batch.size() > 1 && layout.inner_stride == 0) batch[1] = 1;
+  return batch;
+}
+
+Slot matrix_of(Slot scale) { return scale == Role::scale_a ? Role::a : Role::b; }
 
 Shape joined(Shape first, const Shape& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -42,8 +52,8 @@ Shape stored(const Layout& layout, std::int64_t rows, std::int64_t columns) {
 }
 
 // Shares the operand along each dimension for which its file has one matrix.
-void share(Job& job, Role role, const Shape& leading) {
-  if (job.problem.form == Form::pointers) return;
+void share(Job& job, Slot role, const Shape& leading) {
+  if (job.product().form == Form::pointers) return;
   const Shape batch = batch_of(job, role);
   Layout& layout = layout_of(job, role);
   for (std::size_t axis = 0; axis < batch.size(); ++axis) {
@@ -53,7 +63,7 @@ void share(Job& job, Role role, const Shape& leading) {
   }
 }
 
-void fit(Job& job, Role role, const Shape& matrix) {
+void fit(Job& job, Slot role, const Shape& matrix) {
   const auto found = job.inputs.find(role);
   if (found == job.inputs.end()) return;
   const Shape& shape = found->second.tensor.shape;
@@ -69,10 +79,10 @@ void fit(Job& job, Role role, const Shape& matrix) {
 }
 
 // A scalar or a vector may keep the dimensions of size 1 that it has beside a matrix.
-void fit_extent(Job& job, Role role, Extent extent) {
+void fit_extent(Job& job, Slot role, Extent extent) {
   const auto found = job.inputs.find(role);
   if (found == job.inputs.end()) return;
-  const std::int64_t m = job.m.front(), n = harness::d_columns(job.problem, job.problem.n);
+  const std::int64_t m = job.m.front(), n = harness::d_columns(job.product(), job.product().n);
   // In the order of `Extent`, each with the usual shape first.
   const std::array<std::vector<Shape>, 4> kinds{
       {{{}, {1}, {1, 1}}, {{m}, {m, 1}}, {{n}, {1, n}}, {{m, n}}}};
@@ -84,101 +94,117 @@ void fit_extent(Job& job, Role role, Extent extent) {
   fit(job, role, exact != shapes.end() ? *exact : shapes.front());
 }
 
-// The shapes of one product's scale, the usual one first.
-std::vector<Shape> scale_shapes(const Job& job, Scaling scaling, Role scale) {
-  const std::int64_t rows = scale == Role::scale_a ? job.m.front() : job.problem.n;
-  const std::int64_t covered = harness::rows_per_scale(scaling, scale);
-  if (covered == 0) return {{1}, {}, {1, 1}};
-  if (!harness::has_block_scales(scaling)) return {{rows}, {rows, 1}, {1, rows}};
-  const auto parts = [](std::int64_t size, std::int64_t part) {
-    return size / part + (size % part != 0 ? 1 : 0);
-  };
-  return {stored(layout_of(job, scale), parts(rows, covered),
-                 parts(job.problem.k, harness::kScaleBlock))};
+Scaling scaling_of(const Signature& signature) {
+  return std::get<Problem>(signature.request().problem).scaling;
 }
 
-std::string expected_scale(const Job& job, Scaling scaling, Role scale) {
-  return to_string(joined(batch_of(job, matrix_of(scale)), scale_shapes(job, scaling, scale)[0]));
-}
+// A's or B's scale under one scaling, as the library lists it.
+class Scale {
+ public:
+  Scale(const Job& job, const Signature& signature, Slot slot)
+      : job_(job), slot_(slot), info_(signature.tensor(slot, job.sizes(job.m.front()))) {}
 
-// A scale has its matrix's batch dimensions, or is one value for all. Any looser, and [8] could be
-// 8 rows or 8 products. Returns the file's batch dimensions, if it fits.
-std::optional<Shape> match_scale(const Job& job, Scaling scaling, Role scale) {
-  const Shape& shape = job.inputs.at(scale).tensor.shape;
-  Shape batch = batch_of(job, matrix_of(scale));
-  for (const Shape& one : scale_shapes(job, scaling, scale)) {
-    if (shape == joined(batch, one)) return batch;
-    if (shape == one && (all_ones(batch) || all_ones(one))) return Shape{};
+  [[nodiscard]] bool is_used() const { return info_.use != TensorInfo::Use::none; }
+  [[nodiscard]] std::string flag() const { return flag_of(info_.name); }
+
+  [[nodiscard]] std::string expected() const {
+    return is_used() ? to_string(joined(batch_of(job_, matrix_of(slot_)), shapes()[0])) : "none";
   }
-  return {};
+
+  // A scale has its matrix's batch dimensions, or is one value for all. Any looser, and [8] could
+  // be 8 rows or 8 products. Returns the file's batch dimensions, if it fits.
+  [[nodiscard]] std::optional<Shape> match(const Input& input) const {
+    if (!is_used()) return {};
+    Shape batch = batch_of(job_, matrix_of(slot_));
+    for (const Shape& one : shapes()) {
+      if (input.tensor.shape == joined(batch, one)) return batch;
+      if (input.tensor.shape == one && (all_ones(batch) || all_ones(one))) return Shape{};
+    }
+    return {};
+  }
+
+ private:
+  // Those of one product, the usual one first.
+  [[nodiscard]] std::vector<Shape> shapes() const {
+    const auto own = info_.shape().subspan(info_.batch_rank);
+    const std::int64_t rows = own[0].size;
+    if (own.size() == 2) return {stored(layout_of(job_, slot_), rows, own[1].size)};
+    if (rows == 1) return {{1}, {}, {1, 1}};
+    return {{rows}, {rows, 1}, {1, rows}};
+  }
+
+  const Job& job_;
+  Slot slot_;
+  TensorInfo info_;
+};
+
+// The scalings that the problem could have. Those with blocks come last: where a shape fits two, as
+// [1, 1] can, both give the same result.
+std::vector<Signature> possible_scalings(Job job) {
+  std::vector<Signature> possible;
+  std::exception_ptr refusal;
+  for (int i = 1; i < std::ssize(names_of<Scaling>()); ++i) {
+    job.product().scaling = Scaling{i};
+    try {
+      possible.emplace_back(job.request);
+    } catch (const Error&) {
+      if (!refusal) refusal = std::current_exception();
+    }
+  }
+  if (possible.empty()) std::rethrow_exception(refusal);
+  std::ranges::stable_partition(
+      possible, [](const Signature& x) { return !harness::has_block_scales(scaling_of(x)); });
+  return possible;
 }
 
 Scaling infer_scaling(const Job& job) {
   std::string given;
-  for (const Role scale : kScales) {
+  for (const Slot scale : kScales) {
     if (job.inputs.contains(scale)) {
       given += (given.empty() ? "" : " and ") + job.inputs.at(scale).label();
     }
   }
   if (given.empty()) return Scaling::none;
   std::string expected;
-  for (const Scaling scaling : kInferred) {
-    const auto fits = [&](Role scale) {
-      return !job.inputs.contains(scale) || match_scale(job, scaling, scale);
+  for (const Signature& signature : possible_scalings(job)) {
+    const auto fits = [&](Slot scale) {
+      return !job.inputs.contains(scale) ||
+             Scale(job, signature, scale).match(job.inputs.at(scale));
     };
-    if (std::ranges::all_of(kScales, fits)) return scaling;
-    expected += fmt::format("\n  {:<12} {} and {}", name(scaling),
-                            expected_scale(job, scaling, Role::scale_a),
-                            expected_scale(job, scaling, Role::scale_b));
+    if (std::ranges::all_of(kScales, fits)) return scaling_of(signature);
+    expected += fmt::format("\n  {:<12} {} and {}", name(scaling_of(signature)),
+                            Scale(job, signature, Role::scale_a).expected(),
+                            Scale(job, signature, Role::scale_b).expected());
   }
   reject("no scaling fits {}. The shapes expected of --scale-a and --scale-b are:{}", given,
          expected);
 }
 
-void fit_scale(Job& job, Role scale) {
-  const Scaling scaling = job.problem.scaling;
-  const auto found = job.inputs.find(scale);
-  if (scaling == Scaling::none) {
-    if (found == job.inputs.end()) return;
-    reject("{} is given, but --scaling is none. Leave one of them out.", flag_of(scale));
-  }
-  const std::string expected = expected_scale(job, scaling, scale);
+void fit_scale(Job& job, const Signature& signature, Slot slot) {
+  const std::string_view scaling = name(scaling_of(signature));
+  const Scale scale(job, signature, slot);
+  const auto found = job.inputs.find(slot), matrix = job.inputs.find(matrix_of(slot));
   if (found == job.inputs.end()) {
     // A random scale suits a random matrix, but would quietly spoil a real one.
-    if (!job.inputs.contains(matrix_of(scale)) || size_of(job.problem.a) != 1) return;
-    reject("{} is missing. With scaling {}, {} needs a scale of shape {}.", flag_of(scale),
-           name(scaling), flag_of(matrix_of(scale)), expected);
+    if (!scale.is_used() || matrix == job.inputs.end()) return;
+    reject("{} is missing. With scaling {}, {} needs a scale of shape {}.", scale.flag(), scaling,
+           matrix->second.flag, scale.expected());
   }
-  const std::optional<Shape> leading = match_scale(job, scaling, scale);
+  if (!scale.is_used()) {
+    reject("{} is given, but --scaling is {}. Leave one of them out.", scale.flag(), scaling);
+  }
+  const std::optional<Shape> leading = scale.match(found->second);
   if (!leading) {
-    reject("{} has the wrong shape for scaling {}. Expected {}.", found->second.label(),
-           name(scaling), expected);
+    reject("{} has the wrong shape for scaling {}. Expected {}.", found->second.label(), scaling,
+           scale.expected());
   }
-  share(job, scale, *leading);
+  share(job, slot, *leading);
 }
 
 }  // namespace
 
-std::string flag_of(Role role) {
-  std::string flag = fmt::format("--{}", harness::name(role));
-  std::ranges::replace(flag, '_', '-');
-  return flag;
-}
-
-Shape batch_of(const Job& job, Role role) {
-  const bool by_rows = role < Role::named
-                           ? role != Role::b && role != Role::scale_b && role != Role::bias
-                           : harness::follows_d(job.problem, role);
-  if (by_rows && job.problem.form == Form::experts) return {};
-  Shape batch = job.batch;
-  const Layout& layout = layout_of(job, role);
-  if (!batch.empty() && layout.batch_stride == 0) batch[0] = 1;
-  if (batch.size() > 1 && layout.inner_stride == 0) batch[1] = 1;
-  return batch;
-}
-
 void fit_matrices(Job& job) {
-  const Problem& p = job.problem;
+  const Problem& p = job.product();
   const std::int64_t m = job.m.front();
   fit(job, Role::a, stored(p.a_layout, m, p.k));
   fit(job, Role::b, stored(p.b_layout, p.n, p.k));
@@ -191,17 +217,9 @@ void fit_matrices(Job& job) {
 }
 
 void fit_scales(Job& job, std::optional<Scaling> asked) {
-  job.problem.scaling = asked ? *asked : infer_scaling(job);
-  for (const Role scale : kScales) fit_scale(job, scale);
-}
-
-Shape result_shape(const Job& job, Role role) {
-  const Problem& p = job.problem;
-  const std::int64_t m = job.m.front(), n = harness::d_columns(p, p.n);
-  const Shape scales = harness::writes_scales(p)
-                           ? stored(p.scale_d_layout, m, ceil_div(n, harness::kScaleBlock))
-                           : Shape{1};
-  return joined(batch_of(job, role), role == Role::d ? Shape{m, n} : scales);
+  job.product().scaling = asked ? *asked : infer_scaling(job);
+  const Signature signature(job.request);
+  for (const Slot scale : kScales) fit_scale(job, signature, scale);
 }
 
 }  // namespace gemmsmith::cli

@@ -1,32 +1,15 @@
 #include "cli/values.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <limits>
 #include <type_traits>
-#include <utility>
 
-#include "gemmsmith/fields.h"
 #include "util/environment.h"
-#include "util/expression.h"
-#include "util/fail.h"
 #include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {
-
-constexpr auto kOperands = std::to_array<std::pair<std::string_view, Layout Problem::*>>(
-    {{"a", &Problem::a_layout},
-     {"b", &Problem::b_layout},
-     {"c", &Problem::c_layout},
-     {"d", &Problem::d_layout},
-     {"scale-a", &Problem::scale_a_layout},
-     {"scale-b", &Problem::scale_b_layout},
-     {"scale-d", &Problem::scale_d_layout},
-     {"bias", &Problem::bias_layout}});
 
 template <class Number>
 void parse_number(std::string_view flag, std::string_view text, Number& value) {
@@ -46,12 +29,6 @@ void parse_number(std::string_view flag, std::string_view text, Number& value) {
     reject("{} has \"{}\". Give a {}number.", flag, text,
            std::is_integral_v<Number> ? "whole " : "");
   }
-}
-
-template <class Enum>
-Enum parse_name(std::string_view flag, std::string_view text) {
-  if (const std::optional<Enum> value = named<Enum>(text)) return *value;
-  reject("{} is \"{}\". Use one of: {}.", flag, text, fmt::join(names_of<Enum>(), ", "));
 }
 
 std::vector<std::string_view> split_at_any(std::string_view text, std::string_view separators) {
@@ -106,30 +83,11 @@ void parse(std::string_view flag, std::string_view text, std::filesystem::path& 
   value = expand_home(path);
 }
 
-void parse(std::string_view flag, std::string_view text, Type& value) {
-  value = parse_name<Type>(flag, text);
-}
-
-void parse(std::string_view flag, std::string_view text, Scaling& value) {
-  value = parse_name<Scaling>(flag, text);
-}
+void parse(std::string_view /*flag*/, std::string_view text, bool& value) { value = text == "1"; }
 
 // As for --scaling, a block of activations is 1x128.
 void parse(std::string_view flag, std::string_view text, Granularity& value) {
-  value =
-      lower_case(text) == "block" ? Granularity::block_1x128 : parse_name<Granularity>(flag, text);
-}
-
-void parse(std::string_view flag, std::string_view text, Gating& value) {
-  value = parse_name<Gating>(flag, text);
-}
-
-void parse(std::string_view flag, std::string_view text, Form& value) {
-  value = parse_name<Form>(flag, text);
-}
-
-void parse(std::string_view flag, std::string_view text, OnMiss& value) {
-  value = parse_name<OnMiss>(flag, text);
+  parse<Granularity>(flag, lower_case(text) == "block" ? "block_1x128" : text, value);
 }
 
 void parse(std::string_view flag, std::string_view text, Tile& value) {
@@ -165,20 +123,6 @@ void parse_cluster(std::string_view flag, std::string_view text, Schedule& sched
   }
   schedule.cluster = std::ranges::max(sides);
   if (sides.front() != sides.back()) schedule.cluster_axis = sides[0] > 1 ? Axis::m : Axis::n;
-}
-
-Layout& layout_named(std::string_view name, Problem& problem) {
-  // An epilogue tells its operand B from the matrix b.
-  std::vector<Symbol> symbols;
-  if (!problem.epilogue.empty()) symbols = parse_expression(problem.epilogue).symbols;
-  const bool is_own = std::ranges::count(symbols, name, &Symbol::name) > 0;
-  const std::string built_in = is_own ? std::string(name) : lower_case(name);
-  for (const auto& [operand, layout] : kOperands) {
-    if (operand == built_in) return problem.*layout;
-  }
-  const auto known = std::ranges::find(problem.operands, name, &NamedOperand::name);
-  if (known != problem.operands.end()) return known->layout;
-  return problem.operands.emplace_back(NamedOperand{std::string(name)}).layout;
 }
 
 }  // namespace gemmsmith::cli

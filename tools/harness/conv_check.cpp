@@ -1,10 +1,11 @@
-#include "harness/conv_check.h"
-
+// Comparing a convolution's results with the direct one's, element by element. Of a result past
+// 32 MiB it reads that much, in pieces from its start to its end, and in those it finds any element
+// that was not written.
 #include <algorithm>
 #include <cmath>
 
 #include "harness/conv_reference.h"
-#include "harness/random.h"
+#include "harness/kinds.h"
 #include "util/math.h"
 #include "util/parallel.h"
 
@@ -12,6 +13,8 @@ namespace gemmsmith::harness {
 namespace {
 
 constexpr std::int64_t kPieceBytes = 1 << 19, kMostPieces = 64;
+// A multiply-add of this reference spends this much of a budget. The most take a core two seconds.
+constexpr double kMultiplyAddCost = 50, kMostMultiplyAdds = 2e8;
 // Finding, rounding and tallying an element costs about as much as this many multiply-adds.
 constexpr std::int64_t kElementCost = 64;
 // The least that is compared, however long each sum is.
@@ -22,15 +25,16 @@ constexpr std::int64_t kGrain = 1 << 16;
 // Some pieces of a result, laid end to end.
 class Excerpt {
  public:
-  Excerpt(const ConvWorkload& workload, ConvRole role) : size_(size_of(workload.problem().type)) {
-    const Guarded& memory = workload.memory(role);
-    pieces_ = even_sample(ceil_div(memory.bytes(), kPieceBytes), kMostPieces);
+  Excerpt(const Workload& workload, Slot role) : size_(size_of(workload.placement(role).type)) {
+    const Matrix& whole = workload.placement(role).of(0);
+    const std::int64_t bytes = whole.rows * whole.columns * size_;
+    pieces_ = even_sample(ceil_div(bytes, kPieceBytes), kMostPieces);
     bytes_.reserve(pieces_.size() * kPieceBytes);
     for (const std::int64_t piece : pieces_) {
       const std::int64_t first = piece * kPieceBytes;
-      const std::int64_t count = std::min(kPieceBytes, memory.bytes() - first);
+      const std::int64_t count = std::min(kPieceBytes, bytes - first);
       bytes_.resize(bytes_.size() + count);
-      workload.device().download(std::span(bytes_).last(count), memory.data() + first);
+      workload.device().download(std::span(bytes_).last(count), workload.address(role) + first);
     }
   }
 
@@ -59,7 +63,7 @@ class Excerpt {
   Bytes bytes_;
 };
 
-std::array<std::string_view, 3> axes_of(const ConvProblem& problem, ConvRole result) {
+std::array<std::string_view, 3> axes_of(const ConvProblem& problem, Slot result) {
   if (result == ConvRole::dbias) return {"channel"};
   if (result != ConvRole::dweight) return {"sample", "channel", "position"};
   if (problem.transposed) return {"input", "output", "tap"};
@@ -68,8 +72,9 @@ std::array<std::string_view, 3> axes_of(const ConvProblem& problem, ConvRole res
 
 }  // namespace
 
-Report check(const ConvWorkload& workload, ConvRole result, double max_multiply_adds) {
-  const Type type = workload.problem().type;
+Report check(const ConvProblem& problem, const Workload& workload, Slot result, double budget) {
+  const Type type = problem.type;
+  const double max_multiply_adds = std::min(budget / kMultiplyAddCost, kMostMultiplyAdds);
   const ConvReference reference(workload, result);
   const Excerpt excerpt(workload, result);
   const std::int64_t cost = reference.cost() + kElementCost;
@@ -92,12 +97,9 @@ Report check(const ConvWorkload& workload, ConvRole result, double max_multiply_
   }
 
   Report report = tally.report();
-  report.axes = axes_of(workload.problem(), result);
-  if (const auto strays = workload.memory(result).strays(); !strays.empty()) {
-    report.strays = ceil_div<std::int64_t>(2 * std::ssize(strays), size_of(type));
-    report.first_stray = strays.front() / size_of(type);
-  }
-  report.workspace_overrun = !workload.workspace().strays().empty();
+  report.axes = axes_of(problem, result);
+  count_strays_in_bands(report, workload.device(), workload.memory(result).data(),
+                        workload.placement(result), kOutputPoison);
   return report;
 }
 

@@ -5,6 +5,8 @@
 #include <functional>
 #include <numeric>
 
+#include "harness/conv.h"
+
 namespace gemmsmith::harness {
 namespace {
 
@@ -75,8 +77,10 @@ struct ConvReference::Terms {
   Walk a{}, b{};
 };
 
-ConvReference::ConvReference(const ConvWorkload& workload, ConvRole result)
+ConvReference::ConvReference(const Workload& workload, Slot result)
     : workload_(workload),
+      problem_(workload.problem<ConvProblem>()),
+      batch_(workload.setup().batch.value()),
       role_(result),
       result_(tensor(result)),
       x_(tensor(ConvRole::x)),
@@ -84,10 +88,10 @@ ConvReference::ConvReference(const ConvWorkload& workload, ConvRole result)
       bias_(tensor(ConvRole::bias)),
       dy_(tensor(ConvRole::dy)) {}
 
-ConvReference::Tensor ConvReference::tensor(ConvRole role) const {
-  const ConvProblem& p = workload_.problem();
+ConvReference::Tensor ConvReference::tensor(Slot role) const {
+  const ConvProblem& p = problem_;
   const bool is_weight = role == ConvRole::weight || role == ConvRole::dweight;
-  std::vector<std::int64_t> shape = shape_of(p, role, workload_.batch());
+  std::vector<std::int64_t> shape = shape_of(p, role, batch_);
   const bool channels_last = p.channels_last && !is_weight && shape.size() > 1;
   shape.resize(5, 1);
   Tensor t;
@@ -100,8 +104,9 @@ ConvReference::Tensor ConvReference::tensor(ConvRole role) const {
       std::rotate(x->begin() + 1, x->begin() + channel, x->begin() + channel + 1);
     }
   }
-  const auto& values = workload_.setup().values;
-  if (values.contains(role)) t.data = values.at(role).data();
+  if (workload_.has(role) && !workload_.image(role).empty()) {
+    t.data = workload_.image(role).data() + workload_.placement(role).origin * size_of(p.type);
+  }
   return t;
 }
 
@@ -137,7 +142,7 @@ ConvReference::Terms ConvReference::spread(const Tensor& source, const Index& in
 
 // result[i, j, k] = the sum over n and p of small[n, i, p] * large[n, j, p * kernel + k].
 ConvReference::Terms ConvReference::weight_gradient(const Index& index) const {
-  const bool transposed = workload_.problem().transposed;
+  const bool transposed = problem_.transposed;
   const Tensor &small = transposed ? x_ : dy_, &large = transposed ? dy_ : x_;
   Index corner = index, strides = large.steps;
   corner[0] = 0;
@@ -152,7 +157,7 @@ ConvReference::Terms ConvReference::bias_gradient(const Index& index) const {
 }
 
 ConvReference::Terms ConvReference::terms(const Index& index) const {
-  const bool transposed = workload_.problem().transposed;
+  const bool transposed = problem_.transposed;
   switch (role_) {
     case ConvRole::y:
       return transposed ? spread(x_, index) : gathered(x_, index);
@@ -166,15 +171,15 @@ ConvReference::Terms ConvReference::terms(const Index& index) const {
 }
 
 std::int64_t ConvReference::cost() const {
-  if (workload_.batch() == 0) return 0;
+  if (batch_ == 0) return 0;
   Box box = terms({}).box;
   if (role_ == ConvRole::dweight || role_ == ConvRole::dbias) box[0] = workload_.setup().period;
   return box[0] * box[1] * box[2] * box[3];
 }
 
 Estimate ConvReference::at(const Index& index) const {
-  const Type type = workload_.problem().type;
-  const std::int64_t batch = workload_.batch(), period = workload_.setup().period;
+  const Type type = problem_.type;
+  const std::int64_t batch = batch_, period = workload_.setup().period;
   const bool over_batch = role_ == ConvRole::dweight || role_ == ConvRole::dbias;
   if (batch == 0) return {};
 

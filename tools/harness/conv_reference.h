@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "harness/conv_workload.h"
 #include "harness/estimate.h"
+#include "harness/workload.h"
 
 namespace gemmsmith::harness {
 
@@ -15,7 +15,7 @@ class ConvReference {
   using Index = std::array<std::int64_t, 5>;
 
   /// `result` is y or a gradient. The workload must outlive this.
-  ConvReference(const ConvWorkload& workload, ConvRole result);
+  ConvReference(const Workload& workload, Slot result);
 
   /// Of the element at `offset` in the result's memory.
   [[nodiscard]] Index index(std::int64_t offset) const;
@@ -32,15 +32,17 @@ class ConvReference {
   };
   struct Terms;
 
-  [[nodiscard]] Tensor tensor(ConvRole role) const;
+  [[nodiscard]] Tensor tensor(Slot role) const;
   [[nodiscard]] Terms terms(const Index& index) const;
   [[nodiscard]] Terms gathered(const Tensor& source, const Index& index) const;
   [[nodiscard]] Terms spread(const Tensor& source, const Index& index) const;
   [[nodiscard]] Terms weight_gradient(const Index& index) const;
   [[nodiscard]] Terms bias_gradient(const Index& index) const;
 
-  const ConvWorkload& workload_;
-  ConvRole role_;
+  const Workload& workload_;
+  const ConvProblem& problem_;
+  std::int64_t batch_;
+  Slot role_;
   Tensor result_, x_, weight_, bias_, dy_;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "harness/random.h"
 #include "util/fail.h"
 #include "util/math.h"
 #include "util/parallel.h"
@@ -84,29 +83,42 @@ void count_strays(Report& report, const Bytes& image, const Placement& placement
   }
 }
 
-void randomise(Bytes& image, const Placement& placement, Role role, Type a, std::uint64_t seed) {
+void count_strays_in_bands(Report& report, Device& device, const std::byte* buffer,
+                           const Placement& placement, std::uint16_t pattern) {
+  const std::int64_t size = size_of(placement.type);
+  const auto search = [&](std::int64_t first, std::int64_t end) {
+    Bytes band((end - first) * size);
+    device.download(band, buffer + first * size);
+    for (std::int64_t i = first; i < end; ++i) {
+      const bool untouched = is_poison(&band[(i - first) * size], size, pattern);
+      if (!untouched && report.strays++ == 0) report.first_stray = i - placement.origin;
+    }
+  };
+  search(0, placement.origin);
+  search(placement.of(0).end(), placement.size);
+}
+
+void randomise(Bytes& image, const Placement& placement, Slot slot, std::uint64_t seed,
+               const Draw& draw) {
   std::int64_t most_rows = 0;
   for (const Matrix& x : placement.matrices) most_rows = std::max(most_rows, x.stored_rows());
   const auto fill_row = [&](std::int64_t task) {
     const std::int64_t index = task / most_rows, row = task % most_rows;
     const Matrix& matrix = placement.matrices[index];
     if (row >= matrix.stored_rows()) return;
-    const auto elements = stored_row(image, placement, matrix, row);
-    const Random random{seed, static_cast<std::uint64_t>(role), static_cast<std::uint64_t>(index),
-                        static_cast<std::uint64_t>(row)};
-    if (role == Role::scale_a || role == Role::scale_b) return fill_scales(a, elements, random);
-    if (role == Role::scale_d) return fill_scales(f32, elements, random);
-    fill_normal(placement.type, elements, random);
+    draw(stored_row(image, placement, matrix, row),
+         {seed, static_cast<std::uint64_t>(slot), static_cast<std::uint64_t>(index),
+          static_cast<std::uint64_t>(row)});
   };
   const std::int64_t tasks = most_rows * std::ssize(placement.matrices);
   run_in_parallel(tasks, fill_row, ceil_div(tasks, std::ssize(image) / kGrainBytes + 1));
 }
 
-void unpack(Bytes& image, const Placement& placement, Role role,
+void unpack(Bytes& image, const Placement& placement, std::string_view tensor,
             std::span<const std::byte> values) {
   if (const std::size_t bytes = packed_bytes(placement); values.size() != bytes) {
     const int size = size_of(placement.type);
-    reject("{} has {} elements of {}, but the problem takes {}.", name(role), values.size() / size,
+    reject("{} has {} elements of {}, but the problem takes {}.", tensor, values.size() / size,
            name(placement.type), bytes / size);
   }
   each_stored_row(image, placement, [&](std::span<std::byte> row) {

@@ -1,11 +1,14 @@
-// The host's copy of an operand's whole buffer, gaps and guard bands included.
+// The host's copy of a tensor's whole buffer, gaps and guard bands included.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <string_view>
 
 #include "harness/device.h"
 #include "harness/placement.h"
+#include "harness/random.h"
 #include "harness/report.h"
 
 namespace gemmsmith::harness {
@@ -23,11 +26,18 @@ void poison_output(Device& device, std::byte* buffer, const Placement& placement
 /// Counts the elements of `image` that do not hold it.
 void count_strays(Report& report, const Bytes& image, const Placement& placement);
 
-/// Gives every element of `role` its random value.
-void randomise(Bytes& image, const Placement& placement, Role role, Type a, std::uint64_t seed);
+/// Counts the elements before and after a dense tensor that do not hold `pattern`.
+void count_strays_in_bands(Report& report, Device& device, const std::byte* buffer,
+                           const Placement& placement, std::uint16_t pattern);
+
+/// Gives one stored row its values.
+using Draw = std::function<void(std::span<std::byte>, Random)>;
+void randomise(Bytes& image, const Placement& placement, Slot slot, std::uint64_t seed,
+               const Draw& draw);
 
 /// These convert from and to the order of `Setup::values`. Too few or too many throw `Error`.
-void unpack(Bytes& image, const Placement& placement, Role role, std::span<const std::byte> values);
+void unpack(Bytes& image, const Placement& placement, std::string_view tensor,
+            std::span<const std::byte> values);
 Bytes pack(const Bytes& image, const Placement& placement);
 
 }  // namespace gemmsmith::harness

@@ -39,7 +39,7 @@ struct Spread {
 
 struct Report {
   /// Empty for the main result, and else what is reported on, such as its scales.
-  std::string_view subject{};
+  std::string subject{};
   std::int64_t checked = 0, wrong = 0;
   /// Of the wrong elements: those never written, and the other NaNs.
   std::int64_t unwritten = 0, nans = 0;

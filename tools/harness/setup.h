@@ -1,36 +1,34 @@
-// What one launch of a problem needs that the problem leaves open.
+// What one launch of an operation needs that its problem leaves open.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "gemmsmith/gemm.h"
-#include "gemmsmith/problem.h"
+#include "gemmsmith/operation.h"
 #include "harness/elements.h"
 
 namespace gemmsmith::harness {
 
+/// A tensor's place in `LaunchArgs::tensors`. The three lists below are those of operation.h.
+using Slot = int;
+
 /// `named` is the first of `Problem::operands`, and the others follow it.
-enum class Role { a, b, c, d, scale_a, scale_b, bias, scale_d, named };
+struct Role {
+  enum : Slot { a, b, c, d, scale_a, scale_b, bias, scale_d, named };
+  enum : Slot { groups = named + kMaxOperands, ends, counts, gather, scatter };
+};
+struct ConvRole {
+  enum : Slot { x, weight, bias, y, dy, dx, dweight, dbias };
+};
+struct QuantizerRole {
+  enum : Slot { x, q, scale };
+};
 
-constexpr Role named_role(std::size_t i) { return Role(static_cast<std::size_t>(Role::named) + i); }
-constexpr std::size_t named_index(Role role) {
-  return static_cast<std::size_t>(role) - static_cast<std::size_t>(Role::named);
-}
-
-/// Every role that a problem may use.
-inline constexpr auto kRoles = [] {
-  std::array<Role, static_cast<std::size_t>(named_role(kMaxOperands))> roles{};
-  for (std::size_t i = 0; i < roles.size(); ++i) roles[i] = Role(i);
-  return roles;
-}();
-
-/// As a field of `Args`.
-std::string_view name(Role role);
+constexpr Slot named_role(std::size_t i) { return Role::named + static_cast<Slot>(i); }
 
 /// The arrays of `Args`. They may be malformed: the reference clamps as `Args` says.
 struct Tables {
@@ -45,29 +43,40 @@ struct Setup {
   std::uint64_t seed = 1;
   /// The problem's largest if unset.
   std::optional<std::int64_t> m{}, batch{};
-  std::int64_t expected_m = 0;
 
+  // For a product.
+
+  std::int64_t expected_m = 0;
   Tables tables{};
   /// The rows of the matrices that `gather` and `scatter` index; 0 for m.
   std::int64_t gather_rows = 0, scatter_rows = 0;
   /// The sizes and strides for `Form::groups`. If empty: each is as large as the problem allows.
   std::vector<Group> groups{};
+  /// These make some groups wrong, which are then expected to be skipped.
+  std::map<std::int64_t, std::function<void(Group&)>> spoiled{};
+  /// D is also the first of C and the epilogue's matrices that has its type and layout.
+  bool in_place = false;
+
+  // For a convolution.
+
+  /// x and dy repeat after this many samples, which are all that the host holds. 0 for never.
+  std::int64_t period = 0;
+  /// x and dy hold only -1, 0 and 1, so that dweight and dbias are exact in any order of summation.
+  /// On other data, the bound of a long sum exceeds the sum. If unset: where those sums are long,
+  /// and neither tensor is given.
+  std::optional<bool> whole_numbers{};
+
+  // For any operation.
 
   /// Inputs that are not to be random: their stored rows, product after product, with no gaps.
   /// A matrix that products share comes once.
-  std::map<Role, Bytes> values{};
-  /// Elements by which an operand starts past a multiple of 256 bytes.
-  std::map<Role, int> misalign{};
-  /// D is also the first of C and the epilogue's matrices that has its type and layout.
-  bool in_place = false;
+  std::map<Slot, Bytes> values{};
+  /// Elements by which a tensor starts past a multiple of 256 bytes.
+  std::map<Slot, int> misalign{};
   /// Off, each buffer ends with its last element, for a sanitizer.
   bool guard_bands = true;
+
+  [[nodiscard]] LaunchSizes sizes() const { return {m, batch, gather_rows, scatter_rows}; }
 };
-
-/// The input that `Setup::in_place` would lay over D, if any.
-std::optional<Role> overwritable(const Problem& problem);
-
-/// Fills in what `setup` leaves open. Throws `Error` if it does not fit `problem`.
-Setup complete(const Problem& problem, Setup setup);
 
 }  // namespace gemmsmith::harness

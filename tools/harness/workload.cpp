@@ -1,252 +1,242 @@
 #include "harness/workload.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
-#include "harness/image.h"
+#include "harness/kinds.h"
+#include "harness/product.h"
+#include "util/fail.h"
+#include "util/math.h"
 
 namespace gemmsmith::harness {
 namespace {
 
-// Negative for an index outside the matrix.
-std::int64_t mapped(const std::vector<std::int32_t>& index, std::int64_t rows, std::int64_t i) {
-  if (index.empty()) return i;
-  return index[i] < rows ? index[i] : -1;
+using Use = TensorInfo::Use;
+using Passing = TensorInfo::Passing;
+
+// Those along which elements differ, in a fixed order.
+std::vector<Dimension> essential(std::vector<Dimension> dimensions) {
+  std::erase_if(dimensions, [](Dimension x) { return x.size == 1 || x.stride == 0; });
+  std::ranges::sort(dimensions);
+  return dimensions;
 }
 
-// The tables are inputs, so `Args` holds them as constants.
-template <class T>
-void overwrite(Device& device, const T* table, const std::vector<T>& values) {
-  if (table != nullptr) device.upload(const_cast<T*>(table), std::as_bytes(std::span(values)));
+void require_agreement(const TensorInfo& info, const Placement& placement) {
+  std::vector<Dimension> listed;
+  for (const TensorInfo::Dimension& x : info.shape()) listed.push_back({x.size, x.stride});
+  const bool comparable =
+      !placement.dimensions.empty() && info.span() > 0 && placement.of(0).end() > placement.origin;
+  if (stored_type(info.type) != stored_type(placement.type) ||
+      (comparable && essential(listed) != essential(placement.dimensions))) {
+    fail(Status::runtime_failed, "The library's list and its headers disagree about {}.",
+         info.name);
+  }
+}
+
+// The placement of as much as the host holds.
+Placement first_period(Placement placement) {
+  if (placement.period == 0) return placement;
+  Matrix& matrix = placement.matrices.front();
+  placement.size -= (matrix.rows - placement.period) * matrix.stride;
+  matrix.rows = placement.period;
+  return placement;
+}
+
+// `buffer` starts with `image`, which has one period between its guard bands.
+void repeat(Device& device, std::byte* buffer, const Placement& placement, const Bytes& image) {
+  const Matrix& matrix = placement.of(0);
+  const std::int64_t size = size_of(placement.type), first = placement.origin * size;
+  const std::int64_t part = placement.period * matrix.stride * size;
+  const std::int64_t whole = matrix.rows * matrix.stride * size;
+  for (std::int64_t done = part; done < whole; done *= 2) {
+    device.copy(buffer + first + done, buffer + first, std::min(done, whole - done));
+  }
+  device.upload(buffer + first + whole, std::span(image).subspan(first + part));
 }
 
 }  // namespace
 
-Workload::Workload(Device& device, const Problem& problem, Setup setup)
-    : device_(&device),
-      problem_(validate(problem)),
-      setup_(complete(problem_, std::move(setup))),
-      overwritten_(setup_.in_place ? overwritable(problem_) : std::nullopt),
-      skipped_(setup_.groups.size()) {
-  const Buffer d = device.allocate(place(problem_, setup_, Role::d).bytes());
-  for (const Role role : kRoles) {
-    if (!uses(problem_, role)) continue;
-    Operand& x = operands_[role];
-    x.placement = place(problem_, setup_, role);
-    x.buffer = role == Role::d || role == overwritten_ ? d : device.allocate(x.placement.bytes());
-    if (!is_output(problem_, role)) load(role);
+Workload::Workload(Device& device, const AnyProblem& problem, Setup setup)
+    : device_(&device), signature_(Request{.problem = problem}) {
+  setup = visit([&](const auto& p) { return complete(p, std::move(setup)); });
+  junk_ = visit([&](const auto& p) { return junk(p, setup); });
+  if (setup.in_place) overwritten_ = overwritable(this->problem());
+  for (const TensorInfo& info : signature_.tensors(setup.sizes())) {
+    if (info.passing == Passing::groups) continue;
+    Tensor& x = tensors_[info.slot];
+    x.info = info;
+    x.placement = visit([&](const auto& p) { return place(p, setup, info.slot); });
+    require_agreement(info, x.placement);
+    if (info.slot != overwritten_) x.buffers = {device.allocate(x.placement.bytes())};
   }
-  reset();
-  make_args();
+  if (overwritten_) tensors_.at(*overwritten_).buffers = tensors_.at(Role::d).buffers;
+  reload(std::move(setup));
 }
 
-void Workload::load(Role role) {
-  Operand& x = operands_.at(role);
-  const std::uint16_t pattern =
-      role == overwritten_ ? kOutputPoison : input_poison(x.placement.type);
-  x.image.resize(x.placement.bytes());
-  poison(x.image, pattern);
-  if (setup_.values.contains(role)) {
-    unpack(x.image, x.placement, role, setup_.values.at(role));
-  } else {
-    randomise(x.image, x.placement, role, problem_.a, setup_.seed);
-  }
-  if (may_have_unused_rows(role)) poison_unused_rows(role, pattern);
-  device_->upload(x.buffer.get(), x.image);
-}
-
-bool Workload::may_have_unused_rows(Role role) const {
-  const Form form = problem_.form;
-  if (form != Form::experts && form != Form::masked && form != Form::groups) return false;
-  return role == Role::a || (follows_d(problem_, role) && !is_output(problem_, role)) ||
-         (role == Role::scale_a && rows_per_scale(problem_.scaling, role) == 1);
-}
-
-void Workload::poison_unused_rows(Role role, std::uint16_t pattern) {
-  Operand& x = operands_.at(role);
-  const std::vector<Matrix>& matrices = x.placement.matrices;
-  std::vector<std::vector<bool>> used;
-  used.reserve(matrices.size());
-  for (const Matrix& matrix : matrices) used.emplace_back(matrix.rows);
-  for (const Row& row : rows()) {
-    const std::int64_t index = follows_d(problem_, role) ? row.d : row.a;
-    if (index >= 0) used[x.placement.index(row.product)][index] = true;
-  }
-  for (std::size_t i = 0; i < matrices.size(); ++i) {
-    for (std::int64_t row = 0; row < matrices[i].rows; ++row) {
-      if (!used[i][row]) poison_row(x.image, x.placement, matrices[i], row, pattern);
+void Workload::reload(Setup setup) {
+  setup_ = visit([&](const auto& p) { return complete(p, std::move(setup)); });
+  for (const auto& [slot, values] : setup_.values) {
+    if (const TensorInfo info = signature_.tensor(slot); info.use != Use::read) {
+      reject("{} is given, but the problem does not read it. Leave it out.", info.name);
     }
   }
-}
-
-template <class T>
-const T* Workload::new_table(const std::vector<T>& values) {
-  if (values.empty()) return nullptr;
-  const auto bytes = std::as_bytes(std::span(values));
-  void* table = tables_.emplace_back(device_->allocate(bytes.size())).get();
-  device_->upload(table, bytes);
-  return static_cast<const T*>(table);
-}
-
-const void* Workload::pointer_argument(Role role) {
-  const bool grouped = problem_.form == Form::groups;
-  if (!uses(problem_, role) || (grouped && role <= Role::bias)) return nullptr;
-  if (!grouped && problem_.form != Form::pointers) return address(role);
-  std::vector<const void*> addresses(products());
-  for (std::int64_t i = 0; i < products(); ++i) addresses[i] = address(role, i);
-  return new_table(addresses);
-}
-
-void Workload::make_args() {
-  for (std::int64_t i = 0; Group & group : setup_.groups) {
-    const auto at = [&](Role role) -> void* {
-      return uses(problem_, role) ? address(role, i) : nullptr;
-    };
-    group.a = at(Role::a);
-    group.b = at(Role::b);
-    group.c = at(Role::c);
-    group.d = at(Role::d);
-    group.scale_a = static_cast<const float*>(at(Role::scale_a));
-    group.scale_b = static_cast<const float*>(at(Role::scale_b));
-    group.bias = at(Role::bias);
-    if (overwritten_ == Role::c) group.c_stride = group.d_stride;
-    ++i;
+  for (const auto& [slot, x] : tensors_) {
+    if (x.info.use == Use::read) load(slot);
   }
-  const Tables& tables = setup_.tables;
-  args_ = {.m = problem_.form == Form::groups ? std::nullopt : setup_.m,
-           .a = pointer_argument(Role::a),
-           .b = pointer_argument(Role::b),
-           .c = pointer_argument(Role::c),
-           .d = const_cast<void*>(pointer_argument(Role::d)),
-           .scale_a = pointer_argument(Role::scale_a),
-           .scale_b = pointer_argument(Role::scale_b),
-           .bias = pointer_argument(Role::bias),
-           .scale_d = const_cast<void*>(pointer_argument(Role::scale_d)),
-           .batch = setup_.batch,
-           .groups = new_table(setup_.groups),
-           .ends = new_table(tables.ends),
-           .counts = new_table(tables.counts),
-           .expected_m = setup_.expected_m,
-           .gather = {new_table(tables.gather), problem_.gather ? setup_.gather_rows : 0},
-           .scatter = {new_table(tables.scatter), problem_.scatter ? setup_.scatter_rows : 0}};
-  for (std::size_t i = 0; i < kMaxOperands; ++i)
-    args_.operands[i] = pointer_argument(named_role(i));
+  reset();
+  args_ = make_args(slots(), 0);
 }
 
-Args Workload::args(const Gemm& gemm) {
-  Args args = args_;
-  const std::size_t bytes = gemm.workspace_bytes();
-  if (bytes == 0) return args;
-  const std::size_t band = setup_.guard_bands ? kGuardBytes : 0;
-  Buffer& buffer = workspaces_[bytes];
-  if (!buffer) {
-    Bytes junk(bytes + 2 * band, kWorkspacePoison);
-    buffer = device_->allocate(junk.size());
-    device_->upload(buffer.get(), junk);
+void Workload::load(Slot slot) {
+  Tensor& x = tensors_.at(slot);
+  const Placement held = first_period(x.placement);
+  Drawing how = visit([&](const auto& p) { return drawing(p, *this, slot); });
+  if (!how.draw) how.draw = std::bind_front(fill_normal, held.type);
+  x.image.resize(held.bytes());
+  poison(x.image, how.gap);
+  if (setup_.values.contains(slot)) {
+    unpack(x.image, held, x.info.name, setup_.values.at(slot));
+  } else {
+    randomise(x.image, held, slot, setup_.seed, how.draw);
   }
-  args.workspace = buffer.get() + band;
+  for (std::size_t i = 0; i < how.used_rows.size(); ++i) {
+    for (std::int64_t row = 0; row < held.matrices[i].rows; ++row) {
+      if (!how.used_rows[i][row]) poison_row(x.image, held, held.matrices[i], row, how.gap);
+    }
+  }
+  device_->upload(memory(slot).data(), x.image);
+  if (held.period > 0) repeat(*device_, memory(slot).data(), x.placement, x.image);
+}
+
+LaunchArgs Workload::make_args(const std::vector<Slot>& slots, std::size_t copy) {
+  LaunchArgs args{.sizes = setup_.sizes(), .expected_m = setup_.expected_m};
+  bool grouped = false;
+  for (const Slot slot : slots) {
+    const Passing passing = info(slot).passing;
+    grouped = grouped || passing == Passing::in_groups;
+    if (passing == Passing::direct) args.tensors[slot] = address(slot, 0, copy);
+    if (passing != Passing::addresses) continue;
+    std::vector<const void*> addresses(setup_.batch.value());
+    for (std::int64_t i = 0; i < std::ssize(addresses); ++i) addresses[i] = address(slot, i, copy);
+    args.tensors[slot] = table(addresses);
+  }
+  if (grouped) {
+    args.sizes.m.reset();
+    args.tensors[Role::groups] = table(group_records(*this, copy));
+  }
   return args;
 }
 
-bool Workload::workspaces_intact() const {
-  if (!setup_.guard_bands) return true;
-  const auto intact = [&](const std::byte* band) {
-    Bytes found(kGuardBytes);
-    device_->download(found, band);
-    return std::ranges::count(found, kWorkspacePoison) == kGuardBytes;
-  };
-  return std::ranges::all_of(workspaces_, [&](const auto& entry) {
-    const auto& [bytes, buffer] = entry;
-    return intact(buffer.get()) && intact(buffer.get() + kGuardBytes + bytes);
-  });
+LaunchArgs Workload::args(const Operation& operation) {
+  LaunchArgs args = args_;
+  args.workspace = workspace(operation.workspace_bytes());
+  return args;
+}
+
+Args Workload::args(const Gemm& gemm) {
+  Args args = to_args(args_);
+  args.workspace = workspace(gemm.workspace_bytes());
+  return args;
+}
+
+LaunchArgs Workload::args(const Pass& pass, std::size_t copy) {
+  for (const Slot slot : pass.tensors) {
+    Tensor& x = tensors_.at(slot);
+    // A server has just written its tables of indices, so those may stay in the caches.
+    const bool shared = x.info.type == int32 && x.info.use == Use::read;
+    while (x.buffers.size() <= copy) {
+      const Buffer buffer = shared ? x.buffers[0] : device_->allocate(x.placement.bytes());
+      if (!shared) device_->copy(buffer.get(), x.buffers[0].get(), x.placement.bytes());
+      x.buffers.push_back(buffer);
+    }
+  }
+  return make_args(pass.tensors, copy);
+}
+
+std::byte* Workload::workspace(std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  // It counts as a tensor whose elements are as long as the junk's pattern.
+  Tensor& x = workspaces_[bytes];
+  if (x.buffers.empty()) {
+    const Setup setup{.misalign = {{0, junk_.misalign / 2}}, .guard_bands = setup_.guard_bands};
+    x.placement = place_dense(setup, 0, f16, {ceil_div<std::int64_t>(bytes, 2)});
+    x.buffers = {device_->allocate(x.placement.bytes())};
+    device_->fill(x.buffers[0].get(), junk_.pattern, x.placement.bytes());
+  }
+  return x.buffers[0].get() + 2 * x.placement.origin;
 }
 
 void Workload::reset() {
-  for (const auto& [role, x] : operands_) {
-    if (role == Role::d && overwritten_) {
-      device_->upload(x.buffer.get(), image(*overwritten_));
-    } else if (is_output(problem_, role)) {
-      poison_output(*device_, x.buffer.get(), x.placement);
+  for (const auto& [slot, x] : tensors_) {
+    if (slot == Role::d && overwritten_) {
+      device_->upload(memory(slot).data(), image(*overwritten_));
+    } else if (x.info.use == Use::written) {
+      poison_output(*device_, memory(slot).data(), x.placement);
     }
   }
 }
 
-std::span<std::byte> Workload::memory(Role role) const {
-  const Operand& x = operands_.at(role);
-  return {x.buffer.get(), x.placement.bytes()};
+void Workload::reset_workspaces() {
+  for (const auto& [bytes, x] : workspaces_) {
+    device_->fill(x.buffers[0].get(), junk_.pattern, x.placement.bytes());
+  }
 }
 
-Bytes Workload::download(Role role) const {
-  Bytes bytes(memory(role).size());
-  device_->download(bytes, memory(role).data());
+Bytes Workload::read(Slot slot) const { return pack(download(slot), placement(slot)); }
+
+void Workload::write(Slot slot, Bytes values) {
+  setup_.values[slot] = std::move(values);
+  load(slot);
+}
+
+Report Workload::check(const Pass& pass, double budget) const {
+  Report report =
+      visit([&](const auto& p) { return harness::check(p, *this, pass.result, budget); });
+  Report overruns;
+  for (const auto& [bytes, x] : workspaces_) {
+    count_strays_in_bands(overruns, *device_, x.buffers[0].get(), x.placement, junk_.pattern);
+  }
+  report.workspace_overrun = overruns.strays > 0;
+  return report;
+}
+
+Report Workload::check(double budget) const {
+  const std::vector<Pass> all = passes();
+  Report report;
+  for (const Pass& pass : all) {
+    report = check(pass, budget);
+    if (all.size() > 1) report.subject = info(pass.result).name;
+    if (!report.ok()) break;
+  }
+  return report;
+}
+
+std::vector<Pass> Workload::passes() const {
+  return visit([&](const auto& p) { return harness::passes(p, *this); });
+}
+
+std::vector<Slot> Workload::slots() const {
+  std::vector<Slot> slots;
+  slots.reserve(tensors_.size());
+  for (const auto& [slot, x] : tensors_) slots.push_back(slot);
+  return slots;
+}
+
+std::byte* Workload::address(Slot slot, std::int64_t product, std::size_t copy) const {
+  const Tensor& x = tensors_.at(slot);
+  return x.buffers.at(copy).get() + x.placement.of(product).offset * size_of(x.placement.type);
+}
+
+std::span<std::byte> Workload::memory(Slot slot) const {
+  const Tensor& x = tensors_.at(slot);
+  return {x.buffers[0].get(), x.placement.bytes()};
+}
+
+Bytes Workload::download(Slot slot) const {
+  Bytes bytes(memory(slot).size());
+  device_->download(bytes, memory(slot).data());
   return bytes;
-}
-
-Bytes Workload::read(Role role) const { return pack(download(role), placement(role)); }
-
-void Workload::write(Role role, Bytes values) {
-  setup_.values[role] = std::move(values);
-  load(role);
-}
-
-void Workload::set_tables(Tables tables) {
-  setup_.tables = std::move(tables);
-  setup_ = complete(problem_, setup_);
-  overwrite(*device_, args_.ends, setup_.tables.ends);
-  overwrite(*device_, args_.counts, setup_.tables.counts);
-  overwrite(*device_, args_.gather.index, setup_.tables.gather);
-  overwrite(*device_, args_.scatter.index, setup_.tables.scatter);
-  for (const Role role : kRoles) {
-    if (uses(problem_, role) && may_have_unused_rows(role)) load(role);
-  }
-  reset();
-}
-
-void Workload::spoil_group(std::int64_t index, const std::function<void(Group&)>& spoil) {
-  Group group = setup_.groups.at(index);
-  spoil(group);
-  overwrite(*device_, args_.groups + index, {group});
-  skipped_[index] = true;
-  set_tables({});
-}
-
-std::byte* Workload::address(Role role, std::int64_t product) const {
-  const Operand& x = operands_.at(role);
-  return x.buffer.get() + x.placement.of(product).offset * size_of(x.placement.type);
-}
-
-std::vector<Row> Workload::rows() const {
-  const Tables& tables = setup_.tables;
-  const std::int64_t m = setup_.m.value();
-  std::vector<Row> rows;
-  std::int64_t first = 0, end = 0;
-  for (std::int64_t product = 0; product < products(); ++product) {
-    if (problem_.form == Form::experts) {
-      first = end;
-      end = std::clamp<std::int64_t>(tables.ends[product], first, m);
-    } else if (problem_.form == Form::masked) {
-      end = std::clamp<std::int64_t>(tables.counts[product], 0, m);
-    } else if (problem_.form == Form::groups) {
-      end = skipped_[product] ? 0 : setup_.groups[product].m;
-    } else {
-      end = m;
-    }
-    for (std::int64_t i = first; i < end; ++i) {
-      const Row row{product, mapped(tables.gather, setup_.gather_rows, i),
-                    mapped(tables.scatter, setup_.scatter_rows, i)};
-      if (row.d >= 0) rows.push_back(row);
-    }
-  }
-  return rows;
-}
-
-double Workload::multiply_adds() const {
-  const Placement& b = placement(Role::b);
-  double total = 0;
-  for (const Row& row : rows()) {
-    total += static_cast<double>(b.of(row.product).rows * b.of(row.product).columns);
-  }
-  return total;
 }
 
 }  // namespace gemmsmith::harness

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "core/validate.h"
+#include "gemmsmith/problem.h"
 #include "util/fail.h"
 #include "util/text.h"
 

@@ -5,10 +5,8 @@
 #include <system_error>
 #include <utility>
 
-#include "core/types.h"
-#include "core/validate.h"
 #include "gemmsmith/fields.h"
-#include "harness/placement.h"
+#include "harness/product.h"
 #include "model/layers.h"
 #include "model/quantization.h"
 #include "util/fail.h"

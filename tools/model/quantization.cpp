@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "core/types.h"
 #include "gemmsmith/fields.h"
-#include "harness/placement.h"
+#include "harness/product.h"
 #include "util/fail.h"
 #include "util/text.h"
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <span>
 #include <utility>
 
 #include "bench/host.h"
@@ -9,6 +10,7 @@
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/report.h"
+#include "harness/conv.h"
 #include "util/cores.h"
 #include "util/fail.h"
 #include "util/parallel.h"
@@ -18,14 +20,36 @@ namespace {
 
 using bench::Timing;
 
+// Large tensors are rotated over two sets.
+constexpr int kFewestSets = 2;
+
 bool has_work(const Job& job) {
-  const auto is_zero = [](std::int64_t size) { return size == 0; };
-  return job.problem.n > 0 && job.problem.k > 0 && std::ranges::none_of(job.m, is_zero) &&
-         std::ranges::none_of(job.batch, is_zero);
+  const auto is_empty = [](const TensorInfo& x) { return x.span() == 0; };
+  const Signature signature(job.request);
+  return std::ranges::none_of(signature.tensors(job.sizes(std::ranges::min(job.m))), is_empty) &&
+         std::ranges::count(job.batch, 0) == 0;
+}
+
+// The given form comes first.
+std::vector<Job> forms_of(const Job& given, bool all) {
+  if (!all) return {given};
+  const auto* layer = std::get_if<ConvProblem>(&given.request.problem);
+  if (layer == nullptr) reject("--all-forms applies to a convolution. Leave it out.");
+  if (!given.inputs.empty()) {
+    reject("--all-forms is set, but a file fixes the form. Leave one of them out.");
+  }
+  std::vector<Job> forms;
+  for (const bool channels_last : {layer->channels_last, !layer->channels_last}) {
+    for (ConvProblem p : {*layer, harness::mirrored(*layer)}) {
+      p.channels_last = channels_last;
+      forms.emplace_back(given).request.problem = p;
+    }
+  }
+  return forms;
 }
 
 // The least time among the peers, or among our own.
-std::optional<double> best(const std::vector<Timing>& timings, bool peer) {
+std::optional<double> best(std::span<const Timing> timings, bool peer) {
   std::optional<double> least;
   for (const Timing& timing : timings) {
     if (timing.peer == peer && timing.us && (!least || timing.us < least)) least = timing.us;
@@ -33,49 +57,104 @@ std::optional<double> best(const std::vector<Timing>& timings, bool peer) {
   return least;
 }
 
+struct Work {
+  double operations = 0, bytes = 0;
+};
+
+// One of ours, with its kernel if it is a product, or a peer.
+struct Entry {
+  bench::Contender contender{};
+  Work work{};
+  std::optional<Kernel> kernel{};
+};
+
+// The entries that make one of the report's results: a problem at one M, or a form of a
+// convolution.
+struct Heat {
+  std::string label{};
+  Json json{};
+  /// Its entries are not rivals, but the passes of one operation.
+  bool adds_up = false;
+  std::vector<Entry> entries{};
+
+  void enter(bench::Contender contender, const bench::Inputs& inputs,
+             const Kernel* kernel = nullptr) {
+    entries.push_back({std::move(contender), {inputs->pass().operations, inputs->pass().bytes}});
+    if (kernel != nullptr) entries.back().kernel = *kernel;
+  }
+};
+
+Heat heat_of(const Job& job, std::int64_t m) {
+  const auto* p = std::get_if<ConvProblem>(&job.request.problem);
+  if (p == nullptr) return {fmt::to_string(m), {{"m", m}}};
+  const char* label = p->transposed
+                          ? (p->channels_last ? "transposed, channels last" : "transposed")
+                          : (p->channels_last ? "channels last" : "plain");
+  return {label, {{"transposed", p->transposed}, {"channels_last", p->channels_last}}, true};
+}
+
 class Bench {
  public:
   Bench(const Flags& flags, Report& report)
-      : flags_(flags), report_(report), job_(make_job(flags)), options_(flags.options) {
+      : flags_(flags), report_(report), job_(make_job(flags)) {
     if (!has_work(job_)) reject("a size is 0, so there is nothing to time. Give sizes from 1 up.");
+    if ((flags.sweep || flags.host) && !std::holds_alternative<Problem>(job_.request.problem)) {
+      reject("--sweep and --host apply to a GEMM. Leave them out.");
+    }
     if (!device_->is_gpu() && options_.max_threads == 0) options_.max_threads = usable_cores();
-    plan_ = context_.plan(job_.problem, options_);
-    report.add_problem(context_, job_.problem);
+    forms_ = forms_of(job_, flags.all_forms);
+    plan_ = context_.plan_operation(job_.request);
+    report.add_problem(context_, job_.request);
     report.add_device(*device_, options_.max_threads);
   }
 
   void time_plan() {
-    const Gemm gemm = context_.compile(job_.problem, options_);
+    std::vector<Operation> operations;
+    operations.reserve(forms_.size());
+    for (const Job& form : forms_) operations.push_back(context_.compile_operation(form.request));
     for (const std::int64_t m : job_.m) {
-      const bench::Inputs inputs = make_inputs(job_.problem, m);
-      const Kernel* kernel = kernel_for(plan_, inputs->workload().setup());
-      race({bench::ours("gemmsmith", gemm, inputs)}, {kernel != nullptr ? *kernel : Kernel{}},
-           inputs);
+      std::vector<Heat> heats;
+      for (std::size_t i = 0; i < forms_.size(); ++i) {
+        Heat& heat = heats.emplace_back(heat_of(forms_[i], m));
+        for (const bench::Inputs& inputs : make_inputs(forms_[i], m)) {
+          const harness::Workload& workload = inputs->workload();
+          const std::string name(heat.adds_up ? workload.info(inputs->pass().result).name
+                                              : "gemmsmith");
+          heat.enter(bench::ours(name, operations[i], inputs), inputs,
+                     kernel_for(plan_, workload.setup()));
+          enter_peers(heat, inputs);
+        }
+      }
+      race(heats);
     }
   }
 
   void sweep(int count) {
     if (count < 1) reject("--sweep is {}. It must be at least 1.", count);
     for (const std::int64_t m : job_.m) {
-      Problem problem = job_.problem;
-      problem.m = m;
-      std::vector<Kernel> kernels = context_.candidates(problem, options_);
+      Job exact = job_;
+      exact.product().m = m;
+      std::vector<Kernel> kernels = context_.candidates(exact.product(), options_);
       kernels.resize(std::min<std::size_t>(kernels.size(), count));
-      const bench::Inputs inputs = make_inputs(problem, m);
+      const bench::Inputs inputs = make_inputs(exact, m).front();
       std::vector<bench::Contender> field(kernels.size());
-      run_in_parallel(std::ssize(field), [&](std::int64_t i) {
+      run_in_parallel(field.size(), [&](std::size_t i) {
         field[i] = bench::scheduled(fmt::format("schedule {}", i + 1), context_, options_,
                                     kernels[i].schedule, inputs);
       });
-      race(field, kernels, inputs);
+      Heat heat = heat_of(exact, m);
+      for (std::size_t i = 0; i < field.size(); ++i) heat.enter(field[i], inputs, &kernels[i]);
+      enter_peers(heat, inputs);
+      race({heat});
     }
   }
 
   void time_host() {
-    if (job_.problem.form != Form::dense || job_.problem.m.min != job_.problem.m.max) {
+    const Problem& problem = job_.product();
+    if (problem.form != Form::dense || problem.m.min != problem.m.max) {
       reject("--host times one product at one M. Leave out batches, groups and ranges.");
     }
-    const bench::BuildCosts costs = bench::build_costs(flags_.context, job_.problem, options_);
+    const bench::BuildCosts costs = bench::build_costs(flags_.context, problem, options_);
     report_.line("compile", fmt::format("{:.1f} ms a kernel, the median of {}",
                                         costs.compile_seconds * 1e3, costs.kernels));
     report_.line("load",
@@ -86,7 +165,7 @@ class Bench {
     if (!device_->is_gpu()) return;
 
     const std::vector<Timing> timings = bench::launch_costs(
-        context_.compile(job_.problem, options_), make_inputs(job_.problem, job_.m.front()));
+        context_.compile(problem, options_), make_inputs(job_, job_.m.front()).front());
     const double bare = timings[1].us.value_or(0);
     for (const Timing& t : timings) {
       report_.line("launch",
@@ -101,52 +180,73 @@ class Bench {
   }
 
  private:
-  bench::Inputs make_inputs(const Problem& problem, std::int64_t m) {
-    auto inputs = std::make_shared<bench::Rotation>(*device_, problem, make_setup(flags_, job_, m));
-    if (inputs->workload().multiply_adds() == 0) reject("every group is empty: nothing to time.");
-    return inputs;
+  std::vector<bench::Inputs> make_inputs(const Job& job, std::int64_t m) {
+    const int copies = device_->is_gpu() ? 0 : kFewestSets * static_cast<int>(forms_.size());
+    auto all = bench::rotations(*device_, job.request.problem, make_setup(flags_, job, m, copies));
+    if (all.front()->pass().operations == 0) reject("every group is empty: nothing to time.");
+    return all;
   }
 
-  // `kernels` are those of our contenders, in order.
-  void race(std::vector<bench::Contender> field, const std::vector<Kernel>& kernels,
-            const bench::Inputs& inputs) {
-    std::ranges::copy(bench::peers(inputs, options_.max_threads), std::back_inserter(field));
+  void enter_peers(Heat& heat, const bench::Inputs& inputs) const {
+    for (bench::Contender& peer : bench::peers(inputs, options_.max_threads))
+      heat.enter(std::move(peer), inputs);
+  }
+
+  // All take turns in one race, so that they meet the same clocks and heat.
+  void race(const std::vector<Heat>& heats) {
+    std::vector<bench::Contender> field;
+    for (const Heat& heat : heats) {
+      for (const Entry& entry : heat.entries) field.push_back(entry.contender);
+    }
     const std::vector<Timing> timings = bench::race(*device_, field);
-    const std::int64_t m = inputs->workload().setup().m.value_or(0);
-    const Work work{m, 2 * inputs->workload().multiply_adds(), bench::bytes_moved(*inputs),
-                    best(timings, true)};
 
     report_.text += '\n';
     if (!report_.json.contains("results")) {
-      row("m", "contender", "us", "TFLOP/s", "GB/s", "vs peer", "error", "");
+      const bool adds_up = heats.front().adds_up;
+      label_width_ = adds_up ? 25 : 7;
+      row(adds_up ? "form" : "m", adds_up ? "result" : "contender", "us", "TFLOP/s", "GB/s",
+          "vs peer", "error", "");
     }
-    Json result{{"m", m}};
-    if (const auto us = best(timings, false); us && work.peer_us)
-      result["speedup"] = *work.peer_us / *us;
-    for (std::size_t i = 0; i < timings.size(); ++i) {
-      result["timings"].push_back(
-          add(timings[i], i < kernels.size() ? &kernels[i] : nullptr, work));
+    for (std::span<const Timing> rest = timings; const Heat& heat : heats) {
+      report_.json["results"].push_back(add_heat(heat, rest.first(heat.entries.size())));
+      rest = rest.subspan(heat.entries.size());
     }
-    report_.json["results"].push_back(std::move(result));
     // A long run shows its rows as they come.
     if (flags_.json) return;
     std::fputs(std::exchange(report_.text, {}).c_str(), stdout);
     std::fflush(stdout);
   }
 
-  struct Work {
-    std::int64_t m;
-    double operations, bytes;
-    std::optional<double> peer_us;
-  };
+  // These three add rows to the text, and return them as JSON.
+  Json add_heat(const Heat& heat, std::span<const Timing> timings) {
+    Json json = heat.json;
+    const std::optional<double> peer_us = best(timings, true);
+    if (const auto us = best(timings, false); us && peer_us) json["speedup"] = *peer_us / *us;
+    double us = 0;
+    Work work;
+    for (std::size_t i = 0; i < timings.size(); ++i) {
+      const Entry& entry = heat.entries[i];
+      json[heat.adds_up ? "passes" : "timings"].push_back(
+          add_entry(heat.label, entry, timings[i], peer_us));
+      us += timings[i].us.value_or(0);
+      work = {work.operations + entry.work.operations, work.bytes + entry.work.bytes};
+    }
+    if (!heat.adds_up || !failure_.empty()) return json;
+    const double speed = first_us_.value_or(us) / us;
+    json["sum"] = add_rates(heat.label, {"sum", false, us}, work, "-", "",
+                            first_us_ ? fmt::format("{:.3f}x the first form's speed", speed) : "");
+    json["sum"]["relative_speed"] = speed;
+    if (!first_us_) first_us_ = us;
+    return json;
+  }
 
-  // Adds a row to the text, and returns it as JSON.
-  Json add(const Timing& t, const Kernel* kernel, const Work& work) {
+  Json add_entry(const std::string& label, const Entry& entry, const Timing& t,
+                 std::optional<double> peer_us) {
     Json json{{"name", t.name}, {"peer", t.peer}};
     std::string note = t.note;
     if (!t.note.empty()) json["note"] = t.note;
-    if (kernel != nullptr) {
-      json["schedule"] = to_json(kernel->schedule);
+    if (const std::optional<Kernel>& kernel = entry.kernel) {
+      json["schedule"] = json_of(kernel->schedule);
       note = to_flags(kernel->schedule) + (note.empty() ? "" : ": " + note);
       if (flags_.sweep) {
         json["estimated_us"] = kernel->estimated_us;
@@ -154,38 +254,50 @@ class Bench {
       }
     }
     if (!t.us) {
-      if (!t.peer) failure_ = fmt::format("{} failed at m = {}: {}", t.name, work.m, t.note);
-      row(fmt::to_string(work.m), t.name, "-", "-", "-", "-", "-", note);
+      if (!t.peer) failure_ = fmt::format("{} failed ({}): {}", t.name, label, t.note);
+      row(label, t.name, "-", "-", "-", "-", "-", note);
       return json;
     }
-    const double us = *t.us, tflops = work.operations / us * 1e-6, rate = work.bytes / us * 1e-3;
-    json.update({{"us", us}, {"tflops", tflops}, {"relative_error", t.relative_error}});
-    if (!t.peer || device_->is_gpu()) json["gb_per_s"] = rate;
-    row(fmt::to_string(work.m), t.name, fmt::format("{:.2f}", us), fmt::format("{:.4g}", tflops),
-        json.contains("gb_per_s") ? fmt::format("{:.1f}", rate) : "-",
-        work.peer_us ? fmt::format("{:.3f}x", *work.peer_us / us) : "-",
-        fmt::format("{:.1e}", t.relative_error), note);
+    json.update(add_rates(label, t, entry.work,
+                          peer_us ? fmt::format("{:.3f}x", *peer_us / *t.us) : "-",
+                          fmt::format("{:.1e}", t.relative_error), note));
+    json["relative_error"] = t.relative_error;
     return json;
   }
 
-  void row(const auto&... cells) {
-    report_.text += fmt::format("{:>7}  {:<12} {:>10} {:>9} {:>7} {:>8} {:>8}  {}\n", cells...);
+  Json add_rates(const std::string& label, const Timing& t, const Work& work,
+                 const auto&... cells) {
+    const double us = t.us.value(), tflops = work.operations / us * 1e-6,
+                 rate = work.bytes / us * 1e-3;
+    Json json{{"us", us}, {"tflops", tflops}};
+    if (!t.peer || device_->is_gpu()) json["gb_per_s"] = rate;
+    row(label, t.name, fmt::format("{:.2f}", us), fmt::format("{:.4g}", tflops),
+        json.contains("gb_per_s") ? fmt::format("{:.1f}", rate) : "-", cells...);
+    return json;
+  }
+
+  void row(std::string_view label, const auto&... cells) {
+    std::string line = fmt::format("{:>{}}  {:<12} {:>10} {:>9} {:>7} {:>8} {:>8}  {}", label,
+                                   label_width_, cells...);
+    report_.text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
 
   const Flags& flags_;
   Report& report_;
   Job job_;
-  Options options_;
+  Options& options_ = job_.request.options;
   Context context_{flags_.context};
   std::unique_ptr<harness::Device> device_ = harness::open_device(context_.target());
+  std::vector<Job> forms_;
   std::vector<Kernel> plan_;
+  int label_width_ = 0;
+  std::optional<double> first_us_;
   std::string failure_;
 };
 
 }  // namespace
 
 void bench_command(const Flags& flags, Report& report) {
-  if (flags.conv.chosen) return bench_conv_command(flags, report);
   // NVRTC has a cache of its own, which would hide the time that it takes.
   if (flags.host) setenv("CUDA_CACHE_DISABLE", "1", 1);
   Bench bench(flags, report);

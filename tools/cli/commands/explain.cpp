@@ -28,15 +28,18 @@ std::string resources(const Kernel& kernel, std::string_view target) {
 void explain_command(const Flags& flags, Report& report) {
   const Job job = make_job(flags);
   const Context context(flags.context);
-  const std::vector<Kernel> plan = context.plan(job.problem, flags.options);
-  report.add_problem(context, job.problem);
+  const std::vector<Kernel> plan = context.plan_operation(job.request);
+  report.add_problem(context, job.request);
   report.json["kernels"] = Json::array();
   for (const Kernel& kernel : plan) {
-    report.json["kernels"].push_back(to_json(kernel));
+    report.json["kernels"].push_back(json_of(kernel));
     report.text += '\n';
-    report.line("kernel for", served(kernel));
-    report.line("schedule", to_flags(kernel.schedule));
-    report.line("resources", resources(kernel, context.target()));
+    if (!kernel.name.empty()) report.line("kernel", kernel.name);
+    if (kernel.schedule != Schedule{}) {
+      report.line("kernel for", served(kernel));
+      report.line("schedule", to_flags(kernel.schedule));
+    }
+    if (kernel.threads > 0) report.line("resources", resources(kernel, context.target()));
     if (kernel.estimated_us > 0)
       report.line("estimate", fmt::format("{:.1f} us", kernel.estimated_us));
     report.line("why", kernel.reason);

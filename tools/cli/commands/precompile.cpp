@@ -104,7 +104,7 @@ class Precompiler {
         if (!kernels || std::holds_alternative<QuantizerProblem>(request.problem) != quantizers)
           continue;
         report_.json[quantizers ? "quantizers" : "problems"].emplace_back(
-            to_json(request))["kernels"] = *kernels;
+            listing_of(request))["kernels"] = *kernels;
         report_.line(quantizers ? "quantiser" : "problem",
                      fmt::format("{:<{}}  {}", request.name, width, describe(request)));
       }
@@ -115,15 +115,7 @@ class Precompiler {
     Counters all;
     for (const Context& context : contexts_) {
       const Counters more = context.counters();
-      all.compiled += more.compiled;
-      all.cached += more.cached;
-      all.compile_seconds += more.compile_seconds;
-      all.load_seconds += more.load_seconds;
-      all.from_layers += more.from_layers;
-      all.missed += more.missed;
-      all.unusable += more.unusable;
-      all.evicted += more.evicted;
-      all.unstored += more.unstored;
+      for_each_field<Counters>([&](const auto& field) { field.of(all) += field.of(more); });
     }
     report_.add_counters(all);
     report_.line("took", fmt::format("{:.1f} s", progress_.seconds()));

@@ -6,19 +6,19 @@
 
 #include "bench/tuner.h"
 #include "cli/command.h"
+#include "cli/fields.h"
 #include "cli/job.h"
 #include "cli/progress.h"
 #include "cli/requests.h"
-#include "core/types.h"
-#include "harness/placement.h"
+#include "harness/product.h"
 #include "util/fail.h"
 
 namespace gemmsmith::cli {
 namespace {
 
 struct Subject {
-  const Request* request;
-  Problem problem;
+  /// An ordinary product, which may lie inside another operation.
+  Request request;
   bench::Tuner tuner;
   /// Each is timed at its largest M.
   std::vector<Range> stretches;
@@ -41,14 +41,6 @@ std::vector<Range> stretches_of(const Problem& p, const std::vector<std::int64_t
     least = m + 1;
   }
   return stretches;
-}
-
-void require_memory(const Problem& p, std::int64_t m) {
-  const auto products = static_cast<double>(p.batch.max * p.inner_batch);
-  const double rows = static_cast<double>(harness::takes_hint(p) ? p.m.max : m) *
-                      (p.form == Form::experts ? 1 : products);
-  const auto n = static_cast<double>(p.n), k = static_cast<double>(p.k);
-  require_room((rows + products * n) * k * size_of(p.a) + rows * n * size_of(p.d.value_or(p.a)));
 }
 
 ContextOptions untuned(ContextOptions options) {
@@ -85,20 +77,27 @@ class Session {
   void enlist() {
     std::vector<model::Skipped> refused;
     for (const Request& request : requests_) {
-      const auto* problem = std::get_if<Problem>(&request.problem);
-      if (problem == nullptr) continue;
       try {
-        subjects_.push_back({&request,
-                             *problem,
-                             {context_, *device_, *problem, request.options},
-                             stretches_of(*problem, flags_.m)});
-        planned_ += std::ssize(subjects_.back().stretches);
+        for (Request& product : context_.products(request)) {
+          product.name = request.name + (product.name.empty() ? "" : ": " + product.name);
+          const Problem& p = std::get<Problem>(product.problem);
+          subjects_.push_back({product,
+                               {context_, *device_, p, product.options},
+                               stretches_of(p, listed_m(flags_))});
+          planned_ += std::ssize(subjects_.back().stretches);
+        }
       } catch (const Error& error) {
         if (error.status() != Status::unsupported || requests_.size() == 1) throw;
         refused.push_back({request.name, error.what()});
       }
     }
     report_skipped(refused, context_.target(), flags_, report_);
+    if (subjects_.empty() && refused.empty()) {
+      reject(
+          "there is nothing to tune: on {}, what is given has no ordinary product inside it, and "
+          "its kernels have no schedule to choose.",
+          context_.target());
+    }
     if (planned_ == 0)
       reject(
           "nothing is left to time. Give a product with sizes from 1 up, and an --m within its "
@@ -108,18 +107,20 @@ class Session {
   }
 
   void store(const Subject& subject, Range m, const std::optional<Winner>& winner) {
-    Problem measured = subject.problem;
+    Problem measured = std::get<Problem>(subject.request.problem);
     measured.m = m;
-    file_ = context_.store_tuning(measured, subject.request->options,
+    file_ = context_.store_tuning(measured, subject.request.options,
                                   winner ? std::span(&*winner, 1) : std::span<const Winner>());
   }
 
   void take_turn(Subject& subject, Range m) {
     const double start = progress_.seconds(), left = flags_.deploy.budget - start;
     if (done_ > 0 && left <= subject.seconds) return;
-    progress_.show(fmt::format("{} at m = {}: trial {} of {}, {:.0f} s left", subject.request->name,
+    progress_.show(fmt::format("{} at m = {}: trial {} of {}, {:.0f} s left", subject.request.name,
                                m.max, done_ + 1, planned_, left));
-    require_memory(subject.problem, m.max);
+    const Problem& p = std::get<Problem>(subject.request.problem);
+    require_room(Signature(subject.request),
+                 {harness::takes_hint(p) ? p.m.max : m.max, p.batch.max});
     const auto span =
         std::chrono::duration_cast<bench::Deadline::duration>(std::chrono::duration<double>(left));
     const bench::Trial trial =
@@ -132,14 +133,14 @@ class Session {
   }
 
   void add(const Subject& subject, std::int64_t m, const bench::Trial& trial) {
-    Json json = to_json(*subject.request);
+    Json json = listing_of(subject.request);
     json.update({{"m", m}, {"schedules", trial.schedules}, {"planned_us", trial.planned_us}});
     std::string text = fmt::format("{} at m {}, {} schedules: the planner's takes {:.2f} us",
-                                   subject.request->name, m, trial.schedules, trial.planned_us);
+                                   subject.request.name, m, trial.schedules, trial.planned_us);
     if (const auto& x = trial.winner) {
       ++winners_;
       json["winner"] = {
-          {"us", x->us}, {"serves", {x->m.min, x->m.max}}, {"schedule", to_json(x->schedule)}};
+          {"us", x->us}, {"serves", {x->m.min, x->m.max}}, {"schedule", json_of(x->schedule)}};
       text += fmt::format(". {:.2f}x faster, for m {}: {}", x->planned_us / x->us, to_string(x->m),
                           to_flags(x->schedule));
     }
@@ -147,7 +148,7 @@ class Session {
     report_.json["trials"].push_back(std::move(json));
     for (const std::string& fault : trial.faults) {
       failure_ =
-          fmt::format("a schedule of {} failed near m = {}: {}", subject.request->name, m, fault);
+          fmt::format("a schedule of {} failed near m = {}: {}", subject.request.name, m, fault);
       flags_.context.warn(failure_);
     }
   }

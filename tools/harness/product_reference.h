@@ -1,4 +1,4 @@
-// The result that a launch should give, in plain FP64.
+// The result that a product should give, in plain FP64.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "harness/estimate.h"
-#include "harness/workload.h"
+#include "harness/product.h"
 
 namespace gemmsmith::harness {
 

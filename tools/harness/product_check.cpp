@@ -1,12 +1,10 @@
-#include "harness/check.h"
-
+// Comparing a product's result with the reference, element by element.
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
-#include "harness/image.h"
-#include "harness/random.h"
-#include "harness/reference.h"
+#include "harness/kinds.h"
+#include "harness/product_reference.h"
 #include "util/parallel.h"
 
 namespace gemmsmith::harness {
@@ -38,7 +36,7 @@ std::vector<Patch> cut(std::span<const Row> rows, const Placement& d) {
 // D or its scales, as the device holds them.
 class Result {
  public:
-  Result(const Workload& workload, Role role)
+  Result(const Workload& workload, Slot role)
       : placement_(workload.placement(role)), image_(workload.download(role)) {}
 
   [[nodiscard]] double at(std::int64_t product, std::int64_t row, std::int64_t column) const {
@@ -113,14 +111,14 @@ void compare(const Workload& workload, std::span<const Patch> patches, Result& d
 
 }  // namespace
 
-Report check(const Workload& workload, double max_multiply_adds) {
+Report check(const Problem& p, const Workload& workload, Slot /*result*/, double budget) {
   // Rounding, comparing and tallying an element costs about as much as this many multiply-adds.
   constexpr double kElementCost = 64;
-  const Problem& p = workload.problem();
-  const std::vector<Row> rows = workload.rows();
+  const std::vector<Row> rows = rows_of(workload);
   const auto count = static_cast<double>(rows.size());
-  const double cost = workload.multiply_adds() + kElementCost * count * static_cast<double>(p.n);
-  const double affordable = cost > max_multiply_adds ? count * max_multiply_adds / cost : count;
+  const double cost =
+      multiply_adds(workload, rows) + kElementCost * count * static_cast<double>(p.n);
+  const double affordable = cost > budget ? count * budget / cost : count;
   const std::vector<Row> chosen = sample(rows, std::llround(std::max(affordable, 2.0)));
 
   Result d(workload, Role::d);
@@ -129,12 +127,10 @@ Report check(const Workload& workload, double max_multiply_adds) {
   compare(workload, cut(chosen, workload.placement(Role::d)), d, scales);
   if (scales && is_output(p, Role::scale_d)) {
     Report report = scales->finish(rows);
-    report.subject = name(Role::scale_d);
+    report.subject = "scale_d";
     if (!report.ok()) return report;
   }
-  Report report = d.finish(rows);
-  report.workspace_overrun = !workload.workspaces_intact();
-  return report;
+  return d.finish(rows);
 }
 
 }  // namespace gemmsmith::harness

@@ -1,4 +1,4 @@
-#include "harness/reference.h"
+#include "harness/product_reference.h"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@ namespace {
 // One product's part of an input. An operand that the problem lacks reads as `absent`.
 class Input {
  public:
-  Input(const Workload& workload, Role role, std::int64_t product, double absent = 0)
+  Input(const Workload& workload, Slot role, std::int64_t product, double absent = 0)
       : absent_(absent) {
     if (!uses(workload.problem(), role)) return;
     type_ = workload.placement(role).type;
@@ -45,18 +45,17 @@ class Input {
 // Rows of A or B over one block of K, each multiplied by its scale.
 class ScaledRows {
  public:
-  ScaledRows(const Workload& workload, Role role, Role scale, std::int64_t product)
+  ScaledRows(const Workload& workload, Slot role, Slot scale, std::int64_t product)
       : elements_(workload, role, product),
         scales_(workload, scale, product, 1),
-        rows_per_scale_(rows_per_scale(workload.problem().scaling, scale)),
-        block_scales_(has_block_scales(workload.problem().scaling)) {}
+        granularity_(granularity_of(workload.problem(), scale)) {}
 
   [[nodiscard]] std::int64_t k() const { return elements_.columns(); }
 
   /// Returns the largest magnitude.
   double read(std::int64_t row, std::int64_t first_k, std::span<double> values) const {
-    const double scale = scales_.at(rows_per_scale_ == 0 ? 0 : row / rows_per_scale_,
-                                    block_scales_ ? first_k / kScaleBlock : 0);
+    const double scale =
+        scales_.at(row / rows_per_scale(granularity_), first_k / columns_per_scale(granularity_));
     elements_.read(row, first_k, values);
     double top = 0;
     for (double& value : values) {
@@ -68,8 +67,7 @@ class ScaledRows {
 
  private:
   Input elements_, scales_;
-  std::int64_t rows_per_scale_;
-  bool block_scales_;
+  Granularity granularity_;
 };
 
 // Four running sums, so that the compiler may use vectors.
@@ -159,7 +157,7 @@ class Binder {
     return workload_.placement(Role::d).of(patch_.rows.front().product).columns;
   }
 
-  [[nodiscard]] Input input(Role role) const {
+  [[nodiscard]] Input input(Slot role) const {
     return {workload_, role, patch_.rows.front().product};
   }
 

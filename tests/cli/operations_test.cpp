@@ -1,0 +1,81 @@
+// Quantisers, a manifest's entries, and the commands that take any kind of operation.
+#include <nlohmann/json.hpp>
+
+#include "harness/elements.h"
+#include "program.h"
+
+namespace gemmsmith::cli {
+namespace {
+
+using Values = std::vector<double>;
+
+const std::string kQuantizer = " --granularity row --m 3 --k 200";
+const std::string kLayer = " --in-channels 3 --out-channels 5 --size 6x9 --kernel 2x4 --gradients";
+
+TEST_CASE_METHOD(Program, "run quantises a tensor from a file") {
+  require_cpu();
+  save("f", {{"x", tensor(f32, {2, 2}, {-254, 100, 1, 127})}, {"s", tensor(bf16, {}, {0.5})}});
+  const auto results = [this](const std::string& flags, const Shape& scales) {
+    CHECK(json("run --target cpu --check --out o --x f:x --out-dtype int8 " +
+               flags)["check"]["passed"] == true);
+    const Tensors out = read_safetensors(path("o"));
+    CHECK((out.at("q").shape == Shape{2, 2} && out.at("scale").shape == scales));
+    return std::pair(harness::decode_all(int8, out.at("q").bytes),
+                     harness::decode_all(f32, out.at("scale").bytes));
+  };
+  CHECK(results("", {2}) == std::pair(Values{-127, 50, 1, 127}, Values{2, 1}));
+  CHECK(results("--granularity block --transpose scale --stride x=5", {1, 2}).second ==
+        Values{2, 1});
+  CHECK(results("--scale f:s", {1}) == std::pair(Values{-128, 127, 2, 127}, Values{0.5}));
+
+  refuses("run --kind quantizer --k 8", {"m is not given"});
+  refuses("run --n 8" + kQuantizer, {"--n applies to a GEMM", "--granularity", "a quantiser"});
+  refuses("run --kind quantizer --x f:x --m 3", {"m is 3 in --m, but 2 in --x"});
+  refuses("run --transpose b" + kQuantizer, {"\"b\"", "x, q or scale"});
+}
+
+TEST_CASE_METHOD(Program, "every command takes a convolution and a quantiser") {
+  require_cpu();
+  for (const std::string& operation : {kLayer, kQuantizer}) {
+    CAPTURE(operation);
+    const nlohmann::json kernels = json("explain --target sm_90a" + operation)["kernels"];
+    const nlohmann::json sources = json("emit --target sm_90a" + operation)["sources"];
+    CHECK(kernels.at(0)["name"] == sources.at(0)["name"]);
+    CHECK(holds(sources[0]["source"].get<std::string>(), "__global__"));
+    CHECK(json("precompile --target cpu" + operation)["compiled"] > 0);
+    CHECK(json("run --target cpu --check --on-miss fail" + operation)["check"]["passed"] == true);
+  }
+  const auto timings = json("bench --target cpu" + kQuantizer)["results"].at(0)["timings"];
+  CHECK((timings.size() == 1 && timings[0]["us"] > 0));
+
+  // On a CPU, a convolution multiplies its patches with ordinary products.
+  const auto trial =
+      json("tune --target cpu --budget 0.001 --candidates 1" + kLayer)["trials"].at(0);
+  CHECK((trial["n"] == 5 && trial["k"] == 24));
+  refuses("tune --target cpu" + kQuantizer, {"nothing to tune", "no ordinary product"});
+}
+
+TEST_CASE_METHOD(Program, "a command takes one entry of a manifest") {
+  save("f", {{"a", tensor(bf16, {2, 3}, {1, 2, 3, 4, 5, 6})},
+             {"bt", tensor(bf16, {3, 1}, {1, 0, -1})},
+             {"half", tensor(f16, {2, 3})}});
+  test::write_text(path("m.json"), R"({"version": 1, "problems": [
+      {"name": "up", "m": [0, 8], "n": 1, "k": 3, "alpha": 2, "b_layout": {"transposed": true}},
+      {"kind": "quantizer", "m": [0, 8], "k": 3}]})");
+  const std::string entry = "--manifest m.json --entry ";
+  CHECK(result(entry + "up --a f:a --b f:bt", {2, 1}) == Values{-4, -4});
+  CHECK(json("run --target cpu --check --m 5 " + entry + "1")["check"]["checked"] == 15);
+  CHECK(json("precompile --target cpu --dry-run " + entry + "up")["quantizers"].empty());
+
+  refuses("run --manifest m.json", {"2 such problems", "--entry"});
+  refuses("run " + entry + "down", {"\"down\""});
+  refuses("run " + entry + "up --m 9", {"m is 9", "0..8"});
+  refuses("run " + entry + "up --n 9", {"--n does not apply to a manifest"});
+  refuses("run " + entry + "up --b f:a", {"--b", "must be [3, 1]"});
+  refuses("run " + entry + "up --a f:half", {"--a", "must be BF16"});
+  refuses("run " + entry + "up --x f:a", {"--x", "reads no tensor x"});
+  refuses("bench " + entry + "1 --sweep", {"apply to a GEMM"});
+}
+
+}  // namespace
+}  // namespace gemmsmith::cli
