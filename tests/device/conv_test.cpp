@@ -39,7 +39,7 @@ std::vector<Bytes> read_results(const Workload& workload) {
 }
 
 void expect_pass_right(const Workload& workload, const harness::Pass& pass) {
-  const harness::Report report = workload.check(pass, budget());
+  const harness::Report report = workload.check(pass, budget(workload));
   INFO(workload.info(pass.result).name << ": " << report.summary());
   CHECK(report.ok());
 }

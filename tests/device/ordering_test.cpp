@@ -109,7 +109,7 @@ TEST_CASE("In a chain each product reads what the one before it wrote") {
     // The last layer's input is still in A.
     workload.write(Role::a, workload.read(Role::a));
     expect_right(workload);
-    CHECK(std::isfinite(workload.check(budget()).worst.want));
+    CHECK(std::isfinite(workload.check(budget(workload)).worst.want));
   }
 }
 

@@ -140,6 +140,12 @@ void run_watched(const std::string& what, const harness::Work& work) {
   if (refusal) std::rethrow_exception(refusal);
 }
 
+double budget(const Workload& workload) {
+  if (!on_gpu()) return 2e8;
+  // A convolution has up to four results.
+  return std::holds_alternative<ConvProblem>(workload.any_problem()) ? 4e8 : 2e9;
+}
+
 std::string describe_planned(const AnyCase& c) {
   const auto* problem = std::get_if<Problem>(&c.request.problem);
   if (problem == nullptr) return describe(c);
@@ -158,7 +164,7 @@ std::optional<std::string> find_failure(const std::string& label, const Operatio
   try {
     Workload workload = make_workload(c);
     run_watched(label, work_of(operation, workload));
-    const harness::Report report = workload.check(budget());
+    const harness::Report report = workload.check(budget(workload));
     if (!report.ok()) return report.summary();
     if (!repeats_exactly(label, operation, workload)) return "a later launch gave other bits";
     if (settings().verbose) print_line(fmt::format("ok {}: {}", label, report.summary()));
@@ -169,7 +175,7 @@ std::optional<std::string> find_failure(const std::string& label, const Operatio
 }
 
 void expect_right(const Workload& workload) {
-  const harness::Report report = workload.check(budget());
+  const harness::Report report = workload.check(budget(workload));
   INFO(label_of(workload) << ": " << report.summary());
   CHECK(report.ok());
 }

@@ -45,7 +45,7 @@ void run_watched(const std::string& what, const harness::Work& work);
 void run_after_late_write(const std::string& what, std::span<const std::byte> memory,
                           const harness::Work& work);
 /// For `Workload::check`: as much as the target has time for.
-inline double budget() { return on_gpu() ? 2e9 : 2e8; }
+double budget(const Workload& workload);
 
 /// Launches more than once, and says what is wrong, if anything. `label` starts every line printed.
 std::optional<std::string> find_failure(const std::string& label, const Operation& operation,

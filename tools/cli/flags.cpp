@@ -94,13 +94,19 @@ class Section {
 
   // For a field of type T, in the library's table.
   template <class T>
-  void field(const std::string& flag, std::string help, bool negatable, const Take& take) {
+  void field(const std::string& flag, const std::string& help, bool negatable, const Take& take) {
     if constexpr (IsOptional<T>) {
-      field<typename T::value_type>(flag, std::move(help), true, take);
+      field<typename T::value_type>(flag, help, true, take);
     } else if constexpr (std::is_same_v<T, bool>) {
       custom_toggle(flag, negatable, help, take);
-    } else if constexpr (IsEnum<T> && !std::is_same_v<T, Type>) {
-      custom(flag, "NAME", fmt::format("{}. One of: {}", help, fmt::join(names_of<T>(), ", ")),
+    } else if constexpr (IsEnum<T>) {
+      // A field that takes only some of the values lists them in its own help.
+      const auto is_listed = [&help](std::string_view name) {
+        return help.find(name) != std::string::npos;
+      };
+      const bool has_list = std::ranges::count_if(names_of<T>(), is_listed) > 1;
+      custom(flag, form_of<T>(),
+             has_list ? help : fmt::format("{}. One of: {}", help, fmt::join(names_of<T>(), ", ")),
              take);
     } else {
       custom(flag, form_of<T>(), help, take);
@@ -110,7 +116,7 @@ class Section {
  private:
   template <class T>
   static const char* form_of() {
-    if (std::is_same_v<T, Type>) return "TYPE";
+    if (IsEnum<T>) return std::is_same_v<T, Type> ? "TYPE" : "NAME";
     if (std::is_same_v<T, Tile>) return "MxNxK";
     if (std::is_same_v<T, std::string>) return "TEXT";
     return IsVector<T> ? "N[xN[xN]]" : std::is_floating_point_v<T> ? "X" : "N";
@@ -163,7 +169,8 @@ void add_fields(Section s, Kind kind, Flags& f, Takers& takers) {
     if (is_first_taker(takers, flag, kind)) {
       bool is_on = false;
       if constexpr (std::is_same_v<T, bool>) is_on = Struct{}.*field.member;
-      s.field<T>(flag, std::string(field.help), is_on, keep(flag));
+      const char* more = flag == "--m" ? ". bench and tune take a list: 1,16,256" : "";
+      s.field<T>(flag, std::string(field.help) + more, is_on, keep(flag));
     }
     const std::string most = flag_of(fmt::format("max_{}", field.name));
     if (std::is_same_v<T, Range> && is_first_taker(takers, most, kind)) {
