@@ -102,7 +102,7 @@ class Section {
     } else if constexpr (IsEnum<T>) {
       // A field that takes only some of the values lists them in its own help.
       const auto is_listed = [&help](std::string_view name) {
-        return help.find(name) != std::string::npos;
+        return help.find(fmt::format(" {}", name)) != std::string::npos;
       };
       const bool has_list = std::ranges::count_if(names_of<T>(), is_listed) > 1;
       custom(flag, form_of<T>(),
