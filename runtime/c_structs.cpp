@@ -43,6 +43,15 @@ constexpr std::int64_t kUnset = std::is_same_v<T, std::int64_t> ? GS_UNSET
                                 : std::is_same_v<T, bool>       ? GS_SWITCH_UNSET
                                                                 : 0;
 
+// A convolution's `size` is `x_size` in C, where `size` is that of the struct.
+auto& axes_of(const auto& field, auto& c) {
+  if constexpr (std::is_array_v<std::remove_reference_t<decltype(field.of(c))>>) {
+    return field.of(c);
+  } else {
+    return c.x_size;
+  }
+}
+
 // Calls `visit` with each field's name in C, its member in `c`, and its member in `value`.
 template <class C, class Struct>
 void for_each_pair(C& c, Struct& value, const auto& visit) {
@@ -51,12 +60,7 @@ void for_each_pair(C& c, Struct& value, const auto& visit) {
     if constexpr (std::is_same_v<T, Schedule>) {
       for_each_pair(c, field.of(value), visit);
     } else if constexpr (std::is_same_v<T, std::vector<std::int64_t>>) {
-      // C's `size` is that of the struct.
-      if constexpr (std::is_array_v<std::remove_reference_t<decltype(field.of(c))>>) {
-        visit(field.name, field.of(c), field.of(value));
-      } else {
-        visit("x_size", c.x_size, field.of(value));
-      }
+      visit(field.name == "size" ? "x_size" : field.name, axes_of(field, c), field.of(value));
     } else if constexpr (!std::is_same_v<T, decltype(ContextOptions::before_compiling)>) {
       visit(field.name, field.of(c), field.of(value));
     }

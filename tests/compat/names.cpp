@@ -2,9 +2,7 @@
 // and linked: the functions below are never called.
 #include "gemmsmith/gemmsmith.hpp"
 
-namespace released {
-
-using namespace gemmsmith;
+namespace gemmsmith::released {
 
 // Initialises an `S` with these members of another, which fails if one has gone or moved.
 #define SAME(name) .name = x.name
@@ -90,4 +88,4 @@ void functions(const Error& error, Stream stream) {
   use(gemm.workspace_bytes(), conv.workspace_bytes(), quantizer.workspace_bytes());
 }
 
-}  // namespace released
+}  // namespace gemmsmith::released
