@@ -1,8 +1,10 @@
 // What people type, and what reaches their terminal.
+#include "util/text.h"
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/names.h"
+#include "gemmsmith/manifest.h"
 #include "program.h"
 
 namespace gemmsmith::cli {

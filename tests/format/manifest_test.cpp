@@ -1,7 +1,9 @@
 #include "format/manifest.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <array>
 #include <thread>
 
 #include "cpu/fixture.h"
@@ -26,7 +28,7 @@ std::vector<Request> read_one(std::string_view members) {
 
 // Between them they have every key of version 1, which every later release must read.
 const std::string kSample = R"json({"version": 1, "problems": [
-  {"name": "all \"é\"", "m": [2, 9], "n": 256, "k": 128, "a": "e4m3", "b": "e5m2", "d": "f16", "scaling": "row", "fast_accum": true, "alpha": 0.1, "beta": -2, "bias": "f32", "form": "strided", "batch": [1, 3], "inner_batch": 2, "a_layout": {"transposed": true}, "b_layout": {"stride": 144, "batch_stride": 0, "inner_stride": 0}, "c_layout": {"stride": 257}, "d_layout": {"stride": 258}, "scale_a_layout": {"batch_stride": 0}, "scale_b_layout": {"inner_stride": 0}, "bias_layout": {"batch_stride": 512}, "schedule": {"tile": [64, 128, 256], "stages": 3, "cluster": 2, "cluster_axis": "n", "split_k": 4, "tma": true, "persistent": false, "swap": true, "device_maps": false}, "static_weights": true, "dependent_launch": false, "batch_invariant": true, "max_sms": 100, "max_threads": 7},
+  {"name": "all \"é\"", "m": [2, 9], "n": 256, "k": 128, "a": "e4m3", "b": "e5m2", "d": "f16", "scaling": "row", "fast_accum": true, "alpha": 0.1, "beta": -2.0, "bias": "f32", "form": "strided", "batch": [1, 3], "inner_batch": 2, "a_layout": {"transposed": true}, "b_layout": {"stride": 144, "batch_stride": 0, "inner_stride": 0}, "c_layout": {"stride": 257}, "d_layout": {"stride": 258}, "scale_a_layout": {"batch_stride": 0}, "scale_b_layout": {"inner_stride": 0}, "bias_layout": {"batch_stride": 512}, "schedule": {"tile": [64, 128, 256], "stages": 3, "cluster": 2, "cluster_axis": "n", "split_k": 4, "tma": true, "persistent": false, "swap": true, "device_maps": false}, "static_weights": true, "dependent_launch": false, "batch_invariant": true, "max_sms": 100, "max_threads": 7},
   {"m": 5, "n": 512, "k": 64, "epilogue": "silu(gate) * up + R[m,n]", "operands": [{"name": "R", "type": "bf16", "layout": {"stride": 300}, "extent": "matrix"}], "gating": "interleaved", "d_scaling": "block_1x128", "form": "experts", "batch": 4, "gather": true, "scatter": true, "scale_d_layout": {"transposed": true}},
   {"kind": "conv", "batch": [0, 8], "in_channels": 3, "out_channels": 16, "size": [32, 28], "kernel": [4, 2], "transposed": true, "channels_last": true, "type": "tf32", "bias": true, "gradients": true, "stride": [4, 2], "padding": [0, 0], "dilation": [1, 1]},
   {"kind": "quantizer", "m": [0, 64], "k": 96, "x": "f32", "q": "int8", "granularity": "tensor", "given_scale": true, "x_layout": {"stride": 100}, "q_layout": {"stride": 112}},
@@ -113,6 +115,15 @@ TEST_CASE("A manifest survives a byte-order mark, CRLF, comments and letter case
             {"",
              Problem{.m = up_to(16), .n = 64, .k = 128, .a = e4m3, .scaling = Scaling::row},
              {.schedule = {.split_k = 2}}}});
+}
+
+TEST_CASE("A manifest may come through a pipe") {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  CHECK(write(ends[1], kSample.data(), kSample.size()) == std::ssize(kSample));
+  close(ends[1]);
+  CHECK(read_manifest(fmt::format("/dev/fd/{}", ends[0])) == sample());
+  close(ends[0]);
 }
 
 TEST_CASE("A wrong manifest is refused with the place, the value and a remedy") {

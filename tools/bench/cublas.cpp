@@ -12,19 +12,18 @@ using Pointers = const void*;
 using PerGroup = const int*;
 
 struct Library {
-  SharedLibrary file = open_toolkit_library("cublas");
-  StatusText* text = symbol<StatusText>(file, "cublasGetStatusString");
-  Function<Handle*> create{file, "cublasCreate_v2", text};
-  Function<Handle> destroy{file, "cublasDestroy_v2"};
-  Function<Handle, Stream> set_stream{file, "cublasSetStream_v2", text};
-  Function<Handle, void*, std::size_t> set_workspace{file, "cublasSetWorkspace_v2", text};
-  Function<Handle, int, int, int, int, int, const void*, Pointers, int, int, Pointers, int, int,
-           const void*, Pointers, int, int, int, int, int>
-      batched{file, "cublasGemmBatchedEx", text};
-  Function<Handle, PerGroup, PerGroup, PerGroup, PerGroup, PerGroup, const void*, Pointers, int,
-           PerGroup, Pointers, int, PerGroup, const void*, Pointers, int, PerGroup, int, PerGroup,
-           int>
-      grouped{file, "cublasGemmGroupedBatchedEx", text};
+  CLibrary blas = open_toolkit_library("cublas");
+  CFunction<Handle*> create{blas, "cublasCreate_v2"};
+  CFunction<Handle> destroy{blas, "cublasDestroy_v2"};
+  CFunction<Handle, Stream> set_stream{blas, "cublasSetStream_v2"};
+  CFunction<Handle, void*, std::size_t> set_workspace{blas, "cublasSetWorkspace_v2"};
+  CFunction<Handle, int, int, int, int, int, const void*, Pointers, int, int, Pointers, int, int,
+            const void*, Pointers, int, int, int, int, int>
+      batched{blas, "cublasGemmBatchedEx"};
+  CFunction<Handle, PerGroup, PerGroup, PerGroup, PerGroup, PerGroup, const void*, Pointers, int,
+            PerGroup, Pointers, int, PerGroup, const void*, Pointers, int, PerGroup, int, PerGroup,
+            int>
+      grouped{blas, "cublasGemmGroupedBatchedEx"};
 };
 
 const Library& library() {
@@ -64,9 +63,9 @@ class Batch {
     handle_ = blas_.destroy.own(handle);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const std::vector<Group> set = inputs.products(i);
-      sets_.push_back({inputs.table(column<const void*>(set, &Group::a)),
-                       inputs.table(column<const void*>(set, &Group::b)),
-                       inputs.table(column<const void*>(set, &Group::d))});
+      sets_.push_back({inputs.workload().table(column<const void*>(set, &Group::a)),
+                       inputs.workload().table(column<const void*>(set, &Group::b)),
+                       inputs.workload().table(column<const void*>(set, &Group::d))});
     }
   }
 
@@ -114,6 +113,7 @@ std::vector<Variant> variants(const Inputs& inputs) {
   if ((size_of(p.a) == 1 && p.d != int32) || p.bias || p.beta != 0 || p.gather || p.scatter) {
     fail(Status::unsupported, "its batched calls take no FP8, scales, bias, C or row indices");
   }
+  if (p.b != p.a) fail(Status::unsupported, "its batched calls take A and B of one type");
   const auto batch = std::make_shared<Batch>(*inputs, inputs->products(0));
   if (p.form == Form::strided || p.form == Form::pointers) {
     return {{inputs, std::bind_front(&Batch::launch_equal, batch), "cublasGemmBatchedEx"}};

@@ -6,11 +6,10 @@
 #include <random>
 #include <utility>
 
-#include "core/types.h"
 #include "harness/gpu.h"
-#include "harness/parallel.h"
-#include "harness/placement.h"
+#include "harness/product.h"
 #include "util/fail.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::bench {
 namespace {
@@ -70,10 +69,10 @@ Tuner::Tuner(const Context& context, harness::Device& device, const Problem& pro
 
 std::vector<Timing> Tuner::time(std::int64_t m, const std::vector<Schedule>& schedules,
                                 Deadline deadline) const {
-  const auto inputs = std::make_shared<Rotation>(device_, problem_, setup_at(problem_, m));
+  const auto inputs = rotations(device_, problem_, setup_at(problem_, m)).front();
   const Deadline last_start = halfway_to(deadline);
   std::vector<Contender> field(schedules.size());
-  harness::parallel_for(std::ssize(field), [&](std::int64_t i) {
+  run_in_parallel(std::ssize(field), [&](std::int64_t i) {
     if (i > 1 && Deadline::clock::now() > last_start) return;
     field[i] = scheduled("", context_, options_, schedules[i], inputs);
   });

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "core/names.h"
-#include "core/types.h"
-#include "harness/placement.h"
+#include "gemmsmith/fields.h"
+#include "harness/product.h"
 #include "util/fail.h"
 #include "util/text.h"
 
