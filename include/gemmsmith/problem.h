@@ -30,6 +30,7 @@ enum class Scaling {
   row_tensor,   ///< scale_a [m],            scale_b [1]
   tensor_row,   ///< scale_a [1],            scale_b [n]
   block_1x128,  ///< scale_a [m, blocks(k)], scale_b [n, blocks(k)]
+  weight_row,   ///< no scale_a,             scale_b [n]
 };
 
 /// The part of one matrix that a scale covers.
@@ -103,7 +104,7 @@ struct Problem {
   std::int64_t n = 0, k = 0;
 
   Type a = bf16;
-  /// A's type if unset. Only e4m3 and e5m2 may differ from A's.
+  /// A's type if unset. e4m3 and e5m2 mix, and a bf16 or f16 A takes a B of any 8-bit type.
   std::optional<Type> b{};
   /// If unset: bf16 for FP8 and scaled int8, int32 for unscaled int8, else A's type.
   std::optional<Type> d{};

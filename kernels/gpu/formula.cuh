@@ -9,6 +9,10 @@ template <bool kScalars>
 DEVICE Sum scaled(Sum sum) {
   return sum;
 }
+template <bool kScalars>
+DEVICE float scaled(float sum, float b) {
+  return __fmul_rn(sum, b);
+}
 /// Two scalars have one product for all sums.
 template <bool kScalars>
 DEVICE float scaled(float sum, float a, float b) {

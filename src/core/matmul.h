@@ -71,6 +71,8 @@ Matmul lower(const Problem& problem);
 /// The same with no checks, for a problem whose types are filled in.
 Matmul lower_valid(const Problem& problem);
 
+/// B is narrower than A, and is decoded to its type.
+constexpr bool is_mixed(const Matmul& p) { return p.b.bits < p.a.bits; }
 constexpr bool is_scaled(const Matmul& p) { return p.a.scales.present || p.b.scales.present; }
 constexpr bool is_block_scaled(const Matmul& p) { return p.b.scales.are_blocks(); }
 constexpr bool reads_scale_d(const Matmul& p) { return p.d.scales.are_one(); }

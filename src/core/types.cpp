@@ -36,7 +36,8 @@ constexpr auto kScalings = std::to_array<ScalingFacts>(
      {"block", Granularity::block_1x128, Granularity::block_128x128},
      {"row_tensor", Granularity::row, Granularity::tensor},
      {"tensor_row", Granularity::tensor, Granularity::row},
-     {"block_1x128", Granularity::block_1x128, Granularity::block_1x128}});
+     {"block_1x128", Granularity::block_1x128, Granularity::block_1x128},
+     {"weight_row", Granularity::none, Granularity::row}});
 
 constexpr auto kForms = std::to_array<std::string_view>(
     {"dense", "strided", "pointers", "groups", "experts", "masked"});

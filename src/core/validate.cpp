@@ -26,12 +26,17 @@ Type default_output(const Problem& p) {
 void validate_inputs(const Problem& p, Type b) {
   if (p.a == int32) reject("a is int32, which is only an output type. Use int8 or a float type.");
   const auto is_ocp = [](Type type) { return type == e4m3 || type == e5m2; };
-  if (b != p.a && !(is_ocp(p.a) && is_ocp(b))) {
-    reject("a is {} but b is {}. Give both one type; only e4m3 and e5m2 mix.", name(p.a), name(b));
+  const bool is_decoded = size_of(p.a) == 2 && size_of(b) == 1;
+  if (b != p.a && !(is_ocp(p.a) && is_ocp(b)) && !is_decoded) {
+    reject(
+        "a is {} but b is {}. Give both one type, mix e4m3 with e5m2, or give a bf16 or f16 A an "
+        "8-bit B.",
+        name(p.a), name(b));
   }
-  if (granularity_a(p.scaling) != Granularity::none && size_of(p.a) != 1) {
-    reject("scaling is {}, but {} takes no scales. Use scaling none, or an 8-bit type.",
-           name(p.scaling), name(p.a));
+  const Type scaled = granularity_a(p.scaling) != Granularity::none ? p.a : b;
+  if (p.scaling != Scaling::none && size_of(scaled) != 1) {
+    reject("scaling is {}, but {} takes no scales. Use scaling {}, or an 8-bit type.",
+           name(p.scaling), name(scaled), is_decoded ? "weight_row" : "none");
   }
   if (p.fast_accum && !is_fp8(p.a)) {
     reject("fast_accum is set, but a is {}. It applies only to FP8: leave it off.", name(p.a));

@@ -89,7 +89,7 @@ void add_others(std::vector<Source>& all, const mma::Family& family, ProblemSour
 void expect_clean_sample(const std::string& target) {
   const Architecture& x = with_compiler(target);
   const mma::Family family{x, {}, x.sms};
-  ProblemSource source(setting("GEMMSMITH_TEST_SEED", 1) * 10000 + x.number);
+  ProblemSource source(setting("GEMMSMITH_TEST_SEED", 1) * 10000 + x.number, /*mixes=*/false);
   std::vector<Source> sources;
   for (int i = 0; i < setting("GEMMSMITH_TEST_KERNELS", 4); ++i) {
     add_products(sources, family, source, i % 2 == 0);

@@ -15,7 +15,7 @@ std::vector<Kernel> plan_on(const std::string& target, const Problem& problem,
 }
 
 TEST_CASE("Every problem has a plan within each chip's means") {
-  ProblemSource source(1);
+  ProblemSource source(1, /*mixes=*/false);
   for (const gpu::Architecture& x : gpu::architectures().subspan(1)) {
     for (int i = 0; i < 20; ++i) {
       Problem p = source.problem();

@@ -16,7 +16,8 @@ namespace gemmsmith::test {
 
 class ProblemSource {
  public:
-  explicit ProblemSource(std::uint64_t seed) : engine_(seed) {}
+  /// `mixes` is for the targets that take a B narrower than A.
+  explicit ProblemSource(std::uint64_t seed, bool mixes = true) : engine_(seed), mixes_(mixes) {}
 
   std::uint64_t below(std::uint64_t bound) { return engine_() % bound; }
   bool one_in(std::uint64_t odds) { return below(odds) == 0; }
@@ -34,6 +35,10 @@ class ProblemSource {
     p.a = any_of({bf16, bf16, f16, e4m3, e4m3, e4m3, e5m2, int8, tf32, f32});
     if (is_fp8(p.a) && one_in(4)) p.b = any_of({e4m3, e5m2});
     if (size_of(p.a) == 1) p.scaling = any<Scaling>();
+    if (mixes_ && size_of(p.a) == 2 && one_in(4)) {
+      p.b = any_of({e4m3, e5m2, int8});
+      p.scaling = Scaling::weight_row;
+    }
     p.fast_accum = is_fp8(p.a) && !scales_of(granularity_b(p.scaling)).are_blocks() && one_in(3);
     if (one_in(3)) {
       p.d = any_of({f32, bf16, f16});
@@ -84,6 +89,7 @@ class ProblemSource {
   }
 
   std::mt19937_64 engine_;
+  bool mixes_;
 };
 
 inline std::string label(const Matmul& p, const hopper::KernelSpec& s) {

@@ -91,6 +91,14 @@ std::string staged_inputs(const KernelSpec& s) {
                      fmt::join(staged, ", "));
 }
 
+void include_multiply(SourceText& text, Multiply multiply) {
+  if (multiply == Multiply::fma) return text.include("hopper/multiply_fma.cuh");
+  if (multiply == Multiply::decoded_by_warps) return text.include("hopper/multiply_mma.cuh");
+  text.include(multiply == Multiply::decoded ? "hopper/left_decoded.cuh"
+                                             : "hopper/left_described.cuh");
+  text.include("hopper/multiply_tensor.cuh");
+}
+
 std::string input_type(const EpilogueInput& input) {
   const std::string_view type = device_type(input.type);
   if (input.widens) return fmt::format("WideningMatrix<{}>", input.first_box.value());
@@ -145,13 +153,12 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.append(views);
   text.append("\n}  // namespace gemmsmith::gpu\n\nnamespace gemmsmith::hopper {\n\n");
   text.append(resource_constants(spec));
-  if (problem.a.type != f32) text.append(wgmma_wrapper(problem, spec));
+  if (spec.multiply <= Multiply::decoded) text.append(wgmma_wrapper(spec));
   text.append(staged_inputs(spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(scheduler_file(problem));
   text.include(patches ? "hopper/load_patches.cuh" : "hopper/load_threads.cuh");
-  if (problem.a.type != f32) text.include("hopper/left_described.cuh");
-  text.include(problem.a.type == f32 ? "hopper/multiply_fma.cuh" : "hopper/multiply_tensor.cuh");
+  include_multiply(text, spec.multiply);
   text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
   text.include(patches                    ? "hopper/store_patches.cuh"
                : spec.staging_buffers > 0 ? "hopper/store_staged.cuh"

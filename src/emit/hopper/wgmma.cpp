@@ -5,6 +5,8 @@
 namespace gemmsmith::hopper {
 namespace {
 
+using fmt::literals::operator""_a;
+
 std::string_view ptx_type(Type type) { return type == int8 ? "s8" : name(type); }
 
 // Joins `item(0)` to `item(count - 1)` with commas, `per_line` to a line.
@@ -17,47 +19,59 @@ std::string list(int count, int per_line, std::string_view line_break, Item item
   return text;
 }
 
-std::string wrapper_of_width(const Matmul& problem, const KernelSpec& spec, int width) {
+bool decodes(const KernelSpec& spec) { return spec.multiply == Multiply::decoded; }
+
+std::string signature(const KernelSpec& spec) {
+  return fmt::format("(Partial (&d)[{}], {} left, u64 right, int add)", spec.right().rows / 2,
+                     decodes(spec) ? "const Words<4>&" : "u64");
+}
+
+std::string wrapper_of_width(const KernelSpec& spec, int width) {
   const int sums = width / 2;
-  const bool integers = problem.a.type == int8, swap = spec.choice.swap;
-  const Type a = problem.a.type, b = problem.b.type;
-  // Floats take a sign for each operand, and 16-bit ones also whether it is MN-major.
+  const Format& right = spec.right().format;
+  const Format& left = decodes(spec) ? right : spec.left().format;
+  const bool integers = right.type == int8;
+  // Floats take a sign for each operand, and 16-bit ones in shared memory also whether they are
+  // MN-major.
   std::string flags = integers ? "" : ", 1, 1";
-  if (size_of(a) == 2) {
-    flags += fmt::format(", {:d}, {:d}", spec.left().mn_major, spec.right().mn_major);
-  }
+  if (spec.left().format.bits == 16) flags += fmt::format(", {:d}", spec.left().mn_major);
+  if (right.bits == 16) flags += fmt::format(", {:d}", spec.right().mn_major);
   const auto placeholder = [](int i) { return fmt::format("%{}", i); };
   const auto binding = [&](int i) {
     return fmt::format("\"+{}\"(d[{}])", integers ? 'r' : 'f', i);
   };
+  const auto of_left = [&](int i) { return placeholder(sums + 2 + i); };
+  const auto word = [](int i) { return fmt::format("\"r\"(left.of[{}])", i); };
   return fmt::format(R"(template <>
-DEVICE void wgmma<{}>(Partial (&d)[{}], u64 left, u64 right, int add) {{
+DEVICE void wgmma<{width}>{signature} {{
   asm volatile(
-      "{{.reg .pred add; setp.ne.b32 add, %{}, 0;"
-      " wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{"
-      "{}"
-      "}}, %{}, %{}, add{};}}"
-      : {}
-      : "l"(left), "l"(right), "r"(add));
+      "{{.reg .pred add; setp.ne.b32 add, {add}, 0;"
+      " wgmma.mma_async.sync.aligned.m64n{width}k{k}.{sum_type}.{left_type}.{right_type} {{"
+      "{sums}"
+      "}}, {left}, {right}, add{flags};}}"
+      : {sum_bindings}
+      : "r"(add), "l"(right), {left_bindings});
 }}
 
 )",
-                     width, spec.right().rows / 2, sums + 2, width, 32 / size_of(a),
-                     integers ? "s32" : "f32", ptx_type(swap ? b : a), ptx_type(swap ? a : b),
-                     list(sums, 16, "\"\n      \"", placeholder), sums, sums + 1, flags,
-                     list(sums, 6, "\n        ", binding));
+                     "width"_a = width, "signature"_a = signature(spec), "k"_a = right.elements(32),
+                     "sum_type"_a = integers ? "s32" : "f32", "left_type"_a = ptx_type(left.type),
+                     "right_type"_a = ptx_type(right.type), "flags"_a = flags,
+                     "sums"_a = list(sums, 16, "\"\n      \"", placeholder),
+                     "add"_a = placeholder(sums), "right"_a = placeholder(sums + 1),
+                     "left"_a = decodes(spec) ? '{' + list(4, 4, "", of_left) + '}' : of_left(0),
+                     "sum_bindings"_a = list(sums, 6, "\n        ", binding),
+                     "left_bindings"_a = decodes(spec) ? list(4, 4, "", word) : "\"l\"(left)");
 }
 
 }  // namespace
 
-std::string wgmma_wrapper(const Matmul& problem, const KernelSpec& spec) {
+std::string wgmma_wrapper(const KernelSpec& spec) {
   const Side& right = spec.right();
-  std::string text = fmt::format(
-      "template <int kWidth>\nDEVICE void wgmma(Partial (&d)[{}], u64 left, u64 right, int "
-      "add);\n\n",
-      right.rows / 2);
+  std::string text =
+      fmt::format("template <int kWidth>\nDEVICE void wgmma{};\n\n", signature(spec));
   for (int width = right.fewest_rows; width <= right.rows; width += right.row_step) {
-    text += wrapper_of_width(problem, spec, width / spec.parts);
+    text += wrapper_of_width(spec, width / spec.parts);
   }
   return text;
 }

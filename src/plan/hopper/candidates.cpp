@@ -151,8 +151,8 @@ class Lister {
 }  // namespace
 
 std::vector<KernelSpec> list_candidates(const Matmul& problem, const Options& options) {
-  if (problem.a.type == e4m3fnuz) {
-    fail(Status::unsupported, "a is e4m3fnuz, which sm_90a cannot multiply. Use e4m3.");
+  if (problem.b.type == e4m3fnuz) {
+    fail(Status::unsupported, "b is e4m3fnuz, which sm_90a cannot multiply. Use e4m3.");
   }
   if (problem.d.type == e4m3fnuz) {
     fail(Status::unsupported, "d is e4m3fnuz, which sm_90a does not have. Use e4m3.");

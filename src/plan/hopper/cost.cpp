@@ -44,6 +44,17 @@ double scales_along_right(const Matmul& p, const KernelSpec& s) {
   return few ? tiles_over(s.right().rows, s.right().scale_span) : 0;
 }
 
+// What it takes to get one chunk of one slab to the multiply.
+double slab_time(const KernelSpec& s) {
+  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75;
+  if (s.multiply == Multiply::decoded_by_warps) return kDecode;
+  // A wide multiply hides the decoding of the next.
+  if (s.multiply == Multiply::decoded)
+    return std::max(kDecode + 2.0 * (64 - s.right().rows), kSlab);
+  // A narrow multiply is bound by reading its slab from shared memory.
+  return kSlab + kNarrow * std::max(128 - s.right().rows, 0);
+}
+
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Matmul& p, const KernelSpec& s) {
   constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
@@ -163,13 +174,11 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
       gap_(gap_between_tiles(problem, spec)),
       tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
-  constexpr double kSlab = 21.3, kColumn = 0.927, kColumnByFma = 16;
-  const double column = problem.a.type == f32 ? kColumnByFma : kColumn;
+  constexpr double kColumn = 0.927, kColumnByFma = 16;
+  const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().lines();
-  // A narrow multiply is bound by reading its slab from shared memory.
-  constexpr double kNarrow = 0.166;
-  const double slab = kSlab + kNarrow * std::max(128 - spec.right().rows, 0);
-  chunk_work_ = spec.consumers * spec.slabs * slab + row_time(problem, spec.b) * spec.b.lines();
+  chunk_work_ =
+      spec.consumers * spec.slabs * slab_time(spec) + row_time(problem, spec.b) * spec.b.lines();
 }
 
 CostModel::Grid CostModel::grid_at(double m) const {

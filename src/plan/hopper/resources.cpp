@@ -58,7 +58,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   if (p.scatter) registers += 4;
   if (s.slabs > 1) registers += 4;
   if (s.choice.split_k > 1) registers += 8;
-  if (p.a.type == f32) registers += 40;
+  if (s.multiply != Multiply::described) registers += 40;
   return registers;
 }
 
@@ -196,7 +196,8 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
   const int few = std::max(kEarlyBytesBeforeManyRows / (s.b.lines() * s.chunks * kLineBytes), 1);
   s.early_steps = s.a.rows <= 32 ? s.choice.stages : std::min(few, s.choice.stages);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
-  s.steps_overlap = s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && p.a.type != f32;
+  s.steps_overlap =
+      s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && s.multiply == Multiply::described;
   const std::int64_t steps = ceil_div(p.k, s.choice.tile.k);
   const bool has_steps = s.choice.generic || steps >= 2 * std::int64_t{s.held_subtiles};
   s.stores_in_turns = s.consumers == 2 && s.held_subtiles > 0 && has_steps;

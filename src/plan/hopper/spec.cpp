@@ -34,9 +34,9 @@ Load load_of(const Matmul& p, const Choice& c, Role role, const Side& side) {
   return c.device_maps ? Load::device_map : Load::host_map;
 }
 
-// Only 16-bit tiles can lie in shared memory with K as their slow dimension.
+// A tile can lie in shared memory with K as its slow dimension only if both sides have 16 bits.
 bool is_mn_major(const Matmul& p, Role role) {
-  return p.a.bytes(1) == 2 &&
+  return p.a.bits == 16 && p.b.bits == 16 &&
          (role == Role::a ? p.a.layout.transposed : p.b.layout.transposed && !is_gated(p));
 }
 
@@ -164,7 +164,10 @@ bool cluster_is_legal(const Matmul& p, const Options& options, const KernelSpec&
 }
 
 bool modes_are_legal(const Matmul& p, const Options& options, const Choice& c, Rules& rules) {
-  return rules.require(c.tma || !c.device_maps,
+  return rules.require(
+             c.swap || !is_mixed(p),
+             "swap is off, but only the tensor core's 64-row side can decode B. Turn it on.") &&
+         rules.require(c.tma || !c.device_maps,
                        "device_maps is on, but tma is off. Turn on both, or neither.") &&
          rules.require(!c.tma || c.device_maps || !has_own_addresses(p),
                        "device_maps is off, but in form {} only the device knows the addresses. "
@@ -176,10 +179,19 @@ bool modes_are_legal(const Matmul& p, const Options& options, const Choice& c, R
                        options.max_sms);
 }
 
-KernelSpec divide_work(const Matmul& p, const Choice& c) {
+// The two ways to decode add in different orders.
+Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
+  constexpr int kFewRows = 32;
+  if (!is_mixed(p)) return p.a.type == f32 ? Multiply::fma : Multiply::described;
+  return c.tile.m <= kFewRows && !options.batch_invariant ? Multiply::decoded_by_warps
+                                                          : Multiply::decoded;
+}
+
+KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c) {
   KernelSpec s{.choice = c,
                .a = side_of(p, c, Role::a),
                .b = side_of(p, c, Role::b),
+               .multiply = multiply_of(p, options, c),
                .fixed = c.generic ? Tile{} : fixed_sizes(p),
                .inputs = {}};
   for (const gpu::EpilogueInput& input : inputs_of(p)) s.inputs.push_back({input});
@@ -243,7 +255,7 @@ std::optional<KernelSpec> make_spec(const Matmul& problem, const Options& option
   if (!modes_are_legal(problem, options, choice, rules) || !tile_is_legal(problem, choice, rules)) {
     return std::nullopt;
   }
-  KernelSpec s = divide_work(problem, choice);
+  KernelSpec s = divide_work(problem, options, choice);
   if (!cluster_is_legal(problem, options, s, rules)) return std::nullopt;
 
   const auto [m, n, k] = choice.tile;

@@ -29,6 +29,18 @@ struct Choice {
   bool generic = false;
 };
 
+/// Who multiplies, and where they find Left.
+enum class Multiply {
+  /// `wgmma`, from shared memory.
+  described,
+  /// `wgmma`, from registers into which threads have decoded it.
+  decoded,
+  /// `mma.sync`, from such registers.
+  decoded_by_warps,
+  /// Plain FMA, for exact `f32`.
+  fma,
+};
+
 struct Side : gpu::Side {
   Load load = Load::host_map;
   /// It lies in shared memory with K as its slow dimension.
@@ -71,6 +83,7 @@ inline bool has_long_k(const Matmul& p) { return p.k >= 32 * std::int64_t{chunk_
 struct KernelSpec {
   Choice choice;
   Side a, b;
+  Multiply multiply = Multiply::described;
   /// Sizes that are compiled in, or 0.
   Tile fixed{};
 

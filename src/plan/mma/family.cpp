@@ -122,6 +122,11 @@ KernelSpec first_that_fits(const Architecture& gpu, const Matmul& problem, Choic
 }  // namespace
 
 std::vector<KernelSpec> Family::candidates(const Matmul& problem) const {
+  if (is_mixed(problem)) {
+    fail(Status::unsupported,
+         "a is {} and b is {}, which only sm_90a and the cpu can mix. Quantise A, or widen B.",
+         name(problem.a.type), name(problem.b.type));
+  }
   require_type(architecture, problem.a.type);
   refuse_hoppers_means(architecture, options.schedule);
   return Lister(*this, problem).list();
