@@ -1,8 +1,9 @@
-// The quantisers. The matrix is cut into pieces, and a team of threads holds one in its registers
-// while it finds the scale, so that memory is read once.
+// The quantisers. The matrix is cut into pieces, and some threads hold one in their registers
+// while they find the scale, so that memory is read once.
 //
 // The emitter gives In, Out, kK, kOneScale, kGivenScale, and the shape of a piece: kRows rows,
-// each taken by kAcross threads in kRounds rounds. A team has kTeam threads of kUnits units each.
+// each taken by kAcross threads in kRounds rounds. A piece has kHolders threads of kUnits units
+// each.
 #pragma once
 
 #include "gpu/elements.cuh"
@@ -10,7 +11,8 @@
 
 namespace gemmsmith {
 
-constexpr int kUnit = kQuantizerUnit, kTeams = kThreads / kTeam, kDown = kTeam / kAcross;
+constexpr int kUnit = kQuantizerUnit, kPiecesAtOnce = kThreads / kHolders,
+              kDown = kHolders / kAcross;
 constexpr int kUnitsAcross = kUnits * kDown / kRows, kRoundColumns = kAcross * kUnitsAcross * kUnit;
 constexpr int kPiecesAcross = ceil_div(kK, kRounds* kRoundColumns);
 
@@ -28,14 +30,16 @@ DEVICE float largest_in_threads(float value) {
   return value;
 }
 
-/// A thread's share of a piece. Teams past the last piece have empty ones, as their lanes are
+/// A thread's share of a piece. Threads past the last piece have empty ones, as their lanes are
 /// needed.
 class Piece {
  public:
-  static DEVICE i64 turns(const QuantizeParams& p) { return (p.pieces + kTeams - 1) / kTeams; }
+  static DEVICE i64 turns(const QuantizeParams& p) {
+    return (p.pieces + kPiecesAtOnce - 1) / kPiecesAtOnce;
+  }
 
   DEVICE Piece(const QuantizeParams& p, i64 turn) : p_(p) {
-    const u64 index = turn * kTeams + threadIdx.x / kTeam;
+    const u64 index = turn * kPiecesAtOnce + threadIdx.x / kHolders;
     down_ = index / kPiecesAcross;
     across_ = index % kPiecesAcross;
   }
@@ -101,7 +105,7 @@ class Piece {
     return unit;
   }
 
-  static DEVICE int member() { return threadIdx.x % kTeam; }
+  static DEVICE int member() { return threadIdx.x % kHolders; }
   DEVICE int row(int i) const {
     return down_ * kRows + member() / kAcross + i / kUnitsAcross * kDown;
   }
@@ -155,7 +159,7 @@ DEVICE void quantize(const QuantizeParams& p) {
       largest = piece.largest(largest);
     }
     if constexpr (!kOneScale) {
-      scale = scale_for<Out>(largest_in_threads<kTeam>(largest));
+      scale = scale_for<Out>(largest_in_threads<kHolders>(largest));
       piece.store_scale(scale);
     }
     const float inverse = __frcp_rn(scale);

@@ -18,13 +18,13 @@ namespace gemmsmith {{
 using In = {};
 using Out = {};
 constexpr bool kOneScale = {}, kGivenScale = {};
-constexpr int kK = {}, kThreads = {}, kTeam = {}, kUnits = {};
+constexpr int kK = {}, kThreads = {}, kHolders = {}, kUnits = {};
 constexpr int kRows = {}, kAcross = {}, kRounds = {};
 }}
 )",
                           device_type(p.x), device_type(p.q), p.granularity == Granularity::tensor,
-                          p.given_scale, std::max<std::int64_t>(p.k, 1), s.threads, s.team, s.units,
-                          s.rows, s.across, s.rounds));
+                          p.given_scale, std::max<std::int64_t>(p.k, 1), s.threads, s.holders,
+                          s.units, s.rows, s.across, s.rounds));
   text.include("gpu/quantize.cuh");
   text.append(fmt::format(R"(
 extern "C" __global__ void __launch_bounds__({})

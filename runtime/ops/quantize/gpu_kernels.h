@@ -11,7 +11,8 @@
 namespace gemmsmith::gpu {
 
 struct QuantizerSpec {
-  int threads = 0, team = 0, units = 0;
+  /// `holders` is the threads that hold one piece.
+  int threads = 0, holders = 0, units = 0;
   int rows = 1, across = 0, rounds = 1;
   /// A first kernel finds the tensor's largest magnitude.
   bool measures = false;
