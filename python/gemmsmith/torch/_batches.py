@@ -14,7 +14,7 @@ from gemmsmith.torch._settings import remembered
 from gemmsmith.torch._tensors import FLOATS, are_alike, as_it_lies, type_of
 
 _MOST_KERNELS = 256
-# A batch whose sides are all below this has them compiled in.
+# On a GPU, a batch whose sides are all below this has them compiled in.
 _LARGE_SIDE = 257
 _ONE_FOR_ALL_SHAPES = Schedule(tile=Tile(128, 128, 128), cluster=1, split_k=1, persistent=True)
 

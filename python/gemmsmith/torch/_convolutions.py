@@ -57,6 +57,12 @@ def _memory_format(x: Tensor, weight: Tensor, transposed: bool) -> torch.memory_
     return order
 
 
+def _format_of_dweight(x: Tensor, order: torch.memory_format) -> torch.memory_format:
+    """cuDNN goes by the strides of x, which stay as they are if they suit both formats."""
+    suits_both = x.is_cuda and x.stride(1) > x.stride(-1) and x.is_contiguous(memory_format=order)
+    return torch.contiguous_format if suits_both else order
+
+
 def _empty(x: Tensor, shape: Sequence[int], memory_format: torch.memory_format) -> Tensor:
     return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=memory_format)
 
@@ -86,7 +92,7 @@ def fake_backward(
     order = _memory_format(x, weight, transposed)
     return (
         _empty(x, x.shape, order) if wanted[0] else x.new_empty(0),
-        _empty(x, weight.shape, order) if wanted[1] else x.new_empty(0),
+        _empty(x, weight.shape, _format_of_dweight(x, order)) if wanted[1] else x.new_empty(0),
         x.new_empty(dy.shape[1] if wanted[2] else 0),
     )
 
@@ -222,4 +228,6 @@ def backward(
         *(out if needed else None for out, needed in pairs),
     )
     launch(conv.backward, x.get_device(), conv.workspace_bytes, *tensors)
-    return dx, dweight.to(memory_format=order) if wanted[1] else dweight, dbias
+    if wanted[1]:
+        dweight = dweight.to(memory_format=_format_of_dweight(x, order))
+    return dx, dweight, dbias
