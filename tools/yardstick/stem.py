@@ -72,7 +72,7 @@ def train_both(label: str, stock: nn.Module, batches: list[Tensor], bf16: bool) 
 def stem() -> Iterator[Row]:
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = True  # PyTorch's default.
-    gt.configure()
+    gt.configure(cache_dir=None, on_miss=None)  # Another comparison may have set them.
     coarse = torch.randn(8, BATCH, FIELDS, *[SIDE // 16 + 1] * 3, device="cuda")
     batches = [nn.functional.interpolate(x, [SIDE] * 3, mode="trilinear") for x in coarse]
     stock = autoencoder().cuda()
