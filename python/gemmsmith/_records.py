@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Type = Literal["f32", "tf32", "bf16", "f16", "e4m3", "e5m2", "e4m3fnuz", "int8", "int32"]
-Scaling = Literal["none", "tensor", "row", "block", "row_tensor", "tensor_row", "block_1x128"]
+Scaling = Literal[
+    "none", "tensor", "row", "block", "row_tensor", "tensor_row", "block_1x128", "weight_row"
+]
 Granularity = Literal["none", "tensor", "row", "block_1x128", "block_128x128"]
 Form = Literal["dense", "strided", "pointers", "groups", "experts", "masked"]
 OnMiss = Literal["compile", "warn", "fail"]

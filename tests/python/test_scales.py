@@ -85,3 +85,24 @@ def test_a_layer_keeps_to_one_problem_with_no_cache(monkeypatch, name, order):
     for m in order:
         check(name, m, "cpu")
     assert len(problems) == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("stored", [torch.float8_e4m3fn, torch.int8])
+def test_wide_activations_take_weights_of_eight_bits(device, dtype, stored):
+    x = random(5, 160, device=device, dtype=dtype)
+    w, scale = gt.quantize(random(2, 24, 160, device=device), dtype=stored)
+    ends = torch.tensor([2, 5], dtype=torch.int32, device=device)
+
+    def both(x):
+        dense = gt.scaled_mm(x, w[0].T, None, scale[0].T)
+        return dense, gt.grouped_mm(x, w.mT, ends, scale_b=scale.mT)
+
+    exact = x.double() @ dequantized(w, scale).mT
+    for dense, grouped in both(x), torch.compile(both, backend="aot_eager", fullgraph=True)(x):
+        assert dense.dtype == grouped.dtype == dtype
+        assert_close(dense, exact[0])
+        assert_close(grouped, torch.cat([exact[0, :2], exact[1, 2:]]))
+    assert gt.scaled_mm(x.to("meta"), w[0].T.to("meta"), None, scale[0].T.to("meta")).dtype == dtype
+    with pytest.raises(gs.Error, match=r"scale_b is \[24, 1\]"):
+        gt.scaled_mm(x, w[0].T, None, scale[0])

@@ -51,14 +51,19 @@ def _k_last(b: Tensor, rank: int) -> Tensor:
     return b.mT
 
 
+def _check_scales(a: Tensor, scale_a: Tensor | None, scale_b: Tensor | None) -> None:
+    if (scale_a is None) != (scale_b is None) and (scale_b is None or a.dtype.itemsize == 1):
+        raise Error("Only one of scale_a and scale_b is given. Pass both, or neither.")
+
+
 def scaled_mm(
     a: Tensor,
     b: Tensor,
-    scale_a: Tensor,
+    scale_a: Tensor | None,
     scale_b: Tensor,
     bias: Tensor | None = None,
     *,
-    out_dtype: torch.dtype = torch.bfloat16,
+    out_dtype: torch.dtype | None = None,
     fast_accum: bool = False,
     epilogue: str = "",
     operands: Mapping[str, Tensor] | None = None,
@@ -67,8 +72,10 @@ def scaled_mm(
 ) -> Tensor:
     """a [..., k] by b [k, n] in FP8 or int8, as `torch._scaled_mm`. Pass a weight as `weight.T`.
 
-    The shapes of the FP32 scales give the scaling mode. The other options are those of `linear`.
+    The shapes of the FP32 scales give the scaling mode, and the result is bf16 by default. A bf16
+    or f16 `a` has no `scale_a`, and gives its own type. The other options are those of `linear`.
     """
+    _check_scales(a, scale_a, scale_b)
     fused = _epilogue(epilogue, operands, interleaved)
     return _operators.scaled_mm(
         a, _k_last(b, 2), bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum
@@ -95,9 +102,8 @@ def grouped_mm(
     `ends` is int32, on the device: the row after each expert's last. Rows past the last end are
     zeros. Each expert has its own `scale_b` and bias.
     """
-    if (scale_a is None) != (scale_b is None):
-        raise Error("Only one of scale_a and scale_b is given. Pass both, or neither.")
-    if scale_a is None:
+    _check_scales(a, scale_a, scale_b)
+    if scale_b is None:
         a, b, bias, static_weights = prepare_layer(a, b, bias, static_weights)
     b, fused = _k_last(b, 3), _epilogue(epilogue, operands, interleaved)
     return _operators.grouped_mm(

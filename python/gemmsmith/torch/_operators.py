@@ -45,7 +45,7 @@ def _fake_product(
     *_: Any,
 ) -> Tensor:
     # All modes that scale the same operands give the same kind of result.
-    scaling: Scaling = "none" if scale_b is None else "row"
+    scaling: Scaling = "none" if scale_b is None else "weight_row" if scale_a is None else "row"
     reads_bias = bool(epilogue) and bias is not None
     dtype, rows = _shapes.product(a.dtype, b.dtype, scaling, reads_bias, epilogue, names)
     return a.new_empty((*a.shape[:-1], b.shape[-2] // rows), dtype=out_dtype or dtype)
@@ -101,7 +101,7 @@ fused_linear = define(
 
 # In these two, B has K last, as a layer's weight has.
 scaled_mm = define(
-    f"scaled_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor scale_a, Tensor scale_b, "
+    f"scaled_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor? scale_a, Tensor scale_b, "
     "ScalarType? out_dtype, bool fast_accum) -> Tensor",
     _products.multiply,
     _fake_product,

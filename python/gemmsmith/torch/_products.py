@@ -94,7 +94,7 @@ def multiply(
     weight, b_layout = as_it_lies(b)
 
     scales = UNSCALED
-    if scale_a is not None and scale_b is not None:
+    if scale_b is not None:
         scale_a, scale_b, scales = _scales.read(scale_a, scale_b, shape, b_shape)
 
     named = None

@@ -81,9 +81,14 @@ def _layouts(scale: Tensor, found: Layout) -> tuple[Layout, ...]:
 
 
 def read(
-    scale_a: Tensor, scale_b: Tensor, a: torch.Size, b: torch.Size
-) -> tuple[Tensor, Tensor, Readings]:
+    scale_a: Tensor | None, scale_b: Tensor, a: torch.Size, b: torch.Size
+) -> tuple[Tensor | None, Tensor, Readings]:
     """Also returns the scales in a form that a launch takes under every reading."""
+    if scale_a is None:
+        *experts, n, _ = b
+        if scale_b.shape not in ((*experts, 1, n), (*experts, n)):
+            raise Error(f"scale_b is {list(scale_b.shape)}. Alone, it must be {[*experts, 1, n]}.")
+        return None, scale_b.contiguous(), Readings(("weight_row",))
     readings = _by_shape(scale_a.shape, scale_b.shape, a, b)
     modes = readings.modes
     if modes[0] not in _IN_BLOCKS:
