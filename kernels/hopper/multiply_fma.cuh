@@ -2,11 +2,21 @@
 // It keeps their layout of sums, so the rest of the kernel cannot tell.
 #pragma once
 
-#include "hopper/synchronous.cuh"
+#include "hopper/fragment.cuh"
 
 namespace gemmsmith::hopper {
 
 static_assert(A::kBits == 32 && B::kBits == 32 && kScratch == 0);
+
+DEVICE void begin_multiplies() {}
+DEVICE void commit_multiplies() {}
+
+/// Threads have read the stage, and one lane then releases it for its whole warp.
+template <int kPending>
+DEVICE void wait_for_multiplies() {
+  fence_async_proxy();
+  __syncwarp();
+}
 
 template <int kUsed>
 DEVICE void multiply(float (&sums)[4 * kQuads], const Ring& ring, int left, int right, bool add) {

@@ -60,6 +60,7 @@ std::string resource_constants(const KernelSpec& s) {
                  {"kStagingAt", s.staging_at},
                  {"kStagingBuffers", s.staging_buffers},
                  {"kPartialsAt", s.partials_at},
+                 {"kWarpSumsAt", s.warp_sums_at},
                  {"kMapDraftAt", s.map_draft_at},
                  {"kMapSlots", s.map_slots},
                  {"kMaximaAt", s.maxima_at},
@@ -91,12 +92,16 @@ std::string staged_inputs(const KernelSpec& s) {
                      fmt::join(staged, ", "));
 }
 
-void include_multiply(SourceText& text, Multiply multiply) {
-  if (multiply == Multiply::fma) return text.include("hopper/multiply_fma.cuh");
-  if (multiply == Multiply::decoded_by_warps) return text.include("hopper/multiply_mma.cuh");
-  text.include(multiply == Multiply::decoded ? "hopper/left_decoded.cuh"
-                                             : "hopper/left_described.cuh");
-  text.include("hopper/multiply_tensor.cuh");
+void include_main_loop(SourceText& text, const KernelSpec& s) {
+  if (s.multiply == Multiply::decoded_by_warps) return text.include("hopper/main_loop_warps.cuh");
+  if (s.multiply == Multiply::fma) {
+    text.include("hopper/multiply_fma.cuh");
+  } else {
+    text.include(s.multiply == Multiply::decoded ? "hopper/left_decoded.cuh"
+                                                 : "hopper/left_described.cuh");
+    text.include("hopper/multiply_tensor.cuh");
+  }
+  text.include(s.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
 }
 
 std::string input_type(const EpilogueInput& input) {
@@ -158,8 +163,7 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(scheduler_file(problem));
   text.include(patches ? "hopper/load_patches.cuh" : "hopper/load_threads.cuh");
-  include_multiply(text, spec.multiply);
-  text.include(spec.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
+  include_main_loop(text, spec);
   text.include(patches                    ? "hopper/store_patches.cuh"
                : spec.staging_buffers > 0 ? "hopper/store_staged.cuh"
                                           : "hopper/store_direct.cuh");

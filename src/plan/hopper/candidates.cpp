@@ -133,11 +133,14 @@ class Lister {
       choice.blocks_wanted = blocks;
       auto spec = make_spec(problem_, options_, choice, closest_);
       if (!spec || spec->blocks_per_sm < blocks || (blocks > 1 && spec->choice.stages < 2)) return;
+      const bool by_warps = spec->multiply == Multiply::decoded_by_warps;
       if (std::exchange(previous_stages, spec->choice.stages) != spec->choice.stages) {
         specs_.push_back(std::move(*spec));
       }
       // Several blocks on a multiprocessor hide the ends of tiles, which only short ones notice.
-      if (set_.stages || problem_.k > 8 * std::int64_t{chunk_elements(problem_)}) return;
+      // They also hide the pauses of warps that decode.
+      const bool is_short = problem_.k <= 8 * std::int64_t{chunk_elements(problem_)};
+      if (set_.stages || !(is_short || by_warps)) return;
     }
   }
 

@@ -47,7 +47,7 @@ double scales_along_right(const Matmul& p, const KernelSpec& s) {
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s) {
   constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75;
-  if (s.multiply == Multiply::decoded_by_warps) return kDecode;
+  if (s.multiply == Multiply::decoded_by_warps) return 22 * s.row_groups;
   // A wide multiply hides the decoding of the next.
   if (s.multiply == Multiply::decoded)
     return std::max(kDecode + 2.0 * (64 - s.right().rows), kSlab);

@@ -59,6 +59,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   if (s.slabs > 1) registers += 4;
   if (s.choice.split_k > 1) registers += 8;
   if (s.multiply != Multiply::described) registers += 40;
+  registers += s.row_groups * s.right().rows / 2;
   return registers;
 }
 
@@ -124,6 +125,7 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
   }
   const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
   s.partials_at = take(warps * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16);
+  s.warp_sums_at = take(s.consumers * s.row_groups * 3 * s.right().rows / 8 * 32 * 16);
   const bool builds_maps = s.a.builds_maps() || s.b.builds_maps();
   s.map_draft_at = take(builds_maps ? 128 : 0);
   s.map_slots = builds_maps ? stages + 1 : 0;

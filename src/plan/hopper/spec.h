@@ -35,7 +35,7 @@ enum class Multiply {
   described,
   /// `wgmma`, from registers into which threads have decoded it.
   decoded,
-  /// `mma.sync`, from such registers.
+  /// `mma.sync`, from such registers. The warps of a warpgroup divide K among them.
   decoded_by_warps,
   /// Plain FMA, for exact `f32`.
   fma,
@@ -84,6 +84,8 @@ struct KernelSpec {
   Choice choice;
   Side a, b;
   Multiply multiply = Multiply::described;
+  /// Where warps divide K, the groups of 16 rows of Left that each multiplies.
+  int row_groups = 0;
   /// Sizes that are compiled in, or 0.
   Tile fixed{};
 
@@ -123,7 +125,7 @@ struct KernelSpec {
   /// `producer_registers` is 0 unless the two roles trade registers.
   int registers = 0, producer_registers = 0;
 
-  int chunk_bytes = 0, staging_at = 0, partials_at = 0;
+  int chunk_bytes = 0, staging_at = 0, partials_at = 0, warp_sums_at = 0;
   int map_draft_at = 0, maxima_at = 0, zeros_at = 0;
   int scales_at = 0, scale_slots = 0, scale_slot_size = 0, mapped_scales_at = 0;
   int ring_barriers_at = 0, split_barriers_at = 0;
