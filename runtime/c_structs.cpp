@@ -197,10 +197,10 @@ template <class Struct, class C>
   C ours = defaults<Struct, C>();
   bool is_version = size > sizeof(C) && size <= kMaxStructBytes;
   const Struct any{};
-  for_each_pair(ours, any, [&](std::string_view, const auto& member, const auto&) {
+  for_each_pair(ours, any, [&]<class Member>(std::string_view, const Member& member, const auto&) {
     const std::size_t start =
         reinterpret_cast<const char*>(&member) - reinterpret_cast<const char*>(&ours);
-    is_version |= size > sizeof(size) && (size == start || size == start + sizeof(member));
+    is_version |= size > sizeof(size) && (size == start || size == start + sizeof(Member));
   });
   if (!is_version) {
     reject("gs_{0}.size is {1}, not {2}. Call gs_{0}_init first.", name, size, sizeof(C));

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "cache/cache.h"
-#include "cache/quota.h"
 #include "compile/messages.h"
 #include "compile/spills.h"
+#include "gemmsmith/fields.h"
 #include "util/byte_size.h"
 #include "util/fail.h"
 #include "util/fork.h"
@@ -161,14 +161,7 @@ struct Builder::State {
 
   void count(const Counters& more) {
     const std::scoped_lock lock(mutex);
-    counters.compiled += more.compiled;
-    counters.cached += more.cached;
-    counters.compile_seconds += more.compile_seconds;
-    counters.load_seconds += more.load_seconds;
-    counters.from_layers += more.from_layers;
-    counters.missed += more.missed;
-    counters.unusable += more.unusable;
-    counters.evicted += more.evicted;
+    for_each_field<Counters>([&](const auto& field) { field.of(counters) += field.of(more); });
   }
 
   std::vector<Binary> build(std::span<const Source> sources, const Compiler& compiler) {
@@ -259,8 +252,8 @@ const CacheSettings& Builder::settings() const { return state_->settings; }
 
 Quota& Builder::quota() { return state_->quota; }
 
-void Builder::warn_once(const std::string& topic, std::string text) {
-  state_->messages.warn_once(topic, std::move(text));
+void Builder::warn_once(const std::string& topic, std::string_view text) {
+  state_->messages.warn_once(topic, text);
   state_->messages.deliver();
 }
 

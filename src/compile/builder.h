@@ -41,7 +41,7 @@ class Builder {
   [[nodiscard]] Quota& quota();
 
   /// Passes on the first warning on each `topic`. The caller holds no lock.
-  void warn_once(const std::string& topic, std::string text);
+  void warn_once(const std::string& topic, std::string_view text);
 
   [[nodiscard]] Counters counters() const;
   /// Where the cache and each layer is, and whether it can be used.

@@ -33,8 +33,9 @@ Json problem_json(const Struct& problem) {
       item = Json::object();
       for (const NamedOperand& x : value) item[x.name] = name(x.type);
     }
-    if (!item.empty() && item != "")
-      json[key_of(Fields<Struct>::kName, field.name)] = std::move(item);
+    // JSON calls no string empty.
+    const bool empty = item.is_string() ? item.get<std::string>().empty() : item.empty();
+    if (!empty) json[key_of(Fields<Struct>::kName, field.name)] = std::move(item);
   });
   if constexpr (std::is_same_v<Struct, ConvProblem>) json["output_size"] = output_size(problem);
   return json;

@@ -164,20 +164,22 @@ std::unique_ptr<Definition> define(const ConvProblem& /*problem*/, const Request
   return std::make_unique<ConvDefinition>(request);
 }
 
-void Conv::forward(const ConvArgs& x, Stream stream) const {
-  launch({{.batch = x.batch}, {x.x, x.weight, x.bias, x.y}, 0, x.workspace}, stream);
+void Conv::forward(const ConvArgs& args, Stream stream) const {
+  launch({{.batch = args.batch}, {args.x, args.weight, args.bias, args.y}, 0, args.workspace},
+         stream);
 }
 
-void Conv::backward(const ConvGradientArgs& x, Stream stream) const {
+void Conv::backward(const ConvGradientArgs& args, Stream stream) const {
   const auto& problem = std::get<ConvProblem>(request().problem);
   if (!problem.gradients) {
     reject("backward is called, but gradients is false. Compile the problem with it set.");
   }
-  size_within("batch", problem.batch, x.batch);
-  if (x.dx == nullptr && x.dweight == nullptr && x.dbias == nullptr) return;
-  launch({.sizes = {.batch = x.batch},
-          .tensors = {x.x, x.weight, nullptr, nullptr, x.dy, x.dx, x.dweight, x.dbias},
-          .workspace = x.workspace},
+  size_within("batch", problem.batch, args.batch);
+  if (args.dx == nullptr && args.dweight == nullptr && args.dbias == nullptr) return;
+  launch({.sizes = {.batch = args.batch},
+          .tensors = {args.x, args.weight, nullptr, nullptr, args.dy, args.dx, args.dweight,
+                      args.dbias},
+          .workspace = args.workspace},
          stream);
 }
 

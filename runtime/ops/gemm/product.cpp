@@ -28,32 +28,15 @@ std::array<View, kMaxOperands> named_views(const Matmul& p, const Sizes& sizes,
 
 }  // namespace
 
-LaunchArgs by_slot(const Args& x) {
-  const auto& [x0, x1, x2, x3, x4, x5, x6, x7] = x.operands;
-  return {{x.m, x.batch, x.gather.rows, x.scatter.rows},
-          {x.a,
-           x.b,
-           x.c,
-           x.d,
-           x.scale_a,
-           x.scale_b,
-           x.bias,
-           x.scale_d,
-           x0,
-           x1,
-           x2,
-           x3,
-           x4,
-           x5,
-           x6,
-           x7,
-           x.groups,
-           x.ends,
-           x.counts,
-           x.gather.index,
-           x.scatter.index},
-          x.expected_m,
-          x.workspace};
+LaunchArgs by_slot(const Args& args) {
+  const auto& [m, a, b, c, d, scale_a, scale_b, bias, operands, scale_d, batch, groups, ends,
+               counts, expected_m, gather, scatter, workspace] = args;
+  const auto& [x0, x1, x2, x3, x4, x5, x6, x7] = operands;
+  return {{m, batch, gather.rows, scatter.rows},
+          {a,  b,  c,  d,  scale_a, scale_b, bias, scale_d, x0,           x1,           x2,
+           x3, x4, x5, x6, x7,      groups,  ends, counts,  gather.index, scatter.index},
+          expected_m,
+          workspace};
 }
 
 // Each field is written once: to clear the whole call first would double the time that this takes.
