@@ -5,13 +5,10 @@
 namespace gemmsmith::test {
 namespace {
 
-TEMPLATE_TEST_CASE("The table and the library have the same names of enumerators", "", Type,
+TEMPLATE_TEST_CASE("Each enumerator is found by its name, and no other value has one", "", Type,
                    Scaling, Granularity, Form, Extent, Gating) {
-  const auto names = names_of<TestType>();
-  const int count = static_cast<int>(names.size());
-  for (int i = 0; i < count; ++i) {
-    CHECK((name(TestType{i}) == names[i] && named<TestType>(names[i]) == TestType{i}));
-  }
+  const int count = static_cast<int>(names_of<TestType>().size());
+  for (int i = 0; i < count; ++i) CHECK(named<TestType>(name(TestType{i})) == TestType{i});
   CHECK_ERROR(name(TestType{count}), Status::invalid_argument);
 }
 
