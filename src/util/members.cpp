@@ -25,9 +25,11 @@ constexpr auto kFlagNames =
                                                                   {"max_m", "m"},
                                                                   {"threads", "max_threads"}});
 
-std::size_t edit_distance(std::string_view x, std::string_view y) {
+}  // namespace
+
+std::size_t edit_distance(std::string_view x, std::string_view y, bool to_any_part) {
   std::vector<std::size_t> row(y.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  if (!to_any_part) std::iota(row.begin(), row.end(), 0);
   for (const char letter : x) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 1; j < row.size(); ++j) {
@@ -35,10 +37,8 @@ std::size_t edit_distance(std::string_view x, std::string_view y) {
       diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
     }
   }
-  return row.back();
+  return to_any_part ? std::ranges::min(row) : row.back();
 }
-
-}  // namespace
 
 std::string suggestion(std::string_view word, std::span<const std::string_view> names) {
   constexpr std::size_t kLongest = 64;

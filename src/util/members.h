@@ -35,6 +35,9 @@ class Members {
   std::vector<std::string_view> known_, missing_;
 };
 
+/// The fewest edits that turn `x` into `y`, or into some part of it.
+std::size_t edit_distance(std::string_view x, std::string_view y, bool to_any_part = false);
+
 /// "Did you mean x?" if `word` is close to one of `names`, or else "Use one of: ...".
 std::string suggestion(std::string_view word, std::span<const std::string_view> names);
 

@@ -1,15 +1,13 @@
 #include "cli/input.h"
 
 #include <algorithm>
-#include <numeric>
-#include <optional>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "cli/checkpoint.h"
 #include "util/environment.h"
 #include "util/fail.h"
+#include "util/members.h"
 #include "util/text.h"
 
 namespace gemmsmith::cli {
@@ -35,24 +33,12 @@ Address split(std::string_view flag, std::string_view argument) {
   reject("{} is \"{}\", but there is no such file. Give FILE or FILE:TENSOR.", flag, argument);
 }
 
-// The fewest edits that turn `wanted` into some part of `name`.
-std::size_t distance(std::string_view wanted, std::string_view name) {
-  std::vector<std::size_t> row(name.size() + 1, 0);
-  for (const char letter : wanted) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == name[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return std::ranges::min(row);
-}
-
 std::string nearest_names(const std::vector<std::string>& names, std::string_view wanted) {
   std::vector<std::pair<std::size_t, std::string_view>> ranked;
   for (const std::string_view name : names) {
     const auto shown = name.substr(0, kCharactersCompared);
-    ranked.emplace_back(distance(wanted.substr(0, kCharactersCompared), shown), shown);
+    ranked.emplace_back(
+        edit_distance(wanted.substr(0, kCharactersCompared), shown, /*to_any_part=*/true), shown);
   }
   std::ranges::sort(ranked);
   ranked.resize(std::min(ranked.size(), kNamesShown));

@@ -41,6 +41,14 @@ Job product_job(const Flags& flags);
 Job conv_job(const Flags& flags);
 Job quantizer_job(const Flags& flags);
 
+/// Steps of `product_job`. This one opens C, the bias and the epilogue's other operands, and sets
+/// their types, beta and the gating. A's type is settled.
+void settle_operands(const Flags& flags, Job& job);
+/// Checks the files of all but A's and B's scales against the job's sizes.
+void fit_matrices(Job& job);
+/// Sets the scaling: `asked`, or else the one that the scales' shapes imply.
+void fit_scales(Job& job, std::optional<Scaling> asked);
+
 /// For a request that is settled. It finds the sizes to launch with, and holds each file to the
 /// request's list of tensors.
 Job job_for(const Request& request, const Flags& flags);

@@ -1,11 +1,10 @@
-#include "cli/operands.h"
-
 #include <algorithm>
 #include <map>
 #include <string>
 #include <utility>
 
 #include "cli/fields.h"
+#include "cli/job.h"
 #include "util/expression.h"
 #include "util/fail.h"
 

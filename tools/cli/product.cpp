@@ -8,8 +8,6 @@
 #include "cli/fact.h"
 #include "cli/fields.h"
 #include "cli/job.h"
-#include "cli/operands.h"
-#include "cli/shapes.h"
 #include "util/fail.h"
 
 namespace gemmsmith::cli {

@@ -1,6 +1,9 @@
 #include "cli/safetensors.h"
 
+#include <fcntl.h>
 #include <fmt/ranges.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -9,9 +12,9 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "cli/file.h"
 #include "util/atomic_file.h"
 #include "util/fail.h"
+#include "util/file.h"
 #include "util/lfs.h"
 
 namespace gemmsmith::cli {
@@ -201,8 +204,22 @@ Tensors parse_safetensors(std::span<const std::byte> file, std::string_view labe
 }
 
 Tensors read_safetensors(const std::filesystem::path& path) {
-  const auto file = std::make_shared<MappedFile>(path);
-  Tensors tensors = parse_safetensors(file->bytes(), path.string());
+  // A pipe would block the reader.
+  std::error_code error;
+  if (exists(path, error) && !is_regular_file(path, error)) {
+    reject("{} is a folder, a pipe or a device. Name a regular file.", path.string());
+  }
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  error = last_error();
+  if (descriptor < 0) reject("cannot open {}: {}.", path.string(), error.message());
+  const auto size = static_cast<std::size_t>(lseek(descriptor, 0, SEEK_END));
+  void* data = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : nullptr;
+  error = last_error();
+  close(descriptor);
+  if (data == MAP_FAILED) reject("cannot read {}: {}.", path.string(), error.message());
+  const std::shared_ptr<void> file(data, [size](void* mapping) { munmap(mapping, size); });
+
+  Tensors tensors = parse_safetensors({static_cast<const std::byte*>(data), size}, path.string());
   for (auto& [name, tensor] : tensors) tensor.owner = file;
   return tensors;
 }

@@ -1,11 +1,11 @@
-#include "cli/shapes.h"
-
+// The shapes that operands have in files. A file that products share gets a batch stride of 0.
 #include <algorithm>
 #include <array>
 #include <exception>
 #include <vector>
 
 #include "cli/fields.h"
+#include "cli/job.h"
 #include "harness/product.h"
 #include "util/fail.h"
 
