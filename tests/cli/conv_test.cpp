@@ -9,8 +9,6 @@
 namespace gemmsmith::cli {
 namespace {
 
-using Values = std::vector<double>;
-
 const std::string kLayer = " --target cpu --in-channels 3 --out-channels 5 --size 6x9 --kernel 2x4";
 
 void save_layer(const Program& program) {

@@ -7,8 +7,6 @@
 namespace gemmsmith::cli {
 namespace {
 
-using Values = std::vector<double>;
-
 // The product is {-2, 4, -2, 13}.
 const std::string kProduct = "--a f:a --b f:b --out-dtype f32 --epilogue ";
 

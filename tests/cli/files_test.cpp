@@ -7,8 +7,6 @@
 namespace gemmsmith::cli {
 namespace {
 
-using Values = std::vector<double>;
-
 void save_small(const Program& program) {
   program.save("f", {{"a", tensor(bf16, {2, 3}, {1, 2, 3, 4, 5, 6})},
                      {"at", tensor(bf16, {3, 2}, {1, 4, 2, 5, 3, 6})},

@@ -7,8 +7,6 @@
 namespace gemmsmith::cli {
 namespace {
 
-using Values = std::vector<double>;
-
 const std::string kQuantizer = " --granularity row --m 3 --k 200";
 const std::string kLayer = " --in-channels 3 --out-channels 5 --size 6x9 --kernel 2x4 --gradients";
 

@@ -1,20 +1,16 @@
 #include "program.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "cli/values.h"
 #include "harness/elements.h"
+#include "util/process.h"
 
 namespace gemmsmith::cli {
 
-Tensor tensor(Type type, const Shape& shape, std::vector<double> values) {
+Tensor tensor(Type type, const Shape& shape, Values values) {
   if (values.empty()) {
     values.assign(std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()), 1);
   }
@@ -23,28 +19,15 @@ Tensor tensor(Type type, const Shape& shape, std::vector<double> values) {
 }
 
 Outcome Program::run(std::string_view arguments) const {
-  std::vector<std::string> words{GEMMSMITH_PROGRAM};
+  std::vector<std::string> words{"env", "-C", folder_.path(), GEMMSMITH_PROGRAM};
   for (const std::string_view word : split(arguments, ' ')) {
     if (!word.empty()) words.emplace_back(word);
   }
-  std::vector<char*> argv(words.size() + 1);
-  for (std::size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
-
   const test::ScopedVariable cache("GEMMSMITH_CACHE_DIR", path("cache").string());
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder_.path().c_str());
-  posix_spawn_file_actions_addopen(&actions, 1, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  posix_spawn_file_actions_addopen(&actions, 2, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  REQUIRE(error == 0);
-
-  int status = 0;
-  REQUIRE(waitpid(child, &status, 0) == child);
-  REQUIRE(WIFEXITED(status));
-  return {WEXITSTATUS(status), test::read_text(path("stdout")), test::read_text(path("stderr"))};
+  const auto [failure, out, err] = run_program(words);
+  INFO(failure);
+  REQUIRE((failure.empty() || failure.starts_with("exit status ")));
+  return {failure.empty() ? 0 : std::stoi(failure.substr(failure.rfind(' '))), out, err};
 }
 
 nlohmann::json Program::json(const std::string& arguments) const {
@@ -70,7 +53,7 @@ void Program::save(const std::string& file, const Tensors& tensors) const {
   write_safetensors(path(file), tensors);
 }
 
-std::vector<double> Program::result(const std::string& arguments, const Shape& shape) const {
+Values Program::result(const std::string& arguments, const Shape& shape) const {
   require_cpu();
   INFO(arguments);
   CHECK(json("run --target cpu --check --out result " + arguments)["check"]["passed"] == true);

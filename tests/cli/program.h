@@ -13,13 +13,15 @@
 
 namespace gemmsmith::cli {
 
+using Values = std::vector<double>;
+
 struct Outcome {
   int status = 0;
   std::string out{}, err{};
 };
 
 /// A tensor that owns `values`, rounded to `type`. If there are none, it is all ones.
-Tensor tensor(Type type, const Shape& shape, std::vector<double> values = {});
+Tensor tensor(Type type, const Shape& shape, Values values = {});
 
 class Program {
  public:
@@ -32,7 +34,7 @@ class Program {
 
   void save(const std::string& file, const Tensors& tensors) const;
   /// Runs and checks on the CPU, and returns D, which must have `shape`.
-  [[nodiscard]] std::vector<double> result(const std::string& arguments, const Shape& shape) const;
+  [[nodiscard]] Values result(const std::string& arguments, const Shape& shape) const;
 
   /// Skips the test in a build that has no CPU target.
   void require_cpu() const;

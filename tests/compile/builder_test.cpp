@@ -1,11 +1,10 @@
-#include <sched.h>
-
 #include <csignal>
 #include <fstream>
 #include <latch>
 #include <thread>
 
 #include "cache/fixture.h"
+#include "util/cores.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -65,8 +64,7 @@ TEST_CASE_METHOD(CacheFixture, "A kernel that spills is used, with a warning") {
 }
 
 TEST_CASE_METHOD(CacheFixture, "Misses compile at the same time") {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) < 2) skip("one core");
+  if (usable_cores() < 2) skip("one core");
   std::atomic<int> met = 0;
   Builder(options).build(std::vector{source("a"), source("b")}, [&](const Source& given) {
     Binary binary = compiler.compile(given);

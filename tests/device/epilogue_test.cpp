@@ -25,10 +25,7 @@ Case applied_to(const std::vector<double>& x, const std::string& function) {
 }
 
 std::vector<double> result_of(const Case& c) {
-  const Gemm gemm = compile(c);
-  Workload workload = make_workload(c);
-  expect_right(gemm, workload);
-  return decode_all(workload.problem().d.value(), workload.read(Role::d));
+  return decode_all(c.problem.d.value(), checked(c).workload.read(Role::d));
 }
 
 TEST_CASE("epilogue: each function is accurate over all of f32") {
@@ -66,9 +63,7 @@ TEST_CASE("epilogue: computed scales pass over NaN and survive zeros and keep an
   x[642] = 896;
   Case c = applied_to(x, "acc + x[n]");
   c.problem = with_scaled_d(c.problem);
-  const Gemm gemm = compile(c);
-  Workload workload = make_workload(c);
-  expect_right(gemm, workload);
+  const Workload workload = checked(c).workload;
   CHECK(decode_all(f32, workload.read(Role::scale_d)) ==
         std::vector<double>{FLT_MIN, 0x1p-7, INFINITY, FLT_MIN, FLT_MIN, 2});
   const std::vector<double> d = decode_all(e4m3, workload.read(Role::d));
@@ -183,52 +178,6 @@ TEST_CASE("epilogue: every form of many products", "[sanitize]") {
                 {routed(mlp), {}, spread},
                 {in_form(mlp, Form::masked, 3), {}, counts},
                 {in_form(mlp, Form::groups, 3), {}, gated_groups}});
-}
-
-TEST_CASE("epilogue: batch_invariant holds for gated results and their scales") {
-  constexpr std::int64_t kMost = 300;
-  const Problem layer = gated({.m = up_to(kMost), .n = 512, .k = 1024, .d = f32}, Gating::halves);
-  const std::vector<Case> cases{{layer, {.batch_invariant = true}},
-                                {with_scaled_d(layer), {.batch_invariant = true}}};
-  precompile(cases);
-  for (Case c : cases) {
-    const Gemm gemm = compile(c);
-    Workload all = make_workload(c);
-    expect_right(gemm, all);
-    for (const std::int64_t m : {1, 17, 129}) {
-      c.setup = {.m = m, .values = {{Role::a, last_rows(all.read(Role::a), m, kMost)}}};
-      Workload some = make_workload(c);
-      expect_right(gemm, some);
-      for (const Slot role : {Role::d, Role::scale_d}) {
-        INFO(describe_planned(c) << ": " << gemm.tensor(role).name);
-        if (all.has(role)) CHECK((some.read(role) == last_rows(all.read(role), m, kMost)));
-      }
-    }
-  }
-}
-
-TEST_CASE("epilogue: a dependent launch waits for its operands and D's scale", "[gpu]") {
-  std::vector<Case> cases;
-  for (const std::int64_t m : {8, 400}) {
-    Problem p = with_operands({.m = m, .n = 256, .k = 256, .d = e4m3});
-    p.d_scaling = Granularity::tensor;
-    cases.push_back({p, {.static_weights = true}});
-  }
-  precompile(cases);
-  for (const Case& c : cases) {
-    const Gemm gemm = compile(c);
-    Workload workload = make_workload(c);
-    expect_right(gemm, workload);
-    for (const Slot role : workload.slots()) {
-      if (role < Role::scale_d) continue;
-      INFO(workload.info(role).name << " is written late");
-      workload.reset();
-      const Args args = workload.args(gemm);
-      run_after_late_write(describe(c), workload.memory(role),
-                           [&](Stream stream) { gemm.launch(args, stream); });
-      expect_right(workload);
-    }
-  }
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 // reach.
 #include <functional>
 
-#include "device/neighbour.h"
 #include "device/problems.h"
 #include "device/runner.h"
 #include "plan/hopper/plan.h"
@@ -220,9 +219,7 @@ TEST_CASE("No stage is refilled while threads still read it", "[gpu]") {
   precompile(cases);
   for (const Case& c : cases) {
     INFO(describe(c));
-    const Gemm gemm = compile(c);
-    Workload workload = make_workload(c);
-    expect_right(gemm, workload);
+    auto [gemm, workload] = checked(c);
     const Bytes alone = workload.read(Role::d);
     const Args args = workload.args(gemm);
     const auto crowded = beside_neighbour([&](Stream stream) { gemm.launch(args, stream); });

@@ -1,5 +1,4 @@
-#include "device/neighbour.h"
-
+// A kernel that runs beside ours, as a server's communication kernels do.
 #include <utility>
 
 #include "device/runner.h"

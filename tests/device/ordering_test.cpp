@@ -8,17 +8,6 @@
 namespace gemmsmith::test {
 namespace {
 
-void expect_right_when_late(const std::string& what, const void* memory, std::size_t size,
-                            const Gemm& gemm, Workload& workload) {
-  if (memory == nullptr) return;
-  INFO(what << " is written late");
-  workload.reset();
-  const Args args = workload.args(gemm);
-  run_after_late_write(what, {static_cast<const std::byte*>(memory), size},
-                       [&](Stream stream) { gemm.launch(args, stream); });
-  expect_right(workload);
-}
-
 std::vector<Case> dependent_cases() {
   std::vector<Case> cases;
   for (const std::int64_t m : {8, 400}) {
@@ -33,6 +22,9 @@ std::vector<Case> dependent_cases() {
     cases.push_back({routed, {.static_weights = true}});
     routed.gather = routed.scatter = true;
     cases.push_back({routed, {.static_weights = true}});
+    Problem fused = with_operands({.m = m, .n = 256, .k = 256, .d = e4m3});
+    fused.d_scaling = Granularity::tensor;
+    cases.push_back({fused, {.static_weights = true}});
     for (const Form form : {Form::masked, Form::groups, Form::pointers}) {
       cases.push_back({in_form({.m = m, .n = 256, .k = 128}, form, 2), {.static_weights = true}});
     }
@@ -47,11 +39,16 @@ TEST_CASE("A dependent launch waits for what the kernel before it writes", "[gpu
   precompile(cases);
   for (const Case& c : cases) {
     const std::string label = describe_planned(c);
-    const Gemm gemm = compile(c);
-    Workload workload = make_workload(c);
-    expect_right(gemm, workload);
+    auto [gemm, workload] = checked(c);
     const auto late = [&](std::string_view name, const void* memory, std::size_t size) {
-      expect_right_when_late(label + ": " + std::string(name), memory, size, gemm, workload);
+      if (memory == nullptr) return;
+      const std::string what = label + ": " + std::string(name);
+      INFO(what << " is written late");
+      workload.reset();
+      const Args args = workload.args(gemm);
+      run_after_late_write(what, {static_cast<const std::byte*>(memory), size},
+                           [&](Stream stream) { gemm.launch(args, stream); });
+      expect_right(workload);
     };
     for (const Slot slot : workload.slots()) {
       if (slot == Role::b && c.options.static_weights) continue;
@@ -80,9 +77,7 @@ TEST_CASE("In a chain each product reads what the one before it wrote") {
   for (const Case& c : layers()) {
     const std::string label = describe_planned(c);
     INFO(label);
-    const Gemm gemm = compile(c);
-    Workload workload = make_workload(c);
-    expect_right(gemm, workload);
+    auto [gemm, workload] = checked(c);
     const Bytes input = workload.read(Role::a);
     const Args forth = workload.args(gemm);
     Args back = forth;
@@ -152,9 +147,7 @@ TEST_CASE("Each replay of a split of K gives the first one's bits") {
   for (const Case& c : split_cases()) {
     const std::string label = describe_planned(c);
     INFO(label);
-    const Gemm gemm = compile(c);
-    Workload workload = make_workload(c);
-    expect_right(gemm, workload);
+    auto [gemm, workload] = checked(c);
     const Bytes first = workload.read(Role::d);
     const Args args = workload.args(gemm);
     const auto replay = device().capture([&](Stream stream) { gemm.launch(args, stream); });

@@ -55,30 +55,35 @@ TEST_CASE("A few block FP8 kernels serve every M up to 16384") {
   expect_every_kernel_right(fp8(Scaling::block, up_to(16384), on_gpu() ? 1280 : 96, 2048));
 }
 
+// The last `rows` of a matrix that has `of`.
+Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of) {
+  return {matrix.end() - std::ssize(matrix) / of * rows, matrix.end()};
+}
+
 TEST_CASE("With batch_invariant a row's bits depend on neither M nor its place") {
-  constexpr std::int64_t kMost = 1000;
-  std::vector<Case> cases;
-  for (Problem problem : each_kind(up_to(kMost), 2048, 2048)) {
+  const Problem layer = gated({.m = up_to(300), .n = 512, .k = 1024, .d = f32}, Gating::halves);
+  std::vector<Case> cases{{layer, {.batch_invariant = true}},
+                          {with_scaled_d(layer), {.batch_invariant = true}}};
+  for (Problem problem : each_kind(up_to(1000), 2048, 2048)) {
     // Rounding to bf16 would hide most changes in the order of a sum.
     problem.d = f32;
     cases.push_back({problem, {.batch_invariant = true}});
   }
   precompile(cases);
   for (Case c : cases) {
-    const Gemm gemm = compile(c);
-    Workload all = make_workload(c);
-    expect_right(gemm, all);
-    for (const std::int64_t m : {1, 2, 17, 128, 129, 999}) {
+    auto [gemm, all] = checked(c);
+    const std::int64_t most = c.problem.m.max;
+    for (const std::int64_t m : {1L, 2L, 17L, 128L, 129L, most - 1}) {
       c.setup.m = m;
       for (const Slot role : {Role::a, Role::scale_a}) {
-        if (all.has(role)) c.setup.values[role] = last_rows(all.read(role), m, kMost);
+        if (all.has(role)) c.setup.values[role] = last_rows(all.read(role), m, most);
       }
-      const std::string label = describe_planned(c);
-      INFO(label);
       Workload some = make_workload(c);
-      const Args args = some.args(gemm);
-      run_watched(label, [&](Stream stream) { gemm.launch(args, stream); });
-      CHECK((some.read(Role::d) == last_rows(all.read(Role::d), m, kMost)));
+      expect_right(gemm, some);
+      for (const Slot role : {Role::d, Role::scale_d}) {
+        INFO(describe_planned(c) << ": " << gemm.tensor(role).name);
+        if (all.has(role)) CHECK((some.read(role) == last_rows(all.read(role), m, most)));
+      }
     }
   }
 }

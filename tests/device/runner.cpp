@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <memory>
-#include <utility>
 
-#include "device/neighbour.h"
 #include "device/watchdog.h"
 #include "support/catch.h"
 #include "util/parallel.h"
@@ -49,14 +47,15 @@ void expect_no_failure(const Operation& operation, const AnyCase& c) {
   CHECK_FALSE(failure.has_value());
 }
 
-}  // namespace
-
+// One line, unless the tests are verbose: a compiler's log may run to pages.
 std::string abridge(std::string message) {
   constexpr std::size_t kLongest = 600;
   if (settings().verbose) return message;
   std::ranges::replace(message, '\n', ' ');
   return message.substr(0, kLongest);
 }
+
+}  // namespace
 
 harness::Device& device() {
   if (settings().precompile) skip("only precompiled");
@@ -187,6 +186,12 @@ void expect_right(const Operation& operation, Workload& workload) {
 
 void expect_right(const Gemm& gemm, const Case& c) { expect_no_failure(gemm, c); }
 
+Checked checked(const Case& c) {
+  Checked x{compile(c), make_workload(c)};
+  expect_right(x.gemm, x.workload);
+  return x;
+}
+
 void expect_each_right(const std::vector<AnyCase>& cases, std::int64_t first) {
   const auto errors = try_precompile(cases);
   for (std::int64_t i = 0; i < std::ssize(cases); ++i) {
@@ -198,10 +203,6 @@ void expect_each_right(const std::vector<AnyCase>& cases, std::int64_t first) {
     }
   }
   if (settings().precompile) skip("only precompiled");
-}
-
-Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of) {
-  return {matrix.end() - std::ssize(matrix) / of * rows, matrix.end()};
 }
 
 Options split_k(int parts) {

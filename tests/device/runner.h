@@ -22,9 +22,6 @@ harness::Device& device();
 /// For tests tagged [gpu].
 harness::Gpu& gpu();
 
-/// One line, unless the tests are verbose: a compiler's log may run to pages.
-std::string abridge(std::string message);
-
 /// Builds the kernels of all cases in parallel. Returns each one's error, if it has one.
 std::vector<std::optional<std::string>> try_precompile(const std::vector<AnyCase>& cases);
 /// The same, but errors fail the test. In the mode that only precompiles, the test ends here.
@@ -44,6 +41,10 @@ void run_watched(const std::string& what, const harness::Work& work);
 /// puts `memory` back.
 void run_after_late_write(const std::string& what, std::span<const std::byte> memory,
                           const harness::Work& work);
+/// Returns `work`, started just after a kernel on another stream that takes a small part of every
+/// multiprocessor for half a millisecond and floods its pipe to shared memory. Loads then take long
+/// enough to lose any race. For NVIDIA's GPUs.
+harness::Work beside_neighbour(harness::Work work);
 /// For `Workload::check`: as much as the target has time for.
 double budget(const Workload& workload);
 
@@ -64,8 +65,12 @@ void expect_right(const std::vector<CaseOf<Kind>>& cases, std::int64_t first = 0
   expect_each_right({cases.begin(), cases.end()}, first);
 }
 
-/// The last `rows` of a matrix that has `of`.
-Bytes last_rows(const Bytes& matrix, std::int64_t rows, std::int64_t of);
+/// A case that has been launched once and checked, for a test to go on with.
+struct Checked {
+  Gemm gemm;
+  Workload workload;
+};
+Checked checked(const Case& c);
 
 /// A CPU does not split K, so there this asks for nothing.
 Options split_k(int parts);

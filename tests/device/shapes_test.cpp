@@ -1,5 +1,4 @@
 // Sizes, strides and scales at which other libraries have gone wrong.
-#include <algorithm>
 #include <set>
 
 #include "device/problems.h"
@@ -19,12 +18,7 @@ Bytes repeated(Type type, std::int64_t rows, const std::vector<double>& row) {
   return encode_all(type, values);
 }
 
-Bytes checked_result(const Case& c) {
-  const Gemm gemm = compile(c);
-  Workload workload = make_workload(c);
-  expect_right(gemm, workload);
-  return workload.read(Role::d);
-}
+Bytes checked_result(const Case& c) { return checked(c).workload.read(Role::d); }
 
 std::set<double> distinct_results(const Case& c) {
   const std::vector<double> values = decode_all(f32, checked_result(c));

@@ -12,7 +12,7 @@ StandIn& stand_in() {
 
 namespace {
 
-constexpr int kNotInitialized = 3, kInvalidImage = 200, kNotSupported = 801;
+constexpr int kNotInitialized = 3, kInvalidImage = 200;
 
 template <class T>
 int answer(T* out, T value) {
@@ -70,14 +70,6 @@ int cuCtxPushCurrent_v2() { return 0; }
 int cuCtxPopCurrent_v2() { return 0; }
 int cuKernelSetAttribute() { return 0; }
 int cuThreadExchangeStreamCaptureMode() { return 0; }
-
-int cuCtxGetDevice() { return kNotSupported; }
-int cuStreamGetCtx() { return kNotSupported; }
-int cuStreamGetGreenCtx() { return kNotSupported; }
-int cuTensorMapEncodeTiled() { return kNotSupported; }
-int cuLaunchKernelEx() { return kNotSupported; }
-int cuMemcpyDtoHAsync_v2() { return kNotSupported; }
-int cuStreamSynchronize() { return kNotSupported; }
 
 }  // extern "C"
 // NOLINTEND(readability-identifier-naming)

@@ -16,6 +16,15 @@ Struct initialised(void (*init)(Struct*, std::size_t)) {
   return value;
 }
 
+// The result sets a field in each struct, and says whether the two then agree.
+auto arrival(const auto& c, const auto& expected) {
+  return [&](auto& c_field, const auto& c_value, auto& field, const auto& value) {
+    c_field = c_value;
+    field = value;
+    return from_c(&c) == expected;
+  };
+}
+
 TEST_CASE("The C structs start with the defaults of C++") {
   const gs_problem problem = initialised(gs_problem_init);
   const gs_options options = initialised(gs_options_init);
@@ -32,11 +41,7 @@ TEST_CASE("The C structs start with the defaults of C++") {
 TEST_CASE("Every field of gs_problem arrives") {
   gs_problem c = initialised(gs_problem_init);
   Problem p;
-  const auto arrives = [&](auto& c_field, const auto& c_value, auto& field, const auto& value) {
-    c_field = c_value;
-    field = value;
-    return from_c(&c) == p;
-  };
+  const auto arrives = arrival(c, p);
   CHECK(arrives(c.m, gs_range{1, 2}, p.m, Range{1, 2}));
   CHECK(arrives(c.n, 3, p.n, 3));
   CHECK(arrives(c.k, 4, p.k, 4));
@@ -75,11 +80,7 @@ TEST_CASE("Every field of gs_problem arrives") {
 TEST_CASE("Every field of a quantiser's C structs arrives") {
   gs_quantizer_problem c = initialised(gs_quantizer_problem_init);
   QuantizerProblem p;
-  const auto arrives = [&](auto& c_field, auto c_value, auto& field, auto value) {
-    c_field = c_value;
-    field = value;
-    return from_c(&c) == p;
-  };
+  const auto arrives = arrival(c, p);
   CHECK(arrives(c.m, gs_range{1, 2}, p.m, Range{1, 2}));
   CHECK(arrives(c.k, 3, p.k, 3));
   CHECK(arrives(c.x, GS_TYPE_F16, p.x, f16));
@@ -103,11 +104,7 @@ TEST_CASE("Every field of a quantiser's C structs arrives") {
 TEST_CASE("Every field of gs_options arrives") {
   gs_options c = initialised(gs_options_init);
   Options o;
-  const auto arrives = [&](auto& c_field, auto c_value, auto& field, auto value) {
-    c_field = c_value;
-    field = value;
-    return from_c(&c) == o;
-  };
+  const auto arrives = arrival(c, o);
   CHECK(arrives(c.static_weights, 1, o.static_weights, true));
   CHECK(arrives(c.dependent_launch, 0, o.dependent_launch, false));
   CHECK(arrives(c.batch_invariant, 1, o.batch_invariant, true));
