@@ -1,6 +1,5 @@
 #include "cpu/block.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "core/matmul.h"

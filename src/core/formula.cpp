@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "core/types.h"
 #include "util/fail.h"
 #include "util/text.h"
 

@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "core/operand.h"
-#include "core/validate.h"
 #include "util/math.h"
 
 namespace gemmsmith {

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/formula.h"
-#include "core/types.h"
 #include "util/fail.h"
 
 namespace gemmsmith {

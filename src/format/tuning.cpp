@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/validate.h"
 #include "format/manifest.h"
 #include "format/request.h"
 #include "util/fail.h"

@@ -1,6 +1,4 @@
 // Layers, misses, trust and what the operator is told.
-#include <sys/stat.h>
-
 #include <cstdio>
 #include <utility>
 

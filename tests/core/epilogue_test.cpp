@@ -1,5 +1,4 @@
 // Epilogues, FP8 outputs and quantisers, against the rest of their problem and their arguments.
-#include "core/formula.h"
 #include "launches.h"
 
 namespace gemmsmith::test {

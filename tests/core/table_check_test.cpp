@@ -1,5 +1,3 @@
-#include "ops/gemm/table_check.h"
-
 #include <array>
 #include <cstring>
 #include <vector>

@@ -9,7 +9,6 @@
 #include <array>
 
 #include "cache/fixture.h"
-#include "core/validate.h"
 #include "format/manifest.h"
 #include "format/tuning.h"
 

@@ -1,7 +1,6 @@
 #include "bench/race.h"
 
 #include <algorithm>
-#include <chrono>
 #include <numeric>
 #include <random>
 #include <thread>

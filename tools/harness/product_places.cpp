@@ -1,5 +1,4 @@
 // The shape of each of a product's operands, and where it lies.
-#include <algorithm>
 #include <utility>
 
 #include "harness/kinds.h"

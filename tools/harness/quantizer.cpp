@@ -1,5 +1,4 @@
 // A quantiser's tensors, and their definition, to which a result must agree bit for bit.
-#include <algorithm>
 #include <array>
 #include <cfloat>
 #include <cmath>

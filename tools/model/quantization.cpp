@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "gemmsmith/fields.h"
-#include "harness/product.h"
+#include "harness/placement.h"
 #include "util/fail.h"
 #include "util/text.h"
 

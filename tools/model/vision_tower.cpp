@@ -1,7 +1,4 @@
-#include <utility>
-
 #include "model/layers.h"
-#include "util/fail.h"
 #include "util/math.h"
 
 namespace gemmsmith::model {

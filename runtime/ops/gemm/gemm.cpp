@@ -7,7 +7,6 @@
 #include "core/validate.h"
 #include "ops/checks.h"
 #include "ops/gemm/product.h"
-#include "ops/gemm/table_check.h"
 #include "util/fail.h"
 
 namespace gemmsmith {

@@ -36,6 +36,10 @@ inline Sizes sizes_of(const Matmul& p, const LaunchSizes& sizes) {
 /// `args` suit the problem, and there is something to write.
 Call resolve(const Matmul& problem, const LaunchArgs& args);
 
+/// Throws `Error` for the first end, count, index, address or group that a launch would not take
+/// as it stands.
+void check_tables(const Matmul& problem, const Call& call, const Launcher& launcher, Stream stream);
+
 class LoadedProduct {
  public:
   /// It can be launched once `parts` are loaded. `name` is its job in the operation.

@@ -1,11 +1,11 @@
-#include "ops/gemm/table_check.h"
-
+// The checking mode: the tables of a call that only the device normally reads.
 #include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "core/group.h"
 #include "core/validate.h"
+#include "ops/gemm/product.h"
 #include "util/fail.h"
 #include "util/math.h"
 

@@ -1,12 +1,11 @@
 // A kernel calls no library, so it has its own exponential. No function here has a branch, and
 // each passes a NaN on.
-#include "emit/cpu/activations.h"
-
 #include <cmath>
 #include <initializer_list>
 #include <numbers>
 
 #include "emit/cpu/elements.h"
+#include "emit/cpu/parts.h"
 
 namespace gemmsmith::cpu {
 namespace {

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "core/matmul.h"
-#include "emit/cpu/activations.h"
 #include "emit/cpu/elements.h"
 #include "emit/cpu/emit.h"
 #include "emit/cpu/parts.h"

@@ -6,6 +6,7 @@
 #include "core/operand.h"
 #include "emit/cpu/ir.h"
 #include "plan/cpu/spec.h"
+#include "util/expression.h"
 
 namespace gemmsmith::cpu {
 
@@ -16,6 +17,9 @@ ir::Module make_module(const Isa& isa, std::string comments);
 void emit_pack(ir::Module& module, const KernelSpec& spec, Role role);
 void emit_multiply(ir::Module& module, const KernelSpec& spec);
 void emit_finish(ir::Module& module, const KernelSpec& spec);
+
+/// One operation of an epilogue on vectors of f32. With one argument, `y` is not used.
+ir::Value apply(Op op, const ir::Value& x, const ir::Value& y);
 
 inline ir::Value round_up(const ir::Value& x, int multiple) {
   return multiple == 1 ? x : (x + (multiple - 1)) / multiple * multiple;

@@ -2,7 +2,6 @@
 
 #include <cfloat>
 
-#include "core/matmul.h"
 #include "emit/cpu/elements.h"
 
 namespace gemmsmith::cpu {

@@ -4,10 +4,8 @@
 
 #include <vector>
 
-#include "core/matmul.h"
 #include "emit/gpu/formula.h"
 #include "emit/gpu/source.h"
-#include "emit/mma/instruction.h"
 
 namespace gemmsmith::mma {
 namespace {

@@ -1,9 +1,6 @@
-#include "emit/mma/instruction.h"
-
 #include <fmt/format.h>
 
-#include "core/matmul.h"
-#include "emit/gpu/source.h"
+#include "emit/mma/emit.h"
 
 namespace gemmsmith::mma {
 namespace {

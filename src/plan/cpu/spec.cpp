@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "core/matmul.h"
-#include "util/math.h"
-
 namespace gemmsmith::cpu {
 namespace {
 

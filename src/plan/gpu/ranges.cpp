@@ -6,8 +6,6 @@
 #include <limits>
 #include <numeric>
 
-#include "core/matmul.h"
-#include "core/validate.h"
 #include "util/fail.h"
 #include "util/math.h"
 

@@ -1,6 +1,5 @@
 #include "plan/gpu/spec.h"
 
-#include <algorithm>
 #include <numeric>
 
 #include "core/matmul.h"

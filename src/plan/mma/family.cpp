@@ -1,6 +1,5 @@
 #include "plan/mma/family.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "core/matmul.h"

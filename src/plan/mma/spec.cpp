@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/matmul.h"
 #include "plan/mma/resources.h"
-#include "util/math.h"
 
 namespace gemmsmith::mma {
 namespace {
