@@ -43,6 +43,9 @@ class LoadedObject {
   std::unique_ptr<void, void (*)(void*)> handle_;
 };
 
+/// Loads `binary` unless its code is in use already. The code goes with its last owner.
+std::shared_ptr<const LoadedObject> load_shared(const Binary& binary);
+
 /// Does not throw.
 Component llvm_component();
 

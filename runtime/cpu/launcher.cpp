@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "cpu/grid.h"
+#include "cpu/jit.h"
 #include "cpu/scratch.h"
-#include "cpu/shared_code.h"
 #include "cpu/thread_pool.h"
 #include "plan/cpu/cost.h"
 #include "util/fail.h"

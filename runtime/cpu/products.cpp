@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/group.h"
+#include "core/call.h"
 #include "core/matmul.h"
 #include "util/math.h"
 

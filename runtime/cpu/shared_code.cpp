@@ -1,10 +1,10 @@
-#include "cpu/shared_code.h"
-
+// One loaded copy of each object file, for all the problems and contexts of a process.
 #include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
 
+#include "cpu/jit.h"
 #include "util/fork.h"
 
 namespace gemmsmith::cpu {

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "cpu/shared_code.h"
+#include "cpu/jit.h"
 #include "ops/gemm/product.h"
 
 namespace gemmsmith {

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "core/operand.h"
 #include "gemmsmith/gemm.h"
@@ -40,6 +42,9 @@ struct Call {
 constexpr bool is_in_group(const Matmul& p, Role role) {
   return p.addressing == Addressing::records && role <= Role::bias;
 }
+
+/// Why `group` is skipped, if it is. An empty group has no fault, whatever its pointers.
+std::optional<std::string> find_fault(const Matmul& problem, const Group& group);
 
 /// Calls `visit(role, view)` for each operand. Unrolled, so that most of the work folds away.
 template <class Visit>

@@ -1,11 +1,10 @@
-#include "core/group.h"
-
+// Which groups of `Form::groups` get computed. Device schedulers apply the same rule.
 #include <fmt/format.h>
 
 #include <array>
 #include <tuple>
 
-#include "core/operand.h"
+#include "core/call.h"
 #include "util/math.h"
 
 namespace gemmsmith {

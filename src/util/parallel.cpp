@@ -1,5 +1,7 @@
 #include "util/parallel.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -7,10 +9,15 @@
 #include <thread>
 #include <vector>
 
-#include "util/cores.h"
 #include "util/math.h"
 
 namespace gemmsmith {
+
+int usable_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
 
 void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& task,
                      std::size_t grain) {

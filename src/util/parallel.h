@@ -5,6 +5,10 @@
 
 namespace gemmsmith {
 
+/// Those that the process may run on. In a container, `hardware_concurrency` may count the whole
+/// machine.
+int usable_cores();
+
 /// Calls `task` for each index below `count`, on the cores that this process may use. A thread
 /// takes `grain` indices at a time. After an exception no more are taken, and that of the lowest
 /// index is thrown again.

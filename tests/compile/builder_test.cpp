@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "cache/fixture.h"
-#include "util/cores.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::test {
 namespace {

@@ -2,7 +2,6 @@
 #include <cstring>
 #include <vector>
 
-#include "core/group.h"
 #include "ops/gemm/product.h"
 #include "problems.h"
 

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "cpu/fixture.h"
-#include "cpu/shared_code.h"
+#include "cpu/jit.h"
 #include "ops/conv/cpu_plan.h"
 #include "ops/quantize/cpu_emit.h"
 #include "support/scratch.h"

@@ -8,7 +8,6 @@
 #include <mutex>
 #include <vector>
 
-#include "emulator/wave.h"
 #include "util/environment.h"
 #include "util/fail.h"
 #include "util/math.h"

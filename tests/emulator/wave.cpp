@@ -1,11 +1,11 @@
-#include "emulator/wave.h"
-
+// The instructions in which a wave's lanes meet.
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
 #include <vector>
 
+#include "emulator/grid.h"
 #include "harness/elements.h"
 #include "util/fail.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/cores.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::bench {
 

@@ -27,6 +27,11 @@ struct Command {
   void (*run)(const Flags& flags, Report& report);
 };
 
+/// Throws `Error` if --out or --write-manifest cannot be written, or is an input by any name, so
+/// that this is found before the work is done. A record and a tuning file need no such care: they
+/// are read first, and left alone if they hold anything else.
+void require_safe_outputs(const Flags& flags);
+
 void info_command(const Flags& flags, Report& report);
 void cache_command(const Flags& flags, Report& report);
 void explain_command(const Flags& flags, Report& report);

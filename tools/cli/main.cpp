@@ -8,7 +8,6 @@
 #include <string_view>
 
 #include "cli/command.h"
-#include "cli/outputs.h"
 #include "cli/report.h"
 #include "gemmsmith/error.h"
 #include "util/text.h"

@@ -1,10 +1,10 @@
-#include "cli/outputs.h"
-
+// Keeping the files that a command writes apart from those that it reads.
 #include <string>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "cli/command.h"
 #include "cli/input.h"
 #include "util/atomic_file.h"
 #include "util/environment.h"

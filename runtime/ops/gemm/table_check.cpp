@@ -3,7 +3,6 @@
 #include <utility>
 #include <vector>
 
-#include "core/group.h"
 #include "core/validate.h"
 #include "ops/gemm/product.h"
 #include "util/fail.h"

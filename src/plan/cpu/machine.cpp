@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "util/cores.h"
 #include "util/environment.h"
 #include "util/fail.h"
+#include "util/parallel.h"
 #include "util/text.h"
 
 namespace gemmsmith::cpu {

@@ -11,7 +11,6 @@
 #include "cli/job.h"
 #include "cli/report.h"
 #include "harness/conv.h"
-#include "util/cores.h"
 #include "util/fail.h"
 #include "util/parallel.h"
 
