@@ -64,6 +64,7 @@ DEVICE void add_up_warps(Sums& sums, const WarpSums& parts, const Consumer& self
     return shared_at<float4>(kWarpSumsAt + index * 512 + lane() * 16);
   };
   float4 totals[kQuads] = {};
+  self.sync_all_groups();  // All have read what lay there: a stage, or the last tile's sums.
 #pragma unroll
   for (int i = 0; i < kRowGroups * kQuads; ++i) {
     const int group = i / kQuads, quad = i % kQuads;
@@ -88,7 +89,6 @@ template <class Meanwhile>
 DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& work,
                       Meanwhile meanwhile) {
   WarpSums parts = {};
-  self.sync_group();  // All have read the sums of the last tile.
 #pragma unroll 1
   for (int step = work.steps(); step > 0; --step, ring.advance()) {
     ring.wait_until_full();

@@ -111,11 +111,12 @@ class Lister {
   }
 
   void add_splits(Choice choice) {
-    constexpr std::int64_t kEnoughBlocks = 160;
+    // Blocks that decode do best two to a multiprocessor.
+    const std::int64_t enough_blocks = is_mixed(problem_) ? 264 : 160;
     const std::int64_t least_tiles = ceil_div(problem_.n, choice.tile.n) * problem_.batch.max *
                                      std::max<std::int64_t>(problem_.m.min / choice.tile.m, 1);
     for (const int split : values(set_.split_k, {1, 2, 3, 4, 6, 8})) {
-      if (split > 1 && !set_.split_k && least_tiles * split > kEnoughBlocks) break;
+      if (split > 1 && !set_.split_k && least_tiles * split > enough_blocks) break;
       choice.split_k = split;
       // K is split only when all blocks run at once, so they have no second tile.
       const bool once = split > 1 && options_.max_sms == 0;
@@ -133,14 +134,15 @@ class Lister {
       choice.blocks_wanted = blocks;
       auto spec = make_spec(problem_, options_, choice, closest_);
       if (!spec || spec->blocks_per_sm < blocks || (blocks > 1 && spec->choice.stages < 2)) return;
+      // Warps that decode pause often, so their block always leaves room for a second one.
       const bool by_warps = spec->multiply == Multiply::decoded_by_warps;
       if (std::exchange(previous_stages, spec->choice.stages) != spec->choice.stages) {
+        if (by_warps && blocks == 2) specs_.pop_back();
         specs_.push_back(std::move(*spec));
       }
       // Several blocks on a multiprocessor hide the ends of tiles, which only short ones notice.
-      // They also hide the pauses of warps that decode.
       const bool is_short = problem_.k <= 8 * std::int64_t{chunk_elements(problem_)};
-      if (set_.stages || !(is_short || by_warps)) return;
+      if (set_.stages || !(is_short || (by_warps && blocks == 1))) return;
     }
   }
 

@@ -1,6 +1,7 @@
 // Times are in nanoseconds. The coefficients were fitted to 13,400 timings on an H100 SXM, of many
 // schedules on the layers of several models, weighted towards ranking the best first. Those for
-// exact FP32 and for unaligned operands are counted from their instructions instead.
+// exact FP32 and for unaligned operands are counted from their instructions instead, and those
+// for decoding were set by hand from timings on an H200.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>
@@ -46,8 +47,8 @@ double scales_along_right(const Matmul& p, const KernelSpec& s) {
 
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s) {
-  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75;
-  if (s.multiply == Multiply::decoded_by_warps) return 22 * s.row_groups;
+  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75, kDecodeGroup = 14;
+  if (s.multiply == Multiply::decoded_by_warps) return kDecodeGroup * s.row_groups;
   // A wide multiply hides the decoding of the next.
   if (s.multiply == Multiply::decoded)
     return std::max(kDecode + 2.0 * (64 - s.right().rows), kSlab);
@@ -59,6 +60,9 @@ double slab_time(const KernelSpec& s) {
 double waits_in_chunk(const Matmul& p, const KernelSpec& s) {
   constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
                    kScaleOfColumn = 0.485;
+  constexpr double kStallsOfGroup = 8, kStepOfWarps = 30;
+  if (s.multiply == Multiply::decoded_by_warps)
+    return kStallsOfGroup * s.row_groups + kStepOfWarps / s.chunks;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
@@ -176,7 +180,8 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kColumn = 0.927, kColumnByFma = 16;
   const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;
-  chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().lines();
+  const double slabs = spec.row_groups > 0 ? spec.row_groups / 4.0 : spec.slabs;
+  chunk_multiplies_ = spec.consumers * slabs * column * spec.right().lines();
   chunk_work_ =
       spec.consumers * spec.slabs * slab_time(spec) + row_time(problem, spec.b) * spec.b.lines();
 }
@@ -197,7 +202,9 @@ CostModel::Grid CostModel::grid_at(double m) const {
   const double room = clusters_ * s.blocks_per_sm;
   g.blocks = (s.choice.persistent ? std::min(g.tiles(), room) : g.tiles()) * s.cluster_blocks();
   g.spare = std::clamp(room - g.tiles(), 0.0, g.tiles()) * s.cluster_blocks();
-  g.crowds = s.blocks_per_sm > 1 && g.spare > 0 && !is_ragged(p);
+  // Blocks whose warps decode come to no harm by that, once some must share in any case.
+  const bool share_anyway = s.multiply == Multiply::decoded_by_warps && g.waves > 1;
+  g.crowds = s.blocks_per_sm > 1 && g.spare > 0 && !is_ragged(p) && !share_anyway;
 
   if (s.a.is_elastic() && !is_ragged(p)) {
     const Recut recut = s.recut(std::llround(m), p.n, std::llround(clusters_));
