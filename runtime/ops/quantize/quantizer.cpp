@@ -104,8 +104,8 @@ QuantizerCall resolve(const QuantizerProblem& p, const LaunchArgs& args) {
   return {m, view(kX), view(kQ), view(kScale), args.workspace};
 }
 
-void Quantizer::launch(const QuantizerArgs& x, Stream stream) const {
-  Operation::launch({{.m = x.m}, {x.x, x.q, x.scale}, 0, x.workspace}, stream);
+void Quantizer::launch(const QuantizerArgs& args, Stream stream) const {
+  Operation::launch({{.m = args.m}, {args.x, args.q, args.scale}, 0, args.workspace}, stream);
 }
 
 }  // namespace gemmsmith
