@@ -1,6 +1,6 @@
 // The main loop for a Left that is decoded and a Right of a few rows, on `mma.sync`.
 //
-// A warpgroup's four warps divide K among them, and not the slab's rows. Right is then read only
+// The four warps divide K among them, and not the slab's rows. Right is then read only
 // once, a low tile keeps all four busy, and no multiply waits for the one before. They add up their
 // sums at the end, which leaves them where `wgmma` would.
 #pragma once
@@ -10,10 +10,10 @@
 
 namespace gemmsmith::hopper {
 
-static_assert(kSlabs == 1 && kChunks % 2 == 0 && kScratch == 0 && kFewer<kQuads> == 0);
+static_assert(Left::kRows <= 64 && kChunks % 2 == 0 && kScratch == 0 && kFewer<kQuads> == 0);
 
 /// The slab's groups of 16 rows. Warp `i` ends with the sums of group `i`.
-constexpr int kRowGroups = Left::kRows < 64 ? (Left::kRows + 15) / 16 : 4;
+constexpr int kRowGroups = ceil_div(Left::kRows, 16);
 
 using WarpSums = float4[kRowGroups][kQuads];
 
@@ -30,9 +30,9 @@ MMA(F16, "f16")
 
 /// Threads read both sides, so they may pair up the elements of K in any order, and load 16 bytes
 /// at a time. Each lane of a row takes 16 elements, chosen so that no banks conflict.
-DEVICE void multiply_half(WarpSums& sums, const Consumer& self, int chunk_at, int half) {
+DEVICE void multiply_half(WarpSums& sums, int chunk_at, int half) {
   const int row = lane() / 4, unit = (lane() % 4 * 2 + lane() % 4 / 2) ^ half;
-  const int left_at = chunk_at + Left::kAt + self.slab_units * 16 + swizzled(row, unit);
+  const int left_at = chunk_at + Left::kAt + swizzled(row, unit);
   const int right_at = chunk_at + Right::kAt + unit / 4 * Right::kRows * 128;
   const auto load = [](int at, int rows) { return *shared_at<Words<4>>(at + rows * 128); };
 
@@ -58,13 +58,13 @@ DEVICE void multiply_half(WarpSums& sums, const Consumer& self, int chunk_at, in
 
 /// Each warp keeps the sums of its own group, and leaves those of the others in shared memory.
 DEVICE void add_up_warps(Sums& sums, const WarpSums& parts, const Consumer& self) {
-  const int own = self.warp % 4;
+  const int own = self.warp;
   const auto slot = [&](int group, int behind, int quad) {
-    const int index = ((self.group() * kRowGroups + group) * 3 + behind - 1) * kQuads + quad;
+    const int index = (group * 3 + behind - 1) * kQuads + quad;
     return shared_at<float4>(kWarpSumsAt + index * 512 + lane() * 16);
   };
   float4 totals[kQuads] = {};
-  self.sync_all_groups();  // All have read what lay there: a stage, or the last tile's sums.
+  self.sync_group();  // All have read what lay there: a stage, or the last tile's sums.
 #pragma unroll
   for (int i = 0; i < kRowGroups * kQuads; ++i) {
     const int group = i / kQuads, quad = i % kQuads;
@@ -94,8 +94,8 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
     ring.wait_until_full();
 #pragma unroll
     for (int pair = 0; pair < kChunks; pair += 2) {
-      const int chunk = pair + self.warp % 4 / 2;
-      multiply_half(parts, self, ring.stage_at() + chunk * kChunkBytes, self.warp % 2);
+      const int chunk = pair + self.warp / 2;
+      multiply_half(parts, ring.stage_at() + chunk * kChunkBytes, self.warp % 2);
     }
     fence_async_proxy();
     ring.release_together();

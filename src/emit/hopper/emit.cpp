@@ -93,7 +93,7 @@ std::string staged_inputs(const KernelSpec& s) {
 }
 
 void include_main_loop(SourceText& text, const KernelSpec& s) {
-  if (s.multiply == Multiply::decoded_by_warps) return text.include("hopper/main_loop_warps.cuh");
+  if (s.warps_divide_k()) return text.include("hopper/main_loop_warps.cuh");
   if (s.multiply == Multiply::fma) {
     text.include("hopper/multiply_fma.cuh");
   } else {

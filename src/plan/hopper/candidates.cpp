@@ -135,7 +135,7 @@ class Lister {
       auto spec = make_spec(problem_, options_, choice, closest_);
       if (!spec || spec->blocks_per_sm < blocks || (blocks > 1 && spec->choice.stages < 2)) return;
       // Warps that decode pause often, so their block always leaves room for a second one.
-      const bool by_warps = spec->multiply == Multiply::decoded_by_warps;
+      const bool by_warps = spec->warps_divide_k();
       if (std::exchange(previous_stages, spec->choice.stages) != spec->choice.stages) {
         if (by_warps && blocks == 2) specs_.pop_back();
         specs_.push_back(std::move(*spec));

@@ -47,8 +47,8 @@ double scales_along_right(const Matmul& p, const KernelSpec& s) {
 
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s) {
-  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75, kDecodeGroup = 14;
-  if (s.multiply == Multiply::decoded_by_warps) return kDecodeGroup * s.row_groups;
+  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75, kDecodeGroup = 16;
+  if (s.warps_divide_k()) return kDecodeGroup * s.row_groups;
   // A wide multiply hides the decoding of the next.
   if (s.multiply == Multiply::decoded)
     return std::max(kDecode + 2.0 * (64 - s.right().rows), kSlab);
@@ -60,9 +60,8 @@ double slab_time(const KernelSpec& s) {
 double waits_in_chunk(const Matmul& p, const KernelSpec& s) {
   constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
                    kScaleOfColumn = 0.485;
-  constexpr double kStallsOfGroup = 8, kStepOfWarps = 30;
-  if (s.multiply == Multiply::decoded_by_warps)
-    return kStallsOfGroup * s.row_groups + kStepOfWarps / s.chunks;
+  constexpr double kStallsOfGroup = 10, kStepOfWarps = 40;
+  if (s.warps_divide_k()) return kStallsOfGroup * s.row_groups + kStepOfWarps / s.chunks;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
@@ -108,7 +107,10 @@ double lookup_time(const Matmul& p, const KernelSpec& s) {
 double split_time(const KernelSpec& s) {
   constexpr double kSplit = 13.6, kSwappedQuad = 73.7, kQuad = 98.2;
   const double quads = s.consumers * s.slabs * s.right().rows / 8.0;
-  return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads : 0;
+  // Large clusters find no room where two blocks share each multiprocessor.
+  constexpr double kBlockPastFour = 150;
+  const double large = s.warps_divide_k() ? kBlockPastFour * std::max(s.choice.split_k - 4, 0) : 0;
+  return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads + large : 0;
 }
 
 double gap_between_tiles(const Matmul& p, const KernelSpec& s) {
@@ -180,7 +182,7 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kColumn = 0.927, kColumnByFma = 16;
   const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;
-  const double slabs = spec.row_groups > 0 ? spec.row_groups / 4.0 : spec.slabs;
+  const double slabs = spec.warps_divide_k() ? spec.row_groups / 4.0 : spec.slabs;
   chunk_multiplies_ = spec.consumers * slabs * column * spec.right().lines();
   chunk_work_ =
       spec.consumers * spec.slabs * slab_time(spec) + row_time(problem, spec.b) * spec.b.lines();
@@ -203,7 +205,7 @@ CostModel::Grid CostModel::grid_at(double m) const {
   g.blocks = (s.choice.persistent ? std::min(g.tiles(), room) : g.tiles()) * s.cluster_blocks();
   g.spare = std::clamp(room - g.tiles(), 0.0, g.tiles()) * s.cluster_blocks();
   // Blocks whose warps decode come to no harm by that, once some must share in any case.
-  const bool share_anyway = s.multiply == Multiply::decoded_by_warps && g.waves > 1;
+  const bool share_anyway = s.warps_divide_k() && g.waves > 1;
   g.crowds = s.blocks_per_sm > 1 && g.spare > 0 && !is_ragged(p) && !share_anyway;
 
   if (s.a.is_elastic() && !is_ragged(p)) {
@@ -259,6 +261,9 @@ double CostModel::bytes(const Grid& g) const {
   } else if (g.shares_b()) {
     total *= 1 + kKeptInL2;
   }
+  // Each of many low tiles reads all of A from L2, and its rows are twice as long as theirs.
+  constexpr double kFromL2 = 0.06;
+  if (s.warps_divide_k()) total += kFromL2 * line * g.rows * g.across;
   if (is_ragged(p)) {
     const double unused = std::max(g.down * s.span_m() * g.height - g.rows, 0.0);
     total += kUnusedRow * line * unused * g.across * s.a.sharers;
@@ -276,6 +281,9 @@ double CostModel::memory(const Grid& g) const {
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
   if (g.crowds) stalls += kCrowding;
+  // Decoding keeps a stage for long, which leaves little of a short ring in flight.
+  constexpr double kKeptToDecode = 0.03;
+  if (s.warps_divide_k() && s.choice.stages < std::min(steps_, 4.0)) stalls += kKeptToDecode;
   if (is_block_scaled(problem_)) stalls += kCopiedScale * s.copied_scales() / s.b.rows;
   const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 

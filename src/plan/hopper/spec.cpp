@@ -183,7 +183,7 @@ bool modes_are_legal(const Matmul& p, const Options& options, const Choice& c, R
 Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
   constexpr int kFewRows = 32;
   if (!is_mixed(p)) return p.a.type == f32 ? Multiply::fma : Multiply::described;
-  const bool suits_warps = c.tile.m <= kFewRows && c.tile.n <= 128 && c.tile.k > chunk_elements(p);
+  const bool suits_warps = c.tile.m <= kFewRows && c.tile.n <= 64 && c.tile.k > chunk_elements(p);
   return suits_warps && !options.batch_invariant ? Multiply::decoded_by_warps : Multiply::decoded;
 }
 
@@ -199,7 +199,7 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c)
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
   s.chunks = c.tile.k / chunk_elements(p);
-  if (s.multiply == Multiply::decoded_by_warps) s.row_groups = std::min(ceil_div(left, 16), 4);
+  if (s.warps_divide_k()) s.row_groups = ceil_div(left, 16);
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        p.a.bytes(1) == 1 && p.k <= 4096;

@@ -133,6 +133,7 @@ struct KernelSpec {
   /// Pairs of tensor maps that each block keeps in the workspace.
   int map_slots = 0;
 
+  [[nodiscard]] bool warps_divide_k() const { return multiply == Multiply::decoded_by_warps; }
   /// The operands on the tensor core's 64-row side, and on its other.
   [[nodiscard]] const Side& left() const { return choice.swap ? b : a; }
   [[nodiscard]] const Side& right() const { return choice.swap ? a : b; }
