@@ -66,6 +66,15 @@ TEST_CASE("Types that do not go together are refused") {
   CHECK_REJECTED(validate(with(scaled(Scaling::block), &P::fast_accum, true)), "scaling block");
 }
 
+TEST_CASE("A 16-bit A takes an 8-bit B, which alone has scales") {
+  const Problem mixed{.a = f16, .b = int8, .scaling = Scaling::weight_row};
+  CHECK(validate(mixed).d == f16);
+  CHECK_REJECTED(validate(with(mixed, &P::scaling, Scaling::row)), "Use scaling weight_row");
+  CHECK_REJECTED(validate(with(mixed, &P::b, f16)), "f16 takes no scales");
+  CHECK_REJECTED(validate(with(mixed, &P::a, f32)), "a is f32 but b is int8");
+  CHECK_REJECTED(validate(Problem{.a = e4m3, .b = bf16}), "a is e4m3 but b is bf16");
+}
+
 TEST_CASE("An int32 result takes no epilogue") {
   const Problem exact{.a = int8, .d = int32};
   for (const Problem& p :

@@ -13,9 +13,16 @@ inline Problem fp8(Scaling scaling, Range m, std::int64_t n, std::int64_t k) {
   return {.m = m, .n = n, .k = k, .a = multiplied(e4m3), .scaling = scaling};
 }
 
+inline Problem mixed(Type a, Type b, Range m, std::int64_t n, std::int64_t k) {
+  return {.m = m, .n = n, .k = k, .a = a, .b = b, .scaling = Scaling::weight_row};
+}
+
 /// One problem for each way of summing and scaling that servers use.
 inline std::vector<Problem> each_kind(Range m, std::int64_t n, std::int64_t k) {
-  return {{.m = m, .n = n, .k = k}, fp8(Scaling::row, m, n, k), fp8(Scaling::block, m, n, k)};
+  std::vector<Problem> problems{
+      {.m = m, .n = n, .k = k}, fp8(Scaling::row, m, n, k), fp8(Scaling::block, m, n, k)};
+  if (takes_mixed_types()) problems.push_back(mixed(bf16, e4m3, m, n, k));
+  return problems;
 }
 
 inline Problem in_form(Problem problem, Form form, Range batch) {

@@ -43,10 +43,14 @@ class Generator {
                          tf32, e4m3fnuz});
     p_.a = multiplied(p_.a);
     if ((p_.a == e4m3 || p_.a == e5m2) && random_.chance(0.2)) p_.b = p_.a == e4m3 ? e5m2 : e4m3;
-    if (size_of(p_.a) != 1) return;
     using enum Scaling;
-    p_.scaling = random_.pick(
-        {none, none, tensor, row, row, block, block, block, row_tensor, tensor_row, block_1x128});
+    if (size_of(p_.a) == 2 && takes_mixed_types() && random_.chance(0.25)) {
+      p_.b = random_.pick({e4m3, e4m3, e5m2, int8});
+      p_.scaling = p_.b == int8 || random_.chance(0.8) ? weight_row : none;
+    }
+    if (size_of(p_.a) != 1) return;
+    p_.scaling = random_.pick({none, none, tensor, row, row, block, block, block, row_tensor,
+                               tensor_row, block_1x128, weight_row});
     p_.fast_accum = p_.a != int8 && !harness::has_block_scales(p_.scaling) && random_.chance(0.35);
   }
 

@@ -22,7 +22,7 @@ struct Settings {
   bool precompile = false;
   /// Gives every buffer its exact size, and repeats less, for a sanitizer.
   bool sanitize = false;
-  /// Runs every launch beside the kernel of neighbour.h, and repeats it more.
+  /// Runs every launch beside the kernel of neighbour.cpp, and repeats it more.
   bool neighbour = false;
   /// Prints the cases that pass as well.
   bool verbose = false;
@@ -32,6 +32,7 @@ const Settings& settings();
 
 inline bool on_gpu() { return settings().target != "cpu"; }
 inline bool on_hopper() { return settings().target == "sm_90a"; }
+inline bool takes_mixed_types() { return on_hopper() || settings().target == "cpu"; }
 inline bool on_amd() { return settings().target.starts_with("gfx"); }
 
 /// `type`, or what the target multiplies in its place.
