@@ -82,11 +82,18 @@ TEST_CASE_METHOD(Program, "A name in a manifest keeps its letters and loses its 
   CHECK(report["problems"][0]["name"] == "tête?");
 }
 
+TEST_CASE_METHOD(Program, "A manifest that was recorded on a CPU serves a GPU") {
+  test::write_text(path("m.json"),
+                   R"({"version": 1, "problems": [{"m": 8, "n": 8, "k": 8, "max_threads": 4}]})");
+  CHECK(json("precompile --target sm_90a --manifest m.json --dry-run")["problems"].size() == 1);
+}
+
 TEST_CASE("precompile and tune refuse flags that would have no effect") {
   const WithModel program;
   program.refuses("precompile", {"--model", "--manifest"});
   program.refuses("precompile --model . --manifest m.json", {"both"});
   program.refuses("precompile --model . --n 8", {"--n does not apply to a model"});
+  program.refuses("precompile --model . --scaling weight_row", {"weight_row", "manifest"});
   program.refuses("precompile --model . --transpose b", {"scale-a and scale-b"});
   program.refuses("precompile --manifest m.json --dtype f16", {"--dtype", "manifest"});
   program.refuses("precompile --m 1 --n 8 --k 8 --tp 2", {"--tp", "--model"});

@@ -55,6 +55,9 @@ std::vector<Request> gather_requests(const Flags& flags, Report& report) {
 
 std::vector<Request> served_on(const std::string& target, std::vector<Request> requests,
                                const Flags& flags) {
+  if (target != "cpu" && flags.manifest) {
+    for (Request& request : requests) request.options.max_threads = 0;
+  }
   if (!flags.deploy.model || target != "gfx942") return requests;
   const auto convert = [](auto& type) {
     if (type == e4m3) type = e4m3fnuz;

@@ -24,6 +24,9 @@ void check(const Serving& s) {
   if (s.tp % s.ep != 0 && s.ep % s.tp != 0) {
     reject("--tp is {} and --ep is {}. Make one a multiple of the other.", s.tp, s.ep);
   }
+  if (s.scaling == Scaling::weight_row) {
+    reject("--scaling is weight_row, which is not derived from a model. Record a manifest.");
+  }
   if (s.dtype && size_of(*s.dtype) != 1 && s.scaling.value_or(Scaling::none) != Scaling::none) {
     reject("--scaling is {}, but {} takes no scales. Leave out --scaling, or use an 8-bit --dtype.",
            name(s.scaling.value_or(Scaling::none)), name(*s.dtype));
