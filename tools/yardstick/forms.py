@@ -7,7 +7,7 @@ from typing import Any
 
 import adapter
 import torch
-from cases import SUITES, Batched, Grouped
+from cases import SUITES, Batched, Case, Grouped
 from problems import out_dtype, trial_of, visible
 from race import Call, Inputs, Unpack, measure
 from results import OURS, Row
@@ -23,7 +23,7 @@ BATCHES = [c for c in SUITES["small-batched"] if isinstance(c, Batched)]
 EXPERTS = [c for c in SUITES["moe-decode"] + SUITES["moe-prefill"] if isinstance(c, Grouped)]
 
 
-def beside_plain(c: Batched | Grouped, arrange: Arrange, prepare: PrepareForm) -> Row:
+def beside_plain(c: Case, arrange: Arrange, prepare: PrepareForm) -> Row:
     plain = trial_of(c)
 
     def make_inputs() -> Inputs:

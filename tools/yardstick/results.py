@@ -26,6 +26,7 @@ TITLES = {
     "masked": "masked experts, against packed rows",
     "gather": "experts that gather, likewise",
     "scatter": "experts that scatter, likewise",
+    "mixed": "FP8 weights by bf16 tokens, against FP8 with row scales",
     "groups": "groups, against cuBLAS's grouped call",
     "epilogue": "bias, gelu and a residual, against the plain product",
     "quantizers": "quantisers, against a copy of as many bytes",
