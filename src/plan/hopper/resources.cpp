@@ -59,7 +59,8 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   if (s.slabs > 1) registers += 4;
   if (s.choice.split_k > 1) registers += 8;
   if (s.warps_divide_k()) {
-    registers += (s.row_groups + 1) * s.right().rows / 2;
+    // Sums for each group of rows, the words of both sides, and those being decoded.
+    registers += s.row_groups * (s.right().rows / 2 + 6) + s.right().rows;
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }
