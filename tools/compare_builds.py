@@ -68,17 +68,8 @@ def flags(p: Problem) -> list[str]:
 def plan(program: Path, target: str, p: Problem, as_range: bool) -> Any:
     """The kernels, or else the exit status of a refusal."""
     more = ["--max-m", "8192"] if as_range else []
-    command = [
-        str(program),
-        "explain",
-        "--json",
-        "--no-tuning",
-        "--target",
-        target,
-        *flags(p),
-        *more,
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    command = [str(program), "explain", "--json", "--no-tuning", f"--target={target}"]
+    done = subprocess.run(command + flags(p) + more, capture_output=True, text=True, check=False)
     return json.loads(done.stdout)["kernels"] if done.returncode == 0 else done.returncode
 
 
@@ -101,14 +92,8 @@ def instructions(elf: bytes) -> bytes:
 def kernels(program: Path, target: str, manifest: Path, work: Path) -> Counter[tuple[str, bytes]]:
     # A directory that is named gets its own copy of what a layer holds, and nothing else.
     kept, used = work / "kept", work / "used"
-    command = [
-        str(program),
-        "precompile",
-        "--no-tuning",
-        "--target",
-        target,
-        f"--manifest={manifest}",
-    ]
+    command = [str(program), "precompile", "--no-tuning", f"--target={target}"]
+    command.append(f"--manifest={manifest}")
     subprocess.run([*command, "--cache-dir", kept], capture_output=True, check=True)
     subprocess.run([*command, "--cache-dir", used, "--cache-layer", kept], capture_output=True)
     found: Counter[tuple[str, bytes]] = Counter()

@@ -63,7 +63,7 @@ Values Program::result(const std::string& arguments, const Shape& shape) const {
 }
 
 void Program::require_cpu() const {
-  static const Outcome trial = run("run --target cpu --m 1 --n 1 --k 1 --dtype f32");
+  static const Outcome trial = run("run --target cpu --m 1 --n 1 --k 1 --cache-dir trial");
   if (holds(trial.err, "LLVM")) test::skip(trial.err);
 }
 

@@ -113,8 +113,8 @@ TEST_CASE("Four As by four Bs copy nothing") {
     Problem& p = c.problem;
     p.inner_batch = 4;
     p.a_layout.inner_stride = p.b_layout.batch_stride = 0;
-    if (p.scaling != Scaling::none)
-      p.scale_a_layout.inner_stride = p.scale_b_layout.batch_stride = 0;
+    if (granularity_a(p.scaling) != Granularity::none) p.scale_a_layout.inner_stride = 0;
+    if (granularity_b(p.scaling) != Granularity::none) p.scale_b_layout.batch_stride = 0;
   }
   expect_right(cases);
 }
