@@ -47,7 +47,7 @@ double scales_along_right(const Matmul& p, const KernelSpec& s) {
 
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s) {
-  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75, kDecodeGroup = 16;
+  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75, kDecodeGroup = 20;
   if (s.warps_divide_k()) return kDecodeGroup * s.row_groups;
   // A wide multiply hides the decoding of the next.
   if (s.multiply == Multiply::decoded)
@@ -135,7 +135,9 @@ double end_of_last_tile(const Matmul& p, const KernelSpec& s) {
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kSubtile * s.subtiles() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
-  if (s.choice.persistent) time += kPersistent;
+  // Where warps divide K, it is the persistent kernel that ends a little sooner.
+  constexpr double kPersistentWarps = -30;
+  if (s.choice.persistent) time += s.warps_divide_k() ? kPersistentWarps : kPersistent;
   constexpr double kSharedLine = 113, kSharedSector = 69.4;
   time += sharing_cost(s.columns() * p.d.bytes(1), kSharedLine, kSharedSector);
   return time + split_time(s);
