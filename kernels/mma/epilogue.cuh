@@ -1,4 +1,4 @@
-// Turns a tile's sums into results, and stores them. Each thread keeps to one quad of columns, and
+// Turns a tile's sums into results, and stores them. Each thread keeps to four columns, and
 // walks down the rows.
 #pragma once
 
@@ -7,7 +7,7 @@
 
 namespace gemmsmith::mma {
 
-/// Row `m` of the tile, and column `j` of the thread's quad. `up` tells a gated pair's sums apart.
+/// Row `m` of the tile, and column `j` of the thread's four. `up` tells a gated pair's sums apart.
 struct Place {
   int m, j, up;
 };
@@ -17,7 +17,7 @@ DEVICE u32 row_behind(u32 column, int up) {
   return B::kGated ? column / 8 * 16 + up * 8 + column % 8 : column;
 }
 
-/// A scale or an operand of the formula, for the quad that starts at the tile's column `first`.
+/// A scale or an operand of the formula, for the four that start at the tile's column `first`.
 template <TensorId kId, class T, Extent kExtent>
 class Input {
  public:
@@ -72,15 +72,15 @@ class MatrixDestination {
   DEVICE MatrixDestination(const Params& p, const Work& work, int first)
       : d_(locate<kD, Out>(p, work)), room_(work.columns() - first) {
     d_.data += work.first_column() + first;
-    whole_ = room_ >= 4 && is_aligned(d_.data, d_.row * sizeof(Out), sizeof(Quad<Out>));
+    whole_ = room_ >= 4 && is_aligned(d_.data, d_.row * sizeof(Out), sizeof(Four<Out>));
   }
 
-  DEVICE void store(int row, const Quad<Out>& quad) const {
+  DEVICE void store(int row, const Four<Out>& four) const {
     Out* to = d_.data + u32(row) * d_.row;
-    if (whole_) return store_run<4>(to, quad.of);
+    if (whole_) return store_run<4>(to, four.of);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      if (j < room_) to[j] = quad.of[j];
+      if (j < room_) to[j] = four.of[j];
     }
   }
 
@@ -152,7 +152,7 @@ class Epilogue<List<Scales...>, List<Operands...>, Destination> : Scales..., Ope
   }
 
   DEVICE void compute(const Params& p, const Work& work, int m, Result (&results)[4]) const {
-    Quad<Sum> sums[kFold];
+    Four<Sum> sums[kFold];
 #pragma unroll
     for (int up = 0; up < kFold; ++up) {
       sums[up] =

@@ -41,11 +41,11 @@ class Loader {
     for_each_copy([&](int i, int chunk, int k_pass, int row_pass) INLINED {
       if (i * parts / kCopies != part) return;
 #pragma unroll
-      for (int line = 0; line < kLines; ++line) {
-        const u32 k = chunk_index(step, chunk) * kChunkElements + depth(k_pass) + line;
+      for (int k_row = 0; k_row < kKRows; ++k_row) {
+        const u32 k = chunk_index(step, chunk) * kChunkElements + depth(k_pass) + k_row;
         const auto [from, exists] = granule_at(row_pass, k);
         if constexpr (!kAsync) {
-          held_[i][line] = load_or_zeros<kWords>(from, exists);
+          held_[i][k_row] = load_or_zeros<kWords>(from, exists);
         } else if (is_in_tile(k_pass, row_pass)) {
           copy_async<4 * kWords>(place_in_pass(stage, chunk, row_pass, k_pass), from, exists);
         }
@@ -70,11 +70,11 @@ class Loader {
 
  private:
   static constexpr int kBytes = Side::kGranule * kElementBytes, kWords = ceil_div(kBytes, 4);
-  /// Transposed, a thread takes as many lines of K as make a word.
-  static constexpr int kLines = Side::kTransposed ? kPerWord : 1;
+  /// Transposed, a thread takes as many rows of K as make a word.
+  static constexpr int kKRows = Side::kTransposed ? kPerWord : 1;
   /// What a copy covers, and how many of them cover a chunk.
   static constexpr int kCopyRows = Side::kTransposed ? Side::kGranule : 1;
-  static constexpr int kCopyDepth = Side::kTransposed ? kLines : Side::kGranule;
+  static constexpr int kCopyDepth = Side::kTransposed ? kKRows : Side::kGranule;
   static constexpr int kDown = Side::kRows / kCopyRows, kDeep = kChunkElements / kCopyDepth;
 
   static constexpr int kRun =
@@ -137,13 +137,13 @@ class Loader {
     });
   }
 
-  /// Element `j` of each line, in one word.
-  static DEVICE u32 transposed(const Words<kWords> (&lines)[kLines], int j) {
+  /// Element `j` of each row of K, in one word.
+  static DEVICE u32 transposed(const Words<kWords> (&k_rows)[kKRows], int j) {
     constexpr int kBits = 8 * kElementBytes;
     u32 word = 0;
 #pragma unroll
-    for (int line = 0; line < kLines; ++line) {
-      word |= u32{Element(lines[line].of[j / kPerWord] >> j % kPerWord * kBits)} << line * kBits;
+    for (int k_row = 0; k_row < kKRows; ++k_row) {
+      word |= u32{Element(k_rows[k_row].of[j / kPerWord] >> j % kPerWord * kBits)} << k_row * kBits;
     }
     return word;
   }
@@ -172,7 +172,7 @@ class Loader {
   bool by_granules_;
   const Element* rows_[kRowPasses];
   int indices_[kRowPasses];
-  Words<kWords> held_[kAsync ? 1 : kCopies][kLines] = {};
+  Words<kWords> held_[kAsync ? 1 : kCopies][kKRows] = {};
 };
 
 }  // namespace gemmsmith::mma

@@ -60,12 +60,12 @@ class PatchDestination {
         first_(work.first_column() + first),
         room_(work.columns() - first) {}
 
-  DEVICE void store(int row, const Quad<Out>& quad) const {
+  DEVICE void store(int row, const Four<Out>& four) const {
     constexpr int kRun = lesser(V::kGranule, 4);
 #pragma unroll
     for (int j = 0; j < 4; j += kRun) {
       if (j < room_)
-        store_run<kRun>(data_ + V::Rows::at(u32(row)) + V::Columns::at(first_ + j), quad.of + j);
+        store_run<kRun>(data_ + V::Rows::at(u32(row)) + V::Columns::at(first_ + j), four.of + j);
     }
   }
 

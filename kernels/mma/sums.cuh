@@ -8,14 +8,14 @@ namespace gemmsmith::mma {
 
 /// Four neighbours in a row.
 template <class T>
-struct alignas(4 * sizeof(T)) Quad {
+struct alignas(4 * sizeof(T)) Four {
   T of[4];
 };
 
-/// Quads are swizzled, so that neighbouring rows start in different banks.
+/// Runs of four are swizzled, so that neighbouring rows start in different banks.
 DEVICE int sum_at(u32 team, u32 m, u32 n) {
-  constexpr int kQuads = B::kRows / 4, kSpread = lesser(kQuads & -kQuads, 8);
-  return ((team * A::kRows + m) * kQuads + (n / 4 ^ m % kSpread)) * 16 + n % 4 * 4;
+  constexpr int kFours = B::kRows / 4, kSpread = lesser(kFours & -kFours, 8);
+  return ((team * A::kRows + m) * kFours + (n / 4 ^ m % kSpread)) * 16 + n % 4 * 4;
 }
 
 DEVICE void publish(const Atoms<Sum>& sums) {
@@ -29,11 +29,11 @@ DEVICE void publish(const Atoms<Sum>& sums) {
 }
 
 /// Adds up the teams' sums, always in the same order.
-DEVICE Quad<Sum> total(u32 m, u32 n) {
-  auto sums = *shared_at<Quad<Sum>>(sum_at(0, m, n));
+DEVICE Four<Sum> total(u32 m, u32 n) {
+  auto sums = *shared_at<Four<Sum>>(sum_at(0, m, n));
 #pragma unroll
   for (int team = 1; team < kTeams; ++team) {
-    const auto more = *shared_at<Quad<Sum>>(sum_at(team, m, n));
+    const auto more = *shared_at<Four<Sum>>(sum_at(team, m, n));
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums.of[j] += more.of[j];
   }

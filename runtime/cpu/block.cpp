@@ -8,10 +8,11 @@
 namespace gemmsmith::cpu {
 namespace {
 
-float read_scale(const Matrix& scales, const Scales& format, std::int64_t row, std::int64_t chunk) {
+float read_scale(const Matrix& scales, const Scales& format, std::int64_t row,
+                 std::int64_t stretch) {
   if (!format.present) return 1;
   if (format.rows != 1) row = format.are_one() ? 0 : row / format.rows;
-  return *reinterpret_cast<const float*>(scales.at(row, chunk));
+  return *reinterpret_cast<const float*>(scales.at(row, stretch));
 }
 
 std::int64_t stored_stride(const Matrix& x, const Layout& layout) {
@@ -62,13 +63,13 @@ class BlockLoops {
  private:
   void pass(Interval depth) const {
     const bool scaled = is_scaled(spec_.problem);
-    const Interval chunks = scaled ? scale_chunks(depth) : Interval{};
+    const Interval stretches = scaled ? scale_stretches(depth) : Interval{};
     const std::byte* a = prepare_a(depth);
-    if (chunks.size > 0) copy_scale_a(chunks);
+    if (stretches.size > 0) copy_scale_a(stretches);
 
     std::byte* sums = scratch_ + spec_.scratch.sums;
     for (Span span = first_span(); span.rows.size > 0; span = span_after(span)) {
-      if (chunks.size > 0) copy_scale_b(span, chunks);
+      if (stretches.size > 0) copy_scale_b(span, stretches);
       if (spec_.holds_block()) sums = scratch_ + spec_.scratch.sums + span.place * kWord;
       sums = multiply_span(sums, a, span, depth);
     }
@@ -128,7 +129,7 @@ class BlockLoops {
       return;
     }
     code_.multiply[strip.size - 1](&sweep, sums, a + strip.first * sweep.a_stride,
-                                   scale_a_ + strip.first * spec_.scale_chunks(), ahead);
+                                   scale_a_ + strip.first * spec_.scale_stretches(), ahead);
   }
 
   // The last span is followed by itself: what lies beyond may be weights that nobody needs.
@@ -155,7 +156,7 @@ class BlockLoops {
   }
 
   // Block scales apply in each pass, and the others at the end of the last.
-  [[nodiscard]] Interval scale_chunks(Interval depth) const {
+  [[nodiscard]] Interval scale_stretches(Interval depth) const {
     if (!is_block_scaled(spec_.problem)) return {0, depth.end() == x_.shape.k ? 1 : 0};
     return {depth.first / kScaleBlock, ceil_div(depth.size, kScaleBlock)};
   }
@@ -189,26 +190,26 @@ class BlockLoops {
     return packed;
   }
 
-  void copy_scale_a(Interval chunks) const {
+  void copy_scale_a(Interval stretches) const {
     const Scales& format = spec_.problem.a.scales;
     for (std::int64_t i = 0; i < rows_.size; ++i) {
       const auto row = mapped_row(x_.gather, rows_.first + i);
-      for (std::int64_t c = 0; c < chunks.size; ++c) {
-        scale_a_[i * spec_.scale_chunks() + c] =
-            row ? read_scale(x_[Role::scale_a], format, *row, chunks.first + c) : 0;
+      for (std::int64_t c = 0; c < stretches.size; ++c) {
+        scale_a_[i * spec_.scale_stretches() + c] =
+            row ? read_scale(x_[Role::scale_a], format, *row, stretches.first + c) : 0;
       }
     }
   }
 
   // Those that the epilogue applies lie as the sums of a row do.
-  void copy_scale_b(const Span& span, Interval chunks) const {
+  void copy_scale_b(const Span& span, Interval stretches) const {
     const Scales& format = spec_.problem.b.scales;
     const bool held = spec_.holds_block() && !is_block_scaled(spec_.problem);
     float* scales = scale_b_ + (held ? span.place : 0);
     for (std::int64_t j = 0; j < span.rows.size; ++j) {
-      for (std::int64_t c = 0; c < chunks.size; ++c) {
+      for (std::int64_t c = 0; c < stretches.size; ++c) {
         scales[c * spec_.span + j] =
-            read_scale(x_[Role::scale_b], format, span.rows.first + j, chunks.first + c);
+            read_scale(x_[Role::scale_b], format, span.rows.first + j, stretches.first + c);
       }
     }
   }

@@ -136,15 +136,16 @@ class SumPass final : public PatchLauncher {
         merge_(product_of(parts, fmt::format("{}: merge", p.result_of(plan.pass)), *plan.merge)),
         row_ones_(ones(p.type, rows_)),
         lane_ones_(ones(f32, lanes())),
-        workspace_(lanes() * left_.columns() * width() * kWord, rows_ * slab_rows() * size_,
+        workspace_(lanes() * left_.columns() * width() * kWord, rows_ * section_rows() * size_,
                    rows_ * width() * size_, threads) {}
 
   void launch(const PatchCall& call, Stream /*stream*/) const override {
-    const std::int64_t slabs = ceil_div(left_.columns(), slab_rows());
-    workspace_.share_out(
-        call.workspace, lanes() * slabs, [&](std::int64_t task, Workspace::Buffers own) {
-          sum_lane(call, task / slabs, run_of(task % slabs, slab_rows(), left_.columns()), own);
-        });
+    const std::int64_t sections = ceil_div(left_.columns(), section_rows());
+    workspace_.share_out(call.workspace, lanes() * sections,
+                         [&](std::int64_t task, Workspace::Buffers own) {
+                           sum_lane(call, task / sections,
+                                    run_of(task % sections, section_rows(), left_.columns()), own);
+                         });
     merge_.launch({.a = lane_ones_.data(), .b = call.workspace, .d = call.result});
   }
 
@@ -152,22 +153,22 @@ class SumPass final : public PatchLauncher {
 
  private:
   [[nodiscard]] std::int64_t lanes() const { return merge_.problem().k; }
-  [[nodiscard]] std::int64_t slab_rows() const { return gemm_.problem().m.max; }
+  [[nodiscard]] std::int64_t section_rows() const { return gemm_.problem().m.max; }
   [[nodiscard]] std::int64_t width() const { return gemm_.problem().n; }
 
-  void sum_lane(const PatchCall& call, std::int64_t lane, Interval slab,
+  void sum_lane(const PatchCall& call, std::int64_t lane, Interval section,
                 Workspace::Buffers own) const {
     float* sums =
-        static_cast<float*>(call.workspace) + (lane * left_.columns() + slab.first) * width();
-    std::fill_n(sums, slab.size * width(), 0.0F);
+        static_cast<float*>(call.workspace) + (lane * left_.columns() + section.first) * width();
+    std::fill_n(sums, section.size * width(), 0.0F);
     const void* left = call.pass == Pass::total_fine ? call.fine : call.coarse;
     const std::int64_t total = left_.rows(call.batch);
     for (std::int64_t index = lane; index * rows_ < total; index += lanes()) {
       const Interval block = run_of(index, rows_, total);
-      read_padded(left_, left, {block, slab}, own.first);
+      read_padded(left_, left, {block, section}, own.first);
       if (right_) read_padded(*right_, call.fine, {block, {0, width()}}, own.second);
       const std::byte* right = right_ ? own.second : row_ones_.data();
-      gemm_.launch({.m = slab.size, .a = own.first, .b = right, .c = sums, .d = sums});
+      gemm_.launch({.m = section.size, .a = own.first, .b = right, .c = sums, .d = sums});
     }
   }
 

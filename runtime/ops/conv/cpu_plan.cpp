@@ -9,9 +9,9 @@ namespace {
 
 // Each block packs the weight anew, which this many rows repay. More would not stay in L2.
 constexpr std::int64_t kMostRows = 256, kBlockBytes = 2 << 20;
-// Each slab copies the fine patches anew, which this many coarse channels repay.
-constexpr std::int64_t kSlabRows = 256;
-// Lanes and slabs are all that threads can share in a sum. A large weight has slabs enough.
+// Each section copies the fine patches anew, which this many coarse channels repay.
+constexpr std::int64_t kSectionRows = 256;
+// Lanes and sections are all that threads can share in a sum. A large weight has sections enough.
 constexpr std::int64_t kMostLanes = 32, kLanesBytes = 16 << 20;
 
 std::int64_t block_rows(std::int64_t row_elements, Type type) {
@@ -41,8 +41,8 @@ PassPlan plan_map(const Patches& p, Pass pass, const Options& options) {
 // The result has `m` rows of `n`.
 PassPlan plan_sum(const Patches& p, Pass pass, std::int64_t m, std::int64_t n,
                   const Options& options) {
-  const std::int64_t slab = std::min(m, kSlabRows), rows = block_rows(slab + n, p.type);
-  const Problem block{.m = {(m - 1) % slab + 1, slab},
+  const std::int64_t section = std::min(m, kSectionRows), rows = block_rows(section + n, p.type);
+  const Problem block{.m = {(m - 1) % section + 1, section},
                       .n = n,
                       .k = rows,
                       .a = p.type,

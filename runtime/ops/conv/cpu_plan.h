@@ -21,7 +21,8 @@ struct PassPlan {
   /// The most patches in a block.
   std::int64_t rows = 0;
   /// What one thread computes for one block. `coarsen` and `refine` have a row of A and D for each
-  /// patch. The passes that sum have the patches along K, and add to a slab of M rows of FP32 sums.
+  /// patch. The passes that sum have the patches along K, and add to a section of M rows of FP32
+  /// sums.
   PlannedGemm block{};
   /// The passes that sum deal their blocks to this GEMM's K lanes, which it then adds up. Each of
   /// its products is a row of the result.

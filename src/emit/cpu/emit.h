@@ -27,7 +27,7 @@ struct Matrix {
 /// What is the same for all the strips of A that meet one span of B. Strides count bytes.
 struct Sweep {
   const void* b;
-  /// Block scales, as [chunk][column of the span].
+  /// Block scales, as [stretch][column of the span].
   const float* scale_b;
   std::int64_t columns, depth;
   /// Unless this is 0, the products replace the sums, and are not added to them.
@@ -57,7 +57,7 @@ struct EntryPoints {
   using Pack = void(void* packed, const void* source, std::int64_t stride, std::int64_t rows,
                     std::int64_t depth);
   /// Multiplies a strip of A by up to a span of B, and prefetches from the span at `ahead`. A's
-  /// block scales lie as [row][chunk].
+  /// block scales lie as [row][stretch].
   using Multiply = void(const Sweep* sweep, void* sums, const void* a, const float* scale_a,
                         const void* ahead);
   /// The epilogue, from `sums` to those rows and columns of D. There is one scale for each row.

@@ -117,7 +117,7 @@ class Strip {
     // Only full strips repay the compiler's time. LLVM reassociates unrolled integers, which spill.
     const bool unrolls = rows_ == kStripRows && spec_.per_word == 1;
     if (!spec_.small) fetch_sums(column);
-    for_each_chunk(column, [&](const Value& begin, const Value& end) {
+    for_each_stretch(column, [&](const Value& begin, const Value& end) {
       Values sums = zeros(spec_.vectors);
       const Value rest = unrolls ? end - (end - begin) % kUnroll : begin;
       if (unrolls) sums = f_.fold("word", begin, rest, kUnroll, sums, unrolled_turn);
@@ -135,7 +135,7 @@ class Strip {
       }
       return load_across_rows(spec_, b_type_, b_ + offset, b_stride_, k, depth_, count);
     };
-    for_each_chunk(column, [&](const Value& begin, const Value& end) {
+    for_each_stretch(column, [&](const Value& begin, const Value& end) {
       return outer_products(zeros(vectors), begin, end, load_b);
     });
   }
@@ -173,7 +173,7 @@ class Strip {
       for (const Value& line : lines) fetch_next_span(line, k * size_of(b_type_));
       return dot_step(sums, lines, k, vectors, std::nullopt);
     };
-    for_each_chunk(column, [&](const Value& begin, const Value& end) {
+    for_each_stretch(column, [&](const Value& begin, const Value& end) {
       const Value whole = end - (end - begin) % run;
       Values sums = f_.fold("k", begin, whole, run, zeros(width), whole_turn);
       sums = f_.fold("tail", whole, end, stride, sums, [&](const Value& k, const Values& x) {
@@ -248,19 +248,19 @@ class Strip {
     return next;
   }
 
-  void for_each_chunk(const Value& column, const Products& products) {
+  void for_each_stretch(const Value& column, const Products& products) {
     const Value zero = f_.constant(kI64, 0);
-    if (!is_block_scaled(spec_.problem) && spec_.chunk >= spec_.tile.k) {
+    if (!is_block_scaled(spec_.problem) && spec_.stretch >= spec_.tile.k) {
       update(products(zero, depth_), column, zero, first_);
       return;
     }
-    f_.loop("chunk", 0, depth_, spec_.chunk, [&](const Value& k) {
-      const Values tile = products(k, min(k + spec_.chunk, depth_));
-      update(tile, column, k / spec_.chunk, first_ & equal(k, 0));
+    f_.loop("stretch", 0, depth_, spec_.stretch, [&](const Value& k) {
+      const Values tile = products(k, min(k + spec_.stretch, depth_));
+      update(tile, column, k / spec_.stretch, first_ & equal(k, 0));
     });
   }
 
-  void update(const Values& tile, const Value& column, const Value& chunk, const Value& first) {
+  void update(const Values& tile, const Value& column, const Value& stretch, const Value& first) {
     const int width = width_of(tile);
     const Value corner = f_.parameter("sums") + column * kWord;
     const auto put = [&](bool adds) {
@@ -268,7 +268,7 @@ class Strip {
       for (int i = 0; const Value& products : tile) {
         const int row = i / width;
         const int shift = i++ % width * products.type.lanes;
-        const Value x = as_sum(products, row, column + shift, chunk);
+        const Value x = as_sum(products, row, column + shift, stretch);
         const Value address = corner + sums_stride_ * row + shift * kWord;
         store(adds ? x + load(x.type, address) : x, address);
       }
@@ -277,15 +277,15 @@ class Strip {
         first, [&] { put(false); }, [&] { put(true); });
   }
 
-  Value as_sum(const Value& products, int row, const Value& column, const Value& chunk) const {
+  Value as_sum(const Value& products, int row, const Value& column, const Value& stretch) const {
     const bool floating = products.type.is_float();
     if (spec_.integer_sums) return floating ? convert("fptosi", products, kI32) : products;
     Value x = (floating ? products : convert("sitofp", products, kFloat)) *
               (word_deficit(spec_.problem.a.type) * word_deficit(b_type_));
     if (!is_block_scaled(spec_.problem)) return x;
     const Value scale_a =
-        load(kFloat, f_.parameter("scale_a") + (chunk + row * spec_.scale_chunks()) * kWord);
-    const Value scale_b = load(x.type, scale_b_ + chunk * scale_b_stride_ + column * kWord);
+        load(kFloat, f_.parameter("scale_a") + (stretch + row * spec_.scale_stretches()) * kWord);
+    const Value scale_b = load(x.type, scale_b_ + stretch * scale_b_stride_ + column * kWord);
     return x * splat(scale_a, x.type.lanes) * scale_b;
   }
 

@@ -54,7 +54,8 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
   const double b_bytes = columns * count(p.k, 1) * p.b.bytes(1);
   const double fetch = b_bytes > kCachedBytes ? b_bytes / kMemoryBytesPerCycle : 0;
   const double blocks = count(m, spec.tile.m);
-  const double updates = rows * count(p.k, spec.chunk) * count(p.n, spec.takes_dots() ? 1 : lanes);
+  const double updates =
+      rows * count(p.k, spec.stretch) * count(p.n, spec.takes_dots() ? 1 : lanes);
 
   double cycles = rows * b_vectors * kCyclesPerMultiply +
                   updates * (spec.takes_dots() ? kCyclesPerReduction : 1);

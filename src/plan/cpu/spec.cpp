@@ -30,9 +30,9 @@ void choose_arithmetic(KernelSpec& spec) {
   const Matmul& p = spec.problem;
   spec.per_word = p.a.type == int8 && spec.isa.multiplies_pairs ? 2 : 1;
   spec.integer_sums = p.a.type == int8 && !is_block_scaled(p);
-  spec.chunk = spec.tile.k;
-  if (p.a.type == int8 && spec.per_word == 1) spec.chunk = std::min(spec.chunk, kExactInFloat);
-  if (is_block_scaled(p)) spec.chunk = kScaleBlock;
+  spec.stretch = spec.tile.k;
+  if (p.a.type == int8 && spec.per_word == 1) spec.stretch = std::min(spec.stretch, kExactInFloat);
+  if (is_block_scaled(p)) spec.stretch = kScaleBlock;
 }
 
 void choose_widths(KernelSpec& spec, const Machine& machine) {
@@ -95,14 +95,15 @@ void lay_out(KernelSpec& spec) {
     return offset;
   };
   const bool scaled = is_scaled(p);
-  const std::int64_t chunks = spec.scale_chunks();
+  const std::int64_t stretches = spec.scale_stretches();
   const std::int64_t sum_rows = p.k > spec.tile.k || spec.holds_block()
                                     ? spec.tile.m * ceil_div<std::int64_t>(spec.tile.n, sum_columns)
                                     : kStripRows;
   scratch.b = take(spec.path == Path::packed, spec.span * words * kWord);
   scratch.a = take(!spec.a_in_place, rows * spec.a_stride);
-  scratch.scale_a = take(scaled, rows * chunks * kWord);
-  scratch.scale_b = take(scaled, (is_block_scaled(p) ? spec.span * chunks : sum_columns) * kWord);
+  scratch.scale_a = take(scaled, rows * stretches * kWord);
+  scratch.scale_b =
+      take(scaled, (is_block_scaled(p) ? spec.span * stretches : sum_columns) * kWord);
   scratch.sums = take(!spec.d_in_place, sum_rows * spec.sums_stride);
 }
 

@@ -49,7 +49,7 @@ struct KernelSpec {
   /// The sums are int32, and not f32.
   bool integer_sums = false;
   /// Elements of K summed in registers before they are added to the sums in memory.
-  std::int64_t chunk = 0;
+  std::int64_t stretch = 0;
   /// Vectors across a panel of B. 1 if the kernel `takes_dots()`.
   int vectors = 0;
   /// A multiple of `panel_width()`.
@@ -79,7 +79,7 @@ struct KernelSpec {
     return path == Path::streamed && !problem.b.layout.transposed;
   }
   /// Scales for each row of A or B that scratch memory holds at once.
-  [[nodiscard]] std::int64_t scale_chunks() const {
+  [[nodiscard]] std::int64_t scale_stretches() const {
     return is_block_scaled(problem) ? a_room / kScaleBlock : 1;
   }
   /// Rows of B that a strip of `rows` meets at once, when it `takes_dots()`.

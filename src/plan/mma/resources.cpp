@@ -113,7 +113,7 @@ void assign_warps(const Matmul& p, KernelSpec& s) {
   const auto settled = [&] {
     s.threads = s.warps() * gpu.lanes();
     s.registers = registers_needed(p, s);
-    // The epilogue gives each quad of columns the same number of threads.
+    // The epilogue gives every four columns the same number of threads.
     if (s.threads % std::bit_ceil<unsigned>(s.b.rows / 4) != 0) s.registers += kMaxRegisters;
     return s.warps() >= wanted && s.registers <= kMaxRegisters;
   };
