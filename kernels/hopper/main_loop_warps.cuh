@@ -1,8 +1,8 @@
 // The main loop for a Left that is decoded and a Right of a few rows, on `mma.sync`.
 //
-// The four warps divide K among them, and not the slab's rows. Right is then read only
-// once, a low tile keeps all four busy, and no multiply waits for the one before. They add up their
-// sums at the end, which leaves them where `wgmma` would.
+// The four warps divide K among them, and not the slab's rows. Right is then read only once, a low
+// tile keeps all four busy, and no multiply waits for the one before. They add up their sums at the
+// end, which leaves them where `wgmma` would.
 #pragma once
 
 #include "hopper/decode.cuh"
