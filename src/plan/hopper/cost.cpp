@@ -1,7 +1,8 @@
 // Times are in nanoseconds. The coefficients were fitted to 13,400 timings on an H100 SXM, of many
 // schedules on the layers of several models, weighted towards ranking the best first. Those for
 // exact FP32 and for unaligned operands are counted from their instructions instead, and those
-// for decoding were set by hand from timings on an H200.
+// for decoding are round values, picked from a few dozen sets as those that chose best among
+// timings on an H200 of the layers of the yardstick's `mixed`.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>
@@ -48,7 +49,7 @@ double scales_along_right(const Matmul& p, const KernelSpec& s) {
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s) {
   constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75, kDecodeGroup = 20;
-  if (s.warps_divide_k()) return kDecodeGroup * s.row_groups;
+  if (s.warps_divide_k()) return kDecodeGroup * s.row_groups();
   // A wide multiply hides the decoding of the next.
   if (s.multiply == Multiply::decoded)
     return std::max(kDecode + 2.0 * (64 - s.right().rows), kSlab);
@@ -61,7 +62,7 @@ double waits_in_chunk(const Matmul& p, const KernelSpec& s) {
   constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
                    kScaleOfColumn = 0.485;
   constexpr double kStallsOfGroup = 10, kStepOfWarps = 40;
-  if (s.warps_divide_k()) return kStallsOfGroup * s.row_groups + kStepOfWarps / s.chunks;
+  if (s.warps_divide_k()) return kStallsOfGroup * s.row_groups() + kStepOfWarps / s.chunks;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
@@ -184,7 +185,7 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kColumn = 0.927, kColumnByFma = 16;
   const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;
-  const double slabs = spec.warps_divide_k() ? spec.row_groups / 4.0 : spec.slabs;
+  const double slabs = spec.warps_divide_k() ? spec.row_groups() / 4.0 : spec.slabs;
   chunk_multiplies_ = spec.consumers * slabs * column * spec.right().lines();
   chunk_work_ =
       spec.consumers * spec.slabs * slab_time(spec) + row_time(problem, spec.b) * spec.b.lines();

@@ -60,7 +60,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   if (s.choice.split_k > 1) registers += 8;
   if (s.warps_divide_k()) {
     // Sums for each group of rows, the words of both sides, and those being decoded.
-    registers += s.row_groups * (s.right().rows / 2 + 6) + s.right().rows;
+    registers += s.row_groups() * (s.right().rows / 2 + 6) + s.right().rows;
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }
@@ -130,7 +130,7 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
   const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
   s.partials_at = take(warps * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16);
   // A block that has only one tile is done with the ring by then.
-  const int warp_sums = s.row_groups * 3 * 16 * s.right().rows * 4;
+  const int warp_sums = s.row_groups() * 3 * 16 * s.right().rows * 4;
   const bool ring_is_free = is_single(p) && !s.choice.persistent && s.input_stages == 0;
   s.warp_sums_at = ring_is_free && warp_sums <= s.staging_at ? 0 : take(warp_sums);
   const bool builds_maps = s.a.builds_maps() || s.b.builds_maps();

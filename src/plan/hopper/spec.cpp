@@ -199,7 +199,6 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c)
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
   s.chunks = c.tile.k / chunk_elements(p);
-  if (s.warps_divide_k()) s.row_groups = ceil_div(left, 16);
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        p.a.bytes(1) == 1 && p.k <= 4096;

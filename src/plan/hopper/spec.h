@@ -84,8 +84,6 @@ struct KernelSpec {
   Choice choice;
   Side a, b;
   Multiply multiply = Multiply::described;
-  /// Where warps divide K, the groups of 16 rows of Left that each multiplies.
-  int row_groups = 0;
   /// Sizes that are compiled in, or 0.
   Tile fixed{};
 
@@ -134,6 +132,8 @@ struct KernelSpec {
   int map_slots = 0;
 
   [[nodiscard]] bool warps_divide_k() const { return multiply == Multiply::decoded_by_warps; }
+  /// Where they do, the groups of 16 rows of Left that each multiplies.
+  [[nodiscard]] int row_groups() const { return warps_divide_k() ? ceil_div(b.rows, 16) : 0; }
   /// The operands on the tensor core's 64-row side, and on its other.
   [[nodiscard]] const Side& left() const { return choice.swap ? b : a; }
   [[nodiscard]] const Side& right() const { return choice.swap ? a : b; }
