@@ -260,7 +260,7 @@ def test_flops_are_counted():
     with FlopCounterMode(display=False) as counter:
         everything(*inputs_of_everything(5, "cpu"))
     counts = {str(op): flops for op, flops in counter.get_flop_counts()["Global"].items()}
-    shares = {"linear": 1, "fused_linear": 1, "scaled_mm": 2, "grouped_mm": 1, "bmm": 1}
+    shares = {"linear": 1, "product": 4, "bmm": 1}
     assert counts == {f"gemmsmith.{op}": 2 * 5 * 32 * 32 * n for op, n in shares.items()}
 
 
@@ -292,7 +292,7 @@ def test_tracers_see_operators_that_keep_the_rules():
     inputs = inputs_of_everything(5, "cpu")
     graph = make_fx(everything)(*inputs).graph
     called = {str(node.target) for node in graph.nodes if "gemmsmith" in str(node.target)}
-    names = "linear fused_linear quantize scaled_mm grouped_mm bmm quantize_with"
+    names = "linear product quantize bmm quantize_with"
     assert called == {f"gemmsmith.{name}.default" for name in names.split()}
     x, weight = random(4, 6, grad=True), random(5, 6, grad=True)
     torch.library.opcheck(torch.ops.gemmsmith.linear, (x, weight, None, False))

@@ -13,7 +13,7 @@ import torch
 from torch import _C, Tensor
 
 from gemmsmith.torch import _operators, _products
-from gemmsmith.torch._tensors import as_matrix
+from gemmsmith.torch._tensors import as_matrix, has_even_rows
 
 
 def _are_saved_tensors_hooked() -> bool:
@@ -60,11 +60,6 @@ class GemmsmithAddmm(torch.autograd.Function):
         return _laid_out(dx, ctx.by_columns[0]), dcolumns, dbias, None, None
 
 
-def _has_even_rows(x: Tensor) -> bool:
-    shape, strides = x.shape, x.stride()
-    return all(strides[i - 1] == shape[i] * strides[i] for i in range(1, len(shape) - 1))
-
-
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool) -> Tensor | None:
     """None where PyTorch's node is another one."""
     is_packed = x.is_contiguous()
@@ -72,7 +67,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool)
         # Nothing can tell the operator's node from PyTorch's here, and it needs no views.
         return _operators.linear(x, weight, bias, static_weights)
     is_fused = bias is not None and (x.dim() == 2 or (is_packed and bias.is_contiguous()))
-    if not (is_fused or weight.requires_grad or _has_even_rows(x)):
+    if not (is_fused or weight.requires_grad or has_even_rows(x)):
         # PyTorch takes this for a batch of products, and saves a batch of weights.
         return None
     rows = as_matrix(x)

@@ -64,10 +64,12 @@ def define(
     save: Callable[..., None] | None = None,
     *,
     flops: Callable[..., int] | None = None,
+    direct: Callable[..., Any] | None = None,
 ) -> Callable[..., _Result]:
     """Adds an operator to `torch.ops.gemmsmith`, and returns the quickest way of calling it.
 
     Its first argument is a tensor. Further tensors may come in a list, but not in a tuple.
+    `direct` may leave out an empty result, which only the dispatcher needs.
     """
     operator = recorded = _register(schema, compute, fake, backward, save)
     if flops:
@@ -85,6 +87,8 @@ def define(
         )
         recorded = node.apply
 
+    unrecorded = direct or compute
+
     def call(*args: Any) -> Any:
         if is_watched() or not (_are_plain(args) and (args[0].is_cuda or args[0].is_cpu)):
             if not is_dynamo_compiling() and forward_ad._current_level >= 0:
@@ -94,6 +98,6 @@ def define(
             return operator(*args)
         if is_grad_enabled() and _C._any_requires_grad(*args):
             return recorded(*args)
-        return compute(*args)
+        return unrecorded(*args)
 
     return call

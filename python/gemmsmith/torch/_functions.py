@@ -42,7 +42,8 @@ def linear(
     if not (epilogue or operands or interleaved):
         return _operators.linear(x, weight, bias, static_weights)
     fused = _epilogue(epilogue, operands, interleaved)
-    return _operators.fused_linear(x, weight, bias, static_weights, *fused)
+    plain = None, None, "none", None, False, None, "none"
+    return _operators.product(x, weight, bias, static_weights, *fused, *plain)[0]
 
 
 def _k_last(b: Tensor, rank: int) -> Tensor:
@@ -77,9 +78,8 @@ def scaled_mm(
     """
     _check_scales(a, scale_a, scale_b)
     fused = _epilogue(epilogue, operands, interleaved)
-    return _operators.scaled_mm(
-        a, _k_last(b, 2), bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum
-    )
+    scaled = scale_a, scale_b, "", out_dtype, fast_accum, None, "none"
+    return _operators.product(a, _k_last(b, 2), bias, static_weights, *fused, *scaled)[0]
 
 
 def grouped_mm(
@@ -106,9 +106,16 @@ def grouped_mm(
     if scale_b is None:
         a, b, bias, static_weights = prepare_layer(a, b, bias, static_weights)
     b, fused = _k_last(b, 3), _epilogue(epilogue, operands, interleaved)
-    return _operators.grouped_mm(
-        a, b, bias, static_weights, *fused, scale_a, scale_b, out_dtype, fast_accum, ends
+    scaled = (
+        scale_a,
+        scale_b,
+        "none" if scale_b is None else "",
+        out_dtype,
+        fast_accum,
+        None,
+        "none",
     )
+    return _operators.product(a, b, bias, static_weights, *fused, *scaled, ends)[0]
 
 
 def bmm(a: Tensor, b: Tensor) -> Tensor:

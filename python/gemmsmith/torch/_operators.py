@@ -10,13 +10,18 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from gemmsmith._records import Scaling
+from gemmsmith._records import Granularity, Scaling
 from gemmsmith.torch import _batches, _convolutions, _flops, _products, _quantizers, _shapes
 from gemmsmith.torch._dispatch import define
 from gemmsmith.torch._tensors import as_matrix
 from gemmsmith.torch._watchers import are_direct, are_traced
 
-_EPILOGUE = "bool static_weights, str epilogue, str names, Tensor[] operands, bool interleaved"
+# B has K last, as a layer's weight has.
+_PRODUCT = (
+    "Tensor a, Tensor b, Tensor? bias, bool static_weights, str epilogue, str names, "
+    "Tensor[] operands, bool interleaved, Tensor? scale_a, Tensor? scale_b, str scaling, "
+    "ScalarType? out_dtype, bool fast_accum, Tensor? scale_d, str d_scaling"
+)
 
 
 def _are_ours(a: Tensor, b: Tensor, c: Tensor | None = None) -> bool:
@@ -41,14 +46,20 @@ def _fake_product(
     interleaved: bool = False,
     scale_a: Tensor | None = None,
     scale_b: Tensor | None = None,
+    scaling: str = "none",
     out_dtype: torch.dtype | None = None,
-    *_: Any,
-) -> Tensor:
+    fast_accum: bool = False,
+    scale_d: Tensor | None = None,
+    d_scaling: Granularity = "none",
+    ends: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
     # All modes that scale the same operands give the same kind of result.
-    scaling: Scaling = "none" if scale_b is None else "weight_row" if scale_a is None else "row"
+    like: Scaling = "none" if scale_b is None else "weight_row" if scale_a is None else "row"
     reads_bias = bool(epilogue) and bias is not None
-    dtype, rows = _shapes.product(a.dtype, b.dtype, scaling, reads_bias, epilogue, names)
-    return a.new_empty((*a.shape[:-1], b.shape[-2] // rows), dtype=out_dtype or dtype)
+    dtype, rows = _shapes.product(a.dtype, b.dtype, like, reads_bias, epilogue, names, d_scaling)
+    d = a.new_empty((*a.shape[:-1], b.shape[-2] // rows), dtype=out_dtype or dtype)
+    scales = _shapes.scales(d.shape, d_scaling) if d_scaling == "block_1x128" else (0,)
+    return d, a.new_empty(scales, dtype=torch.float32)
 
 
 def _stock_dx(dy: Tensor, columns: Tensor) -> Tensor:
@@ -84,36 +95,24 @@ def _linear_backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
 linear = define(
     "linear(Tensor x, Tensor weight, Tensor? bias, bool static_weights) -> Tensor",
     _products.linear,
-    _fake_product,
+    lambda *args: _fake_product(*args)[0],
     _linear_backward,
     _save_factors,
     flops=_flops.layer,
 )
 
 
-fused_linear = define(
-    f"fused_linear(Tensor x, Tensor weight, Tensor? bias, {_EPILOGUE}) -> Tensor",
-    _products.multiply,
-    _fake_product,
-    flops=_flops.layer,
-)
+def _product(*args: Any) -> tuple[Tensor, Tensor]:
+    d, scales = _products.multiply(*args)
+    return d, d.new_empty(0, dtype=torch.float32) if scales is None else scales
 
 
-# In these two, B has K last, as a layer's weight has.
-scaled_mm = define(
-    f"scaled_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor? scale_a, Tensor scale_b, "
-    "ScalarType? out_dtype, bool fast_accum) -> Tensor",
-    _products.multiply,
+product = define(
+    f"product({_PRODUCT}, Tensor? ends=None) -> (Tensor d, Tensor scales)",
+    _product,
     _fake_product,
     flops=_flops.layer,
-)
-
-grouped_mm = define(
-    f"grouped_mm(Tensor a, Tensor b, Tensor? bias, {_EPILOGUE}, Tensor? scale_a, Tensor? scale_b, "
-    "ScalarType? out_dtype, bool fast_accum, Tensor ends) -> Tensor",
-    _products.multiply,
-    _fake_product,
-    flops=_flops.layer,
+    direct=_products.multiply,
 )
 
 
@@ -132,7 +131,7 @@ def _bmm_backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, Tensor | 
 bmm = define(
     "bmm(Tensor a, Tensor b) -> Tensor",
     _batches.bmm,
-    lambda a, b: _fake_product(a, b.mT),
+    lambda a, b: _fake_product(a, b.mT)[0],
     _bmm_backward,
     _save_factors,
     flops=_flops.bmm,

@@ -10,13 +10,23 @@ import torch
 from torch import Tensor
 
 from gemmsmith import Context, Error, Gemm, Layout, NamedOperand, Problem, tensors, up_to
-from gemmsmith._records import PACKED
-from gemmsmith.torch import _devices, _scales
+from gemmsmith._records import PACKED, Granularity
+from gemmsmith.torch import _devices, _results, _scales, _shapes
 from gemmsmith.torch._devices import device_of, launch, options
 from gemmsmith.torch._handles import MOST_HANDLES, compiled, give_way, readiest
 from gemmsmith.torch._scales import UNSCALED, Readings
 from gemmsmith.torch._settings import remembered, row_bound
-from gemmsmith.torch._tensors import DTYPES, FLOATS, are_alike, as_it_lies, as_matrix, type_of
+from gemmsmith.torch._tensors import (
+    DTYPES,
+    FLOATS,
+    are_alike,
+    as_it_lies,
+    as_matrix,
+    layout_of_rows,
+    type_of,
+)
+
+_scale_shape = remembered(4096)(_shapes.scales)
 
 
 def allows_tf32(a: Tensor) -> bool:
@@ -41,6 +51,8 @@ def _layer(
     epilogue: str,
     operands: tuple[tuple[str, torch.dtype], ...],
     interleaved: bool,
+    d_scaling: Granularity,
+    d_layout: Layout,
 ) -> tuple[Gemm, torch.dtype, int]:
     """With the type and the width of its result."""
     *experts, n, k = b_shape
@@ -57,9 +69,11 @@ def _layer(
         epilogue=epilogue,
         operands=tuple(NamedOperand(name, type_of(name, dtype)) for name, dtype in operands),
         gating="interleaved" if interleaved else "none",
+        d_scaling=d_scaling,
         form="experts" if experts else "dense",
         batch=experts[0] if experts else 1,
         b_layout=b_layout,
+        d_layout=d_layout,
     )
     how = options(device, static_weights)
     problem = readiest(device, scales.applied_to(problem), how)
@@ -78,11 +92,18 @@ def multiply(
     interleaved: bool = False,
     scale_a: Tensor | None = None,
     scale_b: Tensor | None = None,
+    scaling: str = "none",
     out_dtype: torch.dtype | None = None,
     fast_accum: bool = False,
+    scale_d: Tensor | None = None,
+    d_scaling: Granularity = "none",
     ends: Tensor | None = None,
-) -> Tensor:
-    """a [..., k] by b [n, k], or by b [experts, n, k] with `ends`. Spaces separate `names`."""
+    out: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """a [..., k] by b [n, k], or by b [experts, n, k] with `ends`. Spaces separate `names`.
+
+    Returns the result, and its scales if it computed any.
+    """
     shape, b_shape = a.shape, b.shape
     if not shape or len(b_shape) != (2 if ends is None else 3) or shape[-1] != b_shape[-1]:
         raise Error(
@@ -94,8 +115,18 @@ def multiply(
     weight, b_layout = as_it_lies(b)
 
     scales = UNSCALED
-    if scale_b is not None:
-        scale_a, scale_b, scales = _scales.read(scale_a, scale_b, shape, b_shape)
+    if scaling != "none" or scale_a is not None or scale_b is not None:
+        scale_a, scale_b, scales = _scales.read(scaling, scale_a, scale_b, shape, b_shape)
+    if (scale_d is not None) != (d_scaling == "tensor"):
+        raise Error(
+            f"The result's scale is {'missing' if scale_d is None else 'given'}, and its scaling "
+            f'is "{d_scaling}". Pass a scale with "tensor", and only then.'
+        )
+
+    d, d_layout = out, PACKED
+    if out is not None:
+        found = layout_of_rows(out)
+        d, d_layout = (out, found) if found else _results.staged(out)
 
     named = None
     kinds: tuple[tuple[str, torch.dtype], ...] = ()
@@ -117,16 +148,40 @@ def multiply(
         epilogue,
         kinds,
         interleaved,
+        d_scaling,
+        d_layout,
     )
+
     # No expert writes the rows past the last end, and a GPU's host cannot know which they are.
     allocate = a.new_empty if ends is None or device < 0 else a.new_zeros
-    d = allocate(*rows, width, dtype=dtype)
-    tables = {} if named is None and ends is None else {"operands": named, "ends": ends}
+    if d is None:
+        d = allocate(*rows, width, dtype=dtype)
+    else:
+        _results.check(d, (*rows, width), dtype, a)
+    computed = None
+    if d_scaling == "block_1x128":
+        scale_d = computed = allocate(_scale_shape(d.shape, d_scaling), dtype=torch.float32)
+
     given = (a.contiguous(), weight, d, scale_a, scale_b, bias)
-    launch(gemm.launch, device, gemm.workspace_bytes, *given, **tables)
+    if named is None and ends is None and scale_d is None:
+        launch(gemm.launch, device, gemm.workspace_bytes, *given)
+    else:
+        rest = {"operands": named, "ends": ends, "scale_d": scale_d}
+        launch(gemm.launch, device, gemm.workspace_bytes, *given, **rest)
+
     if ends is not None and device < 0:
-        as_matrix(d)[max([0, *ends.flatten().tolist()]) :].zero_()
-    return d
+        _clear_unused_rows(ends, d if out is None else None, computed)
+    if out is None:
+        return d, computed
+    _results.finish(out, d)
+    return out, computed
+
+
+def _clear_unused_rows(ends: Tensor, *results: Tensor | None) -> None:
+    used = max([0, *ends.flatten().tolist()])
+    for x in results:
+        if x is not None:
+            as_matrix(x)[used:].zero_()
 
 
 def _shapes_fit(x: torch.Size, weight: torch.Size, bias: torch.Size | None) -> bool:
@@ -155,7 +210,7 @@ def _shortcut(
     if dtype not in FLOATS or not _shapes_fit(shape, b_shape, bias_shape):
         return None
     rows, dtypes = shape[:-1], (dtype, dtype, None, None if bias_shape is None else dtype)
-    plain = (UNSCALED, False, "", (), False)
+    plain = (UNSCALED, False, "", (), False, "none", PACKED)
     bound = row_bound(rows.numel())
     gemm, _, width = _layer(device, bound, b_shape, PACKED, dtypes, tf32, static_weights, *plain)
     simple = _devices.LENDS_DIRECTLY and not gemm.workspace_bytes
@@ -196,7 +251,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool)
     if y is not None:
         return y
     try:
-        return multiply(x, weight, bias, static_weights)
+        return multiply(x, weight, bias, static_weights)[0]
     except Error as error:
         if not is_linear(x, weight, bias):
             raise

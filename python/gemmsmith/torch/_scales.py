@@ -1,4 +1,4 @@
-"""Reads the scaling mode, and the layouts of the scales, off their tensors.
+"""Checks scales against their mode, or reads the mode off their shapes, and finds their layouts.
 
 Where a size is 1 or one block, several readings fit and give the same result: one row's scale is
 also the whole tensor's. All are kept, so that a layer can stay with one problem at every M.
@@ -7,17 +7,31 @@ also the whole tensor's. All are kept, so that a layer can stay with one problem
 import dataclasses
 import itertools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from gemmsmith import Error, Layout, Problem
-from gemmsmith._records import PACKED, Scaling
+from gemmsmith._records import PACKED, Granularity, Scaling
 from gemmsmith.torch import _shapes
 from gemmsmith.torch._settings import remembered
 from gemmsmith.torch._tensors import as_it_lies, as_matrix
 
+#: In the place of a mode: the shapes give it, and B's scales have N last, as in `torch._scaled_mm`.
+BY_SHAPE = ""
+
+# What one scale of A, and one of B, covers.
+_GRANULARITIES: dict[Scaling, tuple[Granularity, Granularity]] = {
+    "none": ("none", "none"),
+    "tensor": ("tensor", "tensor"),
+    "row": ("row", "row"),
+    "block": ("block_1x128", "block_128x128"),
+    "row_tensor": ("row", "tensor"),
+    "tensor_row": ("tensor", "row"),
+    "block_1x128": ("block_1x128", "block_1x128"),
+    "weight_row": ("none", "row"),
+}
 _IN_BLOCKS = ("block", "block_1x128")
 _TRANSPOSED = Layout(transposed=True)
 # A single row or column lies the same both ways.
@@ -43,10 +57,44 @@ class Readings(NamedTuple):
 UNSCALED = Readings(("none",))
 
 
+def _misfit(
+    found: torch.Size | None, granularity: Granularity, outer: tuple[int, ...], x: tuple[int, ...]
+) -> str | None:
+    """What the scales of matrices of the shape `x` must be, if they are not that."""
+    if granularity == "none":
+        return None if found is None else "None"
+    wanted = (*outer, *_shapes.scales(x, granularity))
+    if granularity == "tensor":
+        fits = found is not None and found.numel() == math.prod(outer)
+    else:
+        fits = found == wanted or (granularity == "row" and found == wanted[:-1])
+    return None if fits else str(list(wanted) or "one element")
+
+
 @remembered(4096)
-def _by_shape(of_a: torch.Size, of_b: torch.Size, a: torch.Size, b: torch.Size) -> Readings:
+def _as_stated(
+    mode: Scaling, of_a: torch.Size | None, of_b: torch.Size | None, a: torch.Size, b: torch.Size
+) -> Readings:
+    if mode not in _GRANULARITIES:
+        raise Error(f"scaling is {mode!r}. Use one of {', '.join(_GRANULARITIES)}.")
+    sides = ("input", of_a, (), a), ("weight", of_b, b[:-2], b[-2:])
+    for (name, found, outer, x), granularity in zip(sides, _GRANULARITIES[mode], strict=True):
+        if wanted := _misfit(found, granularity, outer, x):
+            raise Error(
+                f"The {name}'s scale is {found if found is None else list(found)}, but scaling is "
+                f'"{mode}". Pass {wanted}, or state another scaling.'
+            )
+    return Readings((mode,))
+
+
+@remembered(4096)
+def _by_shape(of_a: torch.Size | None, of_b: torch.Size, a: torch.Size, b: torch.Size) -> Readings:
     """B has K last, but its scales have N last."""
     rows, (*experts, n, k) = a[:-1], b
+    if of_a is None:
+        if of_b not in ((*experts, 1, n), (*experts, n)):
+            raise Error(f"scale_b is {list(of_b)}. Alone, it must be {[*experts, 1, n]}.")
+        return Readings(("weight_row",))
     whole_a, whole_b = of_a.numel() == 1, of_b.numel() == math.prod(experts)
     row_a = of_a in ((*rows, 1), rows) or (whole_a and rows.numel() == 1)
     row_b = of_b in ((*experts, 1, n), (*experts, n)) or (whole_b and n == 1)
@@ -81,18 +129,21 @@ def _layouts(scale: Tensor, found: Layout) -> tuple[Layout, ...]:
 
 
 def read(
-    scale_a: Tensor | None, scale_b: Tensor, a: torch.Size, b: torch.Size
-) -> tuple[Tensor | None, Tensor, Readings]:
+    mode: str, scale_a: Tensor | None, scale_b: Tensor | None, a: torch.Size, b: torch.Size
+) -> tuple[Tensor | None, Tensor | None, Readings]:
     """Also returns the scales in a form that a launch takes under every reading."""
-    if scale_a is None:
-        *experts, n, _ = b
-        if scale_b.shape not in ((*experts, 1, n), (*experts, n)):
-            raise Error(f"scale_b is {list(scale_b.shape)}. Alone, it must be {[*experts, 1, n]}.")
-        return None, scale_b.contiguous(), Readings(("weight_row",))
-    readings = _by_shape(scale_a.shape, scale_b.shape, a, b)
+    of_a = None if scale_a is None else scale_a.shape
+    if mode == BY_SHAPE and scale_b is not None:
+        readings = _by_shape(of_a, scale_b.shape, a, b)
+    else:
+        of_b = None if scale_b is None else scale_b.shape
+        readings = _as_stated(cast(Scaling, mode), of_a, of_b, a, b)
     modes = readings.modes
-    if modes[0] not in _IN_BLOCKS:
-        return scale_a.contiguous(), scale_b.contiguous(), readings
-    scale_a, of_a = _without_gaps(scale_a)
-    scale_b, of_b = as_it_lies(scale_b.mT)
-    return scale_a, scale_b, Readings(modes, _layouts(scale_a, of_a), _layouts(scale_b, of_b))
+    if scale_b is None:
+        return None, None, readings
+    if scale_a is None or modes[0] not in _IN_BLOCKS:
+        return scale_a if scale_a is None else scale_a.contiguous(), scale_b.contiguous(), readings
+    scale_a, a_layout = _without_gaps(scale_a)
+    scale_b, b_layout = as_it_lies(scale_b.mT if mode == BY_SHAPE else scale_b)
+    layouts = _layouts(scale_a, a_layout), _layouts(scale_b, b_layout)
+    return scale_a, scale_b, Readings(modes, *layouts)

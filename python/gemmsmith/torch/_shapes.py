@@ -25,6 +25,7 @@ def product(
     bias: bool = False,
     epilogue: str = "",
     names: str = "",
+    d_scaling: Granularity = "none",
 ) -> tuple[torch.dtype, int]:
     """The result's usual type, and how many rows of B give one of its columns."""
     problem = Problem(
@@ -37,6 +38,7 @@ def product(
         bias="f32" if bias else None,
         epilogue=epilogue,
         operands=tuple(map(NamedOperand, names.split())),
+        d_scaling=d_scaling,
     )
     d = tensors(problem)["d"]
     return DTYPES[d.type], _SIDE // d.shape[-1]

@@ -39,10 +39,28 @@ def are_alike(x: Tensor, *others: Tensor | None) -> bool:
     return dtype in FLOATS and (x.is_cuda or x.is_cpu)
 
 
+def has_even_rows(x: Tensor) -> bool:
+    shape, strides = x.shape, x.stride()
+    return all(strides[i - 1] == shape[i] * strides[i] for i in range(1, len(shape) - 1))
+
+
 def as_matrix(x: Tensor) -> Tensor:
     # The tensors of `is_grads_batched` have no `flatten`, and empty ones take no -1.
     *rows, columns = x.shape
     return x if len(rows) == 1 else x.reshape(math.prod(rows), columns)
+
+
+def layout_of_rows(x: Tensor) -> Layout | None:
+    """That of x [..., columns] as a matrix, if its rows are whole and evenly spaced.
+
+    A single row keeps its stride, so that a view has the same layout at every M.
+    """
+    shape, strides = x.shape, x.stride()
+    if len(shape) < 2:
+        return PACKED if x.is_contiguous() else None
+    if strides[-1] == 1 and strides[-2] > shape[-1] and has_even_rows(x):
+        return Layout(False, strides[-2])
+    return PACKED if x.is_contiguous() else None
 
 
 def as_it_lies(x: Tensor) -> tuple[Tensor, Layout]:

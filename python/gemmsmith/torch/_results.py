@@ -1,0 +1,33 @@
+"""Results that go into a tensor of the caller's."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from gemmsmith import Error, Layout
+from gemmsmith._records import PACKED
+
+
+def check(out: Tensor, shape: Sequence[int], dtype: torch.dtype, like: Tensor) -> None:
+    if out.shape != shape or out.dtype is not dtype or out.device != like.device:
+        raise Error(
+            f"out is {out.dtype} {list(out.shape)} on {out.device}, but the result is {dtype} "
+            f"{list(shape)} on {like.device}. Pass such a tensor."
+        )
+
+
+def staged(out: Tensor) -> tuple[Tensor, Layout]:
+    """A packed copy, for an `out` that no layout describes."""
+    if any(size > 1 and not stride for size, stride in zip(out.shape, out.stride(), strict=True)):
+        raise Error(f"out has the strides {out.stride()}. Pass one whose elements lie apart.")
+    return out.contiguous(), PACKED
+
+
+def finish(out: Tensor, d: Tensor) -> None:
+    """Once `d`, which is `out` or its staged copy, is written."""
+    if d is out:
+        # So autograd notices if it had saved the old values.
+        torch._C._increment_version((out,))
+    else:
+        out.copy_(d)
