@@ -52,10 +52,14 @@ class Module final : public gpu::Module {
   [[nodiscard]] int resident_clusters() const override { return resident_clusters_; }
 
   void launch(std::int64_t clusters, void* argument, Stream stream, bool dependent) const override {
+    ScopedLaunch(*this, stream).start(clusters, argument, dependent);
+  }
+
+  /// The thread has a context.
+  void start(std::int64_t clusters, void* argument, Stream stream, bool dependent) const {
     static constexpr LaunchAttribute kDependent{kProgrammaticStreamSerialization, {1}};
     const LaunchConfig config =
         configure(clusters, stream, dependent && launches_early_ ? &kDependent : nullptr);
-    const ScopedContext scope = home_.enter(stream);
     check(driver_.launch.status(&config, kernel_, &argument, nullptr), "launch the kernel");
   }
 
@@ -195,6 +199,13 @@ Component device_component() {
   }
 }
 
-const Home& home_of(const gpu::Module& module) { return static_cast<const Module&>(module).home(); }
+ScopedLaunch::ScopedLaunch(const gpu::Module& module, Stream stream)
+    : module_(module),
+      stream_(stream),
+      scope_(static_cast<const Module&>(module).home().enter(stream)) {}
+
+void ScopedLaunch::start(std::int64_t clusters, void* argument, bool dependent) const {
+  static_cast<const Module&>(module_).start(clusters, argument, stream_, dependent);
+}
 
 }  // namespace gemmsmith::cuda

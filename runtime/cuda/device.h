@@ -1,6 +1,7 @@
 // An NVIDIA GPU, and the kernels loaded on it.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "cuda/contexts.h"
@@ -15,7 +16,20 @@ std::shared_ptr<const gpu::Device> current_device();
 
 Component device_component();
 
-/// That of the device that loaded `module`.
-const Home& home_of(const gpu::Module& module);
+/// A launch whose argument takes the driver's help to fill in, as tensor maps do. The thread has a
+/// context for as long as this lives.
+class ScopedLaunch {
+ public:
+  /// A CUDA device loaded `module`.
+  ScopedLaunch(const gpu::Module& module, Stream stream);
+
+  /// As `gpu::Module::launch`.
+  void start(std::int64_t clusters, void* argument, bool dependent) const;
+
+ private:
+  const gpu::Module& module_;
+  Stream stream_;
+  ScopedContext scope_;
+};
 
 }  // namespace gemmsmith::cuda

@@ -138,7 +138,7 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   if (!suits(plan_.kernels[kernel], p, call, a, b)) kernel = plan_.generic.value_or(kernel);
   const KernelSpec& spec = plan_.kernels[kernel];
 
-  const ScopedContext scope = home_of(*modules_[kernel]).enter(stream);
+  const ScopedLaunch scope(*modules_[kernel], stream);
   Params params{};
   set_operands(params, p, call);
   set_workspace(params, call);
@@ -148,8 +148,8 @@ void HopperLauncher::launch(const Call& call, Stream stream) const {
   params.early_steps = options_.static_weights && options_.dependent_launch ? spec.early_steps : 0;
   params.release_dependents = gpu::releases_dependents(options_);
 
-  modules_[kernel]->launch(std::min<std::int64_t>(params.tiles, most_clusters(kernel)), &params,
-                           stream, options_.dependent_launch);
+  scope.start(std::min<std::int64_t>(params.tiles, most_clusters(kernel)), &params,
+              options_.dependent_launch);
 }
 
 void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Stream stream) const {
@@ -158,7 +158,7 @@ void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Str
 
 void HopperLauncher::launch_product(const gpu::ProductLaunch& launch) {
   const Matmul& p = launch.product.problem;
-  const ScopedContext scope = home_of(launch.module).enter(launch.stream);
+  const ScopedLaunch scope(launch.module, launch.stream);
   Params params{};
   static_cast<gpu::Params&>(params) = launch.params;
   std::ranges::fill(params.policies, hopper::kEvictNormal);
@@ -168,7 +168,7 @@ void HopperLauncher::launch_product(const gpu::ProductLaunch& launch) {
     set_input_maps(params, gpu::kB, {{.rows = launch.product.tile.n}},
                    stored(weights, p.b.type, false, p.n, p.k, 1, 1), 2);
   }
-  launch.module.launch(launch.blocks, &params, launch.stream, launch.dependent);
+  scope.start(launch.blocks, &params, launch.dependent);
 }
 
 }  // namespace gemmsmith::cuda

@@ -67,9 +67,10 @@ Call resolve(const Matmul& p, const LaunchArgs& args) {
 }
 
 LoadedProduct::LoadedProduct(Parts& parts, std::string name, const Problem& problem,
-                             const Options& options)
-    : problem_(lower(problem)) {
-  parts.add_product({std::move(name), validate(problem), options}, *this);
+                             const Options& options) {
+  Problem valid = validate(problem);
+  problem_ = lower_valid(valid);
+  parts.add_product({std::move(name), std::move(valid), options}, *this);
 }
 
 }  // namespace gemmsmith
