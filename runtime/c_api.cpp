@@ -20,6 +20,10 @@ struct gs_quantizer {
   gs::Quantizer quantizer;
 };
 
+struct gs_norm {
+  gs::Norm norm;
+};
+
 struct gs_conv {
   gs::Conv conv;
 };
@@ -141,6 +145,32 @@ gs_status gs_quantizer_launch(const gs_quantizer* quantizer, const gs_quantizer_
                               void* stream) {
   return guarded(
       [&] { required("quantizer", quantizer).quantizer.launch(gs::from_c(args), stream); });
+}
+
+gs_status gs_compile_norm(const gs_context* context, const gs_norm_problem* problem,
+                          const gs_options* options, gs_norm** norm) {
+  return guarded([&] {
+    required("norm", norm) = nullptr;
+    const gs::Context& compiler = required("context", context).context;
+    *norm = new gs_norm{compiler.compile_norm(gs::from_c(problem), gs::from_c(options))};
+  });
+}
+
+gs_status gs_precompile_norm(const gs_context* context, const gs_norm_problem* problem,
+                             const gs_options* options) {
+  return guarded([&] {
+    required("context", context).context.precompile_norm(gs::from_c(problem), gs::from_c(options));
+  });
+}
+
+void gs_norm_destroy(gs_norm* norm) { delete norm; }
+
+size_t gs_norm_workspace_bytes(const gs_norm* norm) {
+  return norm != nullptr ? norm->norm.workspace_bytes() : 0;
+}
+
+gs_status gs_norm_launch(const gs_norm* norm, const gs_norm_args* args, void* stream) {
+  return guarded([&] { required("norm", norm).norm.launch(gs::from_c(args), stream); });
 }
 
 gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count, float* scales,

@@ -261,6 +261,10 @@ QuantizerProblem from_c(const gs_quantizer_problem* given) {
 QuantizerArgs from_c(const gs_quantizer_args* given) {
   return read_args<QuantizerArgs>("quantizer_args", given);
 }
+NormProblem from_c(const gs_norm_problem* given) {
+  return read<NormProblem>("norm_problem", given);
+}
+NormArgs from_c(const gs_norm_args* given) { return read_args<NormArgs>("norm_args", given); }
 ConvArgs from_c(const gs_conv_args* given) { return read_args<ConvArgs>("conv_args", given); }
 ConvGradientArgs from_c(const gs_conv_gradient_args* given) {
   return read_args<ConvGradientArgs>("conv_gradient_args", given);
@@ -299,6 +303,12 @@ void gs_quantizer_problem_init(gs_quantizer_problem* problem, size_t size) {
 }
 void gs_quantizer_args_init(gs_quantizer_args* args, size_t size) {
   gs::initialise<gs::QuantizerArgs>(args, size);
+}
+void gs_norm_problem_init(gs_norm_problem* problem, size_t size) {
+  gs::initialise<gs::NormProblem>(problem, size);
+}
+void gs_norm_args_init(gs_norm_args* args, size_t size) {
+  gs::initialise<gs::NormArgs>(args, size);
 }
 void gs_conv_problem_init(gs_conv_problem* problem, size_t size) {
   gs::initialise<gs::ConvProblem>(problem, size);

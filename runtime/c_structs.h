@@ -14,6 +14,8 @@ Options from_c(const gs_options* given);
 Args from_c(const gs_args* given);
 QuantizerProblem from_c(const gs_quantizer_problem* given);
 QuantizerArgs from_c(const gs_quantizer_args* given);
+NormProblem from_c(const gs_norm_problem* given);
+NormArgs from_c(const gs_norm_args* given);
 ConvProblem from_c(const gs_conv_problem* given);
 ConvArgs from_c(const gs_conv_args* given);
 ConvGradientArgs from_c(const gs_conv_gradient_args* given);

@@ -83,6 +83,14 @@ void Context::precompile_quantizer(const QuantizerProblem& problem, const Option
   precompile_operation({"", problem, options});
 }
 
+Norm Context::compile_norm(const NormProblem& problem, const Options& options) const {
+  return Norm(compile_operation({"", problem, options}));
+}
+
+void Context::precompile_norm(const NormProblem& problem, const Options& options) const {
+  precompile_operation({"", problem, options});
+}
+
 Precompiled Context::precompile_all(std::span<const Request> requests,
                                     const PrecompileOptions& options) const {
   const auto sources = [this](const Request& x) {

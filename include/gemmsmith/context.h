@@ -15,6 +15,7 @@
 #include "gemmsmith/export.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/manifest.h"
+#include "gemmsmith/norm.h"
 #include "gemmsmith/operation.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
@@ -155,6 +156,11 @@ class GEMMSMITH_EXPORT Context {
   [[nodiscard]] Quantizer compile_quantizer(const QuantizerProblem& problem,
                                             const Options& options = {}) const;
   void precompile_quantizer(const QuantizerProblem& problem, const Options& options = {}) const;
+
+  /// The same for a norm. It takes no `Schedule`, and `static_weights` is a promise about its
+  /// weight and its bias.
+  [[nodiscard]] Norm compile_norm(const NormProblem& problem, const Options& options = {}) const;
+  void precompile_norm(const NormProblem& problem, const Options& options = {}) const;
 
   /// The same for any kind of operation.
   [[nodiscard]] Operation compile_operation(const Request& request) const;

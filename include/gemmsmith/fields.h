@@ -112,7 +112,25 @@ GS_STRUCT(QuantizerProblem,
   GS_FIELD(q, "q's type: e4m3 (default), e5m2, e4m3fnuz or int8"),
   GS_FIELD(granularity, "What one scale covers. Default: row"),
   GS_FIELD(given_scale, "The scale of the whole tensor is read, and not computed"),
+  GS_FIELD(power_of_two, "Round computed scales up to a power of two"),
   GS_FIELD(x_layout), GS_FIELD(q_layout), GS_FIELD(scale_layout));
+
+GS_STRUCT(NormProblem,
+  GS_REQUIRED(m, "Rows of x"),
+  GS_REQUIRED(k, "Columns of x"),
+  GS_FIELD(x, "x's type: f32, bf16 (default) or f16"),
+  GS_FIELD(y, "y's type. Default: x's, or e4m3 with scales"),
+  GS_FIELD(centered, "Subtract the mean: LayerNorm, and not RMSNorm"),
+  GS_FIELD(eps, "Added to the variance. Default: 1e-5"),
+  GS_FIELD(weight, "Multiply by a weight of this type: f32, bf16 or f16"),
+  GS_FIELD(bias, "Add a bias of this type: f32, bf16 or f16"),
+  GS_FIELD(weight_offset, "Added to the weight: 1 for Gemma"),
+  GS_FIELD(residual, "Add a residual to x first, and write the sum"),
+  GS_FIELD(granularity, "What one scale covers. Default: none"),
+  GS_FIELD(given_scale, "The scale of the whole tensor is read, and not computed"),
+  GS_FIELD(power_of_two, "Round computed scales up to a power of two"),
+  GS_FIELD(x_layout), GS_FIELD(residual_layout), GS_FIELD(y_layout), GS_FIELD(sum_layout),
+  GS_FIELD(scale_layout));
 
 GS_STRUCT(Tile, GS_REQUIRED(m), GS_REQUIRED(n), GS_REQUIRED(k));
 
@@ -178,6 +196,10 @@ GS_STRUCT(ConvGradientArgs,
 
 GS_STRUCT(QuantizerArgs,
   GS_FIELD(m), GS_FIELD(x), GS_FIELD(q), GS_FIELD(scale), GS_FIELD(workspace));
+
+GS_STRUCT(NormArgs,
+  GS_FIELD(m), GS_FIELD(x), GS_FIELD(residual), GS_FIELD(weight), GS_FIELD(bias), GS_FIELD(y),
+  GS_FIELD(sum), GS_FIELD(scale), GS_FIELD(workspace));
 // clang-format on
 
 #undef GS_STRUCT
@@ -296,6 +318,7 @@ GEMMSMITH_EXPORT std::string to_string(Range range);
 GEMMSMITH_EXPORT std::string describe(const Problem& problem);
 GEMMSMITH_EXPORT std::string describe(const ConvProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const QuantizerProblem& problem);
+GEMMSMITH_EXPORT std::string describe(const NormProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const Request& request);
 
 }  // namespace gemmsmith

@@ -104,6 +104,7 @@ typedef struct gs_context gs_context;
 typedef struct gs_gemm gs_gemm;
 typedef struct gs_conv gs_conv;
 typedef struct gs_quantizer gs_quantizer;
+typedef struct gs_norm gs_norm;
 
 typedef struct gs_context_options {
   size_t size;
@@ -232,6 +233,7 @@ typedef struct gs_quantizer_problem {
   gs_granularity granularity;
   gs_bool given_scale;
   gs_layout x_layout, q_layout, scale_layout;
+  gs_bool power_of_two;
 } gs_quantizer_problem;
 
 typedef struct gs_quantizer_args {
@@ -241,6 +243,26 @@ typedef struct gs_quantizer_args {
   const void* x;
   void *q, *scale, *workspace;
 } gs_quantizer_args;
+
+typedef struct gs_norm_problem {
+  size_t size;
+  gs_range m;
+  int64_t k;
+  gs_type x, y, weight, bias;
+  gs_bool centered, residual;
+  float eps, weight_offset;
+  gs_granularity granularity;
+  gs_bool given_scale, power_of_two;
+  gs_layout x_layout, residual_layout, y_layout, sum_layout, scale_layout;
+} gs_norm_problem;
+
+typedef struct gs_norm_args {
+  size_t size;
+  /// May stay `GS_UNSET` where the problem gives an exact value.
+  int64_t m;
+  const void *x, *residual, *weight, *bias;
+  void *y, *sum, *scale, *workspace;
+} gs_norm_args;
 
 typedef struct gs_conv_problem {
   size_t size;
@@ -282,6 +304,8 @@ GEMMSMITH_EXPORT void gs_options_init(gs_options* options, size_t size);
 GEMMSMITH_EXPORT void gs_args_init(gs_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_quantizer_problem_init(gs_quantizer_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_quantizer_args_init(gs_quantizer_args* args, size_t size);
+GEMMSMITH_EXPORT void gs_norm_problem_init(gs_norm_problem* problem, size_t size);
+GEMMSMITH_EXPORT void gs_norm_args_init(gs_norm_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_problem_init(gs_conv_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_conv_args_init(gs_conv_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size);
@@ -323,6 +347,18 @@ GEMMSMITH_EXPORT void gs_quantizer_destroy(gs_quantizer* quantizer);
 GEMMSMITH_EXPORT size_t gs_quantizer_workspace_bytes(const gs_quantizer* quantizer);
 GEMMSMITH_EXPORT gs_status gs_quantizer_launch(const gs_quantizer* quantizer,
                                                const gs_quantizer_args* args, void* stream);
+
+/// The same for norms.
+GEMMSMITH_EXPORT gs_status gs_compile_norm(const gs_context* context,
+                                           const gs_norm_problem* problem,
+                                           const gs_options* options, gs_norm** norm);
+GEMMSMITH_EXPORT gs_status gs_precompile_norm(const gs_context* context,
+                                              const gs_norm_problem* problem,
+                                              const gs_options* options);
+GEMMSMITH_EXPORT void gs_norm_destroy(gs_norm* norm);
+GEMMSMITH_EXPORT size_t gs_norm_workspace_bytes(const gs_norm* norm);
+GEMMSMITH_EXPORT gs_status gs_norm_launch(const gs_norm* norm, const gs_norm_args* args,
+                                          void* stream);
 
 /// Turns e4m3 into e4m3fnuz and doubles its scales, in place in the host's memory.
 GEMMSMITH_EXPORT gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count,

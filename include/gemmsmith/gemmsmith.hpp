@@ -8,6 +8,7 @@
 #include "gemmsmith/fnuz.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/manifest.h"
+#include "gemmsmith/norm.h"
 #include "gemmsmith/operation.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"

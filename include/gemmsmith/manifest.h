@@ -11,6 +11,7 @@
 
 #include "gemmsmith/conv.h"
 #include "gemmsmith/export.h"
+#include "gemmsmith/norm.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"
@@ -21,7 +22,7 @@ namespace gemmsmith {
 struct Request {
   /// Only for people to read.
   std::string name{};
-  std::variant<Problem, ConvProblem, QuantizerProblem> problem{};
+  std::variant<Problem, ConvProblem, QuantizerProblem, NormProblem> problem{};
   Options options{};
 
   bool operator==(const Request&) const = default;

@@ -1,4 +1,4 @@
-// What products, convolutions and quantisers have in common: a list of tensors, and a launch.
+// What all kinds of operation have in common: a list of tensors, and a launch.
 #pragma once
 
 #include <array>
@@ -92,6 +92,7 @@ struct TensorInfo {
 ///                  groups ends counts gather.index scatter.index
 ///     convolution  x weight bias y dy dx dweight dbias
 ///     quantiser    x q scale
+///     norm         x residual weight bias y sum scale
 class GEMMSMITH_EXPORT Signature {
  public:
   /// Throws `Error` if the request is wrong.

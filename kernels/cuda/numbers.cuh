@@ -32,6 +32,16 @@ DEVICE u32 round_pair(Int8, float low, float high) {
   return bits;
 }
 
+#define ADD_PAIRS(Type, form)                              \
+  DEVICE u32 add_pairs(Type, u32 x, u32 y) {               \
+    asm("add.rn." form " %0, %0, %1;" : "+r"(x) : "r"(y)); \
+    return x;                                              \
+  }
+ADD_PAIRS(F16, "f16x2")
+#if CHIP >= 90
+ADD_PAIRS(Bf16, "bf16x2")
+#endif
+
 namespace op {
 
 #define INSTRUCTION(name, text)         \
@@ -46,6 +56,7 @@ namespace op {
   }
 INSTRUCTION(power_of_two, "ex2.approx.ftz")
 INSTRUCTION(reciprocal, "rcp.approx.ftz")
+INSTRUCTION(reciprocal_root, "rsqrt.approx")
 INSTRUCTION_OF_TWO(divide, "div.full")
 INSTRUCTION_OF_TWO(min, "min.NaN")
 INSTRUCTION_OF_TWO(max, "max.NaN")

@@ -38,6 +38,7 @@ namespace op {
 
 DEVICE float power_of_two(float x) { return __builtin_amdgcn_exp2f(x); }
 DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+DEVICE float reciprocal_root(float x) { return 1 / __builtin_sqrtf(x); }
 DEVICE float divide(float x, float y) { return x / y; }
 DEVICE float min(float x, float y) { return __builtin_isunordered(x, y) ? x + y : fminf(x, y); }
 DEVICE float max(float x, float y) { return __builtin_isunordered(x, y) ? x + y : fmaxf(x, y); }

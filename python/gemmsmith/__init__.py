@@ -3,7 +3,7 @@
 `gemmsmith.torch` has operators and layers for PyTorch.
 """
 
-from gemmsmith._native import Context, Conv, Gemm, Quantizer, tensors, validate
+from gemmsmith._native import Context, Conv, Gemm, Norm, Quantizer, tensors, validate
 from gemmsmith._native import __version__ as __version__
 from gemmsmith._records import (
     Component,
@@ -13,6 +13,7 @@ from gemmsmith._records import (
     Kernel,
     Layout,
     NamedOperand,
+    NormProblem,
     Options,
     Problem,
     QuantizerProblem,
@@ -34,6 +35,8 @@ __all__ = [
     "Kernel",
     "Layout",
     "NamedOperand",
+    "Norm",
+    "NormProblem",
     "Options",
     "Problem",
     "Quantizer",

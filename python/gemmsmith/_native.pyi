@@ -6,6 +6,7 @@ from gemmsmith._records import (
     ConvProblem,
     Counters,
     Kernel,
+    NormProblem,
     OnMiss,
     Options,
     Problem,
@@ -21,7 +22,9 @@ class _Tensor(Protocol):
 _Path: TypeAlias = str | os.PathLike[str]
 
 def validate(problem: Problem) -> Problem: ...
-def tensors(problem: Problem | ConvProblem | QuantizerProblem) -> dict[str, TensorInfo]: ...
+def tensors(
+    problem: Problem | ConvProblem | QuantizerProblem | NormProblem,
+) -> dict[str, TensorInfo]: ...
 
 @final
 class Context:
@@ -51,6 +54,8 @@ class Context:
     def precompile_quantizer(
         self, problem: QuantizerProblem, options: Options | None = None
     ) -> None: ...
+    def compile_norm(self, problem: NormProblem, options: Options | None = None) -> Norm: ...
+    def precompile_norm(self, problem: NormProblem, options: Options | None = None) -> None: ...
     def plan(self, problem: Problem, options: Options | None = None) -> tuple[Kernel, ...]: ...
     def candidates(
         self, problem: Problem, options: Options | None = None
@@ -124,6 +129,24 @@ class Quantizer:
         x: _Tensor,
         q: _Tensor,
         scale: _Tensor,
+        *,
+        workspace: _Tensor | None = None,
+        stream: int | None = None,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+
+@final
+class Norm:
+    def launch(
+        self,
+        x: _Tensor,
+        y: _Tensor,
+        weight: _Tensor | None = None,
+        bias: _Tensor | None = None,
+        residual: _Tensor | None = None,
+        sum: _Tensor | None = None,
+        scale: _Tensor | None = None,
         *,
         workspace: _Tensor | None = None,
         stream: int | None = None,

@@ -130,8 +130,33 @@ class QuantizerProblem:
     q: Type = "e4m3"
     granularity: Granularity = "row"
     given_scale: bool = False
+    power_of_two: bool = False
     x_layout: Layout = PACKED
     q_layout: Layout = PACKED
+    scale_layout: Layout = PACKED
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormProblem:
+    """RMSNorm, or if `centered` LayerNorm, over each row of x [m, k] or of x + residual."""
+
+    m: int | Range
+    k: int
+    x: Type = "bf16"
+    y: Type | None = None
+    centered: bool = False
+    eps: float = 1e-5
+    weight: Type | None = None
+    bias: Type | None = None
+    weight_offset: float = 0
+    residual: bool = False
+    granularity: Granularity = "none"
+    given_scale: bool = False
+    power_of_two: bool = False
+    x_layout: Layout = PACKED
+    residual_layout: Layout = PACKED
+    y_layout: Layout = PACKED
+    sum_layout: Layout = PACKED
     scale_layout: Layout = PACKED
 
 

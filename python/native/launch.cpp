@@ -18,7 +18,7 @@ using Picked = TensorInfo::Picked;
 using Use = TensorInfo::Use;
 using RawStream = std::optional<std::uintptr_t>;
 
-// The next four functions only put their arguments in the order of the slots.
+// The next five functions only put their arguments in the order of the slots.
 
 template <Launcher::Function kFunction>
 void multiply(const Compiled<Problem>& self, nb::handle a, nb::handle b, nb::handle d,
@@ -49,6 +49,12 @@ void backward(const Compiled<ConvProblem>& self, nb::handle x, nb::handle weight
 void quantize(const Compiled<QuantizerProblem>& self, nb::handle x, nb::handle q, nb::handle scale,
               nb::handle workspace, RawStream stream) {
   self.run(std::array{x, q, scale}, {workspace, stream});
+}
+
+void normalize(const Compiled<NormProblem>& self, nb::handle x, nb::handle y, nb::handle weight,
+               nb::handle bias, nb::handle residual, nb::handle sum, nb::handle scale,
+               nb::handle workspace, RawStream stream) {
+  self.run(std::array{x, residual, weight, bias, y, sum, scale}, {workspace, stream});
 }
 
 template <class Description>
@@ -180,6 +186,10 @@ void bind_launches(nb::module_& module) {
   class_for<QuantizerProblem>(module, "Quantizer")
       .def("launch", &quantize, "x"_a, "q"_a, "scale"_a, nb::kw_only(), "workspace"_a = none,
            "stream"_a = none);
+  class_for<NormProblem>(module, "Norm")
+      .def("launch", &normalize, "x"_a, "y"_a, "weight"_a = none, "bias"_a = none,
+           "residual"_a = none, "sum"_a = none, "scale"_a = none, nb::kw_only(),
+           "workspace"_a = none, "stream"_a = none);
 }
 
 }  // namespace gemmsmith::python

@@ -99,6 +99,7 @@ Record from_python(const char* name, nb::handle object) {
 template Problem from_python(const char*, nb::handle);
 template ConvProblem from_python(const char*, nb::handle);
 template QuantizerProblem from_python(const char*, nb::handle);
+template NormProblem from_python(const char*, nb::handle);
 template Options from_python(const char*, nb::handle);
 
 ContextOptions context_options(nb::handle target, const nb::dict& keywords) {
@@ -127,6 +128,9 @@ Request request_of(nb::handle problem) {
   }
   if (nb::isinstance(problem, class_of("QuantizerProblem"))) {
     return {.problem = from_python<QuantizerProblem>("problem", problem)};
+  }
+  if (nb::isinstance(problem, class_of("NormProblem"))) {
+    return {.problem = from_python<NormProblem>("problem", problem)};
   }
   return {.problem = from_python<Problem>("problem", problem)};
 }

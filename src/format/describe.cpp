@@ -95,6 +95,18 @@ std::string describe(const QuantizerProblem& p) {
          details(p, {{"x", ""}, {"q", ""}, {"granularity", ""}});
 }
 
+std::string describe(const NormProblem& p) {
+  const Type usual_y = p.granularity == Granularity::none ? p.x : e4m3;
+  return fmt::format("m {}, k {}: {} of {} -> {}", to_string(p.m), p.k,
+                     p.centered ? "LayerNorm" : "RMSNorm", name(p.x), name(p.y.value_or(usual_y))) +
+         details(p, {{"x", ""},
+                     {"y", ""},
+                     {"centered", ""},
+                     {"weight", fmt::format(", {} weight", name(p.weight.value_or(f32)))},
+                     {"bias", fmt::format(", {} bias", name(p.bias.value_or(f32)))},
+                     {"granularity", fmt::format(", {} scales", name(p.granularity))}});
+}
+
 std::string describe(const Request& request) {
   return std::visit([](const auto& problem) { return describe(problem); }, request.problem);
 }

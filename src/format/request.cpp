@@ -84,6 +84,7 @@ decltype(Request::problem) problem_of_kind(const JsonValue& json) {
   if (kind == kKinds[0]) return Problem{};
   if (kind == kKinds[1]) return ConvProblem{};
   if (kind == kKinds[2]) return QuantizerProblem{};
+  if (kind == kKinds[3]) return NormProblem{};
   json.reject(suggestion(kind, kKinds));
 }
 

@@ -18,7 +18,7 @@ Cell cell_of(const ir::Function& f, const std::string& name, Type type) {
 
 }  // namespace
 
-std::string emit_quantizer(const Isa& isa, Type x, Type q) {
+std::string emit_quantizer(const Isa& isa, Type x, Type q, bool power_of_two) {
   ir::Module module = make_module(
       isa, fmt::format("; gemmsmith: quantises {} to {}, for {} vectors. Strides count bytes.\n",
                        name(x), name(q), isa.name));
@@ -29,7 +29,7 @@ std::string emit_quantizer(const Isa& isa, Type x, Type q) {
                         {kI64, "x_stride"},
                         {kI64, "rows"},
                         {kI64, "columns"}});
-  store_scale(isa, cell_of(measure, "x", x), q, measure.parameter("scale"));
+  store_scale(isa, cell_of(measure, "x", x), q, measure.parameter("scale"), power_of_two);
   measure.finish();
 
   ir::Function quantize(module, "quantize", "Divides x by its scale, and rounds it.",

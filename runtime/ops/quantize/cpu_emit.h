@@ -17,7 +17,7 @@ struct QuantizerSteps {
 };
 
 /// Defines the steps by their names. They serve every granularity and size.
-std::string emit_quantizer(const Isa& isa, Type x, Type q);
+std::string emit_quantizer(const Isa& isa, Type x, Type q, bool power_of_two = false);
 
 /// They last as long as `object`.
 inline QuantizerSteps quantizer_steps(const LoadedObject& object) {

@@ -1,33 +1,18 @@
 // A quantiser's request and tensors, for every target.
 #include "gemmsmith/quantizer.h"
 
-#include "core/validate.h"
 #include "ops/checks.h"
 #include "ops/parts.h"
 #include "ops/quantize/launcher.h"
+#include "ops/quantize/matrices.h"
 #include "util/fail.h"
 
 namespace gemmsmith {
 namespace {
 
-enum : int { kX, kQ, kScale };
+constexpr std::string_view kKind = "a quantiser";
 
-void validate_layout(const Operand& x) {
-  const Layout& layout = *x.layout;
-  if (layout.batch_stride || layout.inner_stride) {
-    reject("{}_layout has a batch stride, but a quantiser takes one matrix. Leave it unset.",
-           x.name);
-  }
-  if (layout.transposed && x.name != "scale") {
-    reject("{0}_layout is transposed, which only the scales can be. Store {0} as [m, k].", x.name);
-  }
-  validate_stride(x);
-  if (std::max(layout.stride, x.stored_length()) >
-      kMaxSpan / std::max<std::int64_t>(x.stored_rows(), 1)) {
-    reject("{} spans more than the limit of {} elements. Check its sizes and stride.", x.name,
-           kMaxSpan);
-  }
-}
+enum : int { kX, kQ, kScale };
 
 [[gnu::always_inline]] inline Operand operand_of(const QuantizerProblem& p, int slot,
                                                  std::int64_t m) {
@@ -37,22 +22,13 @@ void validate_layout(const Operand& x) {
 }
 
 void validate_quantizer(const QuantizerProblem& p, const Options& options) {
-  validate(options);
-  if (options.schedule != Schedule{}) {
-    reject("schedule is set, but a quantiser takes none. Leave it unset.");
-  }
-  validate_range("m", p.m);
-  validate_size("k", p.k);
-  if (!is_wide_float(p.x)) reject("x is {}. Use f32, bf16 or f16.", name(p.x));
+  validate_input(kKind, p.m, p.k, p.x, options);
   if (size_of(p.q) != 1) reject("q is {}. Use an FP8 type or int8.", name(p.q));
   if (name(p.granularity) == name(Granularity::none)) {
     reject("granularity is none. Use tensor, row, block_1x128 or block_128x128.");
   }
-  if (p.given_scale && p.granularity != Granularity::tensor) {
-    reject("given_scale is set, but granularity is {}. Only a tensor's scale can be given.",
-           name(p.granularity));
-  }
-  for (const int slot : {kX, kQ, kScale}) validate_layout(operand_of(p, slot, p.m.max));
+  validate_scales(p.granularity, p.given_scale, p.power_of_two);
+  for (const int slot : {kX, kQ, kScale}) validate_layout(kKind, operand_of(p, slot, p.m.max));
 }
 
 class QuantizerDefinition final : public Definition {
@@ -79,11 +55,7 @@ class QuantizerDefinition final : public Definition {
  private:
   void lay_out(TensorInfo& x, const LaunchSizes& sizes) const override {
     const Operand matrix = operand_of(p_, x.slot, sizes.m.value_or(p_.m.max));
-    const Strides strides = matrix.strides(1);
-    const Scales scales = scales_of(p_.granularity);
-    const bool whole = x.slot != kScale;
-    append(x, matrix.rows, strides.row, whole || scales.rows == 1 ? Picked::m : Picked::none);
-    if (whole || scales.are_blocks()) append(x, matrix.columns, strides.column);
+    x.slot == kScale ? lay_out_scales(x, matrix, p_.granularity) : lay_out_matrix(x, matrix);
   }
 
   const QuantizerProblem& p_;

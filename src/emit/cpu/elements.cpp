@@ -117,6 +117,28 @@ void for_each_vector(ir::Function& f, std::string_view name, const Value& extent
   f.when(greater(left, 0), [&] { body(whole, left); });
 }
 
+Value fold_vectors(const Value& extent, int step, const Value& initial,
+                   const std::function<Value(const Value&, const Count&, const Value&)>& body) {
+  ir::Function& f = *extent.function;
+  const Value left = extent % step;
+  const Value whole = extent - left;
+  const auto turn = [&](const Count& count) {
+    return [&, count](const Value& index, const ir::Values& carried) {
+      return ir::Values{body(index, count, carried[0])};
+    };
+  };
+  const ir::Values most = f.fold("column", 0, whole, step, {initial}, turn(std::nullopt));
+  return f.fold("edge", whole, extent, step, most, turn(left))[0];
+}
+
+Value fold_lanes(Value x, Value (*combine)(const Value&, const ir::Operand&)) {
+  for (int lanes = x.type.lanes / 2; lanes > 0; lanes /= 2) {
+    const Value low = shuffle(x, x, lanes, [](int i) { return i; });
+    x = combine(low, shuffle(x, x, lanes, [&](int i) { return lanes + i; }));
+  }
+  return x;
+}
+
 Value load_floats(const Isa& isa, Type type, const Value& address, const Count& count) {
   return to_float(isa, type, load_raw(type, isa.lanes, address, count));
 }

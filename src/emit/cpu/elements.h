@@ -22,6 +22,12 @@ using Count = std::optional<ir::Value>;
 /// Calls `body` at each `step` of `extent`: for whole vectors, and then for what is left.
 void for_each_vector(ir::Function& f, std::string_view name, const ir::Value& extent, int step,
                      const std::function<void(const ir::Value& index, const Count&)>& body);
+/// The same, where each call takes what the last one gave.
+ir::Value fold_vectors(
+    const ir::Value& extent, int step, const ir::Value& initial,
+    const std::function<ir::Value(const ir::Value& index, const Count&, const ir::Value&)>& body);
+/// Combines the lanes of `x` in pairs, until one is left.
+ir::Value fold_lanes(ir::Value x, ir::Value (*combine)(const ir::Value&, const ir::Operand&));
 
 /// One vector of f32, bf16 or f16, as f32.
 ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count);

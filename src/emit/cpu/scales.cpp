@@ -19,33 +19,30 @@ Value cover(Type type, const Value& top, const Value& x) {
 
 Value largest_magnitude(const Isa& isa, const Cell& x, Type type) {
   ir::Function& f = *x.address.function;
-  const Value left = x.columns % isa.lanes;
-  const Value whole = x.columns - left;
   const auto scan_row = [&](const Value& row, const Values& before) {
     const Value start = x.address + row * x.stride;
-    const auto scan = [&](const Count& count) {
-      return [&, count](const Value& column, const Values& top) {
-        const Value address = start + column * size_of(x.type);
-        return Values{cover(type, top[0], load_floats(isa, x.type, address, count))};
-      };
+    const auto scan = [&](const Value& column, const Count& count, const Value& top) {
+      return cover(type, top, load_floats(isa, x.type, start + column * size_of(x.type), count));
     };
-    const Values most = f.fold("column", 0, whole, isa.lanes, before, scan(std::nullopt));
-    return f.fold("edge", whole, x.columns, isa.lanes, most, scan(left));
+    return Values{fold_vectors(x.columns, isa.lanes, before[0], scan)};
   };
-  Value top = f.fold("row", 0, x.rows, 1, {f.constant(ir::kI32.vector(isa.lanes), 0)}, scan_row)[0];
-  for (int lanes = isa.lanes / 2; lanes > 0; lanes /= 2) {
-    const Value low = shuffle(top, top, lanes, [](int i) { return i; });
-    top = max(low, shuffle(top, top, lanes, [&](int i) { return lanes + i; }));
-  }
-  return as_float(top);
+  const Value zeros = f.constant(ir::kI32.vector(isa.lanes), 0);
+  return as_float(fold_lanes(f.fold("row", 0, x.rows, 1, {zeros}, scan_row)[0], ir::max));
+}
+
+Value next_power_of_two(const Value& x) {
+  constexpr int kMantissaBits = kMagnitudeBits - kInfinityBits;
+  return select(is_nan(x), x, as_float((as_bits(x) + kMantissaBits) & kInfinityBits));
 }
 
 }  // namespace
 
-void store_scale(const Isa& isa, const Cell& x, Type type, const Value& address) {
-  const Value scale = largest_magnitude(isa, x, type) / largest_value(type);
+void store_scale(const Isa& isa, const Cell& x, Type type, const Value& address,
+                 bool power_of_two) {
+  const Value exact = largest_magnitude(isa, x, type) / largest_value(type);
   // In this order, a NaN is kept.
-  store(max(address.function->constant(scale.type, FLT_MIN), scale), address);
+  const Value scale = max(address.function->constant(exact.type, FLT_MIN), exact);
+  store(power_of_two ? next_power_of_two(scale) : scale, address);
 }
 
 Value load_reciprocal(const Isa& isa, const Value& address) {

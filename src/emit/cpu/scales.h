@@ -14,7 +14,8 @@ struct Cell {
 };
 
 /// Stores at `address` the scale that fits `x` to `type`.
-void store_scale(const Isa& isa, const Cell& x, Type type, const ir::Value& address);
+void store_scale(const Isa& isa, const Cell& x, Type type, const ir::Value& address,
+                 bool power_of_two = false);
 
 /// One over the scale at `address`, in every lane.
 ir::Value load_reciprocal(const Isa& isa, const ir::Value& address);

@@ -1,0 +1,197 @@
+// RMSNorm and LayerNorm. A piece is a row.
+//
+// The emitter also gives Weight, Bias, kWeighted, kOffsetsWeight, kBiased, kResidual, kCentered,
+// kStaticWeights, and kWhole if the host has seen that every unit can be moved as a whole.
+#pragma once
+
+#include "gpu/pieces.cuh"
+
+namespace gemmsmith {
+
+constexpr bool kQuantized = sizeof(Out) == 1;
+constexpr bool kRowScales = kQuantized && !kOneScale && !kBlockScales;
+/// A row too long for the registers is read again for each sweep, and written only in the last.
+constexpr bool kHeld = kRounds == 1;
+
+template <class T>
+DEVICE Unit<T> operator+(Unit<T> x, const Unit<T>& y) {
+  if constexpr (requires { add_pairs(T{}, 0, 0); }) {
+#pragma unroll
+    for (int i = 0; i < Unit<T>::kWords; ++i) x.words[i] = add_pairs(T{}, x.words[i], y.words[i]);
+    return x;
+  } else {
+    return Unit<T>::rounded([&](int j) INLINED { return x[j] + y[j]; });
+  }
+}
+
+/// Element j of a thread's unit i is at (i, j).
+template <class T>
+class Row : public Piece {
+ public:
+  /// The wait for the previous kernel comes after all that can be done without it. On a block's
+  /// later turns, it returns at once.
+  DEVICE Row(const NormParams& p, i64 turn, bool again)
+      : Piece(p.pieces, turn), p_(p), again_(again) {
+    if (kHeld && kStaticWeights) load_weights();
+    follow_previous_kernel(false);
+    if (kHeld) load_round(!kStaticWeights);
+  }
+
+  /// Finds the mean and the variance. With `kCovers`, returns the largest magnitude of the results.
+  template <bool kCovers>
+  DEVICE float take_statistics() {
+    if constexpr (kCentered) {
+      Total total;
+      sweep([&](int i) INLINED {
+        total.take(fold([&](float sum, int j) INLINED { return sum + h_[i][j]; }));
+      });
+      combine_threads<kHolders>(again_, total);
+      mean_ = __fdiv_rn(total.value, kK);
+    }
+    // With no bias, the largest result comes from the largest `weighted`. One barrier finds both.
+    constexpr bool kCoversEarly = kCovers && !kBiased;
+    Total squares;
+    Largest largest;
+    sweep([&](int i) INLINED {
+      squares.take(fold([&](float sum, int j)
+                            INLINED { return __fmaf_rn(centered(i, j), centered(i, j), sum); }));
+      if constexpr (kCoversEarly) {
+        largest.take(
+            fold([&](float top, int j) INLINED { return cover(T{}, top, weighted(i, j)); }));
+      }
+    });
+    if constexpr (kCoversEarly) {
+      combine_threads<kHolders, 1>(again_, squares, largest);
+    } else {
+      combine_threads<kHolders, 1>(again_, squares);
+    }
+    factor_ = op::reciprocal_root(__fmaf_rn(squares.value, 1.f / kK, p_.eps));
+    if constexpr (kCovers && kBiased) return largest_in_threads<kHolders>(own_largest(0), again_);
+    return cover(T{}, 0, largest.value * factor_);
+  }
+
+  /// Of this thread's results. A row past the last has none.
+  DEVICE float own_largest(float so_far) {
+    sweep([&](int i) INLINED {
+      if (room(i) > 0) so_far = larger_magnitude(so_far, largest_of(i));
+    });
+    return so_far;
+  }
+
+  DEVICE void store_sum(int i) const {
+    if (kResidual) store(i, h_[i], p_.sum, kWhole);
+  }
+
+  /// `scale` is the row's or the tensor's, if it has one.
+  DEVICE void store_results(float scale) {
+    float inverse = __frcp_rn(scale);
+    sweep([&](int i) INLINED {
+      if (!kHeld) store_sum(i);
+      if constexpr (kBlockScales) {
+        constexpr int kSharers = kBlockColumns / kUnit;
+        const float own = computed_scale<T>(largest_in_threads<kSharers>(largest_of(i)));
+        store_scale<kSharers>(own, i);
+        inverse = __frcp_rn(own);
+      }
+      const auto scaled = [&](int j) INLINED {
+        return kQuantized ? result(i, j) * inverse : result(i, j);
+      };
+      store(i, Unit<T>::rounded(scaled), p_.y, kWhole);
+    });
+  }
+
+ private:
+  DEVICE void load_weights() {
+    if (kWeighted) load(weight_, {p_.weight, 0}, kWhole);
+    if (kBiased) load(bias_, {p_.bias, 0}, kWhole);
+  }
+
+  /// All loads are under way before the first is used.
+  DEVICE void load_round(bool with_weights) {
+    Unit<In> residual[kUnits];
+    load(h_, p_.x, kWhole);
+    if (kResidual) load(residual, p_.residual, kWhole);
+    if (with_weights) load_weights();
+    if (kResidual) unrolled<kUnits>([&](int i) INLINED { h_[i] = h_[i] + residual[i]; });
+  }
+
+  /// Calls `visit` with each of the thread's units.
+  DEVICE void sweep(const auto& visit) {
+#pragma unroll 1
+    for (int round = 0; round < kRounds; ++round) {
+      start_round(round);
+      if (!kHeld) load_round(true);
+      unrolled<kUnits>(visit);
+    }
+  }
+
+  /// Over one unit, from 0.
+  static DEVICE float fold(const auto& step) {
+    float value = 0;
+#pragma unroll
+    for (int j = 0; j < kUnit; ++j) value = step(value, j);
+    return value;
+  }
+
+  DEVICE float largest_of(int i) const {
+    return fold([&](float top, int j) INLINED { return cover(T{}, top, result(i, j)); });
+  }
+
+  /// Past the row's end, this and the next two are 0.
+  DEVICE float centered(int i, int j) const {
+    if (!kCentered) return h_[i][j];
+    return (kWhole ? 0 : j) < room(i) ? h_[i][j] - mean_ : 0;
+  }
+  DEVICE float weighted(int i, int j) const {
+    if (!kWeighted) return centered(i, j);
+    return centered(i, j) * (kOffsetsWeight ? p_.weight_offset + weight_[i][j] : weight_[i][j]);
+  }
+  DEVICE float result(int i, int j) const {
+    return kBiased ? __fmaf_rn(weighted(i, j), factor_, bias_[i][j]) : weighted(i, j) * factor_;
+  }
+
+  const NormParams& p_;
+  bool again_;
+  float mean_, factor_;
+  Unit<In> h_[kUnits];
+  Unit<Weight> weight_[kUnits];
+  Unit<Bias> bias_[kUnits];
+};
+
+// Both kernels release the next one before they wait. A product that follows can then load its
+// weights while the product before the norm still runs.
+
+/// It writes neither y nor the sum, so the second kernel finds the same inputs even in place.
+template <class T = Out>
+DEVICE void measure(const NormParams& p) {
+  if (p.pieces.release_next) release_next_kernel();
+  measure_tensor(p.pieces, [&](i64 turn, float so_far) INLINED {
+    Row<T> row(p, turn, true);
+    row.template take_statistics<false>();
+    return row.own_largest(so_far);
+  });
+}
+
+template <class T = Out>
+DEVICE void normalize(const NormParams& p) {
+  if (p.pieces.release_next) release_next_kernel();
+  float scale = 1;
+  i64 turn = blockIdx.x;
+#pragma unroll 1
+  do {
+    const bool again = turn != blockIdx.x;
+    Row<T> row(p, turn, again);
+    if constexpr (kOneScale) {
+      if (kGivenScale || !again) scale = tensor_scale<T>(p.pieces);
+    }
+    if (kHeld) unrolled<kUnits>([&](int i) INLINED { row.store_sum(i); });
+    const float largest = row.template take_statistics<kRowScales>();
+    if constexpr (kRowScales) {
+      scale = computed_scale<T>(largest);
+      row.store_scale(scale);
+    }
+    row.store_results(scale);
+  } while ((turn += gridDim.x) < p.pieces.turns);
+}
+
+}  // namespace gemmsmith

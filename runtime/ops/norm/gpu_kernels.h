@@ -1,0 +1,19 @@
+// A norm's kernels, on any GPU.
+#pragma once
+
+#include <vector>
+
+#include "gemmsmith/norm.h"
+#include "ops/quantize/gpu_pieces.h"
+
+namespace gemmsmith::gpu {
+
+/// `problem` has its types filled in. The plan does not depend on m, so neither does a row's
+/// result.
+PieceSpec plan_norm(const NormProblem& problem);
+
+/// In the order of their launches. Those that move `whole` units need every row to be aligned.
+std::vector<Program> emit_norm(const Architecture& architecture, const NormProblem& problem,
+                               const Options& options, const PieceSpec& spec, bool whole);
+
+}  // namespace gemmsmith::gpu
