@@ -55,6 +55,9 @@ void add_setup(Words& words, const harness::Setup& setup) {
   for (const Group& g : setup.groups) groups.push_back(fmt::format("{}x{}x{}", g.m, g.n, g.k));
   add_list(words, "groups", groups);
   words.add_if(setup.in_place, "in_place");
+  for (const auto& [result, input] : setup.overwrites) {
+    words.add_if(!setup.in_place, "overwrites[{}]={}", result, input);
+  }
   words.add_if(setup.period != 0, "period={}", setup.period);
   for (const auto& [slot, elements] : setup.misalign) {
     words.add_if(elements != 0, "misalign[{}]={}", slot, elements);

@@ -69,6 +69,7 @@ QuantizerCase random_quantizer(harness::Random& random) {
   }
   options.dependent_launch = random.chance(0.8);
   (on_gpu() ? options.max_sms : options.max_threads) = random.pick({0, 0, 1, 3});
+  p.power_of_two = !p.given_scale && random.chance(0.3);
   return c;
 }
 

@@ -30,6 +30,7 @@ Settings read_settings() {
   s.convolutions = number("GEMMSMITH_TEST_CONVOLUTIONS", s.convolutions);
   s.epilogues = number("GEMMSMITH_TEST_EPILOGUES", s.epilogues);
   s.quantizers = number("GEMMSMITH_TEST_QUANTIZERS", s.quantizers);
+  s.norms = number("GEMMSMITH_TEST_NORMS", s.norms);
   s.patience = number("GEMMSMITH_TEST_PATIENCE", s.patience);
   s.precompile = number("GEMMSMITH_TEST_PRECOMPILE", 0) != 0;
   s.sanitize = number("GEMMSMITH_TEST_SANITIZE", 0) != 0;

@@ -14,8 +14,8 @@ struct Settings {
   std::int64_t seed = 1, first = 0, count = 150;
   /// The percentage of them that have an epilogue, and so may be gated or have an FP8 D.
   std::int64_t epilogues = 35;
-  /// The same count, for the random convolutions and quantisers.
-  std::int64_t convolutions = 60, quantizers = 40;
+  /// The same count, for the random convolutions, quantisers and norms.
+  std::int64_t convolutions = 60, quantizers = 40, norms = 40;
   /// Seconds after which a launch counts as hung.
   std::int64_t patience = 60;
   /// Compiles each test's kernels, which needs no device, and then skips it.

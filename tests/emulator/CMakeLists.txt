@@ -25,8 +25,9 @@ endfunction()
 # Each chip has cases of its own.
 set(first 0)
 foreach(chip gfx90a gfx942 gfx950)
-  gemmsmith_add_emulated_test(${chip} ${chip} "[sweep],Random convolutions*"
-    GEMMSMITH_TEST_FIRST=${first} GEMMSMITH_TEST_COUNT=20 GEMMSMITH_TEST_CONVOLUTIONS=2)
+  gemmsmith_add_emulated_test(${chip} ${chip} "[sweep],Random convolutions*,norm: random*"
+    GEMMSMITH_TEST_FIRST=${first} GEMMSMITH_TEST_COUNT=20 GEMMSMITH_TEST_CONVOLUTIONS=2
+    GEMMSMITH_TEST_NORMS=3)
   math(EXPR first "${first} + 1000")
 endforeach()
 gemmsmith_add_emulated_test(cases gfx942 "quantizer: every bf16*,One tile*,A Gemm is refused*")

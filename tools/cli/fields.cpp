@@ -26,6 +26,11 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"ConvProblem", "stride", "--conv-stride", "stride"},
     {"QuantizerProblem", "x", "--dtype", "dtype"},
     {"QuantizerProblem", "q", "--out-dtype", "out_dtype"},
+    {"NormProblem", "x", "--dtype", "dtype"},
+    {"NormProblem", "y", "--out-dtype", "out_dtype"},
+    {"NormProblem", "weight", "--weight-dtype", "weight_dtype"},
+    {"NormProblem", "bias", "--bias-dtype", "bias_dtype"},
+    {"NormProblem", "residual", "--with-residual", "residual"},
     {"Layout", "transposed", "--transpose", "transposed"},
     {"Options", "max_threads", "--threads", "max_threads"},
 });
@@ -51,7 +56,8 @@ Layout* find_layout(Struct& problem, std::string_view name) {
 template <class Struct>
 Layout& layout_named(Struct& problem, std::string_view name) {
   if (Layout* layout = find_layout(problem, lower_case(name))) return *layout;
-  reject("a layout is given for \"{}\", and no tensor has that name. Use x, q or scale.", name);
+  reject("a layout is given for \"{}\", and no tensor has that name. Use {} or scale.", name,
+         std::is_same_v<Struct, NormProblem> ? "x, residual, y, sum" : "x, q");
 }
 
 // A name that is not built in joins the problem's operands.
@@ -132,6 +138,7 @@ Struct fields_of(const Flags& flags) {
 template Problem fields_of(const Flags&);
 template ConvProblem fields_of(const Flags&);
 template QuantizerProblem fields_of(const Flags&);
+template NormProblem fields_of(const Flags&);
 
 std::vector<std::int64_t> listed_m(const Flags& flags) {
   std::vector<std::int64_t> sizes;

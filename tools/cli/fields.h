@@ -17,8 +17,8 @@ std::string flag_of(std::string_view name);
 std::string flag_of(std::string_view owner, std::string_view field);
 std::string key_of(std::string_view owner, std::string_view field);
 
-/// A `Problem`, `ConvProblem` or `QuantizerProblem` with all that the flags say of its fields. A
-/// `Problem`'s operands are the names to which they give a layout.
+/// A problem of any kind, with all that the flags say of its fields. A `Problem`'s operands are the
+/// names to which they give a layout.
 template <class Struct>
 Struct fields_of(const Flags& flags);
 

@@ -18,7 +18,7 @@ namespace {
 using enum Kind;
 
 // In the order of `Kind`.
-constexpr std::array kKindNames{"a GEMM", "a convolution", "a quantiser"};
+constexpr std::array kKindNames{"a GEMM", "a convolution", "a quantiser", "a norm"};
 
 constexpr const char* kFilesHeading = "Tensors, from safetensors files or sharded checkpoints";
 constexpr const char* kModelHeading = "A model, in place of a problem";
@@ -214,11 +214,12 @@ void add_files(Section s, Flags& f, Takers& takers) {
   add("scale_a", {gemm}, "[1], [m] or [m,k/128]");
   add("scale_b", {gemm}, "[1], [n], [n/128,k/128] or [n,k/128]");
   add("scale_d", {gemm}, "[1], by which an FP8 D is divided");
-  add("x", {conv, quantizer}, "[batch,in,size...] or [batch,size...,in]; a quantiser's [m,k]");
-  add("weight", {conv}, "[out,in,kernel...], or transposed [in,out,kernel...]");
-  add("bias", {gemm, conv}, "[n], added to each row; with --epilogue, its operand bias");
+  add("x", {conv, quantizer, norm}, "[batch,in,size...] or [batch,size...,in]; else [m,k]");
+  add("weight", {conv, norm}, "[out,in,kernel...], or transposed [in,out,kernel...]; a norm's [k]");
+  add("bias", {gemm, conv, norm}, "[n], added to each row; with --epilogue, its operand bias");
   add("dy", {conv}, "The gradient of y. Implies --gradients");
-  add("scale", {quantizer}, "[1]. Implies --given-scale and --granularity tensor");
+  add("residual", {norm}, "[m,k], added to x");
+  add("scale", {quantizer, norm}, "[1]. Implies --given-scale and --granularity tensor");
   s.value("--seed", "N", f.seed, "For the tensors left out, which are random");
 }
 
@@ -282,7 +283,7 @@ void add_deploy(Section s, DeployFlags& f, Takes takes) {
 
 void add_source(Section s, Flags& f) {
   s.value("--kind", "NAME", f.kind,
-          "gemm, conv or quantizer. Default: the one that the flags suit");
+          "gemm, conv, quantizer or norm. Default: the one that the flags suit");
   s.value("--manifest", "FILE", f.manifest, "A list of problems, in place of the flags of one");
   s.value("--entry", "NAME|N", f.entry, "One problem of the manifest, by name or counted from 0");
 }
@@ -379,6 +380,8 @@ void add_command(CLI::App& program, const Command& command, Flags& f) {
   add_fields<QuantizerProblem>(
       {app, "Quantiser of x[m,k], with --m, --k, --dtype, --out-dtype and layouts"}, quantizer, f,
       takers);
+  add_fields<NormProblem>({app, "Norm of x[m,k], with a quantiser's flags and --bias-dtype"}, norm,
+                          f, takers);
   add_files({app, kFilesHeading}, f, takers);
   add_options({app, "Schedule"}, f.options.schedule);
   add_options({app, "Launch"}, f.options);

@@ -23,7 +23,7 @@ struct GroupSize {
 };
 
 /// In the order of `Request::problem`.
-enum class Kind { gemm, conv, quantizer };
+enum class Kind { gemm, conv, quantizer, norm };
 
 /// A tensor that a flag gives as FILE[:TENSOR].
 struct TensorFile {

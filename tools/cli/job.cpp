@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "cli/fact.h"
@@ -95,8 +96,8 @@ void require_fit(const Job& job, const TensorInfo& tensor, const Input& input) {
 
 Job make_job(const Flags& flags) {
   if (!flags.manifest) {
-    if (flags.kind == Kind::gemm) return product_job(flags);
-    return flags.kind == Kind::conv ? conv_job(flags) : quantizer_job(flags);
+    constexpr std::array kByKind{product_job, conv_job, quantizer_job, norm_job};
+    return kByKind.at(static_cast<std::size_t>(flags.kind))(flags);
   }
   const std::vector<Request> entries = read_entries(flags);
   if (entries.size() != 1) {

@@ -142,6 +142,8 @@ Setup complete(const Problem& problem, Setup setup) {
   if (setup.in_place && !overwritable(problem)) {
     reject("in_place is set. It needs C, or a matrix of the epilogue, with D's type and layout.");
   }
+  setup.overwrites.clear();
+  if (setup.in_place) setup.overwrites[Role::d] = overwritable(problem).value();
   return setup;
 }
 

@@ -13,7 +13,7 @@
 
 namespace gemmsmith::harness {
 
-/// A tensor's place in `LaunchArgs::tensors`. The three lists below are those of operation.h.
+/// A tensor's place in `LaunchArgs::tensors`. The lists below are those of operation.h.
 using Slot = int;
 
 /// `named` is the first of `Problem::operands`, and the others follow it.
@@ -26,6 +26,9 @@ struct ConvRole {
 };
 struct QuantizerRole {
   enum : Slot { x, q, scale };
+};
+struct NormRole {
+  enum : Slot { x, residual, weight, bias, y, sum, scale };
 };
 
 constexpr Slot named_role(std::size_t i) { return Role::named + static_cast<Slot>(i); }
@@ -71,6 +74,8 @@ struct Setup {
   /// Inputs that are not to be random: their stored rows, product after product, with no gaps.
   /// A matrix that products share comes once.
   std::map<Slot, Bytes> values{};
+  /// For each result that is written in place, its input. A product's follow from `in_place`.
+  std::map<Slot, Slot> overwrites{};
   /// Elements by which a tensor starts past a multiple of 256 bytes.
   std::map<Slot, int> misalign{};
   /// Off, each buffer ends with its last element, for a sanitizer.

@@ -61,16 +61,17 @@ Workload::Workload(Device& device, const AnyProblem& problem, Setup setup)
     : device_(&device), signature_(Request{.problem = problem}) {
   setup = visit([&](const auto& p) { return complete(p, std::move(setup)); });
   junk_ = visit([&](const auto& p) { return junk(p, setup); });
-  if (setup.in_place) overwritten_ = overwritable(this->problem());
   for (const TensorInfo& info : signature_.tensors(setup.sizes())) {
     if (info.passing == Passing::groups) continue;
     Tensor& x = tensors_[info.slot];
     x.info = info;
     x.placement = visit([&](const auto& p) { return place(p, setup, info.slot); });
     require_agreement(info, x.placement);
-    if (info.slot != overwritten_) x.buffers = {device.allocate(x.placement.bytes())};
+    if (!setup.overwrites.contains(info.slot)) x.buffers = {device.allocate(x.placement.bytes())};
   }
-  if (overwritten_) tensors_.at(*overwritten_).buffers = tensors_.at(Role::d).buffers;
+  for (const auto& [result, input] : setup.overwrites) {
+    tensors_.at(result).buffers = tensors_.at(input).buffers;
+  }
   reload(std::move(setup));
 }
 
@@ -169,8 +170,8 @@ std::byte* Workload::workspace(std::size_t bytes) {
 
 void Workload::reset() {
   for (const auto& [slot, x] : tensors_) {
-    if (slot == Role::d && overwritten_) {
-      device_->upload(memory(slot).data(), image(*overwritten_));
+    if (setup_.overwrites.contains(slot)) {
+      device_->upload(memory(slot).data(), image(setup_.overwrites.at(slot)));
     } else if (x.info.use == Use::written) {
       poison_output(*device_, memory(slot).data(), x.placement);
     }

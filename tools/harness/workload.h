@@ -130,8 +130,6 @@ class Workload {
   Setup setup_;
   std::map<Slot, Tensor> tensors_;
   Junk junk_;
-  /// The input that shares D's buffer.
-  std::optional<Slot> overwritten_;
   /// By size.
   std::map<std::size_t, Tensor> workspaces_;
   std::vector<Buffer> tables_;
