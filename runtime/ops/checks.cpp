@@ -7,7 +7,6 @@
 #include <bit>
 #include <span>
 
-#include "gemmsmith/gemm.h"
 #include "util/fail.h"
 #include "util/math.h"
 #include "util/region.h"
@@ -47,12 +46,6 @@ std::string shape_of(TensorInfo x) {
   for (const Dimension& dimension : stored.shape()) sizes.insert(sizes.begin(), dimension.size);
   if (sizes.empty()) sizes = {1};
   return fmt::format("{} {}", name(x.type), sizes);
-}
-
-// Of what a launch's pointer points at.
-int element_bytes(const TensorInfo& x) {
-  if (x.passing == Passing::direct) return size_of(x.type);
-  return x.passing == Passing::groups ? sizeof(Group) : sizeof(void*);
 }
 
 class Checker {
@@ -98,32 +91,42 @@ class Checker {
   }
 
   void take(int slot) {
-    const TensorInfo& x = definition_.slots()[slot].tensor;
-    const bool indirect = x.passing == Passing::addresses;
-    const std::int64_t span = definition_.span(slot, args_.sizes);
-    if (data(slot) == nullptr && (indirect || span > 0)) reject_null(tensor(slot));
-    const int size = element_bytes(x);
-    const int alignment = x.passing == Passing::groups ? alignof(Group) : size;
-    if (!is_aligned(data(slot), alignment)) {
-      reject("{} is at {}, which is not aligned to its {}-byte elements.", x.name, data(slot),
-             alignment);
-    }
-    bytes_[slot] = (indirect && span > 0 ? needs_.addresses : span) * size;
-    const std::optional<int> result = definition_.slots()[slot].may_be;
-    if (result && data(slot) == data(*result)) check_in_place(tensor(slot), tensor(*result));
+    const Footprint& x = definition_.footprint(slot);
+    bytes_[slot] = x.linear ? x.fixed_bytes + args_.sizes.m.value_or(x.most_rows) * x.row_bytes
+                            : elements(slot) * x.element_bytes;
+    if (data(slot) == nullptr && (bytes_[slot] > 0 || is_indirect(slot))) reject_null(slot);
+    if (!is_aligned(data(slot), x.alignment)) reject_misaligned(slot);
+    each_slot(definition_.slots()[slot].may_be, [&](int result) {
+      if (data(slot) == data(result)) check_in_place(slot, result);
+    });
   }
 
-  [[noreturn, gnu::noinline]] void reject_null(const TensorInfo& x) const {
+  [[nodiscard]] bool is_indirect(int slot) const {
+    return definition_.slots()[slot].tensor.passing == Passing::addresses;
+  }
+
+  [[nodiscard]] std::int64_t elements(int slot) const {
+    const std::int64_t span = definition_.span(slot, args_.sizes);
+    return is_indirect(slot) && span > 0 ? needs_.addresses : span;
+  }
+
+  [[noreturn, gnu::noinline]] void reject_misaligned(int slot) const {
+    reject("{} is at {}, which is not aligned to its {}-byte elements.", tensor(slot).name,
+           data(slot), definition_.footprint(slot).alignment);
+  }
+
+  [[noreturn, gnu::noinline]] void reject_null(int slot) const {
+    const TensorInfo x = tensor(slot);
     if (const std::string why = definition_.why_needed(x.slot, args_); !why.empty()) {
       reject("{} is null, but {}", x.name, why);
     }
-    reject("{} is null. Pass {}{}{}.", x.name,
-           x.passing == Passing::addresses ? "an array of pointers to " : "", shape_of(x),
-           x.batch_rank > 0 ? " for each product" : "");
+    reject("{} is null. Pass {}{}{}.", x.name, is_indirect(slot) ? "an array of pointers to " : "",
+           shape_of(x), x.batch_rank > 0 ? " for each product" : "");
   }
 
   // Otherwise one thread would overwrite what another has yet to read.
-  [[gnu::noinline]] static void check_in_place(const TensorInfo& x, const TensorInfo& result) {
+  [[gnu::noinline]] void check_in_place(int slot, int result_slot) const {
+    const TensorInfo x = tensor(slot), result = tensor(result_slot);
     const auto same = [](const Dimension& i, const Dimension& j) {
       return i.size == j.size && i.stride == j.stride;
     };
@@ -153,7 +156,8 @@ class Checker {
   void keep_apart(int written) const {
     each_slot(needs_.tensors & ~only(written), [&](int other) {
       if (!spans_meet(data(written), bytes_[written], data(other), bytes_[other])) return;
-      if (definition_.slots()[other].may_be == written && data(other) == data(written)) return;
+      const bool may_be = (definition_.slots()[other].may_be & only(written)) != 0;
+      if (may_be && data(other) == data(written)) return;
       require_apart(written, other);
     });
   }

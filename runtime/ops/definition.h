@@ -32,8 +32,18 @@ struct Slot {
   TensorInfo tensor;
   /// What to set, for a pointer here to have an effect. With none, a stray pointer is ignored.
   std::string_view switch_on{};
-  /// The result that it may be, if it lies exactly as that does.
-  std::optional<int> may_be{};
+  /// The results that it may be, if it lies exactly as they do.
+  Slots may_be = 0;
+};
+
+/// The memory behind a slot's pointer, as far as it can be worked out before a launch.
+struct Footprint {
+  int element_bytes = 0, alignment = 0;
+  /// It spans `fixed_bytes + m * row_bytes`, whatever the other sizes.
+  bool linear = false;
+  std::int64_t fixed_bytes = 0, row_bytes = 0;
+  /// The m of a launch that gives none.
+  std::int64_t most_rows = 0;
 };
 
 /// Launches an operation's parts. It never moves, and its `Definition` outlives it.
@@ -81,13 +91,14 @@ class Signature::Definition {
     lay_out(x, sizes);
     return x;
   }
-  /// Each launch asks this for each tensor that it needs, so a shorter way to it may be worthwhile.
+  /// Each launch asks this where a footprint is not linear, so a shorter way may be worthwhile.
   [[nodiscard]] virtual std::int64_t span(int slot, const LaunchSizes& sizes) const {
     return tensor(slot, sizes).span();
   }
 
   [[nodiscard]] const Request& request() const { return request_; }
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
+  [[nodiscard]] const Footprint& footprint(int slot) const { return footprints_[slot]; }
   /// The slots that take a pointer, and those that accept one only to ignore it.
   [[nodiscard]] Slots passed() const { return passed_; }
   [[nodiscard]] Slots ignored() const { return ignored_; }
@@ -98,15 +109,8 @@ class Signature::Definition {
   Definition(Request request, int workspace_alignment)
       : request_(std::move(request)), workspace_alignment_(workspace_alignment) {}
 
-  /// Gives it the next number.
-  void add(Slot slot) {
-    const TensorInfo& x = slot.tensor;
-    const Slots bit = only(slot.tensor.slot = static_cast<int>(slots_.size()));
-    if (x.use != Use::none && x.passing != Passing::in_groups) passed_ |= bit;
-    if (x.use == Use::none && slot.switch_on.empty()) ignored_ |= bit;
-    if (x.use == Use::written) written_ |= bit;
-    slots_.push_back(slot);
-  }
+  /// Gives it the next number. `lay_out` must be ready for it.
+  void add(Slot slot);
 
  private:
   /// Fills in what depends on a launch's sizes.
@@ -115,6 +119,7 @@ class Signature::Definition {
   Request request_;
   int workspace_alignment_;
   std::vector<Slot> slots_;
+  std::vector<Footprint> footprints_;
   Slots passed_ = 0, ignored_ = 0, written_ = 0;
 };
 
@@ -128,5 +133,6 @@ inline void append(TensorInfo& x, std::int64_t size, std::int64_t stride,
 std::unique_ptr<Definition> define(const Problem& problem, const Request& request);
 std::unique_ptr<Definition> define(const ConvProblem& problem, const Request& request);
 std::unique_ptr<Definition> define(const QuantizerProblem& problem, const Request& request);
+std::unique_ptr<Definition> define(const NormProblem& problem, const Request& request);
 
 }  // namespace gemmsmith

@@ -88,6 +88,33 @@ TEST_CASE("D may touch an input at the launch's M, but not overlap it") {
   CHECK_NOTHROW(launch(batch_of_four(Form::strided, kSmall), with_d(1024)));
 }
 
+TEST_CASE("What is worked out before a launch gives each tensor's span at every size") {
+  const Problem layer{.m = up_to(300), .n = 8, .k = 200, .a = e4m3, .scaling = Scaling::block};
+  const Layout by_columns{.transposed = true}, padded{.transposed = true, .stride = 320};
+  const std::vector<Request> requests{
+      {"", layer},
+      {"", with(layer, &P::k, 0)},
+      {"", with(layer, &P::a_layout, by_columns)},
+      {"", with(layer, &P::scale_a_layout, padded)},
+      {"", with(with(layer, &P::form, Form::strided), &P::batch, up_to(3))},
+      {"", with(with(layer, &P::form, Form::experts), &P::gather, true)},
+      {"", QuantizerProblem{.m = up_to(300), .k = 8, .granularity = Granularity::block_128x128}}};
+  int linear = 0;
+  for (const Request& request : requests) {
+    const Signature signature(request);
+    for (const std::int64_t m : {1, 2, 129, 300}) {
+      for (const TensorInfo& x : signature.tensors({.m = m, .batch = 2, .gather_rows = 7})) {
+        const Footprint& footprint = signature.definition().footprint(x.slot);
+        if (!footprint.linear) continue;
+        ++linear;
+        CAPTURE(x.name, m);
+        CHECK(footprint.fixed_bytes + m * footprint.row_bytes == x.span() * size_of(x.type));
+      }
+    }
+  }
+  CHECK(linear > 0);
+}
+
 TEST_CASE("A and D may be columns of one matrix") {
   Problem p = kSmall;
   p.a_layout.stride = p.d_layout.stride = 24;

@@ -143,7 +143,7 @@ class GemmDefinition final : public Definition {
           .passing = is_in_group(p_, role) ? Passing::in_groups : passing,
           .type = x.type},
          switch_of(p_, role),
-         may_be_d(role) ? std::optional(static_cast<int>(Role::d)) : std::nullopt});
+         may_be_d(role) ? only(static_cast<int>(Role::d)) : 0});
   }
 
   void add_table(std::string_view name, bool used, std::string_view switch_on,
