@@ -1,7 +1,15 @@
 """Operators and drop-in layers for PyTorch 2.9 and later, on the CPU and on a GPU."""
 
 from gemmsmith.torch._devices import counters
-from gemmsmith.torch._functions import bmm, grouped_mm, linear, quantize, scaled_mm
+from gemmsmith.torch._functions import (
+    bmm,
+    grouped_mm,
+    layer_norm,
+    linear,
+    quantize,
+    rms_norm,
+    scaled_mm,
+)
 from gemmsmith.torch._layers import (
     Conv1d,
     Conv2d,
@@ -27,8 +35,10 @@ __all__ = [
     "configure",
     "counters",
     "grouped_mm",
+    "layer_norm",
     "linear",
     "quantize",
+    "rms_norm",
     "scaled_mm",
     "swap",
     "unswap",

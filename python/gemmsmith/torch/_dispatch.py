@@ -18,12 +18,14 @@ from gemmsmith.torch._watchers import ORDINARY, is_watched
 _Result = TypeVar("_Result")
 
 _LIBRARY = torch.library.Library("gemmsmith", "DEF")
-_VALUES = {type(None), bool, str, tuple, torch.dtype}
+_VALUES = {bool, float, str, tuple, torch.dtype}
 
 
 def _are_plain(args: Sequence[Any]) -> bool:
     """The dispatcher works out lazy tensors. One with no memory is refused either way."""
     for x in args:
+        if x is None or x is False:
+            continue
         kind = type(x)
         if kind in ORDINARY:
             if x.is_neg() or x._is_zerotensor():
@@ -42,17 +44,28 @@ def _register(
 ) -> Any:
     def refuse(ctx: Any, *gradients: Any) -> None:
         raise Error(
-            f"gemmsmith's {name} has no gradient. For training, use linear with no epilogue, bmm "
-            "or the convolutions.",
+            f"gemmsmith's {name} has no gradient. For training, use linear or bmm with no "
+            "keywords, or the convolutions. Otherwise call it under torch.no_grad().",
             "unsupported",
         )
+
+    def write(*args: Any) -> Any:
+        if is_grad_enabled() and _C._any_requires_grad(*args):
+            refuse(None)
+        with _C._AutoDispatchBelowAutograd():
+            return operator(*args)
 
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     _LIBRARY.impl(name, compute, "CPU")
     _LIBRARY.impl(name, compute, "CUDA")
     operator = getattr(torch.ops.gemmsmith, name).default
     torch.library.register_fake(operator, fake, lib=_LIBRARY)
-    torch.library.register_autograd(operator, backward or refuse, setup_context=save, lib=_LIBRARY)
+    if operator._schema.is_mutable:
+        _LIBRARY.impl(name, write, "Autograd")
+    else:
+        torch.library.register_autograd(
+            operator, backward or refuse, setup_context=save, lib=_LIBRARY
+        )
     return operator
 
 

@@ -14,7 +14,7 @@ def layer(a: Size, b: Size, *_: Any, out_shape: Size) -> int:
     return 2 * math.prod(a) * b[-2]
 
 
-def bmm(a: Size, b: Size, *, out_shape: Size) -> int:
+def bmm(a: Size, b: Size, *_: Size, out_shape: Size | None) -> int:
     return 2 * math.prod(a) * b[-1]
 
 

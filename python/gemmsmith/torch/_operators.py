@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, is_grad_enabled
 
 from gemmsmith._records import Granularity, Scaling
-from gemmsmith.torch import _batches, _convolutions, _flops, _products, _quantizers, _shapes
+from gemmsmith.torch import _batches, _convolutions, _flops, _norms, _products, _quantizers, _shapes
 from gemmsmith.torch._dispatch import define
 from gemmsmith.torch._tensors import as_matrix
 from gemmsmith.torch._watchers import are_direct, are_traced
@@ -115,6 +115,14 @@ product = define(
     direct=_products.multiply,
 )
 
+product_out = define(
+    f"product_out({_PRODUCT}, Tensor? ends, Tensor(a!) out) -> Tensor scales",
+    lambda *args: _product(*args)[1],
+    lambda *args: _fake_product(*args[:-1])[1],
+    flops=_flops.layer,
+    direct=lambda *args: _products.multiply(*args)[1],
+)
+
 
 def _any_bmm(a: Tensor, b: Tensor) -> Tensor:
     return bmm(a, b) if _are_ours(a, b) else a.bmm(b)
@@ -137,19 +145,71 @@ bmm = define(
     flops=_flops.bmm,
 )
 
+bmm_out = define(
+    "bmm_out(Tensor a, Tensor b, Tensor(a!) out) -> ()",
+    _batches.bmm_out,
+    lambda a, b, out: None,
+    flops=_flops.bmm,
+)
+
+
+def _fake_scales(x: Tensor, granularity: Granularity, *_: Any) -> Tensor:
+    return x.new_empty(_shapes.scales(x.shape, granularity), dtype=torch.float32)
+
+
 quantize = define(
-    "quantize(Tensor x, str granularity, ScalarType dtype) -> (Tensor, Tensor)",
+    "quantize(Tensor x, str granularity, ScalarType dtype, bool power_of_two=False)"
+    " -> (Tensor, Tensor)",
     _quantizers.quantize,
-    lambda x, granularity, dtype: (
+    lambda x, granularity, dtype, *_: (
         x.new_empty(x.shape, dtype=dtype),
-        x.new_empty(_shapes.scales(x.shape, granularity), dtype=torch.float32),
+        _fake_scales(x, granularity),
     ),
+)
+
+quantize_out = define(
+    "quantize_out(Tensor x, str granularity, ScalarType dtype, bool power_of_two, Tensor(a!) out)"
+    " -> Tensor scales",
+    lambda *args: _quantizers.quantize(*args)[1],
+    _fake_scales,
 )
 
 quantize_with = define(
     "quantize_with(Tensor x, Tensor scale, ScalarType dtype) -> Tensor",
     _quantizers.quantize_with,
     lambda x, scale, dtype: x.new_empty(x.shape, dtype=dtype),
+)
+
+
+def _quantize_with_out(*args: Any) -> None:
+    _quantizers.quantize_with(*args)
+
+
+quantize_with_out = define(
+    "quantize_with_out(Tensor x, Tensor scale, ScalarType dtype, Tensor(a!) out) -> ()",
+    _quantize_with_out,
+    lambda *_: None,
+)
+
+_NORM = (
+    "Tensor x, Tensor? weight, Tensor? bias, Tensor? residual, bool centered, float eps, "
+    "float weight_offset, ScalarType? dtype, str granularity, Tensor? scale, bool power_of_two, "
+    "bool static_weights"
+)
+
+norm = define(
+    f"norm({_NORM}) -> (Tensor y, Tensor sum, Tensor scales)",
+    _norms.operator,
+    _norms.fake,
+    direct=_norms.normalize,
+)
+
+norm_out = define(
+    f"norm_out({_NORM}, Tensor(a!)? out, Tensor(b!)? sum_out)"
+    " -> (Tensor y, Tensor sum, Tensor scales)",
+    _norms.operator,
+    _norms.fake,
+    direct=_norms.normalize,
 )
 
 conv_backward = define(

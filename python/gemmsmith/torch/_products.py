@@ -46,13 +46,13 @@ def _layer(
     dtypes: tuple[torch.dtype, torch.dtype, torch.dtype | None, torch.dtype | None],
     tf32: bool,
     static_weights: bool,
-    scales: Readings,
-    fast_accum: bool,
-    epilogue: str,
-    operands: tuple[tuple[str, torch.dtype], ...],
-    interleaved: bool,
-    d_scaling: Granularity,
-    d_layout: Layout,
+    scales: Readings = UNSCALED,
+    fast_accum: bool = False,
+    epilogue: str = "",
+    operands: tuple[tuple[str, torch.dtype], ...] = (),
+    interleaved: bool = False,
+    d_scaling: Granularity = "none",
+    d_layout: Layout = PACKED,
 ) -> tuple[Gemm, torch.dtype, int]:
     """With the type and the width of its result."""
     *experts, n, k = b_shape
@@ -123,10 +123,7 @@ def multiply(
             f'is "{d_scaling}". Pass a scale with "tensor", and only then.'
         )
 
-    d, d_layout = out, PACKED
-    if out is not None:
-        found = layout_of_rows(out)
-        d, d_layout = (out, found) if found else _results.staged(out)
+    d, d_layout = (None, PACKED) if out is None else _results.place(out, layout_of_rows(out))
 
     named = None
     kinds: tuple[tuple[str, torch.dtype], ...] = ()
@@ -160,7 +157,7 @@ def multiply(
         _results.check(d, (*rows, width), dtype, a)
     computed = None
     if d_scaling == "block_1x128":
-        scale_d = computed = allocate(_scale_shape(d.shape, d_scaling), dtype=torch.float32)
+        scale_d = computed = allocate(*_scale_shape(d.shape, d_scaling), dtype=torch.float32)
 
     given = (a.contiguous(), weight, d, scale_a, scale_b, bias)
     if named is None and ends is None and scale_d is None:
@@ -171,10 +168,7 @@ def multiply(
 
     if ends is not None and device < 0:
         _clear_unused_rows(ends, d if out is None else None, computed)
-    if out is None:
-        return d, computed
-    _results.finish(out, d)
-    return out, computed
+    return d if out is None else _results.finish(out, d), computed
 
 
 def _clear_unused_rows(ends: Tensor, *results: Tensor | None) -> None:
@@ -210,9 +204,8 @@ def _shortcut(
     if dtype not in FLOATS or not _shapes_fit(shape, b_shape, bias_shape):
         return None
     rows, dtypes = shape[:-1], (dtype, dtype, None, None if bias_shape is None else dtype)
-    plain = (UNSCALED, False, "", (), False, "none", PACKED)
     bound = row_bound(rows.numel())
-    gemm, _, width = _layer(device, bound, b_shape, PACKED, dtypes, tf32, static_weights, *plain)
+    gemm, _, width = _layer(device, bound, b_shape, PACKED, dtypes, tf32, static_weights)
     simple = _devices.LENDS_DIRECTLY and not gemm.workspace_bytes
     return (gemm.launch, (*rows, width)) if simple else None
 

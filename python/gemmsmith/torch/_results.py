@@ -17,17 +17,19 @@ def check(out: Tensor, shape: Sequence[int], dtype: torch.dtype, like: Tensor) -
         )
 
 
-def staged(out: Tensor) -> tuple[Tensor, Layout]:
-    """A packed copy, for an `out` that no layout describes."""
+def place(out: Tensor, layout: Layout | None) -> tuple[Tensor, Layout]:
+    """What a launch writes: `out` itself, or a packed copy if it has no layout."""
+    if layout and layout.batch_stride != 0:
+        return out, layout
     if any(size > 1 and not stride for size, stride in zip(out.shape, out.stride(), strict=True)):
-        raise Error(f"out has the strides {out.stride()}. Pass one whose elements lie apart.")
+        raise Error(f"out has the strides {list(out.stride())}. Pass one whose elements lie apart.")
     return out.contiguous(), PACKED
 
 
-def finish(out: Tensor, d: Tensor) -> None:
-    """Once `d`, which is `out` or its staged copy, is written."""
-    if d is out:
-        # So autograd notices if it had saved the old values.
-        torch._C._increment_version((out,))
-    else:
-        out.copy_(d)
+def finish(out: Tensor, written: Tensor) -> Tensor:
+    """Returns `out`, once the tensor that `place` chose has been written."""
+    if written is not out:
+        return out.copy_(written)
+    # So autograd notices if it had saved the old values.
+    torch._C._increment_version((out,))
+    return out

@@ -7,7 +7,7 @@ also the whole tensor's. All are kept, so that a layer can stay with one problem
 import dataclasses
 import itertools
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ from gemmsmith.torch._settings import remembered
 from gemmsmith.torch._tensors import as_it_lies, as_matrix
 
 #: In the place of a mode: the shapes give it, and B's scales have N last, as in `torch._scaled_mm`.
-BY_SHAPE = ""
+BY_SHAPE = "by_shape"
 
 # What one scale of A, and one of B, covers.
 _GRANULARITIES: dict[Scaling, tuple[Granularity, Granularity]] = {
@@ -73,7 +73,7 @@ def _misfit(
 
 @remembered(4096)
 def _as_stated(
-    mode: Scaling, of_a: torch.Size | None, of_b: torch.Size | None, a: torch.Size, b: torch.Size
+    mode: str, of_a: torch.Size | None, of_b: torch.Size | None, a: torch.Size, b: torch.Size
 ) -> Readings:
     if mode not in _GRANULARITIES:
         raise Error(f"scaling is {mode!r}. Use one of {', '.join(_GRANULARITIES)}.")
@@ -137,7 +137,7 @@ def read(
         readings = _by_shape(of_a, scale_b.shape, a, b)
     else:
         of_b = None if scale_b is None else scale_b.shape
-        readings = _as_stated(cast(Scaling, mode), of_a, of_b, a, b)
+        readings = _as_stated(mode, of_a, of_b, a, b)
     modes = readings.modes
     if scale_b is None:
         return None, None, readings

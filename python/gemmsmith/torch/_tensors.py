@@ -56,9 +56,7 @@ def layout_of_rows(x: Tensor) -> Layout | None:
     A single row keeps its stride, so that a view has the same layout at every M.
     """
     shape, strides = x.shape, x.stride()
-    if len(shape) < 2:
-        return PACKED if x.is_contiguous() else None
-    if strides[-1] == 1 and strides[-2] > shape[-1] and has_even_rows(x):
+    if len(shape) > 1 and strides[-1] == 1 and strides[-2] > shape[-1] and has_even_rows(x):
         return Layout(False, strides[-2])
     return PACKED if x.is_contiguous() else None
 
