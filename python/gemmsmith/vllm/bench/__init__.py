@@ -1,0 +1,1 @@
+"""Times vLLM with gemmsmith and without, on one GPU in one run."""

@@ -1,0 +1,80 @@
+"""Well-known architectures with random weights, so that a benchmark downloads nothing."""
+
+from typing import Any
+
+import torch
+
+_Config = dict[str, Any]
+
+
+def _sizes(
+    hidden: int, inner: int, layers: int, heads: tuple[int, int, int], words: int
+) -> _Config:
+    queries, keys, width = heads
+    return {
+        "hidden_size": hidden,
+        "intermediate_size": inner,
+        "num_hidden_layers": layers,
+        "num_attention_heads": queries,
+        "num_key_value_heads": keys,
+        "head_dim": width,
+        "vocab_size": words,
+        "max_position_embeddings": 8192,
+        "tie_word_embeddings": False,
+        "dtype": "bfloat16",
+    }
+
+
+def _by_row(kind: str) -> _Config:
+    group = {
+        "targets": ["Linear"],
+        "weights": {"num_bits": 8, "type": kind, "strategy": "channel"},
+        "input_activations": {"num_bits": 8, "type": kind, "strategy": "token", "dynamic": True},
+    }
+    form = {"format": f"{kind}-quantized", "config_groups": {"group_0": group}}
+    return {"quant_method": "compressed-tensors", "ignore": ["lm_head"], **form}
+
+
+_ARCHITECTURES = {
+    "llama-8b": _sizes(4096, 14336, 32, (32, 8, 128), 128256)
+    | {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "rope_theta": 5e5},
+    "qwen3-8b": _sizes(4096, 12288, 36, (32, 8, 128), 151936)
+    | {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3", "rope_theta": 1e6},
+    "gemma3-12b": _sizes(3840, 15360, 48, (16, 8, 256), 262208)
+    | {"architectures": ["Gemma3ForCausalLM"], "model_type": "gemma3_text", "sliding_window": 1024}
+    | {"tie_word_embeddings": True},
+}
+
+_FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+_FORMATS: dict[str, _Config | None] = {
+    "bf16": None,
+    "fp8": _by_row("float"),
+    "fp8-static": _FP8 | {"activation_scheme": "static"},
+    "fp8-block": {**_FP8, "weight_block_size": [128, 128]},
+    "int8": _by_row("int"),
+}
+
+#: Each model's config.json.
+MODELS: dict[str, _Config] = {
+    f"{name}-{form}": architecture | ({"quantization_config": quantization} if quantization else {})
+    for name, architecture in _ARCHITECTURES.items()
+    for form, quantization in _FORMATS.items()
+}
+
+
+def randomize(model: torch.nn.Module) -> None:
+    """vLLM's dummy weights are zeros in 8 bits, on which a GPU draws less power and runs faster."""
+    torch.manual_seed(0)
+    for name, parameter in model.named_parameters():
+        x = parameter.data
+        if x.itemsize == 1:
+            spread, most = (64, 448) if x.is_floating_point() else (32, 127)
+            x.copy_(torch.randn_like(x, dtype=torch.bfloat16).mul_(spread).clamp_(-most, most))
+        elif "weight_scale" in name:
+            x.fill_(1e-4)
+        elif "input_scale" in name:
+            x.fill_(0.02)
+        elif x.dim() == 1:
+            x.fill_(1)
+        else:
+            x.normal_(0, 1 if "embed" in name else 0.005)
