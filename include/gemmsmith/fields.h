@@ -112,8 +112,8 @@ GS_STRUCT(QuantizerProblem,
   GS_FIELD(q, "q's type: e4m3 (default), e5m2, e4m3fnuz or int8"),
   GS_FIELD(granularity, "What one scale covers. Default: row"),
   GS_FIELD(given_scale, "The scale of the whole tensor is read, and not computed"),
-  GS_FIELD(power_of_two, "Round computed scales up to a power of two"),
-  GS_FIELD(x_layout), GS_FIELD(q_layout), GS_FIELD(scale_layout));
+  GS_FIELD(x_layout), GS_FIELD(q_layout), GS_FIELD(scale_layout),
+  GS_FIELD(power_of_two, "Round computed scales up to a power of two"));
 
 GS_STRUCT(NormProblem,
   GS_REQUIRED(m, "Rows of x"),

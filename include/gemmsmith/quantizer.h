@@ -25,10 +25,10 @@ struct QuantizerProblem {
   Granularity granularity = Granularity::row;
   /// For `Granularity::tensor`: the scale is read, and not computed.
   bool given_scale = false;
-  /// Computed scales are rounded up to a power of two, as UE8M0 is. They are still stored as f32.
-  bool power_of_two = false;
   /// Only the scales may be transposed. There is no batch.
   Layout x_layout{}, q_layout{}, scale_layout{};
+  /// Computed scales are rounded up to a power of two, as UE8M0 is. They are still stored as f32.
+  bool power_of_two = false;
 
   bool operator==(const QuantizerProblem&) const = default;
 };

@@ -63,6 +63,11 @@ DEVICE void follow_previous_kernel(bool release_next) {
   if (release_next) release_next_kernel();
 }
 
+/// L2 sees every write, so this may come before the wait for the previous kernel.
+DEVICE void prefetch_to_l2(const void* data) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+}
+
 extern __shared__ __align__(1024) char shared[];
 
 /// Instructions name shared memory by a 32-bit address.

@@ -1,7 +1,7 @@
 // RMSNorm and LayerNorm. A piece is a row.
 //
 // The emitter also gives Weight, Bias, kWeighted, kOffsetsWeight, kBiased, kResidual, kCentered,
-// kStaticWeights, and kWhole if the host has seen that every unit can be moved as a whole.
+// and kWhole if the host has seen that every unit can be moved as a whole.
 #pragma once
 
 #include "gpu/pieces.cuh"
@@ -10,7 +10,7 @@ namespace gemmsmith {
 
 constexpr bool kQuantized = sizeof(Out) == 1;
 constexpr bool kRowScales = kQuantized && !kOneScale && !kBlockScales;
-/// A row too long for the registers is read again for each sweep, and written only in the last.
+/// A row too long for the registers is read again for each step, and written only in the last.
 constexpr bool kHeld = kRounds == 1;
 
 template <class T>
@@ -24,17 +24,22 @@ DEVICE Unit<T> operator+(Unit<T> x, const Unit<T>& y) {
   }
 }
 
-/// Element j of a thread's unit i is at (i, j).
+/// A thread's share of a row, whose results have type T. Element j of its unit i is at (i, j).
 template <class T>
 class Row : public Piece {
  public:
-  /// The wait for the previous kernel comes after all that can be done without it. On a block's
-  /// later turns, it returns at once.
+  /// The wait for the previous kernel comes after all that can be done without it. Any further
+  /// wait returns at once.
   DEVICE Row(const NormParams& p, i64 turn, bool again)
       : Piece(p.pieces, turn), p_(p), again_(again) {
-    if (kHeld && kStaticWeights) load_weights();
+    if (kGivenScale) prefetch_to_l2(p.pieces.scale);
+    if (!p.static_weights) follow_previous_kernel(false);
+    if (kHeld) load_weights();
     follow_previous_kernel(false);
-    if (kHeld) load_round(!kStaticWeights);
+  }
+
+  DEVICE void hold() {
+    if (kHeld) load_round();
   }
 
   /// Finds the mean and the variance. With `kCovers`, returns the largest magnitude of the results.
@@ -42,9 +47,8 @@ class Row : public Piece {
   DEVICE float take_statistics() {
     if constexpr (kCentered) {
       Total total;
-      sweep([&](int i) INLINED {
-        total.take(fold([&](float sum, int j) INLINED { return sum + h_[i][j]; }));
-      });
+      const auto add = [&](float sum, int i, int j) INLINED { return sum + h_[i][j]; };
+      each_round([&]() INLINED { fold(total, add); });
       combine_threads<kHolders>(again_, total);
       mean_ = __fdiv_rn(total.value, kK);
     }
@@ -52,12 +56,14 @@ class Row : public Piece {
     constexpr bool kCoversEarly = kCovers && !kBiased;
     Total squares;
     Largest largest;
-    sweep([&](int i) INLINED {
-      squares.take(fold([&](float sum, int j)
-                            INLINED { return __fmaf_rn(centered(i, j), centered(i, j), sum); }));
+    each_round([&]() INLINED {
+      fold(squares, [&](float sum, int i, int j) INLINED {
+        const float x = centered(i, j);
+        return __fmaf_rn(x, x, sum);
+      });
       if constexpr (kCoversEarly) {
-        largest.take(
-            fold([&](float top, int j) INLINED { return cover(T{}, top, weighted(i, j)); }));
+        fold(largest,
+             [&](float top, int i, int j) INLINED { return cover(T{}, top, weighted(i, j)); });
       }
     });
     if constexpr (kCoversEarly) {
@@ -70,33 +76,29 @@ class Row : public Piece {
     return cover(T{}, 0, largest.value * factor_);
   }
 
-  /// Of this thread's results. A row past the last has none.
+  /// Of this thread's results.
   DEVICE float own_largest(float so_far) {
-    sweep([&](int i) INLINED {
-      if (room(i) > 0) so_far = larger_magnitude(so_far, largest_of(i));
-    });
+    each_round([&]() INLINED { so_far = larger_magnitude(so_far, largest_in_round()); });
     return so_far;
   }
 
-  DEVICE void store_sum(int i) const {
-    if (kResidual) store(i, h_[i], p_.sum, kWhole);
+  DEVICE void store_sum() const {
+    if (kResidual) unrolled<kUnits>([&](int i) INLINED { store(i, h_[i], p_.sum, kWhole); });
   }
 
   /// `scale` is the row's or the tensor's, if it has one.
   DEVICE void store_results(float scale) {
-    float inverse = __frcp_rn(scale);
-    sweep([&](int i) INLINED {
-      if (!kHeld) store_sum(i);
+    each_round([&]() INLINED {
+      if (!kHeld) store_sum();
       if constexpr (kBlockScales) {
-        constexpr int kSharers = kBlockColumns / kUnit;
-        const float own = computed_scale<T>(largest_in_threads<kSharers>(largest_of(i)));
-        store_scale<kSharers>(own, i);
-        inverse = __frcp_rn(own);
+        scale = computed_scale<T>(largest_in_threads<kSharers>(largest_in_round()));
+        store_scale(scale);
       }
-      const auto scaled = [&](int j) INLINED {
-        return kQuantized ? result(i, j) * inverse : result(i, j);
-      };
-      store(i, Unit<T>::rounded(scaled), p_.y, kWhole);
+      const float inverse = kQuantized ? __frcp_rn(scale) : 1;
+      unrolled<kUnits>([&](int i) INLINED {
+        const auto scaled = [&](int j) INLINED { return result(i, j) * inverse; };
+        store(i, Unit<T>::rounded(scaled), p_.y, kWhole);
+      });
     });
   }
 
@@ -107,37 +109,40 @@ class Row : public Piece {
   }
 
   /// All loads are under way before the first is used.
-  DEVICE void load_round(bool with_weights) {
+  DEVICE void load_round() {
     Unit<In> residual[kUnits];
     load(h_, p_.x, kWhole);
     if (kResidual) load(residual, p_.residual, kWhole);
-    if (with_weights) load_weights();
+    if (!kHeld) load_weights();
     if (kResidual) unrolled<kUnits>([&](int i) INLINED { h_[i] = h_[i] + residual[i]; });
   }
 
-  /// Calls `visit` with each of the thread's units.
-  DEVICE void sweep(const auto& visit) {
+  DEVICE void each_round(const auto& body) {
 #pragma unroll 1
     for (int round = 0; round < kRounds; ++round) {
       start_round(round);
-      if (!kHeld) load_round(true);
-      unrolled<kUnits>(visit);
+      if (!kHeld) load_round();
+      body();
     }
   }
 
-  /// Over one unit, from 0.
-  static DEVICE float fold(const auto& step) {
-    float value = 0;
+  /// Folds each unit from 0, by `step(value, i, j)`, and has `all` take what that gives.
+  static DEVICE void fold(auto& all, const auto& step) {
+    unrolled<kUnits>([&](int i) INLINED {
+      float value = 0;
 #pragma unroll
-    for (int j = 0; j < kUnit; ++j) value = step(value, j);
-    return value;
+      for (int j = 0; j < kUnit; ++j) value = step(value, i, j);
+      all.take(value);
+    });
   }
 
-  DEVICE float largest_of(int i) const {
-    return fold([&](float top, int j) INLINED { return cover(T{}, top, result(i, j)); });
+  DEVICE float largest_in_round() const {
+    Largest largest;
+    fold(largest, [&](float top, int i, int j) INLINED { return cover(T{}, top, result(i, j)); });
+    return largest.value;
   }
 
-  /// Past the row's end, this and the next two are 0.
+  /// Past the matrix's edge, this and the next two are 0 unless the row's factor is not finite.
   DEVICE float centered(int i, int j) const {
     if (!kCentered) return h_[i][j];
     return (kWhole ? 0 : j) < room(i) ? h_[i][j] - mean_ : 0;
@@ -167,8 +172,10 @@ DEVICE void measure(const NormParams& p) {
   if (p.pieces.release_next) release_next_kernel();
   measure_tensor(p.pieces, [&](i64 turn, float so_far) INLINED {
     Row<T> row(p, turn, true);
+    row.hold();
     row.template take_statistics<false>();
-    return row.own_largest(so_far);
+    // With an eps of 0, a row past the last would give NaN.
+    return row.has_row(0) ? row.own_largest(so_far) : so_far;
   });
 }
 
@@ -184,7 +191,8 @@ DEVICE void normalize(const NormParams& p) {
     if constexpr (kOneScale) {
       if (kGivenScale || !again) scale = tensor_scale<T>(p.pieces);
     }
-    if (kHeld) unrolled<kUnits>([&](int i) INLINED { row.store_sum(i); });
+    row.hold();
+    if (kHeld) row.store_sum();
     const float largest = row.template take_statistics<kRowScales>();
     if constexpr (kRowScales) {
       scale = computed_scale<T>(largest);

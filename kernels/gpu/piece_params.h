@@ -33,6 +33,7 @@ struct NormParams {
   Rows x, residual, y, sum;
   void *weight, *bias;
   float eps, weight_offset;
+  bool static_weights;
 };
 
 }  // namespace gemmsmith

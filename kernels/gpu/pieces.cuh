@@ -3,7 +3,7 @@
 //
 // The emitter gives In, Out, kK, kOneScale, kBlockScales, kGivenScale, kPowerOfTwo, and the shape
 // of a piece: kRows rows, each taken by kAcross threads in kRounds rounds. A piece has kHolders
-// threads of kUnits units each.
+// threads of kUnits units each. A run of kRun threads holds columns that follow each other.
 #pragma once
 
 #include "gpu/elements.cuh"
@@ -14,6 +14,8 @@ namespace gemmsmith {
 constexpr int kPiecesAtOnce = kThreads / kHolders, kDown = kHolders / kAcross;
 constexpr int kUnitsAcross = kUnits * kDown / kRows, kRoundColumns = kAcross * kUnitsAcross * kUnit;
 constexpr int kPiecesAcross = ceil_div(kK, kRounds*kRoundColumns), kBlockColumns = 128;
+/// A run's units along a row, and the threads that a scale has in common.
+constexpr int kRunUnits = kRun * kUnitsAcross, kSharers = kRun * kDown;
 
 /// Held as words, since elements would take a register each.
 template <class T>
@@ -101,14 +103,14 @@ class Piece {
     }
   }
 
-  /// The scale that covers unit `i`, which each run of `kSharers` threads has in common.
-  template <int kSharers = kHolders>
-  DEVICE void store_scale(float scale, int i = 0) const {
-    if (member() % kSharers != 0 || (kBlockScales ? room(i) <= 0 : !has_row(i))) return;
-    const int block = kBlockScales ? column(i) / kBlockColumns : 0;
+  /// That of the thread's row, or of its block in this round.
+  DEVICE void store_scale(float scale) const {
+    if (member() % kSharers != 0 || (kBlockScales ? room(0) <= 0 : !has_row(0))) return;
+    const int block = kBlockScales ? column(0) / kBlockColumns : 0;
     p_.scale[down_ * p_.scale_row + block * p_.scale_column] = scale;
   }
 
+  DEVICE bool has_row(int i) const { return kPiecesAtOnce * kRows == 1 || row(i) < p_.m; }
   /// The elements from a unit's first to the end of its row.
   DEVICE int room(int i) const { return has_row(i) ? kK - column(i) : 0; }
 
@@ -119,9 +121,9 @@ class Piece {
   }
   DEVICE int column(int i) const {
     return (across_ * kRounds + round_) * kRoundColumns +
-           (i % kUnitsAcross * kAcross + member() % kAcross) * kUnit;
+           (member() % kAcross / kRun * kRunUnits + i % kUnitsAcross * kRun + member() % kRun) *
+               kUnit;
   }
-  DEVICE bool has_row(int i) const { return kPiecesAtOnce * kRows == 1 || row(i) < p_.m; }
   template <class T>
   DEVICE T* at(const Rows& x, int i) const {
     return static_cast<T*>(x.data) + row(i) * x.stride + column(i);

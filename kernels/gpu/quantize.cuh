@@ -34,8 +34,15 @@ class HeldPiece : public Piece {
   Unit<In> x_[kUnits];
 };
 
+/// It releases the next kernel before it waits. A product that follows can then load its weights
+/// while the kernel before this one still runs.
+DEVICE void begin(const PieceParams& p) {
+  if (p.release_next) release_next_kernel();
+  follow_previous_kernel(false);
+}
+
 DEVICE void measure(const QuantizeParams& p) {
-  follow_previous_kernel(p.pieces.release_next);
+  begin(p.pieces);
   measure_tensor(p.pieces, [&](i64 turn, float so_far) INLINED {
     HeldPiece piece(p, turn);
     piece.load_round(0);
@@ -44,7 +51,7 @@ DEVICE void measure(const QuantizeParams& p) {
 }
 
 DEVICE void quantize(const QuantizeParams& p) {
-  follow_previous_kernel(p.pieces.release_next);
+  begin(p.pieces);
   float scale = kOneScale ? tensor_scale<Out>(p.pieces) : 0;
 #pragma unroll 1
   for (i64 turn = blockIdx.x; turn < p.pieces.turns; turn += gridDim.x) {
@@ -57,7 +64,7 @@ DEVICE void quantize(const QuantizeParams& p) {
       largest = piece.largest(largest);
     }
     if constexpr (!kOneScale) {
-      scale = computed_scale<Out>(largest_in_threads<kHolders>(largest, turn != blockIdx.x));
+      scale = computed_scale<Out>(largest_in_threads<kSharers>(largest, turn != blockIdx.x));
       piece.store_scale(scale);
     }
     const float inverse = __frcp_rn(scale);

@@ -112,6 +112,7 @@ DEVICE u32 block_rank() {
 /// No kernel starts before the one before it has ended.
 DEVICE void release_next_kernel() {}
 DEVICE void follow_previous_kernel(bool) {}
+DEVICE void prefetch_to_l2(const void*) {}
 
 /// Choosing between addresses, and not whether to load, keeps branches out of the main loop.
 template <int kCount>

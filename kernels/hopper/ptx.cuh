@@ -146,9 +146,6 @@ DEVICE void wait_for_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
 }
 
-DEVICE void prefetch_to_l2(const void* data) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
-}
 DEVICE void prefetch(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
 }  // namespace gemmsmith::hopper

@@ -130,10 +130,10 @@ class QuantizerProblem:
     q: Type = "e4m3"
     granularity: Granularity = "row"
     given_scale: bool = False
-    power_of_two: bool = False
     x_layout: Layout = PACKED
     q_layout: Layout = PACKED
     scale_layout: Layout = PACKED
+    power_of_two: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -201,11 +201,8 @@ TEST_CASE("norm: zeros and NaN and infinity keep to their rows") {
 }
 
 TEST_CASE("norm: rows past the last do not reach a tensor's scale") {
-  // Several short rows share a block, and one that is not there would give the bias alone.
-  NormCase c =
-      with_x({.m = 1, .k = 8, .x = f32, .bias = f32, .granularity = tensor}, std::vector(8, -1.0));
-  c.setup.values[R::bias] = harness::encode_all(f32, std::vector(8, 1.5));
-  expect_right<NormProblem>({c});
+  // Several short rows share a block, and one that is not there would give 0 / 0.
+  expect_right<NormProblem>({{{.m = 3, .k = 8, .y = int8, .eps = 0, .granularity = tensor}}});
 }
 
 TEST_CASE("norm: its 8-bit result has the bits that a quantiser gives for its FP32 result") {

@@ -96,7 +96,8 @@ Report check_scales(const NormProblem& p, const Workload& workload, const Refere
 Expected stored_as(Type type, Expected y, double scale) {
   double want = y.want / scale;
   if (type == int8 && std::isnan(want)) return {0};
-  if (size_of(type) == 1) want = std::clamp(want, -largest(type), largest(type));
+  if (size_of(type) == 1)
+    want = std::clamp(want, type == int8 ? -128 : -largest(type), largest(type));
   if (!std::isfinite(want)) return {want};
   const double bound = y.bound / scale + 3 * kRoundoff * std::abs(want) + FLT_MIN;
   return {want, bound + spacing(type, std::abs(want) + bound) / 2};

@@ -7,27 +7,48 @@
 #include "util/math.h"
 
 namespace gemmsmith::gpu {
+namespace {
+
+// Of all that is loaded.
+int column_bytes(const NormProblem& p) {
+  const auto bytes = [](std::optional<Type> type) { return type ? size_of(*type) : 0; };
+  return bytes(p.x) * (p.residual ? 2 : 1) + bytes(p.weight) + bytes(p.bias);
+}
+
+// Left to itself, ptxas saves registers by putting some loads off until the first have arrived.
+int resident_blocks(const NormProblem& p, const PieceSpec& spec, bool whole) {
+  constexpr int kAllRegisters = 64 << 10;
+  if (!whole || spec.rounds > 1) return 1;
+  const int loaded = spec.units * kUnit * column_bytes(p) / 4;
+  const bool has_more_terms = p.centered || p.bias || p.weight_offset != 0;
+  const int registers = std::max(loaded, 32) + (has_more_terms ? 64 : 32);
+  return std::max(kAllRegisters / (registers * spec.threads), 1);
+}
+
+}  // namespace
 
 // A multiprocessor has 128 lanes, so more threads would not finish a row sooner. Fewer threads with
-// more units take fewer registers in all, which leaves room for a product's block, or for more
-// rows.
+// more units take fewer registers in all, which leaves room for a product's block or for more rows.
 PieceSpec plan_norm(const NormProblem& p) {
   constexpr int kLanes = 128, kMostHolders = 512;
-  const auto bytes = [](std::optional<Type> type) { return type ? size_of(*type) : 0; };
-  const int column_bytes = bytes(p.x) * (p.residual ? 2 : 1) + bytes(p.weight) + bytes(p.bias);
-  const int most_units = column_bytes <= 8 ? 4 : 2;
-  // The threads under one block scale hold a unit each.
-  const bool is_one_block = p.granularity == Granularity::block_1x128 && p.k <= kScaleBlock;
+  const int most_units = column_bytes(p) <= 6 ? 4 : 2;
   const auto units =
       static_cast<int>(std::clamp<std::int64_t>(ceil_div(p.k, kLanes * kUnit), 2, most_units));
-  PieceSpec spec = is_one_block ? whole_rows(kScaleBlock, 1, kMostHolders)
-                                : whole_rows(p.k, units, kMostHolders);
+  if (p.granularity == Granularity::block_1x128) {
+    // All of a thread's units lie in one block, so it works out one scale.
+    PieceSpec spec =
+        whole_rows(std::max<std::int64_t>(p.k, kScaleBlock), units == 3 ? 4 : units, kMostHolders);
+    spec.run = kScaleBlock / (spec.units * kUnit);
+    return spec;
+  }
+  PieceSpec spec = whole_rows(p.k, units, kMostHolders);
   spec.measures = p.granularity == Granularity::tensor && !p.given_scale;
   return spec;
 }
 
 std::vector<Program> emit_norm(const Architecture& architecture, const NormProblem& p,
-                               const Options& options, const PieceSpec& spec, bool whole) {
+                               PieceSpec spec, bool whole) {
+  spec.resident_blocks = resident_blocks(p, spec, whole);
   const std::string definitions =
       fmt::format("using Weight = {};\nusing Bias = {};\n", device_type(p.weight.value_or(f32)),
                   device_type(p.bias.value_or(f32))) +
@@ -36,7 +57,6 @@ std::vector<Program> emit_norm(const Architecture& architecture, const NormProbl
               {"kBiased", p.bias.has_value()},
               {"kResidual", p.residual},
               {"kCentered", p.centered},
-              {"kStaticWeights", options.static_weights},
               {"kWhole", whole}});
   const auto emit = [&](std::string_view function) {
     return emit_pieces(

@@ -14,6 +14,6 @@ PieceSpec plan_norm(const NormProblem& problem);
 
 /// In the order of their launches. Those that move `whole` units need every row to be aligned.
 std::vector<Program> emit_norm(const Architecture& architecture, const NormProblem& problem,
-                               const Options& options, const PieceSpec& spec, bool whole);
+                               PieceSpec spec, bool whole);
 
 }  // namespace gemmsmith::gpu

@@ -18,10 +18,12 @@ bool has_whole_units(const View& x, Type type) {
 class GpuNorm final : public Runner {
  public:
   GpuNorm(Parts& parts, const NormProblem& problem, const Options& options, const PieceSpec& spec)
-      : p_(problem), whole_(spec, p_.k, options), unaligned_(spec, p_.k, options) {
+      : p_(problem),
+        static_weights_(options.static_weights),
+        whole_(spec, p_.k, options),
+        unaligned_(spec, p_.k, options) {
     const auto add = [&](PieceLauncher& launcher, bool whole) {
-      const std::vector<Program> programs =
-          emit_norm(parts.gpu()->architecture(), p_, options, spec, whole);
+      const std::vector<Program> programs = emit_norm(parts.gpu()->architecture(), p_, spec, whole);
       const std::string suffix = whole ? "" : ", unaligned";
       if (spec.measures) {
         parts.add_gpu_kernel(
@@ -53,7 +55,8 @@ class GpuNorm final : public Runner {
                                .weight = const_cast<void*>(call.weight.data),
                                .bias = const_cast<void*>(call.bias.data),
                                .eps = p_.eps,
-                               .weight_offset = p_.weight_offset},
+                               .weight_offset = p_.weight_offset,
+                               .static_weights = static_weights_},
                     stream);
   }
 
@@ -68,6 +71,7 @@ class GpuNorm final : public Runner {
   }
 
   const NormProblem& p_;
+  bool static_weights_;
   PieceLauncher whole_, unaligned_;
 };
 

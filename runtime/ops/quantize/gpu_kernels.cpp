@@ -13,7 +13,8 @@ PieceSpec plan_quantizer(const QuantizerProblem& p) {
             .holders = kHolders,
             .units = kUnits,
             .rows = kScaleBlock,
-            .across = kBlockUnits};
+            .across = kBlockUnits,
+            .run = kBlockUnits};
   }
   if (p.granularity == Granularity::row) return whole_rows(p.k, kUnits, 1024);
   PieceSpec spec = along_rows(p.k, kUnits, 32);

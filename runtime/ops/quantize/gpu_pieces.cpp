@@ -23,7 +23,8 @@ PieceSpec along_rows(std::int64_t k, int units, int most_holders) {
   return {.threads = holders <= kWarp ? kSharedBlock : holders,
           .holders = holders,
           .units = units,
-          .across = holders};
+          .across = holders,
+          .run = holders};
 }
 
 PieceSpec whole_rows(std::int64_t k, int units, int most_holders) {
@@ -48,16 +49,18 @@ Program emit_pieces(const Architecture& architecture, const PieceSpec& s, const 
                           {"kUnits", s.units},
                           {"kRows", s.rows},
                           {"kAcross", s.across},
+                          {"kRun", s.run},
                           {"kRounds", s.rounds}}),
                   x.definitions));
   text.include(x.file);
+  const std::string blocks = s.resident_blocks > 0 ? fmt::format(", {}", s.resident_blocks) : "";
   text.append(fmt::format(R"(
-extern "C" __global__ void __launch_bounds__({})
+extern "C" __global__ void __launch_bounds__({}{})
 {}(const __grid_constant__ gemmsmith::{} p) {{
   gemmsmith::{}(p);
 }}
 )",
-                          s.threads, x.entry, x.params, x.function));
+                          s.threads, blocks, x.entry, x.params, x.function));
   return {source_of(architecture, x.entry, text.take()), {s.threads}};
 }
 

@@ -18,9 +18,12 @@ namespace gemmsmith::gpu {
 struct PieceSpec {
   /// `holders` is the threads that hold one piece.
   int threads = 0, holders = 0, units = 0;
-  int rows = 1, across = 0, rounds = 1;
+  int rows = 1, across = 0, run = 0, rounds = 1;
   /// A first kernel finds the tensor's largest magnitude.
   bool measures = false;
+  /// The blocks that the compiler is to leave registers for, on one multiprocessor; 0 for its
+  /// choice.
+  int resident_blocks = 0;
 
   /// The pieces of a matrix of `m` by `k`.
   [[nodiscard]] std::int64_t pieces(std::int64_t m, std::int64_t k) const;
