@@ -1,4 +1,4 @@
-// Quantisers, a manifest's entries, and the commands that take any kind of operation.
+// Quantisers, norms, a manifest's entries, and the commands that take any kind of operation.
 #include <nlohmann/json.hpp>
 
 #include "harness/elements.h"
@@ -8,6 +8,7 @@ namespace gemmsmith::cli {
 namespace {
 
 const std::string kQuantizer = " --granularity row --m 3 --k 200";
+const std::string kNorm = " --kind norm --m 3 --k 200 --weight-dtype f32 --granularity row";
 const std::string kLayer = " --in-channels 3 --out-channels 5 --size 6x9 --kernel 2x4 --gradients";
 
 TEST_CASE_METHOD(Program, "run quantises a tensor from a file") {
@@ -32,9 +33,27 @@ TEST_CASE_METHOD(Program, "run quantises a tensor from a file") {
   refuses("run --transpose b" + kQuantizer, {"\"b\"", "x, q or scale"});
 }
 
-TEST_CASE_METHOD(Program, "every command takes a convolution and a quantiser") {
+TEST_CASE_METHOD(Program, "run normalises tensors from a file") {
   require_cpu();
-  for (const std::string& operation : {kLayer, kQuantizer}) {
+  save("f", {{"x", tensor(bf16, {1, 4}, {1, 2, 3, 4})},
+             {"r", tensor(bf16, {1, 4}, {1, -4, -1, -2})},
+             {"w", tensor(f32, {4}, {0, 1, 2, 3})}});
+  const nlohmann::json report = json(
+      "run --target cpu --check --out o --x f:x --residual f:r --weight f:w --weight-offset 1");
+  CHECK((report["check"]["passed"] == true && report["problem"]["weight_dtype"] == "f32"));
+  const Tensors out = read_safetensors(path("o"));
+  CHECK(harness::decode_all(bf16, out.at("sum").bytes) == Values{2, -2, 2, 2});
+  CHECK(harness::decode_all(bf16, out.at("y").bytes) == Values{1, -2, 3, 4});
+
+  refuses("run --centered --x f:x --weight f:w --weight-dtype f16",
+          {"--weight-dtype is f16", "f32"});
+  refuses("run --centered --m 1 --k 8 --n 8", {"--n applies to a GEMM", "a norm"});
+  refuses("run --stride q=8" + kNorm, {"\"q\"", "x, residual, y, sum or scale"});
+}
+
+TEST_CASE_METHOD(Program, "every command takes a convolution and a quantiser and a norm") {
+  require_cpu();
+  for (const std::string& operation : {kLayer, kQuantizer, kNorm}) {
     CAPTURE(operation);
     const nlohmann::json kernels = json("explain --target sm_90a" + operation)["kernels"];
     const nlohmann::json sources = json("emit --target sm_90a" + operation)["sources"];
@@ -43,8 +62,10 @@ TEST_CASE_METHOD(Program, "every command takes a convolution and a quantiser") {
     CHECK(json("precompile --target cpu" + operation)["compiled"] > 0);
     CHECK(json("run --target cpu --check --on-miss fail" + operation)["check"]["passed"] == true);
   }
-  const auto timings = json("bench --target cpu" + kQuantizer)["results"].at(0)["timings"];
-  CHECK((timings.size() == 1 && timings[0]["us"] > 0));
+  for (const std::string& operation : {kQuantizer, kNorm}) {
+    const auto timings = json("bench --target cpu" + operation)["results"].at(0)["timings"];
+    CHECK((timings.size() == 1 && timings[0]["us"] > 0));
+  }
 
   // On a CPU, a convolution multiplies its patches with ordinary products.
   const auto trial =

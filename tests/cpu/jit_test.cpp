@@ -4,6 +4,7 @@
 #include "compile/builder.h"
 #include "cpu/fixture.h"
 #include "emit/cpu/emit.h"
+#include "ops/norm/cpu_emit.h"
 #include "ops/quantize/cpu_emit.h"
 #include "support/scratch.h"
 
@@ -64,6 +65,17 @@ TEST_CASE("A quantiser's IR builds for each kind of vector and calls no library"
       INFO(isa.name);
       CHECK(undefined_symbols(compile_with_llvm(source).bytes).empty());
     }
+  }
+}
+
+TEST_CASE("A norm's IR builds for each kind of vector and calls no library") {
+  skip_without_llvm();
+  const NormProblem p{
+      .x = f16, .y = bf16, .centered = true, .weight = f32, .bias = f16, .residual = true};
+  for (const Isa& isa : kIsas) {
+    const Source source{"norm", emit_norm(isa, p), plain_architecture(isa), {}};
+    INFO(isa.name);
+    CHECK(undefined_symbols(compile_with_llvm(source).bytes).empty());
   }
 }
 

@@ -5,6 +5,7 @@
 #include "emit/hopper/emit.h"
 #include "ops/conv/gpu_kernels.h"
 #include "ops/conv/problem.h"
+#include "ops/norm/gpu_kernels.h"
 #include "ops/quantize/gpu_kernels.h"
 #include "plan/hopper/candidates.h"
 #include "plan/hopper/cost.h"
@@ -124,6 +125,21 @@ TEST_CASE("The quantisers compile cleanly") {
     for (auto& [kernel, shape] :
          gpu::emit_quantizer(gpu::architectures().front(), p, gpu::plan_quantizer(p))) {
       samples.emplace_back(fmt::format("k {}: {}", p.k, kernel.name), std::move(kernel));
+    }
+  }
+  expect_clean_logs(samples);
+}
+
+TEST_CASE("The norms compile cleanly") {
+  ProblemSource source(seed());
+  std::vector<Sample> samples;
+  for (int i = 0; i < 8; ++i) {
+    const NormProblem p = random_norm(source);
+    for (const bool whole : {true, false}) {
+      for (auto& [kernel, shape] :
+           gpu::emit_norm(gpu::architectures().front(), p, gpu::plan_norm(p), whole)) {
+        samples.emplace_back(describe(p) + ": " + kernel.name, std::move(kernel));
+      }
     }
   }
   expect_clean_logs(samples);

@@ -8,6 +8,7 @@
 #include "emit/mma/emit.h"
 #include "ops/conv/gpu_kernels.h"
 #include "ops/conv/problem.h"
+#include "ops/norm/gpu_kernels.h"
 #include "ops/quantize/gpu_kernels.h"
 #include "plan/mma/family.h"
 #include "plan/random_problem.h"
@@ -84,6 +85,8 @@ void add_others(std::vector<Source>& all, const mma::Family& family, ProblemSour
                            .q = source.any_of({e4m3, e5m2, e4m3fnuz, int8}),
                            .granularity = static_cast<Granularity>(1 + source.below(4))};
   all.push_back(gpu::emit_quantizer(x, p, gpu::plan_quantizer(p)).back().source);
+  const NormProblem norm = random_norm(source);
+  all.push_back(gpu::emit_norm(x, norm, gpu::plan_norm(norm), /*whole=*/true).back().source);
 }
 
 void expect_clean_sample(const std::string& target) {

@@ -32,7 +32,8 @@ const std::string kSample = R"json({"version": 1, "problems": [
   {"m": 5, "n": 512, "k": 64, "epilogue": "silu(gate) * up + R[m,n]", "operands": [{"name": "R", "type": "bf16", "layout": {"stride": 300}, "extent": "matrix"}], "gating": "interleaved", "d_scaling": "block_1x128", "form": "experts", "batch": 4, "gather": true, "scatter": true, "scale_d_layout": {"transposed": true}},
   {"kind": "conv", "batch": [0, 8], "in_channels": 3, "out_channels": 16, "size": [32, 28], "kernel": [4, 2], "transposed": true, "channels_last": true, "type": "tf32", "bias": true, "gradients": true, "stride": [4, 2], "padding": [0, 0], "dilation": [1, 1]},
   {"kind": "quantizer", "m": [0, 64], "k": 96, "x": "f32", "q": "int8", "granularity": "tensor", "given_scale": true, "x_layout": {"stride": 100}, "q_layout": {"stride": 112}},
-  {"kind": "quantizer", "m": 1, "k": 256, "granularity": "block_1x128", "scale_layout": {"transposed": true}}
+  {"kind": "quantizer", "m": 1, "k": 256, "granularity": "block_1x128", "scale_layout": {"transposed": true}, "power_of_two": true},
+  {"kind": "norm", "m": [0, 8], "k": 64, "centered": true, "eps": 1e-06, "weight": "f32", "weight_offset": 1.0, "residual": true, "granularity": "row", "sum_layout": {"stride": 72}}
 ]}
 )json";
 
@@ -94,8 +95,20 @@ std::vector<Request> sample() {
       {"",
        QuantizerProblem{
            up_to(64), 96, f32, int8, Granularity::tensor, true, {.stride = 100}, {.stride = 112}}},
-      {"", QuantizerProblem{
-               .m = 1, .k = 256, .granularity = Granularity::block_1x128, .scale_layout = {true}}}};
+      {"", QuantizerProblem{.m = 1,
+                            .k = 256,
+                            .granularity = Granularity::block_1x128,
+                            .scale_layout = {true},
+                            .power_of_two = true}},
+      {"", NormProblem{.m = up_to(8),
+                       .k = 64,
+                       .centered = true,
+                       .eps = 1e-6F,
+                       .weight = f32,
+                       .weight_offset = 1,
+                       .residual = true,
+                       .granularity = Granularity::row,
+                       .sum_layout = {.stride = 72}}}};
 }
 
 TEST_CASE("A manifest of version 1 is read and written with every field") {

@@ -108,4 +108,17 @@ inline std::string label(const Matmul& p, const hopper::KernelSpec& s) {
       p.d.scales.columns);
 }
 
+/// With its types filled in, and a k that is a multiple of 8.
+inline NormProblem random_norm(ProblemSource& source) {
+  NormProblem p{.k = source.any_of({128, 1000, 2560, 4096, 7168, 16384, 40000}),
+                .x = source.any_of({bf16, bf16, f16, f32}),
+                .centered = source.below(3) == 0,
+                .weight = source.any_of({bf16, f32}),
+                .residual = source.below(2) == 0,
+                .granularity = static_cast<Granularity>(source.below(4))};
+  if (source.below(3) == 0) p.bias = p.weight;
+  p.y = p.granularity == Granularity::none ? p.x : source.any_of({e4m3, e5m2, int8});
+  return p;
+}
+
 }  // namespace gemmsmith::test

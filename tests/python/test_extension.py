@@ -274,9 +274,11 @@ def test_python_has_the_defaults_of_the_library(tmp_path):
     context.compile(gs.Problem(**product), gs.Options())
     context.compile_conv(gs.ConvProblem(**conv))
     context.compile_quantizer(gs.QuantizerProblem(**quantizer))
+    context.compile_norm(gs.NormProblem(**quantizer))
     # A manifest leaves out what has its default.
     recorded = json.loads((tmp_path / "manifest.json").read_text())["problems"]
-    assert recorded == [product, {"kind": "conv"} | conv, {"kind": "quantizer"} | quantizer]
+    rows = [{"kind": kind} | quantizer for kind in ("quantizer", "norm")]
+    assert recorded == [product, {"kind": "conv"} | conv, *rows]
 
 
 def test_a_problem_lists_its_tensors():

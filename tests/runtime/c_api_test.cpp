@@ -90,6 +90,7 @@ TEST_CASE("Every field of a quantiser's C structs arrives") {
   CHECK(arrives(c.x_layout.stride, 4, p.x_layout.stride, 4));
   CHECK(arrives(c.q_layout.stride, 5, p.q_layout.stride, 5));
   CHECK(arrives(c.scale_layout.transposed, 1, p.scale_layout.transposed, true));
+  CHECK(arrives(c.power_of_two, 1, p.power_of_two, true));
   c.granularity = 5;
   CHECK_ERROR(from_c(&c), Status::invalid_argument, "granularity is 5");
 
@@ -99,6 +100,39 @@ TEST_CASE("Every field of a quantiser's C structs arrives") {
   given = {sizeof given, 6, &x[0], &x[1], &x[2], &x[3]};
   const QuantizerArgs a = from_c(&given);
   CHECK((a.m == 6 && a.x == &x[0] && a.q == &x[1] && a.scale == &x[2] && a.workspace == &x[3]));
+}
+
+TEST_CASE("A norm is compiled and launched from C") {
+  gs_norm_problem c = initialised(gs_norm_problem_init);
+  CHECK(from_c(&c) == NormProblem{});
+  c.m = {0, 4}, c.k = 4, c.eps = 0, c.weight_offset = 1;
+  c.x = c.weight = c.bias = GS_TYPE_F32, c.y = GS_TYPE_INT8;
+  c.centered = c.residual = c.power_of_two = 1, c.granularity = GS_GRANULARITY_TENSOR;
+  gs_context_options options = initialised(gs_context_options_init);
+  options.target = "cpu";
+  gs_context* context = nullptr;
+  if (gs_context_create(&options, &context) != GS_OK) test::skip(gs_last_error());
+  const gs_status precompiled = gs_precompile_norm(context, &c, nullptr);
+  gs_norm* norm = nullptr;
+  const gs_status compiled = gs_compile_norm(context, &c, nullptr, &norm);
+  gs_context_destroy(context);
+  if (compiled == GS_UNAVAILABLE) test::skip(gs_last_error());
+  REQUIRE((precompiled == GS_OK && compiled == GS_OK));
+  CHECK(gs_norm_workspace_bytes(norm) == 0);
+
+  // The sum is 1, 5, 1, 5, and so y is -1, 2, -3, 10.
+  std::array<float, 4> x{1, 2, 3, 4}, residual{0, 3, -2, 1}, weight{0, 1, 2, 3}, bias{0, 0, 0, 6};
+  std::array<std::int8_t, 4> y{};
+  float scale = 0;
+  gs_norm_args args = initialised(gs_norm_args_init);
+  args.m = 1, args.x = x.data(), args.weight = weight.data(), args.bias = bias.data();
+  args.residual = args.sum = residual.data(), args.y = y.data(), args.scale = &scale;
+  CHECK(gs_norm_launch(norm, &args, nullptr) == GS_OK);
+  CHECK(residual == std::array<float, 4>{1, 5, 1, 5});
+  CHECK((scale == 0.125 && y == std::array<std::int8_t, 4>{-8, 16, -24, 80}));
+  args.weight = nullptr;
+  CHECK(gs_norm_launch(norm, &args, nullptr) == GS_INVALID_ARGUMENT);
+  gs_norm_destroy(norm);
 }
 
 TEST_CASE("Every field of gs_options arrives") {

@@ -25,9 +25,9 @@ bool Rotation::accepts(const harness::Report& report, bool from_peer) const {
   const auto* p = std::get_if<Problem>(&workload_->any_problem());
   // The bounds of a gradient's long sums are too wide to catch much, so the overall error is
   // limited too. Among very few elements, it may be large by chance.
-  if (p == nullptr)
+  if (std::holds_alternative<ConvProblem>(workload_->any_problem()))
     return report.ok() && (report.checked < 8 || report.relative_error <= kTolerance);
-  if (report.ok() || !from_peer) return report.ok();
+  if (p == nullptr || report.ok() || !from_peer) return report.ok();
   const double tolerance = p->d == int32 ? 0 : p->fast_accum ? 4 * kTolerance : kTolerance;
   return report.unwritten + report.nans + report.strays == 0 && report.relative_error <= tolerance;
 }
