@@ -110,7 +110,7 @@ class Signature::Definition {
       : request_(std::move(request)), workspace_alignment_(workspace_alignment) {}
 
   /// Gives it the next number. `lay_out` must be ready for it.
-  void add(Slot slot);
+  [[gnu::visibility("hidden")]] void add(Slot slot);
 
  private:
   /// Fills in what depends on a launch's sizes.

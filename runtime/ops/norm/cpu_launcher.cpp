@@ -57,8 +57,10 @@ class CpuNorm final : public Runner {
     // Every row of the result is the scratch. Without `keeps_sum`, the inputs stay as they are.
     const auto staged = [&](std::int64_t i, bool keeps_sum) -> std::optional<Matrix> {
       std::byte* scratch = thread_scratch(2 * row_bytes);
-      if (scratch == nullptr) starved = true;
-      if (starved) return std::nullopt;
+      if (scratch == nullptr) {
+        starved = true;
+        return std::nullopt;
+      }
       normalize(call, i, scratch, keeps_sum ? row_of(call.sum, p_.x, i) : scratch + row_bytes);
       return matrix_of(scratch, {.column = 1}, sizeof(float));
     };

@@ -33,35 +33,37 @@ PieceSpec whole_rows(std::int64_t k, int units, int most_holders) {
   return spec;
 }
 
-Program emit_pieces(const Architecture& architecture, const PieceSpec& s, const PieceKernel& x) {
-  SourceText text = begin_source(architecture, x.entry);
+Program emit_pieces(const Architecture& architecture, const PieceSpec& spec,
+                    const PieceKernel& kernel) {
+  SourceText text = begin_source(architecture, kernel.entry);
   text.append(
       fmt::format("\n// ---- This kernel ----\nnamespace gemmsmith {{\nusing In = {};\nusing Out = "
                   "{};\n{}{}}}\n",
-                  device_type(x.in), device_type(x.out),
-                  define({{"kK", static_cast<int>(std::max<std::int64_t>(x.k, 1))},
-                          {"kOneScale", x.granularity == Granularity::tensor},
-                          {"kBlockScales", scales_of(x.granularity).are_blocks()},
-                          {"kGivenScale", x.given_scale},
-                          {"kPowerOfTwo", x.power_of_two},
-                          {"kThreads", s.threads},
-                          {"kHolders", s.holders},
-                          {"kUnits", s.units},
-                          {"kRows", s.rows},
-                          {"kAcross", s.across},
-                          {"kRun", s.run},
-                          {"kRounds", s.rounds}}),
-                  x.definitions));
-  text.include(x.file);
-  const std::string blocks = s.resident_blocks > 0 ? fmt::format(", {}", s.resident_blocks) : "";
+                  device_type(kernel.in), device_type(kernel.out),
+                  define({{"kK", static_cast<int>(std::max<std::int64_t>(kernel.k, 1))},
+                          {"kOneScale", kernel.granularity == Granularity::tensor},
+                          {"kBlockScales", scales_of(kernel.granularity).are_blocks()},
+                          {"kGivenScale", kernel.given_scale},
+                          {"kPowerOfTwo", kernel.power_of_two},
+                          {"kThreads", spec.threads},
+                          {"kHolders", spec.holders},
+                          {"kUnits", spec.units},
+                          {"kRows", spec.rows},
+                          {"kAcross", spec.across},
+                          {"kRun", spec.run},
+                          {"kRounds", spec.rounds}}),
+                  kernel.definitions));
+  text.include(kernel.file);
+  const std::string blocks =
+      spec.resident_blocks > 0 ? fmt::format(", {}", spec.resident_blocks) : "";
   text.append(fmt::format(R"(
 extern "C" __global__ void __launch_bounds__({}{})
 {}(const __grid_constant__ gemmsmith::{} p) {{
   gemmsmith::{}(p);
 }}
 )",
-                          s.threads, blocks, x.entry, x.params, x.function));
-  return {source_of(architecture, x.entry, text.take()), {s.threads}};
+                          spec.threads, blocks, kernel.entry, kernel.params, kernel.function));
+  return {source_of(architecture, kernel.entry, text.take()), {spec.threads}};
 }
 
 std::size_t PieceLauncher::workspace_bytes() const {
