@@ -20,7 +20,8 @@ set(folders core cache compile format plan emit cpu runtime)
 list(TRANSFORM folders APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_executable(gemmsmith_unit_tests ${sources})
-target_link_libraries(gemmsmith_unit_tests PRIVATE gemmsmith_runtime gemmsmith_compiler)
+target_link_libraries(gemmsmith_unit_tests
+  PRIVATE gemmsmith_fitting gemmsmith_runtime gemmsmith_compiler)
 target_compile_options(gemmsmith_unit_tests PRIVATE -O0)
 add_dependencies(gemmsmith_unit_tests gemmsmith)  # For the LLVM module.
 gemmsmith_add_tests(gemmsmith_unit_tests)

@@ -1,4 +1,7 @@
 add_subdirectory(harness)
+if(GEMMSMITH_TESTS)
+  add_subdirectory(fit)
+endif()
 if(GEMMSMITH_TOOLS)
   add_subdirectory(bench)
   add_subdirectory(model)

@@ -110,6 +110,14 @@ TEST_CASE("A few tokens keep most multiprocessors busy, however narrow the layer
   }
 }
 
+TEST_CASE("A mixed product's few rows get stages that only a kernel of one tile has room for") {
+  const Problem problem{.m = 1, .n = 4096, .k = 4096, .a = bf16, .b = e4m3};
+  Options options{.schedule = {.tile = Tile{16, 48, 256}, .split_k = 1}};
+  CHECK(kernel_for(problem, options).choice.persistent);
+  options.schedule.stages = 11;
+  CHECK_FALSE(kernel_for(problem, options).choice.persistent);
+}
+
 TEST_CASE("Blocks share the loading of rows that lie across cache lines") {
   const KernelSpec spec = kernel_for({.m = 8192, .n = 2560, .k = 1176});
   CHECK(spec.a.straddles);

@@ -134,13 +134,14 @@ class Lister {
       choice.blocks_wanted = blocks;
       auto spec = make_spec(problem_, options_, choice, closest_);
       if (!spec || spec->blocks_per_sm < blocks || (blocks > 1 && spec->choice.stages < 2)) return;
-      // Warps that decode pause often, so their block always leaves room for a second one.
       const bool by_warps = spec->warps_divide_k();
-      if (std::exchange(previous_stages, spec->choice.stages) != spec->choice.stages) {
-        if (by_warps && blocks == 2) specs_.pop_back();
+      // Where warps divide K, a kernel's persistent twin is as good, if it may have fewer stages.
+      const bool has_twin = !choice.persistent && choice.split_k == 1 && !set_.persistent;
+      if (by_warps && has_twin && !set_.stages) return;
+      if (std::exchange(previous_stages, spec->choice.stages) != spec->choice.stages)
         specs_.push_back(std::move(*spec));
-      }
       // Several blocks on a multiprocessor hide the ends of tiles, which only short ones notice.
+      // Warps that decode pause often, which a second block also hides.
       const bool is_short = problem_.k <= 8 * std::int64_t{chunk_elements(problem_)};
       if (set_.stages || !(is_short || (by_warps && blocks == 1))) return;
     }

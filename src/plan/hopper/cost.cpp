@@ -1,8 +1,7 @@
 // Times are in nanoseconds. The coefficients were fitted to 13,400 timings on an H100 SXM, of many
 // schedules on the layers of several models, weighted towards ranking the best first. Those for
-// exact FP32 and for unaligned operands are counted from their instructions instead, and those
-// for decoding are round values, picked from a few dozen sets as those that chose best among
-// timings on an H200 of the layers of the yardstick's `mixed`.
+// exact FP32 and for unaligned operands are counted from their instructions instead. Those for
+// decoding are in coefficients.h.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>
@@ -46,23 +45,20 @@ double scales_along_right(const Matmul& p, const KernelSpec& s) {
   return few ? tiles_over(s.right().rows, s.right().scale_span) : 0;
 }
 
+// The rows that Right lacks to keep the tensor cores busy.
+int narrowness(const KernelSpec& s) { return std::max(128 - s.right().rows, 0); }
+
 // What it takes to get one chunk of one slab to the multiply.
-double slab_time(const KernelSpec& s) {
-  constexpr double kSlab = 21.3, kNarrow = 0.166, kDecode = 75, kDecodeGroup = 20;
-  if (s.warps_divide_k()) return kDecodeGroup * s.row_groups();
-  // A wide multiply hides the decoding of the next.
-  if (s.multiply == Multiply::decoded)
-    return std::max(kDecode + 2.0 * (64 - s.right().rows), kSlab);
-  // A narrow multiply is bound by reading its slab from shared memory.
-  return kSlab + kNarrow * std::max(128 - s.right().rows, 0);
+double slab_time(const KernelSpec& s, const Coefficients& c) {
+  constexpr double kSlab = 21.3, kNarrow = 0.166;
+  // A narrow multiply is bound by reading its slab from shared memory, or by decoding it.
+  return kSlab + (s.multiply == Multiply::decoded ? c.decoded_slab : kNarrow) * narrowness(s);
 }
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
-double waits_in_chunk(const Matmul& p, const KernelSpec& s) {
+double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
                    kScaleOfColumn = 0.485;
-  constexpr double kStallsOfGroup = 10, kStepOfWarps = 40;
-  if (s.warps_divide_k()) return kStallsOfGroup * s.row_groups() + kStepOfWarps / s.chunks;
   double slab = kScale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
   if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
@@ -71,7 +67,13 @@ double waits_in_chunk(const Matmul& p, const KernelSpec& s) {
   if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
   constexpr double kPromotedStep = 48.9;
-  return s.slabs * slab + (s.scratch > 0 ? kPromotedStep : kStep) / s.chunks;
+  double step = s.scratch > 0 ? kPromotedStep : kStep;
+  // Only a wide multiply, or another warpgroup's, hides decoding.
+  if (s.multiply == Multiply::decoded) {
+    step += c.decoded_step * narrowness(s);
+    if (s.consumers == 1) slab += c.decoded_alone;
+  }
+  return s.slabs * slab + step / s.chunks;
 }
 
 double energy_of_chunk(const Matmul& p, const KernelSpec& s) {
@@ -108,10 +110,7 @@ double lookup_time(const Matmul& p, const KernelSpec& s) {
 double split_time(const KernelSpec& s) {
   constexpr double kSplit = 13.6, kSwappedQuad = 73.7, kQuad = 98.2;
   const double quads = s.consumers * s.slabs * s.right().rows / 8.0;
-  // Large clusters find no room where two blocks share each multiprocessor.
-  constexpr double kBlockPastFour = 150;
-  const double large = s.warps_divide_k() ? kBlockPastFour * std::max(s.choice.split_k - 4, 0) : 0;
-  return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads + large : 0;
+  return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads : 0;
 }
 
 double gap_between_tiles(const Matmul& p, const KernelSpec& s) {
@@ -136,9 +135,7 @@ double end_of_last_tile(const Matmul& p, const KernelSpec& s) {
   const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
   double time = s.staging_buffers > 0 ? kSubtile * s.subtiles() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += kCluster;
-  // Where warps divide K, it is the persistent kernel that ends a little sooner.
-  constexpr double kPersistentWarps = -30;
-  if (s.choice.persistent) time += s.warps_divide_k() ? kPersistentWarps : kPersistent;
+  if (s.choice.persistent) time += kPersistent;
   constexpr double kSharedLine = 113, kSharedSector = 69.4;
   time += sharing_cost(s.columns() * p.d.bytes(1), kSharedLine, kSharedSector);
   return time + split_time(s);
@@ -152,46 +149,27 @@ double chunks_ahead(const KernelSpec& s) {
 
 }  // namespace
 
-/// Tiles are counted in clusters. Where only the device knows the sizes, these are expected values.
-struct CostModel::Grid {
-  /// The rows of A in a tile and in all, and the products that have any.
-  double tile_rows = 0, rows = 0, products = 0;
-  double down = 0, across = 0, waves = 0;
-  /// The share of the multiprocessors in use, and the blocks that each has at once.
-  double busy = 0, sharing = 0;
-  /// The blocks that start, and those of the next launch that find room beside them.
-  double blocks = 0, spare = 0;
-  /// Of elastic tiles: the share of their rows that they multiply, and the waves that a recut
-  /// saves.
-  double height = 1, saved = 0;
-  /// Blocks that start early gather on the multiprocessors that are free, if several fit on one.
-  bool crowds = false;
-
-  [[nodiscard]] double tiles() const { return down * across; }
-  [[nodiscard]] bool shares_b() const { return down > 1.01 * products; }
-  [[nodiscard]] bool has_few_tiles_each() const { return down <= kMostElasticTiles * products; }
-};
-
-CostModel::CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms)
+CostModel::CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms,
+                     const Coefficients& coefficients)
     : problem_(problem),
       spec_(spec),
+      coefficients_(coefficients),
       sms_(sms),
       clusters_(resident_clusters(sms, options.max_sms, spec.cluster_blocks())),
       steps_(tiles_over(std::max(tiles_over(problem.k, spec.choice.tile.k), 1.0),
                         spec.choice.split_k)),
-      chunk_waits_(waits_in_chunk(problem, spec)),
+      chunk_waits_(waits_in_chunk(problem, spec, coefficients)),
       gap_(gap_between_tiles(problem, spec)),
       tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kColumn = 0.927, kColumnByFma = 16;
   const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;
-  const double slabs = spec.warps_divide_k() ? spec.row_groups() / 4.0 : spec.slabs;
-  chunk_multiplies_ = spec.consumers * slabs * column * spec.right().lines();
-  chunk_work_ =
-      spec.consumers * spec.slabs * slab_time(spec) + row_time(problem, spec.b) * spec.b.lines();
+  chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().lines();
+  chunk_work_ = spec.consumers * spec.slabs * slab_time(spec, coefficients) +
+                row_time(problem, spec.b) * spec.b.lines();
 }
 
-CostModel::Grid CostModel::grid_at(double m) const {
+Grid CostModel::grid_at(double m) const {
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
   const auto [rows, products, down] = expected_rows(p, m, s.span_m());
@@ -205,11 +183,10 @@ CostModel::Grid CostModel::grid_at(double m) const {
   g.sharing = std::min<double>(s.blocks_per_sm, g.waves);
 
   const double room = clusters_ * s.blocks_per_sm;
+  g.rounds = expected_waves(p, g.tiles(), room);
   g.blocks = (s.choice.persistent ? std::min(g.tiles(), room) : g.tiles()) * s.cluster_blocks();
   g.spare = std::clamp(room - g.tiles(), 0.0, g.tiles()) * s.cluster_blocks();
-  // Blocks whose warps decode come to no harm by that, once some must share in any case.
-  const bool share_anyway = s.warps_divide_k() && g.waves > 1;
-  g.crowds = s.blocks_per_sm > 1 && g.spare > 0 && !is_ragged(p) && !share_anyway;
+  g.crowds = s.blocks_per_sm > 1 && g.spare > 0 && !is_ragged(p);
 
   if (s.a.is_elastic() && !is_ragged(p)) {
     const Recut recut = s.recut(std::llround(m), p.n, std::llround(clusters_));
@@ -264,9 +241,6 @@ double CostModel::bytes(const Grid& g) const {
   } else if (g.shares_b()) {
     total *= 1 + kKeptInL2;
   }
-  // Each of many low tiles reads all of A from L2, and its rows are twice as long as theirs.
-  constexpr double kFromL2 = 0.06;
-  if (s.warps_divide_k()) total += kFromL2 * line * g.rows * g.across;
   if (is_ragged(p)) {
     const double unused = std::max(g.down * s.span_m() * g.height - g.rows, 0.0);
     total += kUnusedRow * line * unused * g.across * s.a.sharers;
@@ -284,9 +258,6 @@ double CostModel::memory(const Grid& g) const {
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
   if (g.crowds) stalls += kCrowding;
-  // Decoding keeps a stage for long, which leaves little of a short ring in flight.
-  constexpr double kKeptToDecode = 0.03;
-  if (s.warps_divide_k() && s.choice.stages < std::min(steps_, 4.0)) stalls += kKeptToDecode;
   if (is_block_scaled(problem_)) stalls += kCopiedScale * s.copied_scales() / s.b.rows;
   const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 
@@ -327,9 +298,18 @@ double CostModel::power(const Grid& g) const {
          kResultByte * g.rows * d_columns(p, p.n) * out * (1 + partial);
 }
 
+Bounds CostModel::bounds(const Grid& g) const {
+  const Matmul& p = problem_;
+  const KernelSpec& s = spec_;
+  if (!s.warps_divide_k()) return {chain(g), memory(g), power(g)};
+  const double rows = row_time(p, s.a) * s.a.lines() + row_time(p, s.b) * s.b.lines();
+  const double loads = std::max(rows, straddling_time(s, g.tile_rows));
+  return few_rows_bounds(p, s, g, steps_, {lookup_time(p, s), loads, gap_}, coefficients_);
+}
+
 Estimate CostModel::at(std::int64_t m) const {
   const Grid g = grid_at(std::max<double>(m, 1));
-  const double steps = chain(g), loads = memory(g), energy = power(g);
+  const auto [steps, loads, energy] = bounds(g);
   return {.microseconds = soft_max(steps, loads, energy) / 1000,
           .tiles = g.tiles() * spec_.choice.cluster,
           .sms = g.busy * sms_,

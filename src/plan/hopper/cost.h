@@ -4,26 +4,24 @@
 #include <cstdint>
 
 #include "plan/gpu/cost.h"
+#include "plan/hopper/few_rows.h"
 #include "plan/hopper/spec.h"
 
 namespace gemmsmith::hopper {
-
-/// An H100 SXM's, which is assumed when planning for a GPU that is not there.
-constexpr int kDefaultSms = 132;
 
 /// A launch is bound by the slowest of three things: the chain of steps on one multiprocessor, the
 /// bytes that pass through memory, and the energy that the power limit allows.
 class CostModel {
  public:
-  /// Keeps references to `problem` and `spec`.
-  CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms);
+  /// Keeps references to `problem`, `spec` and `coefficients`.
+  CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms,
+            const Coefficients& coefficients = kFitted);
 
   [[nodiscard]] Estimate at(std::int64_t m) const;
 
  private:
-  struct Grid;
-
   [[nodiscard]] Grid grid_at(double m) const;
+  [[nodiscard]] Bounds bounds(const Grid& grid) const;
   [[nodiscard]] double chain(const Grid& grid) const;
   [[nodiscard]] double bytes(const Grid& grid) const;
   [[nodiscard]] double memory(const Grid& grid) const;
@@ -31,6 +29,7 @@ class CostModel {
 
   const Matmul& problem_;
   const KernelSpec& spec_;
+  const Coefficients& coefficients_;
   double sms_, clusters_;
   /// Of one block's tile.
   double steps_;

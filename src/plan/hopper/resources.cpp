@@ -1,6 +1,7 @@
 #include "plan/hopper/resources.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/matmul.h"
@@ -65,6 +66,21 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
     registers += 40;
   }
   return registers;
+}
+
+// A queues behind the early weights, so the more there is of it, the fewer of them pay.
+std::int64_t early_steps(const Matmul& p, const KernelSpec& s) {
+  constexpr int kBeforeManyRows = 48 << 10;
+  const int step_bytes = s.b.lines() * s.chunks * kLineBytes;
+  if (s.a.rows > 32) return kBeforeManyRows / step_bytes;
+  // Decoding waits for A too, and then has them all to catch up on. That is worth it only for the
+  // least A, and more weights than the chip's shared memory holds.
+  constexpr int kLargeLayer = 27 << 20, kOfMultiprocessor = 76 << 10;
+  if (!s.warps_divide_k() || (s.a.rows == 8 && p.n * p.k > kLargeLayer)) return s.choice.stages;
+  const double blocks = ceil_div(p.n, s.b.rows) * s.choice.split_k;
+  const double sharing = std::clamp<double>(std::round(blocks / kDefaultSms), 1, s.blocks_per_sm);
+  const std::int64_t steps = ceil_div(p.k, s.choice.tile.k * s.choice.split_k);
+  return std::min<std::int64_t>(std::llround(kOfMultiprocessor / sharing / step_bytes), steps / 2);
 }
 
 }  // namespace
@@ -200,10 +216,7 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
     ++s.staging_buffers;
     lay_out_shared(p, s);
   }
-  // A queues behind the early weights, so the more there is of it, the fewer of them pay.
-  constexpr int kEarlyBytesBeforeManyRows = 48 << 10;
-  const int few = std::max(kEarlyBytesBeforeManyRows / (s.b.lines() * s.chunks * kLineBytes), 1);
-  s.early_steps = s.a.rows <= 32 ? s.choice.stages : std::min(few, s.choice.stages);
+  s.early_steps = static_cast<int>(std::clamp<std::int64_t>(early_steps(p, s), 1, s.choice.stages));
   // Overlap keeps a stage one step longer, and pays only when a step is long.
   s.steps_overlap =
       s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && s.multiply == Multiply::described;

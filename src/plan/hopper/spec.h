@@ -15,6 +15,8 @@
 namespace gemmsmith::hopper {
 
 constexpr int kSharedPerBlock = 232448;
+/// An H100 SXM's, which is assumed when planning for a GPU that is not there.
+constexpr int kDefaultSms = 132;
 
 /// A schedule with every field decided.
 struct Choice {

@@ -1,0 +1,109 @@
+#include "fit/fit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "plan/hopper/cost.h"
+
+namespace gemmsmith::fit {
+namespace {
+
+double estimate(const Sweep& sweep, const hopper::KernelSpec& spec, const Coefficients& c) {
+  return hopper::CostModel(sweep.problem, sweep.options, spec, sweep.sms, c)
+      .at(sweep.problem.m.max)
+      .microseconds;
+}
+
+// Of a timed schedule, the logarithms of its estimate, its time, and that over the fastest's.
+struct Point {
+  double estimate, time, loss;
+};
+
+std::vector<Point> points_of(const Sweep& sweep, const Coefficients& c) {
+  const double fastest = std::ranges::min(sweep.timed, {}, &Timed::microseconds).microseconds;
+  std::vector<Point> points;
+  points.reserve(sweep.timed.size());
+  for (const auto& [spec, time] : sweep.timed)
+    points.push_back(
+        {std::log(estimate(sweep, spec, c)), std::log(time), std::log(time / fastest)});
+  return points;
+}
+
+double mean(std::span<const Point> points, auto weight, auto value) {
+  double total = 0, weights = 0;
+  for (const Point& point : points) {
+    total += weight(point) * value(point);
+    weights += weight(point);
+  }
+  return total / weights;
+}
+
+// What the fit lowers: the error within a problem, the loss from choosing by the estimates, and,
+// only to keep them near to real times, the error that all of a problem's have in common.
+double misfit(const Sweep& sweep, const Coefficients& c) {
+  constexpr double kWeightOfLoss = 0.3, kWeightOfBias = 0.02;
+  const std::vector<Point> points = points_of(sweep, c);
+
+  // Slow schedules need only be known for slow.
+  constexpr double kSlow = 0.15;
+  const auto speed = [](const Point& x) { return std::exp(-x.loss / kSlow); };
+  const double bias = mean(points, speed, [](const Point& x) { return x.estimate - x.time; });
+  const double scatter =
+      mean(points, speed, [&](const Point& x) { return std::pow(x.estimate - x.time - bias, 2); });
+
+  // Leaving the choice among close estimates to chance makes the loss smooth.
+  constexpr double kClose = 0.01;
+  const double least = std::ranges::min(points, {}, &Point::estimate).estimate;
+  const auto chance = [&](const Point& x) { return std::exp((least - x.estimate) / kClose); };
+  const double loss = mean(points, chance, [](const Point& x) { return x.loss; });
+  return scatter + kWeightOfLoss * loss + kWeightOfBias * bias * bias;
+}
+
+double misfit(std::span<const Sweep> sweeps, const Coefficients& c) {
+  double total = 0;
+  for (const Sweep& sweep : sweeps) total += sweep.held_out ? 0 : misfit(sweep, c);
+  return total;
+}
+
+}  // namespace
+
+Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
+  Score score;
+  for (const Sweep& sweep : sweeps) {
+    const Point choice = std::ranges::min(points_of(sweep, coefficients), {}, &Point::estimate);
+    score.loss += choice.loss;
+    score.worst_loss = std::max(score.worst_loss, std::expm1(choice.loss));
+    ++score.problems;
+    score.untimed += std::ranges::any_of(sweep.untimed, [&](const hopper::KernelSpec& spec) {
+      return std::log(estimate(sweep, spec, coefficients)) < choice.estimate;
+    });
+  }
+  score.loss = std::expm1(score.loss / score.problems);
+  return score;
+}
+
+// A random search, in ever smaller steps. It needs no derivatives, which the model lacks.
+Coefficients improve(std::span<const Sweep> sweeps, Coefficients start, int trials) {
+  constexpr double kFirstStep = 0.3, kLastStep = 0.01, kShareMoved = 0.25;
+  std::mt19937 random(1);
+  std::bernoulli_distribution moves(kShareMoved);
+  std::normal_distribution<double> normal;
+  Coefficients best = start;
+  double least = misfit(sweeps, best);
+  for (int i = 0; i < trials; ++i) {
+    const double step = kFirstStep * std::pow(kLastStep / kFirstStep, 1.0 * i / trials);
+    Coefficients trial = best;
+    for (const Coefficient& each : kCoefficients) {
+      if (moves(random)) trial.*each.value *= std::exp(step * normal(random));
+    }
+    if (const double value = misfit(sweeps, trial); value < least) {
+      best = trial;
+      least = value;
+    }
+  }
+  return best;
+}
+
+}  // namespace gemmsmith::fit

@@ -1,0 +1,53 @@
+// Judges the cost model against timings, and fits its coefficients to them.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "fit/timings.h"
+#include "plan/hopper/coefficients.h"
+
+namespace gemmsmith::fit {
+
+using hopper::Coefficients;
+
+struct Coefficient {
+  std::string_view name;
+  double Coefficients::*value;
+};
+
+constexpr auto kCoefficients = std::to_array<Coefficient>({
+    {"memory_rate", &Coefficients::memory_rate},
+    {"sm_memory_rate", &Coefficients::sm_memory_rate},
+    {"a_from_l2", &Coefficients::a_from_l2},
+    {"decode_rate", &Coefficients::decode_rate},
+    {"a_rate", &Coefficients::a_rate},
+    {"least_step", &Coefficients::least_step},
+    {"launch", &Coefficients::launch},
+    {"launch_if_full", &Coefficients::launch_if_full},
+    {"queue_rate", &Coefficients::queue_rate},
+    {"quad", &Coefficients::quad},
+    {"peer", &Coefficients::peer},
+    {"crowding", &Coefficients::crowding},
+    {"short_ring", &Coefficients::short_ring},
+    {"decoded_slab", &Coefficients::decoded_slab},
+    {"decoded_step", &Coefficients::decoded_step},
+    {"decoded_alone", &Coefficients::decoded_alone},
+});
+static_assert(sizeof(Coefficients) == kCoefficients.size() * sizeof(double));
+
+struct Score {
+  /// The share by which the planner's choice is slower than the fastest timed schedule: as a
+  /// geometric mean over the problems, and at most.
+  double loss = 0, worst_loss = 0;
+  /// The problems whose choice was not timed. There the loss is that of the next choice that was.
+  int problems = 0, untimed = 0;
+};
+
+Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients);
+
+/// The best of `start` and of `trials` others, by the sweeps that are not held out.
+Coefficients improve(std::span<const Sweep> sweeps, Coefficients start, int trials);
+
+}  // namespace gemmsmith::fit

@@ -1,0 +1,52 @@
+// Shows what the planner loses on a file of timings, and the coefficients that fit them best.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "fit/fit.h"
+#include "gemmsmith/error.h"
+
+namespace gemmsmith::fit {
+namespace {
+
+constexpr int kTrials = 20'000;
+
+// A row for each model.
+void print_scores(std::string_view title, std::span<const Sweep> sweeps, const Coefficients& c) {
+  fmt::print("{:<28} {:>8} {:>6} {:>6} {:>8}\n", title, "problems", "loss", "worst", "untimed");
+  while (!sweeps.empty()) {
+    const Sweep& first = sweeps.front();
+    const auto end = std::ranges::find_if(sweeps, [&](auto& x) { return x.model != first.model; });
+    const Score s = score({sweeps.begin(), end}, c);
+    fmt::print("  {:<26} {:>8} {:>5.1f}% {:>5.1f}% {:>8}{}\n", first.model, s.problems,
+               100 * s.loss, 100 * s.worst_loss, s.untimed, first.held_out ? "  held out" : "");
+    sweeps = {end, sweeps.end()};
+  }
+}
+
+void report(const std::filesystem::path& file) {
+  const std::vector<Sweep> sweeps = read_timings(file);
+  print_scores("As built", sweeps, hopper::kFitted);
+  const Coefficients best = improve(sweeps, hopper::kFitted, kTrials);
+  print_scores("Fitted again", sweeps, best);
+  fmt::print("For src/plan/hopper/coefficients.h:\n");
+  for (const auto& [name, value] : kCoefficients)
+    fmt::print("  double {} = {:.4g};\n", name, best.*value);
+}
+
+}  // namespace
+}  // namespace gemmsmith::fit
+
+int main(int argc, char** argv) {
+  if (argc != 2) {
+    std::fputs("Usage: gemmsmith_fit TIMINGS, a file that tools/fit/measure.py wrote.\n", stderr);
+    return 2;
+  }
+  try {
+    gemmsmith::fit::report(argv[1]);
+  } catch (const gemmsmith::Error& error) {
+    fmt::print(stderr, "gemmsmith_fit: {}\n", error.what());
+    return 1;
+  }
+}

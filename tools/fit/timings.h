@@ -1,0 +1,33 @@
+// The timings that measure.py writes, beside the planner's candidates.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/matmul.h"
+#include "plan/hopper/spec.h"
+
+namespace gemmsmith::fit {
+
+struct Timed {
+  hopper::KernelSpec spec;
+  double microseconds;
+};
+
+/// One problem, with all of its candidates.
+struct Sweep {
+  std::string model;
+  /// It only judges a fit, and has no part in it.
+  bool held_out;
+  Matmul problem;
+  Options options;
+  int sms;
+  std::vector<Timed> timed{};
+  std::vector<hopper::KernelSpec> untimed{};
+};
+
+/// Leaves out the schedules that are no longer candidates. Throws `Error` if the file is wrong.
+std::vector<Sweep> read_timings(const std::filesystem::path& file);
+
+}  // namespace gemmsmith::fit
