@@ -1,8 +1,8 @@
 """Checks and times gemmsmith beside what a user would run instead, on the same inputs.
 
-A run needs an H100, gemmsmith's Python package, PyTorch, Triton, g++ and the CUDA toolkit. DeepGEMM
-is entered if it is installed. Times are microseconds a call, and `floor` is the least that the
-hardware allows, or 0 where it is not known.
+A run needs an H100 or H200, gemmsmith's Python package, PyTorch, Triton, g++ and the CUDA toolkit.
+DeepGEMM and vLLM's CUTLASS kernel are entered if they are installed; vLLM brings both. Times are
+microseconds a call, and `floor` is the least that an H100 allows, or 0 where it is not known.
 """
 
 import argparse

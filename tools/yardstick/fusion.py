@@ -1,4 +1,4 @@
-"""A fused epilogue, the quantisers, and an MLP that has both."""
+"""A fused epilogue, the quantisers, the norms, and an MLP."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -6,12 +6,13 @@ from typing import Any
 
 import adapter
 import torch
-from race import Call, Inputs, Trial, Unpack, measure
+from race import Call, Inputs, Prepare, Trial, Unpack, measure
 from results import OURS, Row
 from torch import Tensor
 from torch.nn import functional
 
 import gemmsmith as gs
+import gemmsmith.torch as gt
 
 Scaled = tuple[Tensor, Tensor]
 FP8, FP8_MAX = torch.float8_e4m3fn, 448
@@ -122,6 +123,47 @@ def quantizers() -> Iterator[Row]:
 def quantize_rows(x: Tensor) -> Scaled:
     scale = (x.abs().amax(1, keepdim=True).float() / FP8_MAX).clamp(min=2**-126)
     return (x / scale).clamp(-FP8_MAX, FP8_MAX).to(FP8), scale
+
+
+def norm_beside_pytorch(m: int, quantized: bool) -> Row:
+    """The residual is added, and the sum is a second result."""
+
+    def exact(t: Inputs) -> Tensor:
+        return functional.rms_norm((t.x + t.residual).float(), (HIDDEN,), t.weight.float(), 1e-6)
+
+    def stock(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+        total = x + residual
+        y = functional.rms_norm(total, (HIDDEN,), weight, 1e-6)
+        return (*quantize_rows(y), total) if quantized else (y, total)
+
+    def ours(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+        options: dict[str, Any] = {"granularity": "row"} if quantized else {}
+        y, total, *scale = gt.rms_norm(x, (HIDDEN,), weight, 1e-6, residual=residual, **options)
+        return y, *scale, total
+
+    def prepare(norm: Callable[..., tuple[Tensor, ...]], t: Inputs) -> tuple[Call, Unpack]:
+        def unpack(results: Any) -> Tensor:
+            return results[0].float() * (results[1] if quantized else 1)
+
+        return lambda: norm(t.x, t.residual, t.weight), unpack
+
+    trial = Trial(
+        f"M = {m}" + ", to FP8" * quantized,
+        "bf16",
+        (0, (7 if quantized else 8) * m * HIDDEN),
+        lambda: Inputs(x=normal(m, HIDDEN), residual=normal(m, HIDDEN), weight=normal(HIDDEN)),
+        refresh,
+        lambda t: [exact(t)],
+        tolerance=3e-2,
+    )
+    peers: dict[str, Prepare] = {
+        "torch": functools.partial(prepare, torch.compile(stock, dynamic=False))
+    }
+    return measure(trial, peers, {OURS: functools.partial(prepare, ours)})
+
+
+def norms() -> Iterator[Row]:
+    return (norm_beside_pytorch(m, quantized) for m in (16, 4096) for quantized in (False, True))
 
 
 def swiglu(both: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib
 import os
 import subprocess
 import tempfile
@@ -19,9 +20,14 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from triton_peer import persistent_matmul, scale_rows
 
 try:
+    import vllm
+    from vllm._custom_ops import cutlass_scaled_mm
+except ImportError:
+    vllm = None
+try:
     import deep_gemm
 except ImportError:
-    deep_gemm = None
+    deep_gemm = vllm and importlib.import_module("vllm.third_party.deep_gemm")
 
 CUDA = os.environ.get("CUDA_HOME", "/usr/local/cuda")
 CUDA_TYPE = {
@@ -66,6 +72,7 @@ def versions() -> dict[str, str]:
         "cuDNN": f"{cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}",
         "PyTorch": torch.__version__,
         "Triton": triton.__version__,
+        "vLLM": vllm.__version__ if vllm else "not installed, so left out",
         "DeepGEMM": deep_gemm.__version__ if deep_gemm else "not installed, so left out",
     }
 
@@ -135,6 +142,12 @@ def torch_dense(c: Dense, t: Inputs) -> Call:
     return lambda: torch._scaled_mm(
         t.a, t.b.T, scale_a, scale_b, out_dtype=torch.bfloat16, use_fast_accum=c.fast
     )
+
+
+def vllm_cutlass(c: Dense, t: Inputs) -> Call:
+    """It keeps its sums in the tensor core, which flatters it where gemmsmith promotes them."""
+    scales = t.scale_a[:, None], t.scale_b[None]
+    return lambda: cutlass_scaled_mm(t.a, t.b.T, *scales, torch.bfloat16)
 
 
 def deepgemm_dense(c: Dense, pdl: bool, t: Inputs) -> Call:
@@ -244,6 +257,8 @@ def contenders(c: Case) -> Iterator[tuple[str, Prepare]]:
         if c.scaling == "row":
             for name, unscaled in cublaslt_candidates(replace(c, scaling="tensor")):
                 yield f"unfused/{name}", bind(unfused_row_scaling, c, unscaled)
+        if vllm and c.scaling == "row":
+            yield "vllm", bind(vllm_cutlass, c)
         if c.scaling != "block":
             yield "torch", bind(torch_dense, c)
         if c.m % 1024 == 0 and c.n % 256 == 0 and (c.scaling == "none" or c.fast):

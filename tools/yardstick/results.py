@@ -30,8 +30,8 @@ TITLES = {
     "groups": "groups, against cuBLAS's grouped call",
     "epilogue": "bias, gelu and a residual, against the plain product",
     "quantizers": "quantisers, against a copy of as many bytes",
+    "norms": "RMSNorm with a residual, against torch.compile",
     "mlp": "an MLP in FP8, against PyTorch",
-    "llama": "a step of Llama 3.1 8B, against PyTorch",
     "stem": "training a Conv3d stem, against PyTorch",
     "host": "the host's time for an eager call, against PyTorch",
 }

@@ -6,6 +6,7 @@ same way, and the two are compared step by step.
 
 import functools
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import torch
 from torch import Tensor, fx
@@ -43,13 +44,13 @@ def _is_step(node: fx.Node) -> bool:
 
 def _follow(source: fx.Node) -> tuple[fx.Node, Hashable] | None:
     """The one value that is computed from `source` alone and then used, and its formula."""
-    formulas: dict[fx.Node, Hashable] = {source: "x"}
+    formulas: dict[fx.Node, Any] = {source: "x"}
     reached = [source]
     for node in reached:
         for user in node.users:
             known = all(x in formulas for x in user.all_input_nodes)
             if user not in formulas and known and _is_step(user):
-                inputs = fx.map_arg((user.args, tuple(user.kwargs.items())), formulas.get)
+                inputs = fx.map_arg((user.args, tuple(user.kwargs.items())), lambda x: formulas[x])
                 # An epilogue stays in FP32, where these steps may round in between.
                 formulas[user] = formulas[node] if _is_cast(user) else (user.target, inputs)
                 reached.append(user)

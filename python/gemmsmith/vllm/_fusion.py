@@ -1,9 +1,9 @@
 """The pass over vLLM's compiled graph that leaves none of its kernels between our products.
 
 A product loads its weights early only behind a kernel that lets it start early, and vLLM's do not.
-So an activation moves into the product before it, and a norm beside a product becomes ours, and
-takes in the quantiser after it. The norm adds the residual, as vLLM's does. That comes after any
-sum over ranks, so tensor parallelism adds it once.
+So an activation moves into the product before it, and a norm beside a product becomes ours. Where
+one layer alone reads a norm, the norm joins its operator, and quantises for it. The norm adds the
+residual, as vLLM's does. That comes after any sum over ranks, so tensor parallelism adds it once.
 """
 
 import hashlib
@@ -14,8 +14,8 @@ import vllm.ir
 from torch import fx
 from vllm.compilation.passes.inductor_pass import InductorPass, get_pass_context
 
-import gemmsmith.torch
-from gemmsmith.vllm import _activations
+import gemmsmith
+from gemmsmith.vllm import _activations, _operator
 from gemmsmith.vllm._graphs import (
     RESHAPE,
     arguments,
@@ -32,18 +32,15 @@ from gemmsmith.vllm._graphs import (
 )
 from gemmsmith.vllm._report import Report
 
-_PRODUCT = torch.ops.gemmsmith.product.default
+_LAYER = _operator.OPERATOR
 _NORM = torch.ops.gemmsmith.norm.default
-_QUANTIZE = torch.ops.gemmsmith.quantize.default
-_QUANTIZE_WITH = torch.ops.gemmsmith.quantize_with.default
-_OURS = (_PRODUCT, _NORM, _QUANTIZE, _QUANTIZE_WITH)
 _ADD = torch.ops.aten.add.Tensor
 _HALVES = (torch.bfloat16, torch.float16)
 _STOCK_NORMS = (vllm.ir.ops.rms_norm.torch_op, vllm.ir.ops.fused_add_rms_norm.torch_op)
 
 
-def _fuse_activation(product: fx.Node) -> None:
-    given, d = arguments(product), results(product).get(0)
+def _fuse_activation(layer: fx.Node) -> None:
+    given, d = arguments(layer), results(layer).get(0)
     found = d and not given["epilogue"] and _activations.after(d)
     if not found:
         return
@@ -55,12 +52,13 @@ def _fuse_activation(product: fx.Node) -> None:
         return
     else:
         epilogue = f"{name}(gate) * up"
-    substitute(end, insert(product, _PRODUCT, given | {"epilogue": epilogue})[0])
+    substitute(end, insert(layer, _LAYER, given | {"epilogue": epilogue})[0])
 
 
 def _are_alike(a: object, b: fx.Node) -> bool:
-    same_shape = isinstance(a, fx.Node) and str(a.meta["val"].shape) == str(b.meta["val"].shape)
-    return same_shape and a.meta["val"].dtype == b.meta["val"].dtype
+    x, y = a.meta["val"] if isinstance(a, fx.Node) else None, b.meta["val"]
+    # Comparing the sizes themselves would pin the graph to them.
+    return isinstance(x, torch.Tensor) and (x.dtype, str(x.shape)) == (y.dtype, str(y.shape))
 
 
 def _is_sum_for(x: fx.Node, norm: fx.Node) -> bool:
@@ -92,7 +90,7 @@ def _take_norm(norm: fx.Node) -> None:
     # Elsewhere, as on queries and keys, Inductor fuses the norm with its neighbours.
     neighbours = [producer(x), producer(residual or x), *(readers(y) if y else ())]
     if not (
-        any(node.target in _OURS for node in neighbours)
+        any(node.target in (_LAYER, _NORM) for node in neighbours)
         and has_rows(x)
         and given["variance_size"] is None
         and (not weight or shape(weight) == shape(x)[-1:])
@@ -119,25 +117,28 @@ def _take_norm(norm: fx.Node) -> None:
         substitute(total, ours[1])
 
 
-def _fuse_quantizer(quantizer: fx.Node) -> None:
-    given = arguments(quantizer)
-    y, scale = given.pop("x"), given.get("scale")
+def _fuse_norm(layer: fx.Node) -> None:
+    given = arguments(layer)
+    y: fx.Node = given["x"]
     norm = producer(y)
     if norm.target is not _NORM or y is not results(norm).get(0) or len(y.users) > 1:
         return
-    # The call goes where the norm is, which only the graph's inputs are sure to precede.
-    if scale and scale.op != "placeholder":
+    of_norm, total = arguments(norm), results(norm).get(1)
+    # The sum will come from the layer, so nothing may need it sooner.
+    if not of_norm["static_weights"] or (total and any(user < layer for user in total.users)):
         return
-    q, total, scales = insert(norm, _NORM, arguments(norm) | {"granularity": "tensor"} | given)
-    replace(norm, (q, total))
-    replace(quantizer, (q, scales))
+    moved = {name: of_norm[name] for name in ("x", "residual", "eps", "weight_offset")}
+    fused = insert(layer, _LAYER, given | moved | {"norm_weight": of_norm["weight"]})
+    replace(layer, fused)
+    if total:
+        substitute(total, fused[1])
 
 
 _REWRITES = (
-    (_fuse_activation, (_PRODUCT,)),
+    (_fuse_activation, (_LAYER,)),
     (_take_norm, _STOCK_NORMS),
     (cancel_reshapes, (RESHAPE,)),
-    (_fuse_quantizer, (_QUANTIZE, _QUANTIZE_WITH)),
+    (_fuse_norm, (_LAYER,)),
 )
 
 

@@ -81,9 +81,11 @@ def as_rows(place: fx.Node, value: fx.Node) -> fx.Node:
 
 def substitute(old: fx.Node, new: fx.Node) -> None:
     """Whatever read `old` now reads `new`, in the shape that it expects."""
-    if shape(old) != shape(new):
-        new = _call(new.next, RESHAPE, new, shape(old))
-    old.replace_all_uses_with(new)
+    sizes = shape(old)
+    for user in list(old.users):
+        user.replace_input_with(
+            old, new if shape(new) == sizes else _call(user, RESHAPE, new, sizes)
+        )
 
 
 def replace(call: fx.Node, by: Sequence[fx.Node]) -> None:

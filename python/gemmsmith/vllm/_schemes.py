@@ -14,19 +14,12 @@ from vllm.model_executor.layers.linear import UnquantizedLinearMethod
 from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbeddingMethod
 
 from gemmsmith import Error
-from gemmsmith._records import Granularity, Scaling
-from gemmsmith.torch import _operators
+from gemmsmith._records import Granularity
+from gemmsmith.vllm import _operator
 
 _Apply = Callable[[Any, Any, Tensor | None], Tensor]
 
-_SCALINGS: dict[tuple[Granularity, Granularity], Scaling] = {
-    ("none", "none"): "none",
-    ("tensor", "tensor"): "tensor",
-    ("tensor", "row"): "tensor_row",
-    ("row", "tensor"): "row_tensor",
-    ("row", "row"): "row",
-    ("block_1x128", "block_128x128"): "block",
-}
+_SCALINGS = {both: scaling for scaling, both in _operator.GRANULARITIES.items()}
 
 #: By the rows and columns that vLLM's `GroupShape` gives a scale, where -1 is all.
 _GROUPS: dict[tuple[int, ...], Granularity] = {
@@ -57,21 +50,10 @@ class Scheme:
 
     def __call__(self, layer: Any, x: Tensor, bias: Tensor | None) -> Tensor:
         weight = layer.weight.t() if self.transposed else layer.weight
-        scale_x = scale_weight = None
-        if self.static:
-            scale_x = layer.input_scale
-            x = _operators.quantize_with(x, scale_x, weight.dtype)
-        elif self.inputs != "none":
-            x, scale_x = _operators.quantize(x, self.inputs, weight.dtype, self.power_of_two)
-        if self.weights != "none":
-            scale_weight = getattr(layer, self.scale_name)
-        scaling = _SCALINGS[self.inputs, self.weights]
-        # vLLM's own kernel keeps these sums in the tensor core too.
-        fast_accum = weight.dtype is torch.float8_e4m3fn and scaling != "block"
-        # Weights change only between steps, and a step begins with an ordinary launch, which waits.
-        static_weights, epilogue = True, ("", "", [], False)
-        scales = scale_x, scale_weight, scaling, self.dtype, fast_accum, None, "none"
-        return _operators.product(x, weight, bias, static_weights, *epilogue, *scales)[0]
+        weight_scale = None if self.weights == "none" else getattr(layer, self.scale_name)
+        scales = weight_scale, layer.input_scale if self.static else None
+        settings = _SCALINGS[self.inputs, self.weights], self.power_of_two, "", None, 0.0
+        return _operator.layer(x, weight, bias, *scales, None, None, *settings)[0]
 
     def describe(self, layer: Any) -> str:
         dtype = str(layer.weight.dtype).removeprefix("torch.")

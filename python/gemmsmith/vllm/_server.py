@@ -6,17 +6,17 @@ import re
 
 import torch
 from vllm import envs
-from vllm.config import VllmConfig, get_current_vllm_config_or_none
+from vllm.config import (
+    CompilationConfig,
+    CompilationMode,
+    VllmConfig,
+    get_current_vllm_config_or_none,
+)
 from vllm.platforms import current_platform
 
-import gemmsmith.torch as gt
 from gemmsmith.vllm import _switch
 from gemmsmith.vllm._fusion import Fusion
 from gemmsmith.vllm._report import Report
-
-#: More rows than any step or image has. One range then serves them all, whatever the server's
-#: flags, so nothing compiles after start-up.
-_MOST_ROWS = 1 << 20
 
 #: The chip on which the plugin is measured, by all its names.
 _MEASURED = re.compile("H100|H200|H800")
@@ -24,10 +24,19 @@ _MEASURED = re.compile("H100|H200|H800")
 _chip = functools.cache(current_platform.get_device_name)
 
 
+def _unmeasured(compilation: CompilationConfig) -> str | None:
+    if not _MEASURED.search(_chip()):
+        return f"on {_chip()}"
+    # The gain comes from the pass over the compiled graph.
+    if compilation.mode != CompilationMode.VLLM_COMPILE or compilation.backend != "inductor":
+        return "without vLLM's compiler"
+    return None
+
+
 def _objection(config: VllmConfig) -> str | None:
-    offload, chip = config.offload_config, _chip()
-    if not _MEASURED.search(chip) and _switch.read() != "force":
-        return f"it is not measured on {chip}. Set {_switch.VARIABLE}=force to try it"
+    offload, compilation = config.offload_config, config.compilation_config
+    if _switch.read() != "force" and (where := _unmeasured(compilation)):
+        return f"it is not measured {where}. Set {_switch.VARIABLE}=force to try it"
     if offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size:
         # They may be copied in while the model runs, so they are not static.
         return "weights are offloaded"
@@ -35,7 +44,7 @@ def _objection(config: VllmConfig) -> str | None:
         return "VLLM_BATCH_INVARIANT is set"
     if config.kernel_config.linear_backend != "auto":
         return f"--linear-backend is {config.kernel_config.linear_backend}"
-    if getattr(config.compilation_config.pass_config, "fuse_gemm_comms", False):
+    if getattr(compilation.pass_config, "fuse_gemm_comms", False):
         return "vLLM is to fuse its own products with communication"
     return None
 
@@ -52,7 +61,6 @@ def join() -> Report | None:
     if objection := _objection(config):
         _switch.logger.info_once("gemmsmith leaves every layer to vLLM: %s.", objection)
         return None
-    gt.configure(max_tokens=_MOST_ROWS)
     # The pass's key is part of the key of vLLM's cache, unless the user names a folder for that.
     fusion = compilation.inductor_compile_config[key] = Fusion(Report(), users_pass)
     if compilation.cache_dir:

@@ -38,9 +38,9 @@ def _by_row(kind: str) -> _Config:
 _ARCHITECTURES = {
     "llama-8b": _sizes(4096, 14336, 32, (32, 8, 128), 128256)
     | {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "rope_theta": 5e5},
-    "qwen3-8b": _sizes(4096, 12288, 36, (32, 8, 128), 151936)
+    "qwen3-4b": _sizes(2560, 9728, 36, (32, 8, 128), 151936)
     | {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3", "rope_theta": 1e6},
-    "gemma3-12b": _sizes(3840, 15360, 48, (16, 8, 256), 262208)
+    "gemma3-4b": _sizes(2560, 10240, 34, (8, 4, 256), 262208)
     | {"architectures": ["Gemma3ForCausalLM"], "model_type": "gemma3_text", "sliding_window": 1024}
     | {"tie_word_embeddings": True},
 }

@@ -60,7 +60,7 @@ def _compare(stock: Contender, ours: Contender, rounds: int) -> Iterator[str]:
 
 def race(models: Sequence[str], layers: int | None, rounds: int, arguments: dict[str, Any]) -> None:
     def pair(model: str) -> list[Contender]:
-        switches = ({"GEMMSMITH_VLLM": "off"}, {})
+        switches: list[dict[str, str]] = [{"GEMMSMITH_VLLM": "off"}, {}]
         return [Contender(switch, model, layers, arguments) for switch in switches]
 
     pairs = {model: pair(model) for model in models}

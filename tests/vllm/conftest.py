@@ -1,0 +1,18 @@
+"""These tests take gemmsmith from where pip installed it, beside a release of vLLM."""
+
+import os
+
+import pytest
+
+
+def pytest_configure(config):
+    os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+    os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    # The newest release is tested even before the plugin knows it.
+    os.environ["GEMMSMITH_VLLM"] = "force"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_caches(tmp_path_factory):
+    for variable in ("GEMMSMITH_CACHE_DIR", "VLLM_CACHE_ROOT"):
+        os.environ.setdefault(variable, str(tmp_path_factory.mktemp("cache")))

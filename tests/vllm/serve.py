@@ -1,0 +1,75 @@
+"""A real engine on a GPU, in a process of its own.
+
+Usage: serve.py CHECKPOINT RESULT SCENARIO [KEYWORDS]    where the keywords are vllm.LLM's, as JSON
+"""
+
+import json
+import os
+import sys
+
+import torch
+from checkpoints import TOKENS, VOCABULARY
+
+import gemmsmith.torch as gt
+
+
+def log_probabilities(llm, **keywords):
+    """Each row but the first is from a step of decoding, on a token that is forced."""
+    from vllm import SamplingParams
+
+    tokens, rows = TOKENS.tolist(), []
+    for batch in (range(1, 2), range(2, 16), range(16, len(tokens))):
+        prompts = [{"prompt_token_ids": tokens[:i]} for i in batch]
+        both = {"max_tokens": 2, "logprobs": -1, "ignore_eos": True, "detokenize": False}
+        forced = [SamplingParams(allowed_token_ids=[tokens[i]], **both) for i in batch]
+        for output in llm.generate(prompts, forced, use_tqdm=False, **keywords):
+            steps = output.outputs[0].logprobs
+            rows += steps[1:] if rows else steps
+    return torch.tensor([[row[word].logprob for word in range(VOCABULARY)] for row in rows])
+
+
+def plain(llm, folder):
+    return log_probabilities(llm)
+
+
+def adapted(llm, folder):
+    from vllm.lora.request import LoRARequest
+
+    return log_probabilities(llm, lora_request=LoRARequest("adapter", 1, f"{folder}/adapter"))
+
+
+def updated(llm, folder):
+    """As in reinforcement learning: the weights are dropped, and others take their place."""
+    log_probabilities(llm)
+    llm.sleep(level=2)
+    llm.wake_up()
+    llm.collective_rpc("reload_weights", kwargs={"weights_path": f"{folder}/next"})
+    llm.sleep(level=1)
+    llm.wake_up()
+    return log_probabilities(llm)
+
+
+def main(folder, result, scenario, keywords="{}"):
+    import vllm
+
+    settings = {
+        "skip_tokenizer_init": True,
+        "max_model_len": 128,
+        "max_num_seqs": 96,
+        "max_logprobs": -1,
+        "enable_prefix_caching": False,
+        "gpu_memory_utilization": 0.02,
+        "kv_cache_memory_bytes": 64 << 20,
+        "compilation_config": {"cudagraph_capture_sizes": [1, 16, 96]},
+    }
+    llm = vllm.LLM(folder, **settings | json.loads(keywords))
+    at_start = gt.counters("cuda")._asdict()
+    rows = globals()[scenario](llm, folder)
+    torch.save((rows, at_start, gt.counters("cuda")._asdict()), result)
+    # An engine's own shutdown is slow.
+    sys.stdout.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

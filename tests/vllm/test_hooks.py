@@ -1,0 +1,184 @@
+"""The plugin inside vLLM's own loader and compiler, with no GPU."""
+
+import importlib.metadata
+import logging
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import checkpoints
+import no_gpu
+import pytest
+import torch
+from checkpoints import TOKENS
+
+import gemmsmith.torch as gt
+import gemmsmith.vllm
+
+LAYERS = 2
+
+
+@pytest.fixture(scope="module", autouse=True)
+def platform():
+    no_gpu.pretend()
+
+
+@pytest.fixture
+def log(monkeypatch):
+    """The plugin's lines. vLLM would not repeat one that an earlier test has logged."""
+    from gemmsmith.vllm._switch import logger
+
+    lines = []
+    monkeypatch.setattr(logger, "info_once", logger.info)
+    monkeypatch.setattr(logger, "level", logging.INFO)
+    monkeypatch.setattr(logger, "handle", lambda record: lines.append(record.getMessage()))
+    return lines
+
+
+def is_close(checkpoint, model):
+    return checkpoint.error(model.log_probabilities(TOKENS)) < 1.1 * checkpoint.usual_error
+
+
+@pytest.mark.parametrize(
+    ("family", "form", "activation", "own_norms"),
+    [
+        ("llama", "bf16", "silu", 1),
+        ("qwen3", "fp8-block", "silu", 1),
+        ("gemma3_text", "fp8-tensor-static", "gelu_tanh", 1 + 2 * LAYERS),
+        ("mistral", "int8", "silu", 1),
+    ],
+)
+def test_all_between_two_attentions_is_ours(
+    tmp_path, monkeypatch, family, form, activation, own_norms
+):
+    from gemmsmith.vllm import _operator
+
+    checkpoint = checkpoints.save(tmp_path / "model", family, form)
+    model = no_gpu.Model(checkpoint.folder)
+    assert is_close(checkpoint, model)
+
+    calls, look_up, kernels = [], _operator._kernels, gt.counters("cpu")
+    monkeypatch.setattr(_operator, "_kernels", lambda *a: calls.append(a[-3:-1]) or look_up(*a))
+    assert model.operators(TOKENS[:5]) == {"layer": 4 * LAYERS, "norm": own_norms}
+    block = [("", 1e-6), ("", None), (f"{activation}(gate) * up", 1e-6), ("", None)]
+    head = ("", None)
+    assert calls == [*block * LAYERS, head]
+    assert gt.counters("cpu") == kernels
+
+
+@pytest.mark.parametrize("form", ["f16", *checkpoints.FORMATS])
+def test_each_format_is_read_as_transformers_reads_it(tmp_path, log, form):
+    # Qwen2 has biases.
+    checkpoint = checkpoints.save(tmp_path / "model", "qwen2", form)
+    assert is_close(checkpoint, no_gpu.Model(checkpoint.folder, **no_gpu.EAGER))
+    assert all(line.startswith("gemmsmith takes") for line in log)
+    assert sum(f"{LAYERS} down_proj" in line for line in log) == 1
+
+
+def test_two_ranks_add_the_residual_once(tmp_path):
+    checkpoint = checkpoints.save(tmp_path / "model", "qwen3")
+
+    def rank(index):
+        arguments = checkpoint.folder, str(index), tmp_path / "meeting", tmp_path / f"{index}.pt"
+        subprocess.run([sys.executable, no_gpu.__file__, *arguments], check=True, timeout=600)
+        return torch.load(arguments[-1])
+
+    with ThreadPoolExecutor() as pool:
+        for rows, operators in pool.map(rank, (0, 1)):
+            assert operators == {"layer": 4 * LAYERS, "norm": 1}
+            assert checkpoint.error(rows) < 1.1 * checkpoint.usual_error
+
+
+def test_new_weights_are_used_where_they_lie(tmp_path):
+    first = checkpoints.save(tmp_path / "first", "mistral", "fp8-row")
+    second = checkpoints.save(tmp_path / "second", "mistral", "fp8-row", seed=1)
+    model = no_gpu.Model(first.folder, **no_gpu.EAGER)
+    assert is_close(first, model)
+    model.model.load_state_dict(no_gpu.Model(second.folder, **no_gpu.EAGER).model.state_dict())
+    assert is_close(second, model)
+
+
+@pytest.mark.parametrize(
+    ("switch", "keywords", "chip", "reason"),
+    [
+        ("on", {}, "NVIDIA H20", "not measured on NVIDIA H20"),
+        ("on", {}, "NVIDIA H200", "not measured without vLLM's compiler"),
+        ("force", {"cpu_offload_gb": 1}, "NVIDIA H200", "offloaded"),
+        ("force", {"offload_group_size": 2}, "NVIDIA H200", "offloaded"),
+        ("force", {"linear_backend": "cutlass"}, "NVIDIA H200", "--linear-backend is cutlass"),
+    ],
+)
+def test_some_servers_keep_all_their_kernels(
+    tmp_path, monkeypatch, log, switch, keywords, chip, reason
+):
+    from gemmsmith.vllm import _server
+
+    monkeypatch.setenv("GEMMSMITH_VLLM", switch)
+    monkeypatch.setattr(_server, "_chip", lambda: chip)
+    checkpoint = checkpoints.save(tmp_path / "model", "mistral")
+    gt.configure()
+    model = no_gpu.Model(checkpoint.folder, **no_gpu.EAGER, **keywords)
+    assert log and all(reason in line for line in log)
+    assert (
+        "post_grad_custom_post_pass" not in model.config.compilation_config.inductor_compile_config
+    )
+    assert is_close(checkpoint, model)
+    assert gt.counters("cpu")[:2] == (0, 0)
+
+
+def test_a_layer_that_is_left_says_why(tmp_path, log):
+    checkpoint = checkpoints.save(tmp_path / "model", "mistral")
+    assert is_close(checkpoint, no_gpu.Model(checkpoint.folder, dtype="float32", **no_gpu.EAGER))
+    (line,) = log
+    assert f"{LAYERS} down_proj" in line and "to vLLM: cuBLAS is faster in torch.float32" in line
+
+
+def test_a_miss_that_is_set_to_fail_stops_the_start(tmp_path):
+    checkpoint = checkpoints.save(tmp_path / "model", "mistral")
+    gt.configure(cache_dir=tmp_path / "empty", on_miss="fail")
+    try:
+        with pytest.raises(gemmsmith.Error) as caught:
+            no_gpu.Model(checkpoint.folder, **no_gpu.EAGER)
+    finally:
+        gt.configure(cache_dir=None, on_miss=None)
+    assert caught.value.status == "cache_miss"
+
+
+def test_the_compile_cache_tells_graphs_apart(tmp_path):
+    from vllm.compilation.caching import aot_compile_hash_factors
+
+    folder = checkpoints.save(tmp_path / "model", "mistral").folder
+    named = {"compilation_config": {"cache_dir": str(tmp_path / "graphs")}}
+    config = no_gpu.Model(folder, **named).config
+    assert config.compilation_config.cache_dir.startswith(str(tmp_path / "graphs" / "gemmsmith-"))
+
+    passes, keys = (
+        config.compilation_config.inductor_compile_config,
+        [str(aot_compile_hash_factors(config))],
+    )
+    passes["post_grad_custom_post_pass"].report.outcomes.popitem()
+    keys.append(str(aot_compile_hash_factors(config)))
+    del passes["post_grad_custom_post_pass"]
+    keys.append(str(aot_compile_hash_factors(config)))
+    assert len(set(keys)) == 3
+
+
+@pytest.mark.parametrize(("switch", "warnings"), [("on", 1), ("off", 0)])
+def test_an_unknown_version_gets_one_warning(monkeypatch, log, switch, warnings):
+    from gemmsmith.vllm import _layers
+
+    monkeypatch.setenv("GEMMSMITH_VLLM", switch)
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: "0.260.1")
+    monkeypatch.setattr(_layers, "register", lambda: pytest.fail("the layers were replaced"))
+    # As in the server's first process, and then in a worker.
+    gemmsmith.vllm.register()
+    gemmsmith.vllm.register()
+    assert len(log) == warnings and all("this is vLLM 0.260.1" in line for line in log)
+    assert os.environ["GEMMSMITH_VLLM"] == "off"
+
+
+def test_a_wrong_switch_is_an_error(monkeypatch):
+    monkeypatch.setenv("GEMMSMITH_VLLM", "no")
+    with pytest.raises(gemmsmith.Error, match=r"GEMMSMITH_VLLM is 'no'\. Use on, off or force"):
+        gemmsmith.vllm.register()
