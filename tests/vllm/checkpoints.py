@@ -162,7 +162,9 @@ class Checkpoint:
     usual_error: float
 
     def error(self, log_probabilities):
-        return (log_probabilities.float() - self.expected).square().mean().sqrt().item()
+        """For as many of the first tokens as there are rows."""
+        expected = self.expected[: len(log_probabilities)]
+        return (log_probabilities.float() - expected).square().mean().sqrt().item()
 
 
 @torch.no_grad()

@@ -76,6 +76,15 @@ def test_each_format_is_read_as_transformers_reads_it(tmp_path, log, form):
     assert sum(f"{LAYERS} down_proj" in line for line in log) == 1
 
 
+def test_few_tokens_are_not_quantised_where_no_norm_does_it(tmp_path):
+    checkpoint = checkpoints.save(tmp_path / "model", "mistral", "fp8-row")
+    model = no_gpu.Model(checkpoint.folder, **no_gpu.EAGER)
+    kernels = gt.counters("cpu")
+    assert checkpoint.error(model.log_probabilities(TOKENS[:16])) < checkpoint.usual_error / 4
+    assert checkpoint.error(model.log_probabilities(TOKENS[:17])) > checkpoint.usual_error / 2
+    assert gt.counters("cpu") == kernels
+
+
 def test_two_ranks_add_the_residual_once(tmp_path):
     checkpoint = checkpoints.save(tmp_path / "model", "qwen3")
 

@@ -1,0 +1,194 @@
+"""`torch.ops.gemmsmith.layer`: a linear layer on 16-bit inputs, with all that comes before it.
+
+A step with more tokens than the largest CUDA graph runs from Python, where the host can set the
+pace. So this is one operator for a norm, a quantiser and a product, and looks up all three at once.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gemmsmith import (
+    Context,
+    Gemm,
+    Norm,
+    NormProblem,
+    Problem,
+    Quantizer,
+    QuantizerProblem,
+    tensors,
+    up_to,
+)
+from gemmsmith._records import Granularity, Scaling
+from gemmsmith.torch import _shapes
+from gemmsmith.torch._devices import context, device_of, launch, options
+from gemmsmith.torch._dispatch import define
+from gemmsmith.torch._handles import MOST_HANDLES, compiled
+from gemmsmith.torch._settings import remembered
+from gemmsmith.torch._tensors import type_of
+
+#: More than any step or image has. One range then serves all, whatever the server's flags, so
+#: nothing compiles after start-up.
+_ROWS = up_to(1 << 20)
+
+#: Up to here, decoding FP8 weights for 16-bit inputs takes less time than a quantiser does.
+_FEW_ROWS = 16
+#: The targets that can.
+_DECODE = ("sm_90a", "cpu")
+
+#: What a scale covers, in the input and in the weight.
+GRANULARITIES: dict[Scaling, tuple[Granularity, Granularity]] = {
+    "none": ("none", "none"),
+    "tensor": ("tensor", "tensor"),
+    "tensor_row": ("tensor", "row"),
+    "row_tensor": ("row", "tensor"),
+    "row": ("row", "row"),
+    "block": ("block_1x128", "block_128x128"),
+}
+
+
+class _Kernels(NamedTuple):
+    first: Norm | Quantizer | None
+    gemm: Gemm
+    #: The mixed product, where it can stand in for both.
+    for_few_rows: Gemm | None
+    width: int
+    #: The shape of one row's scales, where the first kernel computes them.
+    scales: tuple[int, ...] | None
+
+
+@remembered(MOST_HANDLES)
+def _kernels(
+    device: int,
+    shape: torch.Size,
+    dtypes: tuple[torch.dtype, torch.dtype, torch.dtype | None, torch.dtype | None],
+    present: tuple[bool, bool],
+    scaling: Scaling,
+    power_of_two: bool,
+    epilogue: str,
+    eps: float | None,
+    weight_offset: float,
+) -> _Kernels:
+    (n, k), (given_scale, residual) = shape, present
+    x, weight = type_of("x", dtypes[0]), type_of("weight", dtypes[1])
+    bias, norm_weight = (None if each is None else type_of("bias", each) for each in dtypes[2:])
+    granularity = GRANULARITIES[scaling][0]
+    # Weights change only between steps, and a step begins with an ordinary launch, which waits.
+    how = options(device, static_weights=True)
+    inputs: dict[str, Any] = {"m": _ROWS, "k": k, "x": x, "granularity": granularity}
+    inputs |= {"given_scale": given_scale, "power_of_two": power_of_two}
+    first: Norm | Quantizer | None = None
+    if eps is not None:
+        norm = NormProblem(
+            **inputs,
+            y=weight,
+            eps=eps,
+            weight=norm_weight,
+            weight_offset=weight_offset,
+            residual=residual,
+        )
+        first = compiled(Context.compile_norm, device, norm, how)
+    elif scaling != "none":
+        first = compiled(
+            Context.compile_quantizer, device, QuantizerProblem(**inputs, q=weight), how
+        )
+    product = Problem(
+        m=_ROWS,
+        n=n,
+        k=k,
+        a=weight,
+        d=x,
+        scaling=scaling,
+        # vLLM's own kernel keeps these sums in the tensor core too.
+        fast_accum=weight == "e4m3" and scaling != "block",
+        bias=bias,
+        epilogue=epilogue,
+    )
+    mixed = None
+    if eps is None and (weight, scaling) == ("e4m3", "row") and context(device).target in _DECODE:
+        few = replace(
+            product, m=up_to(_FEW_ROWS), a=x, b=weight, scaling="weight_row", fast_accum=False
+        )
+        mixed = compiled(Context.compile, device, few, how)
+    computes = scaling != "none" and not given_scale
+    return _Kernels(
+        first,
+        compiled(Context.compile, device, product, how),
+        mixed,
+        tensors(product)["d"].shape[-1],
+        _shapes.scales((k,), granularity) if computes else None,
+    )
+
+
+def _compute(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    weight_scale: Tensor | None,
+    scale: Tensor | None,
+    norm_weight: Tensor | None,
+    residual: Tensor | None,
+    *settings: Any,
+) -> list[Tensor]:
+    device, dtype, x = device_of(x), weight.dtype, x.contiguous()
+    dtypes = (
+        x.dtype,
+        dtype,
+        None if bias is None else bias.dtype,
+        None if norm_weight is None else norm_weight.dtype,
+    )
+    present = scale is not None, residual is not None
+    first, gemm, mixed, width, scales = _kernels(device, weight.shape, dtypes, present, *settings)
+    *rows, k = x.shape
+    results = [x.new_empty(*rows, width)]
+    if mixed and x.numel() <= _FEW_ROWS * k:
+        gemm = mixed
+    elif first:
+        if scales is not None:
+            scale = x.new_empty((*rows, *scales) if scales else (), dtype=torch.float32)
+        source, x = x, x.new_empty(*rows, k, dtype=dtype)
+        if not isinstance(first, Norm):
+            launch(first.launch, device, first.workspace_bytes, source, x, scale)
+        else:
+            total = None
+            if residual is not None:
+                residual, total = residual.contiguous(), torch.empty_like(source)
+                results.append(total)
+            given = source, x, norm_weight, None, residual, total, scale
+            launch(first.launch, device, first.workspace_bytes, *given)
+    launch(
+        gemm.launch, device, gemm.workspace_bytes, x, weight, results[0], scale, weight_scale, bias
+    )
+    return results
+
+
+def _fake(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    weight_scale: Tensor | None,
+    scale: Tensor | None,
+    norm_weight: Tensor | None,
+    residual: Tensor | None,
+    scaling: Scaling,
+    power_of_two: bool,
+    epilogue: str,
+    *_: Any,
+) -> list[Tensor]:
+    rows = _shapes.product(x.dtype, x.dtype, "none", bias is not None, epilogue)[1]
+    d = x.new_empty(*x.shape[:-1], weight.shape[0] // rows)
+    return [d] if residual is None else [d, x.new_empty(x.shape)]
+
+
+#: The weight is [n, k], and `scale` is the input's, if the checkpoint gives one. With an `eps`, x
+#: passes through RMSNorm first. With a residual, the sum of the two is a second result.
+layer = define(
+    "layer(Tensor x, Tensor weight, Tensor? bias, Tensor? weight_scale, Tensor? scale, "
+    "Tensor? norm_weight, Tensor? residual, str scaling, bool power_of_two, str epilogue, "
+    "float? eps, float weight_offset) -> Tensor[]",
+    _compute,
+    _fake,
+)
+OPERATOR = torch.ops.gemmsmith.layer.default
