@@ -16,7 +16,8 @@ from gemmsmith import Error
 from gemmsmith.vllm.bench import models
 
 BATCHES = (1, 16, 128)
-PREFILL = 4096
+#: Neither has a CUDA graph, and in the shorter one the host may set the pace.
+PREFILLS = (600, 4096)
 
 #: Tokens in a prompt, and the steps of the two runs whose difference is a step's wall clock.
 _PROMPT, _SHORT, _LONG = 128, 8, 72
@@ -60,8 +61,8 @@ class Engine:
         settings = {
             "model": model,
             "skip_tokenizer_init": True,
-            "max_model_len": PREFILL + 16,
-            "max_num_batched_tokens": PREFILL,
+            "max_model_len": max(PREFILLS) + 16,
+            "max_num_batched_tokens": max(PREFILLS),
             "max_num_seqs": max(BATCHES),
             "enable_prefix_caching": False,
             # Engines share the GPU, so each is told its cache's size, and asks for no share.
@@ -75,7 +76,8 @@ class Engine:
             elif layers:
                 raise Error(f"--layers is {layers}, but {model} is a checkpoint. Leave it out.")
             self.llm = LLM(**settings | arguments)
-        self._wall_ms(1, PREFILL, 1)
+        for tokens in PREFILLS:
+            self._wall_ms(1, tokens, 1)
         for batch in BATCHES:
             self._wall_ms(batch, _PROMPT, _SHORT)
 
@@ -94,8 +96,8 @@ class Engine:
         self.llm.generate(*request, use_tqdm=False)
         return 1e3 * (time.perf_counter() - began)
 
-    def prefill_ms(self) -> float:
-        return statistics.median(self._wall_ms(1, PREFILL, 1) for _ in range(3))
+    def prefill_ms(self, tokens: int) -> float:
+        return statistics.median(self._wall_ms(1, tokens, 1) for _ in range(3))
 
     def wall_ms(self, batch: int) -> float:
         """A step of decoding, with the host's work."""

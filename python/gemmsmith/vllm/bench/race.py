@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from gemmsmith.vllm.bench.engine import BATCHES, PREFILL, Engine
+from gemmsmith.vllm.bench.engine import BATCHES, PREFILLS, Engine
 
 _engine: Engine
 
@@ -44,7 +44,7 @@ class Contender:
 _MEASURES: dict[str, tuple[Any, ...]] = {
     **{f"GPU, batch {batch}": (Engine.device_ms, batch) for batch in BATCHES},
     **{f"wall, batch {batch}": (Engine.wall_ms, batch) for batch in BATCHES},
-    f"wall, prefill of {PREFILL}": (Engine.prefill_ms,),
+    **{f"wall, prefill of {tokens}": (Engine.prefill_ms, tokens) for tokens in PREFILLS},
 }
 
 
