@@ -4,13 +4,10 @@ Usage: serve.py CHECKPOINT RESULT SCENARIO [KEYWORDS]    where the keywords are 
 """
 
 import json
-import os
 import sys
 
 import torch
 from checkpoints import TOKENS, VOCABULARY
-
-import gemmsmith.torch as gt
 
 
 def log_probabilities(llm, **keywords):
@@ -49,6 +46,12 @@ def updated(llm, folder):
     return log_probabilities(llm)
 
 
+def counters(worker):
+    import gemmsmith.torch as gt
+
+    return gt.counters("cuda")._asdict()
+
+
 def main(folder, result, scenario, keywords="{}"):
     import vllm
 
@@ -63,12 +66,9 @@ def main(folder, result, scenario, keywords="{}"):
         "compilation_config": {"cudagraph_capture_sizes": [1, 16, 96]},
     }
     llm = vllm.LLM(folder, **settings | json.loads(keywords))
-    at_start = gt.counters("cuda")._asdict()
+    (at_start,) = llm.collective_rpc(counters)
     rows = globals()[scenario](llm, folder)
-    torch.save((rows, at_start, gt.counters("cuda")._asdict()), result)
-    # An engine's own shutdown is slow.
-    sys.stdout.flush()
-    os._exit(0)
+    torch.save((rows, at_start, *llm.collective_rpc(counters)), result)
 
 
 if __name__ == "__main__":

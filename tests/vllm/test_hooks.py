@@ -76,6 +76,15 @@ def test_each_format_is_read_as_transformers_reads_it(tmp_path, log, form):
     assert sum(f"{LAYERS} down_proj" in line for line in log) == 1
 
 
+def test_a_second_start_finds_the_compiled_graph(tmp_path):
+    checkpoint = checkpoints.save(tmp_path / "model", "mistral", "fp8-row")
+    # vLLM's key counts the operators that it builds, and a process builds its rotary one only once.
+    _, first, second = (no_gpu.Model(checkpoint.folder) for _ in range(3))
+    assert torch.equal(first.log_probabilities(TOKENS), second.log_probabilities(TOKENS))
+    assert second.model.model.was_aot_compile_fn_loaded_from_disk
+    assert second.operators(TOKENS) == {"layer": 4 * LAYERS, "norm": 1}
+
+
 def test_few_tokens_are_not_quantised_where_no_norm_does_it(tmp_path):
     checkpoint = checkpoints.save(tmp_path / "model", "mistral", "fp8-row")
     model = no_gpu.Model(checkpoint.folder, **no_gpu.EAGER)

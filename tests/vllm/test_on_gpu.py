@@ -16,6 +16,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 _ENVIRONMENT = {
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+    # To send the worker a function.
+    "VLLM_ALLOW_INSECURE_SERIALIZATION": "1",
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
     "VLLM_DEEP_GEMM_WARMUP": "skip",
 }
@@ -84,7 +86,7 @@ def test_an_adapter_adds_to_its_products(tmp_path):
     assert checkpoint.error(served.rows) < 1.1 * checkpoint.usual_error
 
 
-def test_it_serves_with_no_compiler_and_no_graphs(tmp_path):
+def test_when_forced_it_serves_with_no_compiler_and_no_graphs(tmp_path):
     checkpoint = checkpoints.save(tmp_path / "model", "llama", "fp8-row")
     served = serve(checkpoint, enforce_eager=True)
     assert served.kernels_at_start > 0
@@ -100,6 +102,8 @@ def test_a_filled_cache_serves_with_a_miss_set_to_fail(tmp_path):
         "GEMMSMITH_CACHE_DIR": f"{tmp_path}/empty",
         "GEMMSMITH_CACHE_LAYERS": f"{tmp_path}/kernels",
         "GEMMSMITH_ON_MISS": "fail",
+        # As in a server, the engine has a process of its own.
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "1",
     }
     served = serve(checkpoint, environment=environment)
     assert served.kernels_at_start > served.compiled == 0

@@ -21,8 +21,8 @@ from gemmsmith.torch._tensors import as_it_lies, as_matrix
 #: In the place of a mode: the shapes give it, and B's scales have N last, as in `torch._scaled_mm`.
 BY_SHAPE = "by_shape"
 
-# What one scale of A, and one of B, covers.
-_GRANULARITIES: dict[Scaling, tuple[Granularity, Granularity]] = {
+#: What one scale of A, and one of B, covers.
+GRANULARITIES: dict[Scaling, tuple[Granularity, Granularity]] = {
     "none": ("none", "none"),
     "tensor": ("tensor", "tensor"),
     "row": ("row", "row"),
@@ -75,10 +75,10 @@ def _misfit(
 def _as_stated(
     mode: str, of_a: torch.Size | None, of_b: torch.Size | None, a: torch.Size, b: torch.Size
 ) -> Readings:
-    if mode not in _GRANULARITIES:
-        raise Error(f"scaling is {mode!r}. Use one of {', '.join(_GRANULARITIES)}.")
+    if mode not in GRANULARITIES:
+        raise Error(f"scaling is {mode!r}. Use one of {', '.join(GRANULARITIES)}.")
     sides = ("input", of_a, (), a), ("weight", of_b, b[:-2], b[-2:])
-    for (name, found, outer, x), granularity in zip(sides, _GRANULARITIES[mode], strict=True):
+    for (name, found, outer, x), granularity in zip(sides, GRANULARITIES[mode], strict=True):
         if wanted := _misfit(found, granularity, outer, x):
             raise Error(
                 f"The {name}'s scale is {found if found is None else list(found)}, but scaling is "

@@ -21,11 +21,12 @@ from gemmsmith import (
     tensors,
     up_to,
 )
-from gemmsmith._records import Granularity, Scaling
+from gemmsmith._records import Scaling
 from gemmsmith.torch import _shapes
 from gemmsmith.torch._devices import context, device_of, launch, options
 from gemmsmith.torch._dispatch import define
 from gemmsmith.torch._handles import MOST_HANDLES, compiled
+from gemmsmith.torch._scales import GRANULARITIES
 from gemmsmith.torch._settings import remembered
 from gemmsmith.torch._tensors import type_of
 
@@ -37,16 +38,6 @@ _ROWS = up_to(1 << 20)
 _FEW_ROWS = 16
 #: The targets that can.
 _DECODE = ("sm_90a", "cpu")
-
-#: What a scale covers, in the input and in the weight.
-GRANULARITIES: dict[Scaling, tuple[Granularity, Granularity]] = {
-    "none": ("none", "none"),
-    "tensor": ("tensor", "tensor"),
-    "tensor_row": ("tensor", "row"),
-    "row_tensor": ("row", "tensor"),
-    "row": ("row", "row"),
-    "block": ("block_1x128", "block_128x128"),
-}
 
 
 class _Kernels(NamedTuple):

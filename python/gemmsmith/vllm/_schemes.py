@@ -15,11 +15,12 @@ from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbed
 
 from gemmsmith import Error
 from gemmsmith._records import Granularity
+from gemmsmith.torch._scales import GRANULARITIES
 from gemmsmith.vllm import _operator
 
 _Apply = Callable[[Any, Any, Tensor | None], Tensor]
 
-_SCALINGS = {both: scaling for scaling, both in _operator.GRANULARITIES.items()}
+_SCALINGS = {both: scaling for scaling, both in GRANULARITIES.items()}
 
 #: By the rows and columns that vLLM's `GroupShape` gives a scale, where -1 is all.
 _GROUPS: dict[tuple[int, ...], Granularity] = {
