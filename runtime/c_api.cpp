@@ -24,6 +24,10 @@ struct gs_norm {
   gs::Norm norm;
 };
 
+struct gs_chain {
+  gs::Chain chain;
+};
+
 struct gs_conv {
   gs::Conv conv;
 };
@@ -171,6 +175,36 @@ size_t gs_norm_workspace_bytes(const gs_norm* norm) {
 
 gs_status gs_norm_launch(const gs_norm* norm, const gs_norm_args* args, void* stream) {
   return guarded([&] { required("norm", norm).norm.launch(gs::from_c(args), stream); });
+}
+
+gs_status gs_compile_chain(const gs_context* context, const gs_norm_problem* norm,
+                           const gs_quantizer_problem* quantizer, const gs_problem* product,
+                           const gs_options* options, gs_chain** chain) {
+  return guarded([&] {
+    required("chain", chain) = nullptr;
+    const gs::Context& compiler = required("context", context).context;
+    *chain = new gs_chain{
+        compiler.compile_chain(gs::from_c(norm, quantizer, product), gs::from_c(options))};
+  });
+}
+
+gs_status gs_precompile_chain(const gs_context* context, const gs_norm_problem* norm,
+                              const gs_quantizer_problem* quantizer, const gs_problem* product,
+                              const gs_options* options) {
+  return guarded([&] {
+    const gs::Context& compiler = required("context", context).context;
+    compiler.precompile_chain(gs::from_c(norm, quantizer, product), gs::from_c(options));
+  });
+}
+
+void gs_chain_destroy(gs_chain* chain) { delete chain; }
+
+size_t gs_chain_workspace_bytes(const gs_chain* chain) {
+  return chain != nullptr ? chain->chain.workspace_bytes() : 0;
+}
+
+gs_status gs_chain_launch(const gs_chain* chain, const gs_chain_args* args, void* stream) {
+  return guarded([&] { required("chain", chain).chain.launch(gs::from_c(args), stream); });
 }
 
 gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count, float* scales,

@@ -265,6 +265,14 @@ NormProblem from_c(const gs_norm_problem* given) {
   return read<NormProblem>("norm_problem", given);
 }
 NormArgs from_c(const gs_norm_args* given) { return read_args<NormArgs>("norm_args", given); }
+ChainProblem from_c(const gs_norm_problem* norm, const gs_quantizer_problem* quantizer,
+                    const gs_problem* product) {
+  ChainProblem chain{.product = from_c(product)};
+  if (norm != nullptr) chain.norm = from_c(norm);
+  if (quantizer != nullptr) chain.quantizer = from_c(quantizer);
+  return chain;
+}
+ChainArgs from_c(const gs_chain_args* given) { return read_args<ChainArgs>("chain_args", given); }
 ConvArgs from_c(const gs_conv_args* given) { return read_args<ConvArgs>("conv_args", given); }
 ConvGradientArgs from_c(const gs_conv_gradient_args* given) {
   return read_args<ConvGradientArgs>("conv_gradient_args", given);
@@ -309,6 +317,9 @@ void gs_norm_problem_init(gs_norm_problem* problem, size_t size) {
 }
 void gs_norm_args_init(gs_norm_args* args, size_t size) {
   gs::initialise<gs::NormArgs>(args, size);
+}
+void gs_chain_args_init(gs_chain_args* args, size_t size) {
+  gs::initialise<gs::ChainArgs>(args, size);
 }
 void gs_conv_problem_init(gs_conv_problem* problem, size_t size) {
   gs::initialise<gs::ConvProblem>(problem, size);

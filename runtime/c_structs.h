@@ -16,6 +16,9 @@ QuantizerProblem from_c(const gs_quantizer_problem* given);
 QuantizerArgs from_c(const gs_quantizer_args* given);
 NormProblem from_c(const gs_norm_problem* given);
 NormArgs from_c(const gs_norm_args* given);
+ChainProblem from_c(const gs_norm_problem* norm, const gs_quantizer_problem* quantizer,
+                    const gs_problem* product);
+ChainArgs from_c(const gs_chain_args* given);
 ConvProblem from_c(const gs_conv_problem* given);
 ConvArgs from_c(const gs_conv_args* given);
 ConvGradientArgs from_c(const gs_conv_gradient_args* given);

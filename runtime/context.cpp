@@ -91,6 +91,14 @@ void Context::precompile_norm(const NormProblem& problem, const Options& options
   precompile_operation({"", problem, options});
 }
 
+Chain Context::compile_chain(const ChainProblem& problem, const Options& options) const {
+  return Chain(compile_operation({"", problem, options}));
+}
+
+void Context::precompile_chain(const ChainProblem& problem, const Options& options) const {
+  precompile_operation({"", problem, options});
+}
+
 Precompiled Context::precompile_all(std::span<const Request> requests,
                                     const PrecompileOptions& options) const {
   const auto sources = [this](const Request& x) {

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "gemmsmith/chain.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/export.h"
 #include "gemmsmith/gemm.h"
@@ -161,6 +162,10 @@ class GEMMSMITH_EXPORT Context {
   /// weight and its bias.
   [[nodiscard]] Norm compile_norm(const NormProblem& problem, const Options& options = {}) const;
   void precompile_norm(const NormProblem& problem, const Options& options = {}) const;
+
+  /// The same for a chain. A `Schedule` is its product's, and the other options apply to both.
+  [[nodiscard]] Chain compile_chain(const ChainProblem& problem, const Options& options = {}) const;
+  void precompile_chain(const ChainProblem& problem, const Options& options = {}) const;
 
   /// The same for any kind of operation.
   [[nodiscard]] Operation compile_operation(const Request& request) const;

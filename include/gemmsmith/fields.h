@@ -132,6 +132,8 @@ GS_STRUCT(NormProblem,
   GS_FIELD(x_layout), GS_FIELD(residual_layout), GS_FIELD(y_layout), GS_FIELD(sum_layout),
   GS_FIELD(scale_layout));
 
+GS_STRUCT(ChainProblem, GS_FIELD(norm), GS_FIELD(quantizer), GS_REQUIRED(product));
+
 GS_STRUCT(Tile, GS_REQUIRED(m), GS_REQUIRED(n), GS_REQUIRED(k));
 
 GS_STRUCT(Schedule,
@@ -200,6 +202,11 @@ GS_STRUCT(QuantizerArgs,
 GS_STRUCT(NormArgs,
   GS_FIELD(m), GS_FIELD(x), GS_FIELD(residual), GS_FIELD(weight), GS_FIELD(bias), GS_FIELD(y),
   GS_FIELD(sum), GS_FIELD(scale), GS_FIELD(workspace));
+
+GS_STRUCT(ChainArgs,
+  GS_FIELD(m), GS_FIELD(x), GS_FIELD(residual), GS_FIELD(norm_weight), GS_FIELD(norm_bias),
+  GS_FIELD(sum), GS_FIELD(a), GS_FIELD(scale_a), GS_FIELD(b), GS_FIELD(c), GS_FIELD(d),
+  GS_FIELD(scale_b), GS_FIELD(bias), GS_FIELD(operands), GS_FIELD(scale_d), GS_FIELD(workspace));
 // clang-format on
 
 #undef GS_STRUCT
@@ -319,6 +326,7 @@ GEMMSMITH_EXPORT std::string describe(const Problem& problem);
 GEMMSMITH_EXPORT std::string describe(const ConvProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const QuantizerProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const NormProblem& problem);
+GEMMSMITH_EXPORT std::string describe(const ChainProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const Request& request);
 
 }  // namespace gemmsmith

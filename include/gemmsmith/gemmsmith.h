@@ -105,6 +105,7 @@ typedef struct gs_gemm gs_gemm;
 typedef struct gs_conv gs_conv;
 typedef struct gs_quantizer gs_quantizer;
 typedef struct gs_norm gs_norm;
+typedef struct gs_chain gs_chain;
 
 typedef struct gs_context_options {
   size_t size;
@@ -264,6 +265,19 @@ typedef struct gs_norm_args {
   void *y, *sum, *scale, *workspace;
 } gs_norm_args;
 
+typedef struct gs_chain_args {
+  size_t size;
+  /// May stay `GS_UNSET` where the problem gives an exact value.
+  int64_t m;
+  const void *x, *residual, *norm_weight, *norm_bias;
+  void *sum, *a, *scale_a;
+  const void *b, *c;
+  void* d;
+  const void *scale_b, *bias;
+  const void* operands[GS_MAX_OPERANDS];
+  void *scale_d, *workspace;
+} gs_chain_args;
+
 typedef struct gs_conv_problem {
   size_t size;
   gs_range batch;
@@ -306,6 +320,7 @@ GEMMSMITH_EXPORT void gs_quantizer_problem_init(gs_quantizer_problem* problem, s
 GEMMSMITH_EXPORT void gs_quantizer_args_init(gs_quantizer_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_norm_problem_init(gs_norm_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_norm_args_init(gs_norm_args* args, size_t size);
+GEMMSMITH_EXPORT void gs_chain_args_init(gs_chain_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_problem_init(gs_conv_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_conv_args_init(gs_conv_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size);
@@ -359,6 +374,21 @@ GEMMSMITH_EXPORT void gs_norm_destroy(gs_norm* norm);
 GEMMSMITH_EXPORT size_t gs_norm_workspace_bytes(const gs_norm* norm);
 GEMMSMITH_EXPORT gs_status gs_norm_launch(const gs_norm* norm, const gs_norm_args* args,
                                           void* stream);
+
+/// The same for chains. One of `norm` and `quantizer` is null.
+GEMMSMITH_EXPORT gs_status gs_compile_chain(const gs_context* context, const gs_norm_problem* norm,
+                                            const gs_quantizer_problem* quantizer,
+                                            const gs_problem* product, const gs_options* options,
+                                            gs_chain** chain);
+GEMMSMITH_EXPORT gs_status gs_precompile_chain(const gs_context* context,
+                                               const gs_norm_problem* norm,
+                                               const gs_quantizer_problem* quantizer,
+                                               const gs_problem* product,
+                                               const gs_options* options);
+GEMMSMITH_EXPORT void gs_chain_destroy(gs_chain* chain);
+GEMMSMITH_EXPORT size_t gs_chain_workspace_bytes(const gs_chain* chain);
+GEMMSMITH_EXPORT gs_status gs_chain_launch(const gs_chain* chain, const gs_chain_args* args,
+                                           void* stream);
 
 /// Turns e4m3 into e4m3fnuz and doubles its scales, in place in the host's memory.
 GEMMSMITH_EXPORT gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count,

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "gemmsmith/chain.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/export.h"
 #include "gemmsmith/norm.h"
@@ -22,7 +23,7 @@ namespace gemmsmith {
 struct Request {
   /// Only for people to read.
   std::string name{};
-  std::variant<Problem, ConvProblem, QuantizerProblem, NormProblem> problem{};
+  std::variant<Problem, ConvProblem, QuantizerProblem, NormProblem, ChainProblem> problem{};
   Options options{};
 
   bool operator==(const Request&) const = default;

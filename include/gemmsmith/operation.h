@@ -93,6 +93,7 @@ struct TensorInfo {
 ///     convolution  x weight bias y dy dx dweight dbias
 ///     quantiser    x q scale
 ///     norm         x residual weight bias y sum scale
+///     chain        a product's up to its last named operand, x residual norm_weight norm_bias sum
 class GEMMSMITH_EXPORT Signature {
  public:
   /// Throws `Error` if the request is wrong.

@@ -6,7 +6,7 @@
 
 #include "gpu/pieces.cuh"
 
-namespace gemmsmith {
+namespace gemmsmith::pieces {
 
 constexpr bool kQuantized = sizeof(Out) == 1;
 constexpr bool kRowScales = kQuantized && !kOneScale && !kBlockScales;
@@ -83,7 +83,8 @@ class Row : public Piece {
   }
 
   DEVICE void store_sum() const {
-    if (kResidual) unrolled<kUnits>([&](int i) INLINED { store(i, h_[i], p_.sum, kWhole); });
+    if (!kResidual || !Team::writes_sums()) return;
+    unrolled<kUnits>([&](int i) INLINED { store(i, h_[i], p_.sum, kWhole); });
   }
 
   /// `scale` is the row's or the tensor's, if it has one.
@@ -183,10 +184,10 @@ template <class T = Out>
 DEVICE void normalize(const NormParams& p) {
   if (p.pieces.release_next) release_next_kernel();
   float scale = 1;
-  i64 turn = blockIdx.x;
+  i64 turn = Team::index();
 #pragma unroll 1
   do {
-    const bool again = turn != blockIdx.x;
+    const bool again = turn != Team::index();
     Row<T> row(p, turn, again);
     if constexpr (kOneScale) {
       if (kGivenScale || !again) scale = tensor_scale<T>(p.pieces);
@@ -199,7 +200,7 @@ DEVICE void normalize(const NormParams& p) {
       row.store_scale(scale);
     }
     row.store_results(scale);
-  } while ((turn += gridDim.x) < p.pieces.turns);
+  } while ((turn += Team::count()) < p.pieces.turns);
 }
 
-}  // namespace gemmsmith
+}  // namespace gemmsmith::pieces

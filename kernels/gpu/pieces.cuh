@@ -4,12 +4,13 @@
 // The emitter gives In, Out, kK, kOneScale, kBlockScales, kGivenScale, kPowerOfTwo, and the shape
 // of a piece: kRows rows, each taken by kAcross threads in kRounds rounds. A piece has kHolders
 // threads of kUnits units each. A run of kRun threads holds columns that follow each other.
+// It also chooses the `Team`, the kThreads threads that take each turn together.
 #pragma once
 
 #include "gpu/elements.cuh"
 #include "gpu/piece_params.h"
 
-namespace gemmsmith {
+namespace gemmsmith::pieces {
 
 constexpr int kPiecesAtOnce = kThreads / kHolders, kDown = kHolders / kAcross;
 constexpr int kUnitsAcross = kUnits * kDown / kRows, kRoundColumns = kAcross * kUnitsAcross * kUnit;
@@ -73,7 +74,7 @@ struct alignas(sizeof(T) == 1 ? 8 : 16) Unit {
 class Piece {
  public:
   DEVICE Piece(const PieceParams& p, i64 turn) : p_(p) {
-    const u64 index = turn * kPiecesAtOnce + threadIdx.x / kHolders;
+    const u64 index = turn * kPiecesAtOnce + Team::thread() / kHolders;
     down_ = index / kPiecesAcross;
     across_ = index % kPiecesAcross;
   }
@@ -115,7 +116,7 @@ class Piece {
   DEVICE int room(int i) const { return has_row(i) ? kK - column(i) : 0; }
 
  private:
-  static DEVICE int member() { return threadIdx.x % kHolders; }
+  static DEVICE int member() { return Team::thread() % kHolders; }
   DEVICE int row(int i) const {
     return down_ * kRows + member() / kAcross + i / kUnitsAcross * kDown;
   }
@@ -145,8 +146,8 @@ struct Largest {
 };
 
 /// Gives each `Total` and `Largest` the same value throughout a run of `kCount` threads. Past a
-/// warp, that run is the whole block, and it takes one barrier. Each `kSite` has shared memory of
-/// its own, and a block that comes to one `again` takes a second barrier.
+/// warp, that run is the whole team, and it takes one barrier. Each `kSite` has shared memory of
+/// its own, and a team that comes to one `again` takes a second barrier.
 template <int kCount, int kSite = 0>
 DEVICE void combine_threads(bool again, auto&... folds) {
 #pragma unroll
@@ -157,11 +158,11 @@ DEVICE void combine_threads(bool again, auto&... folds) {
     struct alignas(16) OfWarps {
       float values[kCount / 32][sizeof...(folds)];
     };
-    __shared__ OfWarps of_warps;
-    if (again) __syncthreads();
-    float* own = of_warps.values[threadIdx.x / 32];
+    OfWarps& of_warps = Team::scratch<OfWarps, kSite>();
+    if (again) Team::sync();
+    float* own = of_warps.values[Team::thread() / 32];
     if (lane() == 0) ((*own++ = folds.value), ...);
-    __syncthreads();
+    Team::sync();
     const float* next = of_warps.values[0];
     ((folds.value = *next++), ...);
 #pragma unroll
@@ -209,4 +210,4 @@ DEVICE float tensor_scale(const PieceParams& p) {
   return scale;
 }
 
-}  // namespace gemmsmith
+}  // namespace gemmsmith::pieces

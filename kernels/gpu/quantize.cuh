@@ -3,7 +3,7 @@
 
 #include "gpu/pieces.cuh"
 
-namespace gemmsmith {
+namespace gemmsmith::pieces {
 
 class HeldPiece : public Piece {
  public:
@@ -54,7 +54,7 @@ DEVICE void quantize(const QuantizeParams& p) {
   begin(p.pieces);
   float scale = kOneScale ? tensor_scale<Out>(p.pieces) : 0;
 #pragma unroll 1
-  for (i64 turn = blockIdx.x; turn < p.pieces.turns; turn += gridDim.x) {
+  for (i64 turn = Team::index(); turn < p.pieces.turns; turn += Team::count()) {
     HeldPiece piece(p, turn);
     // Only a row too long for the registers has a second round, and is read twice.
     float largest = 0;
@@ -64,7 +64,7 @@ DEVICE void quantize(const QuantizeParams& p) {
       largest = piece.largest(largest);
     }
     if constexpr (!kOneScale) {
-      scale = computed_scale<Out>(largest_in_threads<kSharers>(largest, turn != blockIdx.x));
+      scale = computed_scale<Out>(largest_in_threads<kSharers>(largest, turn != Team::index()));
       piece.store_scale(scale);
     }
     const float inverse = __frcp_rn(scale);
@@ -76,4 +76,4 @@ DEVICE void quantize(const QuantizeParams& p) {
   }
 }
 
-}  // namespace gemmsmith
+}  // namespace gemmsmith::pieces

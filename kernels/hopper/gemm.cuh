@@ -1,5 +1,5 @@
 // The kernel: producers fill a ring of stages, and consumer warpgroups multiply and store.
-// The emitter chooses its Scheduler, multiply, main_loop and Store.
+// The emitter chooses its Scheduler, multiply, main_loop and Store, and any Makers.
 #pragma once
 
 #include "hopper/epilogue.cuh"
@@ -14,6 +14,7 @@ DEVICE void consume(const Params& p) {
   // The next kernel is released only now, so that what it reads early is at least two kernels old.
   bool followed = waiting(p) != Waiting::after_a_tile;
   if (followed) follow_previous_kernel(p.release_dependents);
+  if constexpr (kMakesA) meet_over_row();
 
   const Consumer self;
   Ring ring;
@@ -29,6 +30,7 @@ DEVICE void consume(const Params& p) {
     Sums sums;
     Epilogue epilogue;
     OutputScales scales;
+    if constexpr (kMakesA) ring.seek_row(work.first_step());
     prefetch_destination(p, work);
     store.start_tile(p, work, self);
     split.start_tile(self);
@@ -49,11 +51,11 @@ DEVICE void consume(const Params& p) {
   store.finish(p, self);
 }
 
-template <class Epilogue, class OutputScales>
+template <class Epilogue, class OutputScales, class Makers = void>
 DEVICE void gemm(const Params& p) {
   if (warp() == kConsumerWarps && elect()) {
     Loader<B>::prefetch_maps(p);
-    Loader<A>::prefetch_maps(p);
+    if (!kMakesA) Loader<A>::prefetch_maps(p);
     if (kMapsScales) prefetch(&p.scale_map);
     Ring::init();
     SplitK::init();
@@ -77,7 +79,11 @@ DEVICE void gemm(const Params& p) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
     }
     if constexpr (kMulticast > 1) PTX("barrier.cluster.wait.aligned;");
-    if (warp() < kConsumerWarps + kProducerWarps) produce(p);
+    if (warp() < kConsumerWarps + kProducerWarps) {
+      produce(p);
+    } else if constexpr (kMakesA) {
+      Makers::run(p);
+    }
     if constexpr (kMulticast == 1 && kSplit > 1) PTX("barrier.cluster.wait.aligned;");
   }
 }

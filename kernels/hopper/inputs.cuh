@@ -26,7 +26,9 @@ class Vector {
     };
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      if constexpr (kScalar) {
+      if constexpr (kId == kScaleA && kMakesScale) {
+        held_[i] = *shared_at<T>(kRowScaleAt);
+      } else if constexpr (kScalar) {
         held_[i] = *vector.data;
       } else if constexpr (kAlongRight) {
         held_[i] = entry(i * 128 + self.thread());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/params.h"
+#include "gpu/piece_params.h"
 
 namespace gemmsmith::hopper {
 
@@ -30,6 +31,8 @@ struct Params : gpu::Params {
 
   bool d_mapped;
   TensorMap* workspace;
+  /// For the warps that make A. A quantiser reads only x, y and `pieces`.
+  NormParams makers;
 };
 
 }  // namespace gemmsmith::hopper

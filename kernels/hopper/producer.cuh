@@ -97,6 +97,7 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
 #pragma unroll 1
   for (int i = 0; i < steps; ++i, ring.advance()) {
     b.load(p, work, work.first_step() + i, ring, leads);
+    if (kMakesA && elect()) ring.full().arrive_and_expect(b.announced_bytes());
   }
   return steps;
 }
@@ -114,9 +115,9 @@ DEVICE void prefetch_tables(const Params& p) {
 }
 
 /// Where no tile needs memory to be found, the first is ready to load when the previous kernel
-/// ends.
-constexpr bool kWaitsLate =
-    !Scheduler::kReadsMemory && A::kLoad == Load::host_map && B::kLoad == Load::host_map;
+/// ends. Without A, though, the early steps are already whole.
+constexpr bool kWaitsLate = !kMakesA && !Scheduler::kReadsMemory && A::kLoad == Load::host_map &&
+                            B::kLoad == Load::host_map;
 
 DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
@@ -139,19 +140,20 @@ DEVICE void produce(const Params& p) {
     const int steps = work.steps();
 #pragma unroll 1
     for (int i = 0; i < steps; ++i, ring.advance()) {
+      if (kMakesA && i < early_steps) continue;
       const int step = work.first_step() + i;
       ring.wait_until_empty();
       if (kWaitsLate && waits) wait_for_previous_kernel();
       waits = false;
       if (i >= early_steps) b.load(p, work, step, ring, leads);
-      a.load(p, work, step, ring, leads);
+      if (!kMakesA) a.load(p, work, step, ring, leads);
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
       const auto load_run = [&](int lead) {
         const int first = step * kChunks, left = (steps - i) * kChunks;
         if constexpr (!kMapsScales) load_scales(p, work, first, left, lead, ring, a.threads());
         load_scales(p, work, first, left, lead, ring, b.threads());
       };
-      int bytes = a.announced_bytes() + b.announced_bytes();
+      int bytes = (kMakesA ? 0 : a.announced_bytes()) + b.announced_bytes();
       if (kMapsScales && scales_due && leads) bytes += map_scales(p, work, step * kChunks, ring);
       if (scales_due && (kScaleLead == 0 || i == 0)) load_run(0);
       if (scales_due || kThreadsMayLoad<A> || kThreadsMayLoad<B>) ring.full().track_copies();

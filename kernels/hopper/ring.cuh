@@ -10,6 +10,13 @@ constexpr int kConsumerWarps = 4 * kConsumers;
 /// A producer's place among the producers, which follow the consumers.
 DEVICE u32 producer_thread() { return threadIdx.x - 32 * kConsumerWarps; }
 
+/// Makers put A's only row into shared memory, where it stays. The ring then carries only B.
+constexpr bool kMakesA = kMakerWarps > 0;
+constexpr int kMakersBarrier = 14, kRowBarrier = 15;
+
+/// Makers come here when the row is ready, and consumers when they need it.
+DEVICE void meet_over_row() { sync_threads(kRowBarrier, 32 * (kConsumerWarps + kMakerWarps)); }
+
 /// A tile with K as its slow dimension lies in squares of 64 by 64 elements of 16 bits.
 constexpr int kSquareBytes = 64 * 128;
 
@@ -60,6 +67,7 @@ class Ring {
   /// Moves past a step of K.
   DEVICE void advance() {
     advance_stage();
+    if (kMakesA) row_units_ += kRowStepUnits;
     if (kBlockScaled && (scale_slot_ += kChunks) == kScaleSlots) scale_slot_ = 0;
   }
 
@@ -69,6 +77,10 @@ class Ring {
     return (stage_ + ahead - (stage_ + ahead < kStages ? 0 : kStages)) * kStageBytes;
   }
   DEVICE u32 stage_units() const { return units_; }
+
+  /// The same address for the step's part of the makers' row.
+  DEVICE u32 row_units() const { return row_units_; }
+  DEVICE void seek_row(int step) { row_units_ = units_of(kRowAt) + step * kRowStepUnits; }
 
   /// `box` counts through all chunks of the stage.
   template <class Side>
@@ -81,8 +93,9 @@ class Ring {
   DEVICE int scale_slot() const { return scale_slot_; }
 
  private:
-  static constexpr int kStageBytes = kChunks * kChunkBytes;
+  static constexpr int kStageBytes = kChunks * kChunkBytes, kRowStepUnits = kChunks * 8;
 
+  static DEVICE u32 units_of(int at) { return (shared_address(at) & 0x3FFFF) / 16; }
   DEVICE Barrier empty() const { return {barrier_ + 8 * kStages}; }
   DEVICE void move(int stages) {
     stage_ += stages;
@@ -91,7 +104,7 @@ class Ring {
   }
 
   int stage_ = 0, phase_ = 0, scale_slot_ = 0;
-  u32 barrier_ = shared_address(kRingBarriersAt), units_ = (shared_address(0) & 0x3FFFF) / 16;
+  u32 barrier_ = shared_address(kRingBarriersAt), units_ = units_of(0), row_units_ = 0;
 };
 
 }  // namespace gemmsmith::hopper

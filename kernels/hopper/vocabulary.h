@@ -25,6 +25,9 @@ enum class Load {
   unaligned,
 };
 
+/// The shared memory in which the warps that make A combine their sums.
+constexpr int kMakersSites = 2, kMakersSiteBytes = 64;
+
 constexpr int kMostStagedInputs = 2;
 
 /// A matrix of the epilogue that comes through the ring.

@@ -17,6 +17,12 @@ DEVICE u64 describe(u32 units, int slice) {
          units + slice * kSliceBytes / 16 + (kSquareStride << 16);
 }
 
+/// The same for a single row with no swizzle. The tensor core takes the units that follow each of
+/// its own for seven more rows, and nothing that comes of those is stored.
+DEVICE u64 describe_row(u32 units, int slice) {
+  return u64{128 >> 4} << 32 | units + 2 * slice + (1 << 16);
+}
+
 DEVICE void begin_multiplies() { PTX("wgmma.fence.sync.aligned;"); }
 DEVICE void commit_multiplies() { PTX("wgmma.commit_group.sync.aligned;"); }
 

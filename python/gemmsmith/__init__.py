@@ -3,9 +3,10 @@
 `gemmsmith.torch` has operators and layers for PyTorch.
 """
 
-from gemmsmith._native import Context, Conv, Gemm, Norm, Quantizer, tensors, validate
+from gemmsmith._native import Chain, Context, Conv, Gemm, Norm, Quantizer, tensors, validate
 from gemmsmith._native import __version__ as __version__
 from gemmsmith._records import (
+    ChainProblem,
     Component,
     ConvProblem,
     Counters,
@@ -25,6 +26,8 @@ from gemmsmith._records import (
 )
 
 __all__ = [
+    "Chain",
+    "ChainProblem",
     "Component",
     "Context",
     "Conv",

@@ -2,6 +2,7 @@ import os
 from typing import Any, Protocol, TypeAlias, final
 
 from gemmsmith._records import (
+    ChainProblem,
     Component,
     ConvProblem,
     Counters,
@@ -23,7 +24,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 
 def validate(problem: Problem) -> Problem: ...
 def tensors(
-    problem: Problem | ConvProblem | QuantizerProblem | NormProblem,
+    problem: Problem | ConvProblem | QuantizerProblem | NormProblem | ChainProblem,
 ) -> dict[str, TensorInfo]: ...
 
 @final
@@ -56,6 +57,8 @@ class Context:
     ) -> None: ...
     def compile_norm(self, problem: NormProblem, options: Options | None = None) -> Norm: ...
     def precompile_norm(self, problem: NormProblem, options: Options | None = None) -> None: ...
+    def compile_chain(self, problem: ChainProblem, options: Options | None = None) -> Chain: ...
+    def precompile_chain(self, problem: ChainProblem, options: Options | None = None) -> None: ...
     def plan(self, problem: Problem, options: Options | None = None) -> tuple[Kernel, ...]: ...
     def candidates(
         self, problem: Problem, options: Options | None = None
@@ -148,6 +151,31 @@ class Norm:
         sum: _Tensor | None = None,
         scale: _Tensor | None = None,
         *,
+        workspace: _Tensor | None = None,
+        stream: int | None = None,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+
+@final
+class Chain:
+    def launch(
+        self,
+        x: _Tensor,
+        a: _Tensor,
+        b: _Tensor,
+        d: _Tensor,
+        scale_a: _Tensor | None = None,
+        scale_b: _Tensor | None = None,
+        bias: _Tensor | None = None,
+        norm_weight: _Tensor | None = None,
+        norm_bias: _Tensor | None = None,
+        residual: _Tensor | None = None,
+        sum: _Tensor | None = None,
+        *,
+        c: _Tensor | None = None,
+        operands: dict[str, _Tensor] | None = None,
+        scale_d: _Tensor | None = None,
         workspace: _Tensor | None = None,
         stream: int | None = None,
     ) -> None: ...

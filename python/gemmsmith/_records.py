@@ -160,6 +160,15 @@ class NormProblem:
     scale_layout: Layout = PACKED
 
 
+@dataclass(frozen=True, kw_only=True)
+class ChainProblem:
+    """A norm or a quantiser, and then the product whose A it makes."""
+
+    norm: NormProblem | None = None
+    quantizer: QuantizerProblem | None = None
+    product: Problem
+
+
 class Tile(NamedTuple):
     m: int
     n: int

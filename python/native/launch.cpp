@@ -18,7 +18,7 @@ using Picked = TensorInfo::Picked;
 using Use = TensorInfo::Use;
 using RawStream = std::optional<std::uintptr_t>;
 
-// The next five functions only put their arguments in the order of the slots.
+// The next six functions only put their arguments in the order of the slots.
 
 template <Launcher::Function kFunction>
 void multiply(const Compiled<Problem>& self, nb::handle a, nb::handle b, nb::handle d,
@@ -55,6 +55,18 @@ void normalize(const Compiled<NormProblem>& self, nb::handle x, nb::handle y, nb
                nb::handle bias, nb::handle residual, nb::handle sum, nb::handle scale,
                nb::handle workspace, RawStream stream) {
   self.run(std::array{x, residual, weight, bias, y, sum, scale}, {workspace, stream});
+}
+
+void chain(const Compiled<ChainProblem>& self, nb::handle x, nb::handle a, nb::handle b,
+           nb::handle d, nb::handle scale_a, nb::handle scale_b, nb::handle bias,
+           nb::handle norm_weight, nb::handle norm_bias, nb::handle residual, nb::handle sum,
+           nb::handle c, nb::handle operands, nb::handle scale_d, nb::handle workspace,
+           RawStream stream) {
+  const std::array own{x, residual, norm_weight, norm_bias, sum};
+  std::array<nb::handle, 8 + kMaxOperands + 5> objects{a, b, c, d, scale_a, scale_b, bias, scale_d};
+  std::ranges::copy_backward(own, objects.end());
+  if (!operands.is_none()) self.place_operands(operands, objects);
+  self.run(objects, {workspace, stream});
 }
 
 template <class Description>
@@ -189,6 +201,11 @@ void bind_launches(nb::module_& module) {
   class_for<NormProblem>(module, "Norm")
       .def("launch", &normalize, "x"_a, "y"_a, "weight"_a = none, "bias"_a = none,
            "residual"_a = none, "sum"_a = none, "scale"_a = none, nb::kw_only(),
+           "workspace"_a = none, "stream"_a = none);
+  class_for<ChainProblem>(module, "Chain")
+      .def("launch", &chain, "x"_a, "a"_a, "b"_a, "d"_a, "scale_a"_a = none, "scale_b"_a = none,
+           "bias"_a = none, "norm_weight"_a = none, "norm_bias"_a = none, "residual"_a = none,
+           "sum"_a = none, nb::kw_only(), "c"_a = none, "operands"_a = none, "scale_d"_a = none,
            "workspace"_a = none, "stream"_a = none);
 }
 

@@ -100,6 +100,7 @@ template Problem from_python(const char*, nb::handle);
 template ConvProblem from_python(const char*, nb::handle);
 template QuantizerProblem from_python(const char*, nb::handle);
 template NormProblem from_python(const char*, nb::handle);
+template ChainProblem from_python(const char*, nb::handle);
 template Options from_python(const char*, nb::handle);
 
 ContextOptions context_options(nb::handle target, const nb::dict& keywords) {
@@ -131,6 +132,9 @@ Request request_of(nb::handle problem) {
   }
   if (nb::isinstance(problem, class_of("NormProblem"))) {
     return {.problem = from_python<NormProblem>("problem", problem)};
+  }
+  if (nb::isinstance(problem, class_of("ChainProblem"))) {
+    return {.problem = from_python<ChainProblem>("problem", problem)};
   }
   return {.problem = from_python<Problem>("problem", problem)};
 }

@@ -40,6 +40,15 @@ void set_workspace(Params& params, const Call& call) {
       workspace + -reinterpret_cast<std::uintptr_t>(workspace) % kMapBytes);
 }
 
+Stored stored_a(const Matmul& p, const Call& call) {
+  return stored(call.a, p.a.type, p.a.layout.transposed, call.sizes.a_rows, p.k, p.inner_batch,
+                call.batch);
+}
+
+Stored stored_b(const Matmul& p, const Call& call) {
+  return stored(call.b, p.b.type, p.b.layout.transposed, p.n, p.k, p.inner_batch, call.batch);
+}
+
 // D, or a matrix of its shape.
 Stored stored_like_d(const Matmul& p, const Call& call, Role role, Type type) {
   return stored(call.view(role), type, false, call.m, d_columns(p, p.n), p.inner_batch, call.batch);
@@ -80,8 +89,9 @@ HopperLauncher::HopperLauncher(const Matmul& problem, const Options& options, ho
     : problem_(problem), options_(options), plan_(std::move(plan)), modules_(std::move(modules)) {
   for (int i = 0; i < std::ssize(plan_.kernels); ++i) {
     const KernelSpec& spec = plan_.kernels[i];
+    if (spec.map_slots == 0) continue;
     const std::size_t maps = most_clusters(i) * spec.cluster_blocks() * spec.map_slots * 2;
-    if (maps > 0) workspace_bytes_ = std::max(workspace_bytes_, (maps + 1) * kMapBytes);
+    workspace_bytes_ = std::max(workspace_bytes_, (maps + 1) * kMapBytes);
   }
 }
 
@@ -107,7 +117,7 @@ void HopperLauncher::set_tiles(Params& params, const Call& call, int kernel) con
 void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec& spec,
                               const Stored& a, const Stored& b) const {
   const int rank = is_single(problem_) ? 2 : 4;
-  set_input_maps(params, hopper::kA, spec.a, a, rank);
+  if (!spec.makes_a()) set_input_maps(params, hopper::kA, spec.a, a, rank);
   set_input_maps(params, hopper::kB, spec.b, b, rank, problem_.gating);
   if (spec.maps_scales) {
     encode(params.scale_map, stored_scales(problem_, call), rank, {spec.a.rows, 16, false});
@@ -129,17 +139,27 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
 }
 
 void HopperLauncher::launch(const Call& call, Stream stream) const {
-  const Matmul& p = problem_;
-  const Stored a = stored(call.a, p.a.type, p.a.layout.transposed, call.sizes.a_rows, p.k,
-                          p.inner_batch, call.batch);
-  const Stored b =
-      stored(call.b, p.b.type, p.b.layout.transposed, p.n, p.k, p.inner_batch, call.batch);
+  const Stored a = stored_a(problem_, call), b = stored_b(problem_, call);
   int kernel = plan_.kernel_for(call.expected_m);
-  if (!suits(plan_.kernels[kernel], p, call, a, b)) kernel = plan_.generic.value_or(kernel);
-  const KernelSpec& spec = plan_.kernels[kernel];
-
-  const ScopedLaunch scope(*modules_[kernel], stream);
+  if (!suits(plan_.kernels[kernel], problem_, call, a, b)) kernel = plan_.generic.value_or(kernel);
   Params params{};
+  start(params, call, kernel, a, b, stream);
+}
+
+bool HopperLauncher::try_launch(const Call& call, const NormParams& makers, Stream stream) const {
+  const Stored a = stored_a(problem_, call), b = stored_b(problem_, call);
+  if (!suits(plan_.kernels.front(), problem_, call, a, b)) return false;
+  Params params{};
+  params.makers = makers;
+  start(params, call, 0, a, b, stream);
+  return true;
+}
+
+void HopperLauncher::start(Params& params, const Call& call, int kernel, const Stored& a,
+                           const Stored& b, Stream stream) const {
+  const Matmul& p = problem_;
+  const KernelSpec& spec = plan_.kernels[kernel];
+  const ScopedLaunch scope(*modules_[kernel], stream);
   set_operands(params, p, call);
   set_workspace(params, call);
   set_tiles(params, call, kernel);

@@ -134,5 +134,6 @@ std::unique_ptr<Definition> define(const Problem& problem, const Request& reques
 std::unique_ptr<Definition> define(const ConvProblem& problem, const Request& request);
 std::unique_ptr<Definition> define(const QuantizerProblem& problem, const Request& request);
 std::unique_ptr<Definition> define(const NormProblem& problem, const Request& request);
+std::unique_ptr<Definition> define(const ChainProblem& problem, const Request& request);
 
 }  // namespace gemmsmith

@@ -107,6 +107,11 @@ std::string describe(const NormProblem& p) {
                      {"granularity", fmt::format(", {} scales", name(p.granularity))}});
 }
 
+std::string describe(const ChainProblem& p) {
+  const auto step = [](const auto& first) { return first ? describe(*first) + "; then " : ""; };
+  return step(p.norm) + step(p.quantizer) + describe(p.product);
+}
+
 std::string describe(const Request& request) {
   return std::visit([](const auto& problem) { return describe(problem); }, request.problem);
 }

@@ -85,6 +85,7 @@ decltype(Request::problem) problem_of_kind(const JsonValue& json) {
   if (kind == kKinds[1]) return ConvProblem{};
   if (kind == kKinds[2]) return QuantizerProblem{};
   if (kind == kKinds[3]) return NormProblem{};
+  if (kind == kKinds[4]) return ChainProblem{};
   json.reject(suggestion(kind, kKinds));
 }
 

@@ -10,7 +10,8 @@
 namespace gemmsmith {
 
 /// In the order of `Request::problem`'s alternatives.
-constexpr auto kKinds = std::to_array<std::string_view>({"gemm", "conv", "quantizer", "norm"});
+constexpr auto kKinds =
+    std::to_array<std::string_view>({"gemm", "conv", "quantizer", "norm", "chain"});
 
 /// Reads the keys of a request, finishes `members`, and validates. Any others must have been taken.
 Request read_request(const JsonValue& object, Members& members);

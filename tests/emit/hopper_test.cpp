@@ -145,6 +145,28 @@ TEST_CASE("The norms compile cleanly") {
   expect_clean_logs(samples);
 }
 
+TEST_CASE("The chains of one row compile cleanly") {
+  const Context context({.target = "sm_90a"});
+  ProblemSource source(seed());
+  std::vector<Sample> samples;
+  while (samples.size() < 8) {
+    NormProblem norm = random_norm(source);
+    norm.m = 1;
+    const Problem product{.m = 1,
+                          .n = source.any_of({1024, 6144, 28672}),
+                          .k = norm.k,
+                          .a = norm.y.value(),
+                          .scaling = size_of(*norm.y) == 1 ? Scaling::row : Scaling::none};
+    if (norm.granularity != granularity_a(product.scaling)) continue;
+    const Request request{.problem = ChainProblem{.norm = norm, .product = product}};
+    const Emitted last = context.emit_operation(request).back();
+    if (last.name != "one row") continue;
+    samples.emplace_back(describe(request),
+                         gpu::source_of(gpu::architectures().front(), "chain", last.text));
+  }
+  expect_clean_logs(samples);
+}
+
 std::string source_for(const Problem& problem, Schedule schedule) {
   schedule.tile = {128, 128, 64};
   schedule.stages = 4;

@@ -33,7 +33,8 @@ const std::string kSample = R"json({"version": 1, "problems": [
   {"kind": "conv", "batch": [0, 8], "in_channels": 3, "out_channels": 16, "size": [32, 28], "kernel": [4, 2], "transposed": true, "channels_last": true, "type": "tf32", "bias": true, "gradients": true, "stride": [4, 2], "padding": [0, 0], "dilation": [1, 1]},
   {"kind": "quantizer", "m": [0, 64], "k": 96, "x": "f32", "q": "int8", "granularity": "tensor", "given_scale": true, "x_layout": {"stride": 100}, "q_layout": {"stride": 112}},
   {"kind": "quantizer", "m": 1, "k": 256, "granularity": "block_1x128", "scale_layout": {"transposed": true}, "power_of_two": true},
-  {"kind": "norm", "m": [0, 8], "k": 64, "centered": true, "eps": 1e-06, "weight": "f32", "weight_offset": 1.0, "residual": true, "granularity": "row", "sum_layout": {"stride": 72}}
+  {"kind": "norm", "m": [0, 8], "k": 64, "centered": true, "eps": 1e-06, "weight": "f32", "weight_offset": 1.0, "residual": true, "granularity": "row", "sum_layout": {"stride": 72}},
+  {"kind": "chain", "norm": {"m": 1, "k": 64}, "product": {"m": 1, "n": 8, "k": 64}}
 ]}
 )json";
 
@@ -108,7 +109,9 @@ std::vector<Request> sample() {
                        .weight_offset = 1,
                        .residual = true,
                        .granularity = Granularity::row,
-                       .sum_layout = {.stride = 72}}}};
+                       .sum_layout = {.stride = 72}}},
+      {"",
+       ChainProblem{.norm = NormProblem{.m = 1, .k = 64}, .product = {.m = 1, .n = 8, .k = 64}}}};
 }
 
 TEST_CASE("A manifest of version 1 is read and written with every field") {

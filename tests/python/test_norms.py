@@ -36,6 +36,21 @@ def test_norms_take_the_arguments_of_pytorchs(device, dtype):
     assert_close(gt.rms_norm(x / 4096, (K,)), F.rms_norm(x / 4096, (K,)).double(), 1e-2)
 
 
+@pytest.mark.parametrize("m", [1, 5])
+def test_a_chain_is_a_norm_and_then_its_product(device, m):
+    x, residual = random(2, m, K, device=device, dtype=BF16)
+    weight, b = random(K, device=device, dtype=BF16), random(48, K, device=device, dtype=BF16)
+    a, total, d = (poisoned(m, width, device=device, dtype=BF16) for width in (K, K, 48))
+    norm = gs.NormProblem(m=m, k=K, eps=1e-6, weight="bf16", residual=True)
+    problem = gs.ChainProblem(norm=norm, product=gs.Problem(m=m, n=48, k=K))
+    assert [name for name, x in gs.tensors(problem).items() if x.written] == ["a", "d", "sum"]
+    chain = gs.Context("cpu" if x.is_cpu else None).compile_chain(problem)
+    chain.launch(x, a, b, d, norm_weight=weight, residual=residual, sum=total)
+    assert same(total, x + residual)
+    assert_close(a, exact_rms(total, weight))
+    assert_close(d, a.double() @ b.double().T)
+
+
 def test_a_residual_is_added_and_written_back(device):
     x, residual = random(2, 5, K, device=device, dtype=BF16)
     weight, total = random(K, device=device), x + residual

@@ -135,6 +135,35 @@ TEST_CASE("A norm is compiled and launched from C") {
   gs_norm_destroy(norm);
 }
 
+TEST_CASE("A chain is compiled and launched from C") {
+  gs_norm_problem norm = initialised(gs_norm_problem_init);
+  norm.m = {1, 1}, norm.k = 2, norm.eps = 0, norm.residual = 1;
+  norm.x = norm.weight = norm.bias = GS_TYPE_F32;
+  gs_problem product = initialised(gs_problem_init);
+  product.m = norm.m, product.n = 1, product.k = 2, product.a = GS_TYPE_F32;
+  gs_context_options options = initialised(gs_context_options_init);
+  options.target = "cpu";
+  gs_context* context = nullptr;
+  if (gs_context_create(&options, &context) != GS_OK) test::skip(gs_last_error());
+  CHECK(gs_precompile_chain(context, nullptr, nullptr, &product, nullptr) == GS_INVALID_ARGUMENT);
+  gs_chain* chain = nullptr;
+  const gs_status compiled = gs_compile_chain(context, &norm, nullptr, &product, nullptr, &chain);
+  gs_context_destroy(context);
+  if (compiled == GS_UNAVAILABLE) test::skip(gs_last_error());
+  REQUIRE(compiled == GS_OK);
+  CHECK(gs_chain_workspace_bytes(chain) == 0);
+
+  using Row = std::array<float, 2>;
+  Row x{1, 2}, residual{3, -6}, weight{2, 3}, bias{0, 8}, b{10, 1}, sum{}, a{};
+  float d = 0;
+  gs_chain_args args = initialised(gs_chain_args_init);
+  args.x = &x, args.residual = &residual, args.norm_weight = &weight, args.norm_bias = &bias;
+  args.sum = &sum, args.a = &a, args.b = &b, args.d = &d;
+  CHECK(gs_chain_launch(chain, &args, nullptr) == GS_OK);
+  CHECK((sum == Row{4, -4} && a == Row{2, 5} && d == 25));
+  gs_chain_destroy(chain);
+}
+
 TEST_CASE("Every field of gs_options arrives") {
   gs_options c = initialised(gs_options_init);
   Options o;

@@ -76,6 +76,10 @@ void settle_launch(const Kind& problem, const Picks& picks, const Flags& flags, 
   }
 }
 
+void settle_launch(const ChainProblem& problem, const Picks& picks, const Flags& flags, Job& job) {
+  settle_launch(problem.product, picks, flags, job);
+}
+
 // Dimensions of size 1 may come and go, and f32 takes any float type.
 void require_fit(const Job& job, const TensorInfo& tensor, const Input& input) {
   const auto squeezed = [](Shape shape) {

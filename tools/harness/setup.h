@@ -30,6 +30,10 @@ struct QuantizerRole {
 struct NormRole {
   enum : Slot { x, residual, weight, bias, y, sum, scale };
 };
+/// The slots before these are `Role`'s.
+struct ChainRole {
+  enum : Slot { x = Role::groups, residual, norm_weight, norm_bias, sum };
+};
 
 constexpr Slot named_role(std::size_t i) { return Role::named + static_cast<Slot>(i); }
 

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from gemmsmith import (
+    Chain,
+    ChainProblem,
     Context,
     Gemm,
-    Norm,
     NormProblem,
     Problem,
-    Quantizer,
     QuantizerProblem,
     tensors,
     up_to,
@@ -34,19 +34,19 @@ from gemmsmith.torch._tensors import type_of
 #: nothing compiles after start-up.
 _ROWS = up_to(1 << 20)
 
-#: Up to here, decoding FP8 weights for 16-bit inputs takes less time than a quantiser does.
+#: Up to here, decoding FP8 weights for 16-bit inputs takes less time than a quantiser does. One
+#: row, though, the product quantises itself.
 _FEW_ROWS = 16
 #: The targets that can.
 _DECODE = ("sm_90a", "cpu")
 
 
 class _Kernels(NamedTuple):
-    first: Norm | Quantizer | None
-    gemm: Gemm
-    #: The mixed product, where it can stand in for both.
+    layer: Chain | Gemm
+    #: The mixed product, where it can stand in for a quantiser and its product.
     for_few_rows: Gemm | None
     width: int
-    #: The shape of one row's scales, where the first kernel computes them.
+    #: The shape of one row's scales, where the layer computes them.
     scales: tuple[int, ...] | None
 
 
@@ -70,21 +70,6 @@ def _kernels(
     how = options(device, static_weights=True)
     inputs: dict[str, Any] = {"m": _ROWS, "k": k, "x": x, "granularity": granularity}
     inputs |= {"given_scale": given_scale, "power_of_two": power_of_two}
-    first: Norm | Quantizer | None = None
-    if eps is not None:
-        norm = NormProblem(
-            **inputs,
-            y=weight,
-            eps=eps,
-            weight=norm_weight,
-            weight_offset=weight_offset,
-            residual=residual,
-        )
-        first = compiled(Context.compile_norm, device, norm, how)
-    elif scaling != "none":
-        first = compiled(
-            Context.compile_quantizer, device, QuantizerProblem(**inputs, q=weight), how
-        )
     product = Problem(
         m=_ROWS,
         n=n,
@@ -97,6 +82,23 @@ def _kernels(
         bias=bias,
         epilogue=epilogue,
     )
+    layer: Chain | Gemm
+    if eps is not None:
+        norm = NormProblem(
+            **inputs,
+            y=weight,
+            eps=eps,
+            weight=norm_weight,
+            weight_offset=weight_offset,
+            residual=residual,
+        )
+        chain = ChainProblem(norm=norm, product=product)
+        layer = compiled(Context.compile_chain, device, chain, how)
+    elif scaling != "none":
+        chain = ChainProblem(quantizer=QuantizerProblem(**inputs, q=weight), product=product)
+        layer = compiled(Context.compile_chain, device, chain, how)
+    else:
+        layer = compiled(Context.compile, device, product, how)
     mixed = None
     if eps is None and (weight, scaling) == ("e4m3", "row") and context(device).target in _DECODE:
         few = replace(
@@ -105,8 +107,7 @@ def _kernels(
         mixed = compiled(Context.compile, device, few, how)
     computes = scaling != "none" and not given_scale
     return _Kernels(
-        first,
-        compiled(Context.compile, device, product, how),
+        layer,
         mixed,
         tensors(product)["d"].shape[-1],
         _shapes.scales((k,), granularity) if computes else None,
@@ -131,27 +132,24 @@ def _compute(
         None if norm_weight is None else norm_weight.dtype,
     )
     present = scale is not None, residual is not None
-    first, gemm, mixed, width, scales = _kernels(device, weight.shape, dtypes, present, *settings)
+    layer, mixed, width, scales = _kernels(device, weight.shape, dtypes, present, *settings)
     *rows, k = x.shape
     results = [x.new_empty(*rows, width)]
-    if mixed and x.numel() <= _FEW_ROWS * k:
-        gemm = mixed
-    elif first:
-        if scales is not None:
-            scale = x.new_empty((*rows, *scales) if scales else (), dtype=torch.float32)
-        source, x = x, x.new_empty(*rows, k, dtype=dtype)
-        if not isinstance(first, Norm):
-            launch(first.launch, device, first.workspace_bytes, source, x, scale)
-        else:
-            total = None
-            if residual is not None:
-                residual, total = residual.contiguous(), torch.empty_like(source)
-                results.append(total)
-            given = source, x, norm_weight, None, residual, total, scale
-            launch(first.launch, device, first.workspace_bytes, *given)
-    launch(
-        gemm.launch, device, gemm.workspace_bytes, x, weight, results[0], scale, weight_scale, bias
-    )
+    if mixed and k < x.numel() <= _FEW_ROWS * k:
+        layer = mixed
+    if isinstance(layer, Gemm):
+        given = x, weight, results[0], None, weight_scale, bias
+        launch(layer.launch, device, layer.workspace_bytes, *given)
+        return results
+    if scales is not None:
+        scale = x.new_empty((*rows, *scales) if scales else (), dtype=torch.float32)
+    total = None
+    if residual is not None:
+        residual, total = residual.contiguous(), torch.empty_like(x)
+        results.append(total)
+    product = x.new_empty(*rows, k, dtype=dtype), weight, results[0], scale, weight_scale, bias
+    norm = norm_weight, None, residual, total
+    launch(layer.launch, device, layer.workspace_bytes, x, *product, *norm)
     return results
 
 

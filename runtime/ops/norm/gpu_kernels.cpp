@@ -9,12 +9,6 @@
 namespace gemmsmith::gpu {
 namespace {
 
-// Of all that is loaded.
-int column_bytes(const NormProblem& p) {
-  const auto bytes = [](std::optional<Type> type) { return type ? size_of(*type) : 0; };
-  return bytes(p.x) * (p.residual ? 2 : 1) + bytes(p.weight) + bytes(p.bias);
-}
-
 // Left to itself, ptxas saves registers by putting some loads off until the first have arrived.
 int resident_blocks(const NormProblem& p, const PieceSpec& spec, bool whole) {
   constexpr int kAllRegisters = 64 << 10;
@@ -26,6 +20,11 @@ int resident_blocks(const NormProblem& p, const PieceSpec& spec, bool whole) {
 }
 
 }  // namespace
+
+int column_bytes(const NormProblem& p) {
+  const auto bytes = [](std::optional<Type> type) { return type ? size_of(*type) : 0; };
+  return bytes(p.x) * (p.residual ? 2 : 1) + bytes(p.weight) + bytes(p.bias);
+}
 
 // A multiprocessor has 128 lanes, so more threads would not finish a row sooner. Fewer threads with
 // more units take fewer registers in all, which leaves room for a product's block or for more rows.
@@ -46,9 +45,7 @@ PieceSpec plan_norm(const NormProblem& p) {
   return spec;
 }
 
-std::vector<Program> emit_norm(const Architecture& architecture, const NormProblem& p,
-                               PieceSpec spec, bool whole) {
-  spec.resident_blocks = resident_blocks(p, spec, whole);
+PieceKernel norm_kernel(const NormProblem& p, std::string_view function, bool whole) {
   const std::string definitions =
       fmt::format("using Weight = {};\nusing Bias = {};\n", device_type(p.weight.value_or(f32)),
                   device_type(p.bias.value_or(f32))) +
@@ -58,21 +55,25 @@ std::vector<Program> emit_norm(const Architecture& architecture, const NormProbl
               {"kResidual", p.residual},
               {"kCentered", p.centered},
               {"kWhole", whole}});
+  return {.entry = fmt::format("gemmsmith_{}_{}{}", function, p.centered ? "layer" : "rms",
+                               whole ? "" : "_unaligned"),
+          .file = "gpu/norm.cuh",
+          .function = function,
+          .params = "NormParams",
+          .k = p.k,
+          .in = p.x,
+          .out = *p.y,
+          .granularity = p.granularity,
+          .given_scale = p.given_scale,
+          .power_of_two = p.power_of_two,
+          .definitions = definitions};
+}
+
+std::vector<Program> emit_norm(const Architecture& architecture, const NormProblem& p,
+                               PieceSpec spec, bool whole) {
+  spec.resident_blocks = resident_blocks(p, spec, whole);
   const auto emit = [&](std::string_view function) {
-    return emit_pieces(
-        architecture, spec,
-        {.entry = fmt::format("gemmsmith_{}_{}{}", function, p.centered ? "layer" : "rms",
-                              whole ? "" : "_unaligned"),
-         .file = "gpu/norm.cuh",
-         .function = function,
-         .params = "NormParams",
-         .k = p.k,
-         .in = p.x,
-         .out = *p.y,
-         .granularity = p.granularity,
-         .given_scale = p.given_scale,
-         .power_of_two = p.power_of_two,
-         .definitions = definitions});
+    return emit_pieces(architecture, spec, norm_kernel(p, function, whole));
   };
   if (spec.measures) return {emit("measure"), emit("normalize")};
   return {emit("normalize")};

@@ -22,20 +22,23 @@ PieceSpec plan_quantizer(const QuantizerProblem& p) {
   return spec;
 }
 
+PieceKernel quantizer_kernel(const QuantizerProblem& p, std::string_view function) {
+  return {.entry = fmt::format("gemmsmith_{}_{}", function, name(p.granularity)),
+          .file = "gpu/quantize.cuh",
+          .function = function,
+          .params = "QuantizeParams",
+          .k = p.k,
+          .in = p.x,
+          .out = p.q,
+          .granularity = p.granularity,
+          .given_scale = p.given_scale,
+          .power_of_two = p.power_of_two};
+}
+
 std::vector<Program> emit_quantizer(const Architecture& architecture, const QuantizerProblem& p,
                                     const PieceSpec& spec) {
   const auto emit = [&](std::string_view function) {
-    return emit_pieces(architecture, spec,
-                       {.entry = fmt::format("gemmsmith_{}_{}", function, name(p.granularity)),
-                        .file = "gpu/quantize.cuh",
-                        .function = function,
-                        .params = "QuantizeParams",
-                        .k = p.k,
-                        .in = p.x,
-                        .out = p.q,
-                        .granularity = p.granularity,
-                        .given_scale = p.given_scale,
-                        .power_of_two = p.power_of_two});
+    return emit_pieces(architecture, spec, quantizer_kernel(p, function));
   };
   if (spec.measures) return {emit("measure"), emit("quantize")};
   return {emit("quantize")};

@@ -10,6 +10,8 @@ namespace gemmsmith::gpu {
 
 PieceSpec plan_quantizer(const QuantizerProblem& problem);
 
+PieceKernel quantizer_kernel(const QuantizerProblem& problem, std::string_view function);
+
 /// In the order of their launches.
 std::vector<Program> emit_quantizer(const Architecture& architecture,
                                     const QuantizerProblem& problem, const PieceSpec& spec);

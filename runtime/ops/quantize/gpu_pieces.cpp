@@ -33,33 +33,38 @@ PieceSpec whole_rows(std::int64_t k, int units, int most_holders) {
   return spec;
 }
 
+std::string piece_constants(const PieceSpec& spec, const PieceKernel& kernel) {
+  return fmt::format(
+      "\n// ---- The pieces ----\nnamespace gemmsmith::pieces {{\n"
+      "using In = {};\nusing Out = {};\n{}{}}}\n",
+      device_type(kernel.in), device_type(kernel.out),
+      define({{"kK", static_cast<int>(std::max<std::int64_t>(kernel.k, 1))},
+              {"kOneScale", kernel.granularity == Granularity::tensor},
+              {"kBlockScales", scales_of(kernel.granularity).are_blocks()},
+              {"kGivenScale", kernel.given_scale},
+              {"kPowerOfTwo", kernel.power_of_two},
+              {"kThreads", spec.threads},
+              {"kHolders", spec.holders},
+              {"kUnits", spec.units},
+              {"kRows", spec.rows},
+              {"kAcross", spec.across},
+              {"kRun", spec.run},
+              {"kRounds", spec.rounds}}),
+      kernel.definitions);
+}
+
 Program emit_pieces(const Architecture& architecture, const PieceSpec& spec,
                     const PieceKernel& kernel) {
   SourceText text = begin_source(architecture, kernel.entry);
-  text.append(
-      fmt::format("\n// ---- This kernel ----\nnamespace gemmsmith {{\nusing In = {};\nusing Out = "
-                  "{};\n{}{}}}\n",
-                  device_type(kernel.in), device_type(kernel.out),
-                  define({{"kK", static_cast<int>(std::max<std::int64_t>(kernel.k, 1))},
-                          {"kOneScale", kernel.granularity == Granularity::tensor},
-                          {"kBlockScales", scales_of(kernel.granularity).are_blocks()},
-                          {"kGivenScale", kernel.given_scale},
-                          {"kPowerOfTwo", kernel.power_of_two},
-                          {"kThreads", spec.threads},
-                          {"kHolders", spec.holders},
-                          {"kUnits", spec.units},
-                          {"kRows", spec.rows},
-                          {"kAcross", spec.across},
-                          {"kRun", spec.run},
-                          {"kRounds", spec.rounds}}),
-                  kernel.definitions));
+  text.append(piece_constants(spec, kernel));
+  text.include("gpu/team_block.cuh");
   text.include(kernel.file);
   const std::string blocks =
       spec.resident_blocks > 0 ? fmt::format(", {}", spec.resident_blocks) : "";
   text.append(fmt::format(R"(
 extern "C" __global__ void __launch_bounds__({}{})
 {}(const __grid_constant__ gemmsmith::{} p) {{
-  gemmsmith::{}(p);
+  gemmsmith::pieces::{}(p);
 }}
 )",
                           spec.threads, blocks, kernel.entry, kernel.params, kernel.function));

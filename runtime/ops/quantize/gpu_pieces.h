@@ -46,10 +46,13 @@ struct PieceKernel {
   std::string definitions{};
 };
 
+/// All that `kernel.file` needs but its team.
+std::string piece_constants(const PieceSpec& spec, const PieceKernel& kernel);
+
 Program emit_pieces(const Architecture& architecture, const PieceSpec& spec,
                     const PieceKernel& kernel);
 
-inline Rows rows_of(const View& x) { return {const_cast<void*>(x.data), x.strides.row}; }
+inline gemmsmith::Rows rows_of(const View& x) { return {const_cast<void*>(x.data), x.strides.row}; }
 
 /// Launches one kernel, or the two that a tensor's scale takes.
 class PieceLauncher {

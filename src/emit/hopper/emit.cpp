@@ -39,6 +39,8 @@ std::string schedule_constants(const KernelSpec& s) {
                  {"kConsumers", s.consumers},
                  {"kSlabs", s.slabs},
                  {"kProducerWarps", s.producer_warps},
+                 {"kMakerWarps", c.makers.warps},
+                 {"kMakesScale", c.makers.scale},
                  {"kStepsOverlap", s.steps_overlap},
                  {"kStaggers", s.staggers},
                  {"kSkipsIdleSlabs", s.skips_idle_slabs},
@@ -69,6 +71,9 @@ std::string resource_constants(const KernelSpec& s) {
                  {"kScaleSlots", s.scale_slots},
                  {"kScaleSlotSize", s.scale_slot_size},
                  {"kMappedScalesAt", s.mapped_scales_at},
+                 {"kRowAt", s.row_at},
+                 {"kRowScaleAt", s.row_scale_at},
+                 {"kMakersScratchAt", s.makers_scratch_at},
                  {"kRingBarriersAt", s.ring_barriers_at},
                  {"kSplitBarriersAt", s.split_barriers_at}});
 }
@@ -104,6 +109,16 @@ void include_main_loop(SourceText& text, const KernelSpec& s) {
   text.include(s.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
 }
 
+void include_makers(SourceText& text, const MakersText& makers) {
+  text.append(makers.constants);
+  text.include("hopper/team_makers.cuh");
+  text.include(makers.file);
+  text.append(fmt::format(
+      "\nnamespace gemmsmith::pieces {{\nDEVICE void make(const NormParams& p) {{ {} }}\n}}\n",
+      makers.statement));
+  text.include("hopper/makers.cuh");
+}
+
 std::string input_type(const EpilogueInput& input) {
   const std::string_view type = device_type(input.type);
   if (input.widens) return fmt::format("WideningMatrix<{}>", input.first_box.value());
@@ -131,20 +146,21 @@ extern "C" __global__ void __launch_bounds__({}, {}){}
   using namespace gemmsmith::hopper;
   using Scales = List<{}>;
   using Operands = List<{}>;
-  gemm<EpilogueOf<Scales, Operands>, {}>(p);
+  gemm<EpilogueOf<Scales, Operands>, {}{}>(p);
 }}
 )",
                      s.threads, s.blocks_per_sm,
                      cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", cluster) : "", name,
-                     fmt::join(scales, ", "), fmt::join(operands, ", "), output);
+                     fmt::join(scales, ", "), fmt::join(operands, ", "), output,
+                     s.makes_a() ? ", Makers" : "");
 }
 
-}  // namespace
-
-Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views) {
+Source emit_kernel(const Matmul& problem, const KernelSpec& spec, std::string_view views,
+                   const MakersText& makers) {
   const bool patches = !views.empty();
   const Architecture& architecture = architectures().front();
-  const std::string entry = entry_name(problem, spec.choice.tile, patches);
+  const std::string entry =
+      entry_name(problem, spec.choice.tile, patches) + (spec.makes_a() ? "_chain" : "");
   SourceText text = begin_source(architecture, entry);
   text.include("hopper/ptx.cuh");
   text.include("hopper/vocabulary.h");
@@ -167,9 +183,20 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.include(patches                    ? "hopper/store_patches.cuh"
                : spec.staging_buffers > 0 ? "hopper/store_staged.cuh"
                                           : "hopper/store_direct.cuh");
+  if (spec.makes_a()) include_makers(text, makers);
   text.include("hopper/gemm.cuh");
   text.append(entry_point(entry, problem, spec));
   return source_of(architecture, entry, text.take());
+}
+
+}  // namespace
+
+Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views) {
+  return emit_kernel(problem, spec, views, {});
+}
+
+Source emit_with_makers(const Matmul& problem, const KernelSpec& spec, const MakersText& makers) {
+  return emit_kernel(problem, spec, {}, makers);
 }
 
 }  // namespace gemmsmith::hopper

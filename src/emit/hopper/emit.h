@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+
 #include "compile/source.h"
 #include "plan/hopper/spec.h"
 
@@ -10,5 +13,14 @@ namespace gemmsmith::hopper {
 /// so that problems share kernels.
 /// With the text of its operands' `views`, it is a pass of a convolution.
 Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views = {});
+
+/// The norm or the quantiser that a kernel's makers run.
+struct MakersText {
+  /// What `file` needs, and then the statement that runs it on the `NormParams` p.
+  std::string constants;
+  std::string_view file, statement;
+};
+
+Source emit_with_makers(const Matmul& problem, const KernelSpec& spec, const MakersText& makers);
 
 }  // namespace gemmsmith::hopper

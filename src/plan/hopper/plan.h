@@ -1,6 +1,7 @@
 // Hopper's kernels, as a family that can be planned.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,5 +40,10 @@ struct Family {
 };
 
 Plan make_plan(const Matmul& problem, const Options& options, int sms);
+
+/// A kernel for a dense `problem` of one row, with makers in place of its loads of A. None if they
+/// do not suit the kernel that the plan has for it.
+std::optional<KernelSpec> plan_with_makers(const Matmul& problem, const Options& options, int sms,
+                                           Makers makers);
 
 }  // namespace gemmsmith::hopper

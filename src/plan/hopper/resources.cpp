@@ -88,6 +88,8 @@ std::int64_t early_steps(const Matmul& p, const KernelSpec& s) {
 int assign_registers(const Matmul& p, KernelSpec& s) {
   const int slab = s.right().rows / 2, producer = producer_registers(p, s);
   s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
+  const int threads = 128 * s.consumers + 32 * (s.producer_warps + s.choice.makers.warps);
+  if (s.makes_a()) s.registers = register_limit(threads, 1);
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
   if (is_block_scaled(p) || (is_fp8(p.a.type) && !p.fast_accum)) {
@@ -113,15 +115,15 @@ int assign_registers(const Matmul& p, KernelSpec& s) {
   }
 
   // Registers are traded between whole warpgroups.
-  const bool trades = s.consumers > 1 && needed > register_limit(3 * 128, 1) - 16;
+  const bool trades = s.consumers > 1 && !s.makes_a() && needed > register_limit(3 * 128, 1) - 16;
   s.producer_registers = trades ? producer : 0;
-  s.threads = 128 * s.consumers + (trades ? 128 : 32 * s.producer_warps);
+  s.threads = trades ? 128 * (s.consumers + 1) : threads;
   return needed;
 }
 
 void lay_out_shared(const Matmul& p, KernelSpec& s) {
   const int stages = std::min(s.choice.stages, kMaxStages), warps = 4 * s.consumers;
-  s.chunk_bytes = (s.a.lines() + s.b.lines()) * kLineBytes;
+  s.chunk_bytes = s.ring_lines() * kLineBytes;
   s.a.at = s.choice.swap ? s.b.lines() * kLineBytes : 0;
   s.b.at = s.choice.swap ? 0 : s.a.lines() * kLineBytes;
 
@@ -142,6 +144,12 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
   if (s.maps_scales) {
     s.mapped_scales_at = take(s.scale_slots * s.a.rows * 4);
     reach = std::max(reach, end + (slab_rows - s.a.rows) * kScaleRun * 4);
+  }
+  if (s.makes_a()) {
+    s.row_at = take(static_cast<int>(p.a.bytes(round_up(p.k, s.choice.tile.k))));
+    // The tensor core reads seven units past the row, which these cover.
+    s.makers_scratch_at = take(kMakersSites * kMakersSiteBytes);
+    s.row_scale_at = take(16);
   }
   const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
   s.partials_at = take(warps * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16);
@@ -173,8 +181,7 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
 int most_stages(const Matmul& p, KernelSpec s) {
   const Choice& c = s.choice;
   const int limit = shared_limit(c.blocks_wanted);
-  std::int64_t stages =
-      std::min(limit / (s.chunks * (s.a.lines() + s.b.lines()) * kLineBytes), kMaxStages);
+  std::int64_t stages = std::min(limit / (s.chunks * s.ring_lines() * kLineBytes), kMaxStages);
   constexpr std::int64_t kEnoughStages = 16;
   if (c.stages == 0) stages = std::min(stages, kEnoughStages);
   if (!c.persistent && c.stages == 0) {
@@ -206,7 +213,7 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
            std::max(registers_needed + 16, producer_registers(p, s) + 8) <=
                register_limit(s.threads, blocks);
   };
-  while (s.producer_registers == 0 && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
+  while (s.producer_registers == 0 && !s.makes_a() && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
 
   // Subtiles that leave at once should not wait for each other's buffers.

@@ -61,7 +61,7 @@ void stage_inputs(const Matmul& p, KernelSpec& s) {
       !(s.a.assumes_alignment() || s.b.assumes_alignment()))
     return;
   constexpr int kBesideRing = 40 << 10, kMostStages = 4;
-  const int stage_rows = s.chunks * (s.a.lines() + s.b.lines());
+  const int stage_rows = s.chunks * s.ring_lines();
   const int fit = (kSharedPerBlock / c.blocks_wanted - kBesideRing) / (stage_rows * kLineBytes);
   const int stages = std::min(c.stages > 0 ? c.stages : fit, kMostStages);
   s.boxes_per_stage = stage_rows / s.a.rows;

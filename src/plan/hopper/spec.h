@@ -18,6 +18,13 @@ constexpr int kSharedPerBlock = 232448;
 /// An H100 SXM's, which is assumed when planning for a GPU that is not there.
 constexpr int kDefaultSms = 132;
 
+/// Warps that make A's only row in shared memory, so that the ring carries only B.
+struct Makers {
+  int warps = 0;
+  /// They compute A's scale too.
+  bool scale = false;
+};
+
 /// A schedule with every field decided.
 struct Choice {
   Tile tile{};
@@ -29,6 +36,7 @@ struct Choice {
   bool tma = true, persistent = true, swap = false, device_maps = false;
   /// Assumes nothing of the problem's sizes or of its operands' alignment.
   bool generic = false;
+  Makers makers{};
 };
 
 /// Who multiplies, and where they find Left.
@@ -128,11 +136,15 @@ struct KernelSpec {
   int chunk_bytes = 0, staging_at = 0, partials_at = 0, warp_sums_at = 0;
   int map_draft_at = 0, maxima_at = 0, zeros_at = 0;
   int scales_at = 0, scale_slots = 0, scale_slot_size = 0, mapped_scales_at = 0;
+  int row_at = 0, row_scale_at = 0, makers_scratch_at = 0;
   int ring_barriers_at = 0, split_barriers_at = 0;
   std::int64_t shared_bytes = 0;
   /// Pairs of tensor maps that each block keeps in the workspace.
   int map_slots = 0;
 
+  [[nodiscard]] bool makes_a() const { return choice.makers.warps > 0; }
+  /// Of one chunk in the ring.
+  [[nodiscard]] int ring_lines() const { return (makes_a() ? 0 : a.lines()) + b.lines(); }
   [[nodiscard]] bool warps_divide_k() const { return multiply == Multiply::decoded_by_warps; }
   /// Where they do, the groups of 16 rows of Left that each multiplies.
   [[nodiscard]] int row_groups() const { return warps_divide_k() ? ceil_div(b.rows, 16) : 0; }
