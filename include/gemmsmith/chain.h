@@ -28,7 +28,8 @@ struct ChainProblem {
 struct ChainArgs {
   /// May be left out where the problem gives an exact size.
   std::optional<std::int64_t> m{};
-  const void *x = nullptr, *residual = nullptr, *norm_weight = nullptr, *norm_bias = nullptr;
+  const void *x = nullptr, *residual = nullptr, *second_residual = nullptr;
+  const void *norm_weight = nullptr, *norm_bias = nullptr;
   /// A launch writes these, all but a scale that is given.
   void *sum = nullptr, *a = nullptr, *scale_a = nullptr;
   const void *b = nullptr, *c = nullptr;

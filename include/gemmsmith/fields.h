@@ -126,6 +126,7 @@ GS_STRUCT(NormProblem,
   GS_FIELD(bias, "Add a bias of this type: f32, bf16 or f16"),
   GS_FIELD(weight_offset, "Added to the weight: 1 for Gemma"),
   GS_FIELD(residual, "Add a residual to x first, and write the sum"),
+  GS_FIELD(second_residual, "Add one more residual before the sum is rounded"),
   GS_FIELD(granularity, "What one scale covers. Default: none"),
   GS_FIELD(given_scale, "The scale of the whole tensor is read, and not computed"),
   GS_FIELD(power_of_two, "Round computed scales up to a power of two"),
@@ -200,13 +201,14 @@ GS_STRUCT(QuantizerArgs,
   GS_FIELD(m), GS_FIELD(x), GS_FIELD(q), GS_FIELD(scale), GS_FIELD(workspace));
 
 GS_STRUCT(NormArgs,
-  GS_FIELD(m), GS_FIELD(x), GS_FIELD(residual), GS_FIELD(weight), GS_FIELD(bias), GS_FIELD(y),
-  GS_FIELD(sum), GS_FIELD(scale), GS_FIELD(workspace));
+  GS_FIELD(m), GS_FIELD(x), GS_FIELD(residual), GS_FIELD(second_residual), GS_FIELD(weight),
+  GS_FIELD(bias), GS_FIELD(y), GS_FIELD(sum), GS_FIELD(scale), GS_FIELD(workspace));
 
 GS_STRUCT(ChainArgs,
-  GS_FIELD(m), GS_FIELD(x), GS_FIELD(residual), GS_FIELD(norm_weight), GS_FIELD(norm_bias),
-  GS_FIELD(sum), GS_FIELD(a), GS_FIELD(scale_a), GS_FIELD(b), GS_FIELD(c), GS_FIELD(d),
-  GS_FIELD(scale_b), GS_FIELD(bias), GS_FIELD(operands), GS_FIELD(scale_d), GS_FIELD(workspace));
+  GS_FIELD(m), GS_FIELD(x), GS_FIELD(residual), GS_FIELD(second_residual), GS_FIELD(norm_weight),
+  GS_FIELD(norm_bias), GS_FIELD(sum), GS_FIELD(a), GS_FIELD(scale_a), GS_FIELD(b), GS_FIELD(c),
+  GS_FIELD(d), GS_FIELD(scale_b), GS_FIELD(bias), GS_FIELD(operands), GS_FIELD(scale_d),
+  GS_FIELD(workspace));
 // clang-format on
 
 #undef GS_STRUCT

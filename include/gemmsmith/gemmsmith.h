@@ -250,7 +250,7 @@ typedef struct gs_norm_problem {
   gs_range m;
   int64_t k;
   gs_type x, y, weight, bias;
-  gs_bool centered, residual;
+  gs_bool centered, residual, second_residual;
   float eps, weight_offset;
   gs_granularity granularity;
   gs_bool given_scale, power_of_two;
@@ -261,7 +261,7 @@ typedef struct gs_norm_args {
   size_t size;
   /// May stay `GS_UNSET` where the problem gives an exact value.
   int64_t m;
-  const void *x, *residual, *weight, *bias;
+  const void *x, *residual, *second_residual, *weight, *bias;
   void *y, *sum, *scale, *workspace;
 } gs_norm_args;
 
@@ -269,7 +269,7 @@ typedef struct gs_chain_args {
   size_t size;
   /// May stay `GS_UNSET` where the problem gives an exact value.
   int64_t m;
-  const void *x, *residual, *norm_weight, *norm_bias;
+  const void *x, *residual, *second_residual, *norm_weight, *norm_bias;
   void *sum, *a, *scale_a;
   const void *b, *c;
   void* d;

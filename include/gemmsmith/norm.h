@@ -33,6 +33,9 @@ struct NormProblem {
   float weight_offset = 0;
   /// Reads `NormArgs::residual`, and writes h to `NormArgs::sum`. Both have x's type.
   bool residual = false;
+  /// Adds `NormArgs::second_residual` too, in FP32 before h is rounded. It has the residual's type
+  /// and layout.
+  bool second_residual = false;
   /// With tensor, row or block_1x128, y is quantised from FP32. These three fields, the scales and
   /// their rules are those of `QuantizerProblem`.
   Granularity granularity = Granularity::none;
@@ -48,8 +51,9 @@ struct NormProblem {
 struct NormArgs {
   /// May be left out where the problem gives an exact size.
   std::optional<std::int64_t> m{};
-  const void *x = nullptr, *residual = nullptr, *weight = nullptr, *bias = nullptr;
-  /// Each may be x or the residual itself, if it has the same type and layout.
+  const void *x = nullptr, *residual = nullptr, *second_residual = nullptr;
+  const void *weight = nullptr, *bias = nullptr;
+  /// Each may be x or a residual itself, if it has the same type and layout.
   void *y = nullptr, *sum = nullptr;
   void* scale = nullptr;
   /// As `QuantizerArgs::workspace`.

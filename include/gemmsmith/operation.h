@@ -92,8 +92,9 @@ struct TensorInfo {
 ///                  groups ends counts gather.index scatter.index
 ///     convolution  x weight bias y dy dx dweight dbias
 ///     quantiser    x q scale
-///     norm         x residual weight bias y sum scale
+///     norm         x residual weight bias y sum scale second_residual
 ///     chain        a product's up to its last named operand, x residual norm_weight norm_bias sum
+///                  second_residual
 class GEMMSMITH_EXPORT Signature {
  public:
   /// Throws `Error` if the request is wrong.

@@ -1,7 +1,8 @@
 // RMSNorm and LayerNorm. A piece is a row.
 //
-// The emitter also gives Weight, Bias, kWeighted, kOffsetsWeight, kBiased, kResidual, kCentered,
-// and kWhole if the host has seen that every unit can be moved as a whole.
+// The emitter also gives Weight, Bias, kWeighted, kOffsetsWeight, kBiased, kResidual,
+// kSecondResidual, kCentered, and kWhole if the host has seen that every unit can be moved as a
+// whole.
 #pragma once
 
 #include "gpu/pieces.cuh"
@@ -111,11 +112,19 @@ class Row : public Piece {
 
   /// All loads are under way before the first is used.
   DEVICE void load_round() {
-    Unit<In> residual[kUnits];
+    Unit<In> residual[kUnits], second[kUnits];
     load(h_, p_.x, kWhole);
     if (kResidual) load(residual, p_.residual, kWhole);
+    if (kSecondResidual) load(second, p_.second_residual, kWhole);
     if (!kHeld) load_weights();
-    if (kResidual) unrolled<kUnits>([&](int i) INLINED { h_[i] = h_[i] + residual[i]; });
+    unrolled<kUnits>([&](int i) INLINED {
+      if constexpr (kSecondResidual) {
+        const auto total = [&](int j) INLINED { return h_[i][j] + residual[i][j] + second[i][j]; };
+        h_[i] = Unit<In>::rounded(total);
+      } else if constexpr (kResidual) {
+        h_[i] = h_[i] + residual[i];
+      }
+    });
   }
 
   DEVICE void each_round(const auto& body) {

@@ -30,7 +30,7 @@ struct QuantizeParams {
 
 struct NormParams {
   PieceParams pieces;
-  Rows x, residual, y, sum;
+  Rows x, residual, second_residual, y, sum;
   void *weight, *bias;
   float eps, weight_offset;
   bool static_weights;

@@ -150,6 +150,7 @@ class NormProblem:
     bias: Type | None = None
     weight_offset: float = 0
     residual: bool = False
+    second_residual: bool = False
     granularity: Granularity = "none"
     given_scale: bool = False
     power_of_two: bool = False

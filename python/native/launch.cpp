@@ -53,17 +53,19 @@ void quantize(const Compiled<QuantizerProblem>& self, nb::handle x, nb::handle q
 
 void normalize(const Compiled<NormProblem>& self, nb::handle x, nb::handle y, nb::handle weight,
                nb::handle bias, nb::handle residual, nb::handle sum, nb::handle scale,
-               nb::handle workspace, RawStream stream) {
-  self.run(std::array{x, residual, weight, bias, y, sum, scale}, {workspace, stream});
+               nb::handle second_residual, nb::handle workspace, RawStream stream) {
+  self.run(std::array{x, residual, weight, bias, y, sum, scale, second_residual},
+           {workspace, stream});
 }
 
 void chain(const Compiled<ChainProblem>& self, nb::handle x, nb::handle a, nb::handle b,
            nb::handle d, nb::handle scale_a, nb::handle scale_b, nb::handle bias,
            nb::handle norm_weight, nb::handle norm_bias, nb::handle residual, nb::handle sum,
-           nb::handle c, nb::handle operands, nb::handle scale_d, nb::handle workspace,
-           RawStream stream) {
-  const std::array own{x, residual, norm_weight, norm_bias, sum};
-  std::array<nb::handle, 8 + kMaxOperands + 5> objects{a, b, c, d, scale_a, scale_b, bias, scale_d};
+           nb::handle second_residual, nb::handle c, nb::handle operands, nb::handle scale_d,
+           nb::handle workspace, RawStream stream) {
+  const std::array own{x, residual, norm_weight, norm_bias, sum, second_residual};
+  std::array<nb::handle, 8 + kMaxOperands + std::tuple_size_v<decltype(own)>> objects{
+      a, b, c, d, scale_a, scale_b, bias, scale_d};
   std::ranges::copy_backward(own, objects.end());
   if (!operands.is_none()) self.place_operands(operands, objects);
   self.run(objects, {workspace, stream});
@@ -200,13 +202,13 @@ void bind_launches(nb::module_& module) {
            "stream"_a = none);
   class_for<NormProblem>(module, "Norm")
       .def("launch", &normalize, "x"_a, "y"_a, "weight"_a = none, "bias"_a = none,
-           "residual"_a = none, "sum"_a = none, "scale"_a = none, nb::kw_only(),
-           "workspace"_a = none, "stream"_a = none);
+           "residual"_a = none, "sum"_a = none, "scale"_a = none, "second_residual"_a = none,
+           nb::kw_only(), "workspace"_a = none, "stream"_a = none);
   class_for<ChainProblem>(module, "Chain")
       .def("launch", &chain, "x"_a, "a"_a, "b"_a, "d"_a, "scale_a"_a = none, "scale_b"_a = none,
            "bias"_a = none, "norm_weight"_a = none, "norm_bias"_a = none, "residual"_a = none,
-           "sum"_a = none, nb::kw_only(), "c"_a = none, "operands"_a = none, "scale_d"_a = none,
-           "workspace"_a = none, "stream"_a = none);
+           "sum"_a = none, "second_residual"_a = none, nb::kw_only(), "c"_a = none,
+           "operands"_a = none, "scale_d"_a = none, "workspace"_a = none, "stream"_a = none);
 }
 
 }  // namespace gemmsmith::python

@@ -165,7 +165,9 @@ void HopperLauncher::start(Params& params, const Call& call, int kernel, const S
   set_tiles(params, call, kernel);
   set_policies(params, p, call, spec);
   set_maps(params, call, spec, a, b);
-  params.early_steps = options_.static_weights && options_.dependent_launch ? spec.early_steps : 0;
+  if (options_.static_weights && options_.dependent_launch) {
+    params.early_steps = call.follows_a_short_step ? spec.early_steps_in_chain : spec.early_steps;
+  }
   params.release_dependents = gpu::releases_dependents(options_);
 
   scope.start(std::min<std::int64_t>(params.tiles, most_clusters(kernel)), &params,

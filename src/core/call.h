@@ -31,6 +31,8 @@ struct Call {
   const std::int32_t* rows = nullptr;
   const std::int32_t *gather = nullptr, *scatter = nullptr;
   void* workspace = nullptr;
+  /// The previous kernel makes A, and takes less time than loading the weights does.
+  bool follows_a_short_step = false;
 
   [[nodiscard]] const View& view(Role role) const {
     if (role >= Role::named) return operands[named_index(role)];

@@ -73,6 +73,7 @@ ChainCase random_chain(harness::Random& random) {
                    .residual = random.chance(0.5),
                    .given_scale = given_scale,
                    .power_of_two = power_of_two};
+  norm.second_residual = norm.residual && random.chance(0.5);
   if (random.chance(0.8)) norm.weight = x;
   if (norm.weight && random.chance(0.3)) norm.weight_offset = 1;
   if (random.chance(0.3)) norm.bias = x;

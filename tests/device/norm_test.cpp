@@ -45,6 +45,7 @@ void draw_formula(harness::Random& random, NormProblem& p) {
   if (p.weight) p.weight_offset = random.pick({0.F, 0.F, 1.F, -0.5F});
   if (random.chance(0.35)) p.bias = any_float();
   p.residual = random.chance(0.5);
+  p.second_residual = p.residual && random.chance(0.4);
   p.granularity = random.pick({none, none, tensor, row, block_1x128});
   p.y = p.granularity == none ? any_float() : random.pick({e4m3, e4m3, e5m2, int8, e4m3fnuz});
   p.given_scale = p.granularity == tensor && random.chance(0.4);
@@ -56,6 +57,7 @@ void draw_in_place(harness::Random& random, NormProblem& p, harness::Setup& setu
   std::vector<std::pair<Slot, Layout>> inputs{{R::x, p.x_layout}};
   if (p.residual)
     inputs.insert(inputs.begin() + random.between(0, 1), {R::residual, p.residual_layout});
+  if (p.second_residual) inputs.emplace_back(R::second_residual, p.residual_layout);
   const auto overwrite = [&](Slot result, Layout& layout) {
     if (!random.chance(0.5)) return;
     std::tie(setup.overwrites[result], layout) = inputs.back();

@@ -116,6 +116,7 @@ inline NormProblem random_norm(ProblemSource& source) {
                 .weight = source.any_of({bf16, f32}),
                 .residual = source.below(2) == 0,
                 .granularity = static_cast<Granularity>(source.below(4))};
+  p.second_residual = p.residual && source.below(2) == 0;
   if (source.below(3) == 0) p.bias = p.weight;
   p.y = p.granularity == Granularity::none ? p.x : source.any_of({e4m3, e5m2, int8});
   return p;

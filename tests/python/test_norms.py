@@ -36,6 +36,17 @@ def test_norms_take_the_arguments_of_pytorchs(device, dtype):
     assert_close(gt.rms_norm(x / 4096, (K,)), F.rms_norm(x / 4096, (K,)).double(), 1e-2)
 
 
+def test_two_residuals_are_rounded_once(device):
+    x, residual, second = random(3, 5, K, device=device, dtype=BF16)
+    weight = random(K, device=device, dtype=BF16)
+    y, total = gt.rms_norm(x, (K,), weight, 1e-6, residual=residual, second_residual=second)
+    assert same(total, (x.float() + residual + second).to(BF16))
+    assert not same(total, x + residual + second)
+    assert_close(y, exact_rms(total, weight))
+    with pytest.raises(gs.Error, match="second_residual is set, but residual is not"):
+        gt.rms_norm(x, (K,), second_residual=second)
+
+
 @pytest.mark.parametrize("m", [1, 5])
 def test_a_chain_is_a_norm_and_then_its_product(device, m):
     x, residual = random(2, m, K, device=device, dtype=BF16)
@@ -137,15 +148,15 @@ def test_no_rows_give_empty_results(device):
 def test_the_operators_pass_pytorchs_checks():
     x, residual = random(2, 3, K, dtype=BF16)
     weight, scale, ops = random(K), torch.tensor(0.5), torch.ops.gemmsmith
-    plain = (x, weight, None, None, False, 1e-6, 0.0, None, "none", None, False, False)
-    full = (x, weight, weight, residual, True, 1e-6, 1.0, FP8, "block_1x128", None, True, True)
-    given = (x, None, None, None, False, 1e-6, 0.0, FP8, "tensor", scale, False, False)
+    plain = (x, weight, None, None, None, False, 1e-6, 0.0, None, "none", None, False, False)
+    full = (x, weight, weight, residual, x, True, 1e-6, 1.0, FP8, "block_1x128", None, True, True)
+    given = (x, None, None, None, None, False, 1e-6, 0.0, FP8, "tensor", scale, False, False)
     assert [y.numel() for y in ops.norm(*plain)] == [3 * K, 0, 0]
     assert [y.numel() for y in ops.norm(*given)] == [3 * K, 0, 0]
     q = torch.zeros(3, K, dtype=torch.int8)
     for operator, args in [
         (ops.norm, plain),
-        (ops.norm, (*full[:7], torch.int8, *full[8:])),
+        (ops.norm, (*full[:8], torch.int8, *full[9:])),
         (ops.norm_out, (*plain, torch.zeros_like(x), None)),
         (ops.quantize, (x, "row", torch.int8, True)),
         (ops.quantize_out, (x, "row", torch.int8, True, q)),

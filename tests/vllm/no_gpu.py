@@ -6,7 +6,6 @@ Attention is PyTorch's. vLLM's own CUDA kernels cannot run, so a layer that need
 Usage, as one of two ranks: no_gpu.py CHECKPOINT RANK MEETING RESULT
 """
 
-import collections
 import copy
 import ctypes
 import dataclasses
@@ -14,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from unittest import mock
 
 import torch
 
@@ -124,11 +124,16 @@ class Model:
         return self.model.compute_logits(hidden).float().log_softmax(-1)
 
     def operators(self, tokens):
-        """How often the compiled graph calls each of gemmsmith's."""
-        with torch.profiler.profile() as trace:
+        """How many layers, with the head, and how many norms of their own gemmsmith computes."""
+        from gemmsmith.torch import _norms
+        from gemmsmith.vllm import _operator
+
+        with (
+            mock.patch.object(_operator, "_kernels", wraps=_operator._kernels) as layers,
+            mock.patch.object(_norms, "_norm", wraps=_norms._norm) as norms,
+        ):
             self.log_probabilities(tokens)
-        names = (event.name.partition("::") for event in trace.events())
-        return dict(collections.Counter(name for owner, _, name in names if owner == "gemmsmith"))
+        return {"layer": layers.call_count, "norm": norms.call_count}
 
 
 if __name__ == "__main__":

@@ -59,11 +59,14 @@ def test_all_between_two_attentions_is_ours(
     assert is_close(checkpoint, model)
 
     calls, look_up, kernels = [], _operator._kernels, gt.counters("cpu")
-    monkeypatch.setattr(_operator, "_kernels", lambda *a: calls.append(a[-3:-1]) or look_up(*a))
-    assert model.operators(TOKENS[:5]) == {"layer": 4 * LAYERS, "norm": own_norms}
-    block = [("", 1e-6), ("", None), (f"{activation}(gate) * up", 1e-6), ("", None)]
-    head = ("", None)
-    assert calls == [*block * LAYERS, head]
+    monkeypatch.setattr(
+        _operator, "_kernels", lambda *a: calls.append((*a[-3:-1], a[3][2])) or look_up(*a)
+    )
+    assert model.operators(TOKENS[:5]) == {"layer": 4 * LAYERS + 1, "norm": own_norms}
+    # Each layer's epilogue, its norm's eps, and whether that adds two residuals to round only once.
+    plain, gated = ("", None, False), (f"{activation}(gate) * up", 1e-6, False)
+    first, later = ([("", 1e-6, both), plain, gated, plain] for both in (False, True))
+    assert calls == [*first, *later * (LAYERS - 1), plain]
     assert gt.counters("cpu") == kernels
 
 
@@ -82,7 +85,7 @@ def test_a_second_start_finds_the_compiled_graph(tmp_path):
     _, first, second = (no_gpu.Model(checkpoint.folder) for _ in range(3))
     assert torch.equal(first.log_probabilities(TOKENS), second.log_probabilities(TOKENS))
     assert second.model.model.was_aot_compile_fn_loaded_from_disk
-    assert second.operators(TOKENS) == {"layer": 4 * LAYERS, "norm": 1}
+    assert second.operators(TOKENS) == {"layer": 4 * LAYERS + 1, "norm": 1}
 
 
 def test_few_tokens_are_not_quantised_where_no_norm_does_it(tmp_path):
@@ -104,7 +107,7 @@ def test_two_ranks_add_the_residual_once(tmp_path):
 
     with ThreadPoolExecutor() as pool:
         for rows, operators in pool.map(rank, (0, 1)):
-            assert operators == {"layer": 4 * LAYERS, "norm": 1}
+            assert operators == {"layer": 4 * LAYERS + 1, "norm": 1}
             assert checkpoint.error(rows) < 1.1 * checkpoint.usual_error
 
 

@@ -31,6 +31,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"NormProblem", "weight", "--weight-dtype", "weight_dtype"},
     {"NormProblem", "bias", "--bias-dtype", "bias_dtype"},
     {"NormProblem", "residual", "--with-residual", "residual"},
+    {"NormProblem", "second_residual", "--with-second-residual", "second_residual"},
     {"Layout", "transposed", "--transpose", "transposed"},
     {"Options", "max_threads", "--threads", "max_threads"},
 });

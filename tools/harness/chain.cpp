@@ -31,7 +31,8 @@ struct Step {
 Step first_step(const ChainProblem& p) {
   if (!p.norm) return {p.quantizer.value(), {R::x, Role::a, Role::scale_a}};
   return {*p.norm,
-          {R::x, R::residual, R::norm_weight, R::norm_bias, Role::a, R::sum, Role::scale_a}};
+          {R::x, R::residual, R::norm_weight, R::norm_bias, Role::a, R::sum, Role::scale_a,
+           R::second_residual}};
 }
 
 Step product_step(const ChainProblem& p) {

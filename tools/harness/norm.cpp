@@ -28,6 +28,12 @@ class Reference {
     if (p_.residual) {
       std::ranges::transform(x, input_row(workload_, R::residual, row), x.begin(), std::plus());
     }
+    if (p_.second_residual) {
+      const auto in_fp32 = [](double a, double b) {
+        return static_cast<float>(a) + static_cast<float>(b);
+      };
+      std::ranges::transform(x, input_row(workload_, R::second_residual, row), x.begin(), in_fp32);
+    }
     std::vector<Expected> rounded(x.size());
     std::ranges::transform(x, rounded.begin(), std::bind_front(exactly, p_.x));
     return rounded;
@@ -117,10 +123,10 @@ Placement place(const NormProblem& p, const Setup& setup, Slot slot) {
   if (slot == R::weight || slot == R::bias) {
     return place_strided(setup, slot, (slot == R::weight ? p.weight : p.bias).value(), 1, p.k, {});
   }
-  const Layout& layout = slot == R::x          ? p.x_layout
-                         : slot == R::residual ? p.residual_layout
-                         : slot == R::sum      ? p.sum_layout
-                                               : p.y_layout;
+  const Layout& layout = slot == R::x     ? p.x_layout
+                         : slot == R::y   ? p.y_layout
+                         : slot == R::sum ? p.sum_layout
+                                          : p.residual_layout;
   return place_strided(setup, slot, slot == R::y ? p.y.value() : p.x, setup.m.value(), p.k, layout);
 }
 
@@ -133,7 +139,10 @@ Junk junk(const NormProblem& /*problem*/, const Setup& /*setup*/) { return {kHug
 
 std::vector<Pass> passes(const NormProblem& p, const Workload& workload) {
   const auto elements = static_cast<double>(workload.setup().m.value() * p.k);
-  const int bytes = size_of(p.x) * (p.residual ? 3 : 1) + size_of(p.y.value());
+  const int bytes = size_of(p.x) * (p.second_residual ? 4
+                                    : p.residual      ? 3
+                                                      : 1) +
+                    size_of(p.y.value());
   return {{R::y, workload.slots(), 4 * elements, elements * bytes}};
 }
 

@@ -28,11 +28,11 @@ struct QuantizerRole {
   enum : Slot { x, q, scale };
 };
 struct NormRole {
-  enum : Slot { x, residual, weight, bias, y, sum, scale };
+  enum : Slot { x, residual, weight, bias, y, sum, scale, second_residual };
 };
 /// The slots before these are `Role`'s.
 struct ChainRole {
-  enum : Slot { x = Role::groups, residual, norm_weight, norm_bias, sum };
+  enum : Slot { x = Role::groups, residual, norm_weight, norm_bias, sum, second_residual };
 };
 
 constexpr Slot named_role(std::size_t i) { return Role::named + static_cast<Slot>(i); }

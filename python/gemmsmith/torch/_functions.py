@@ -187,6 +187,7 @@ def quantize(
 
 class _NormOptions(TypedDict, total=False):
     residual: Tensor | None
+    second_residual: Tensor | None
     weight_offset: float
     dtype: torch.dtype | None
     granularity: Granularity
@@ -206,6 +207,7 @@ def _norm(
     eps: float,
     *,
     residual: Tensor | None = None,
+    second_residual: Tensor | None = None,
     weight_offset: float = 0.0,
     dtype: torch.dtype | None = None,
     granularity: Granularity = "none",
@@ -224,7 +226,16 @@ def _norm(
         dtype = out.dtype
     elif dtype is None and granularity != "none":
         dtype = torch.float8_e4m3fn
-    formula = (x, weight, bias, residual, centered, float(eps), float(weight_offset))
+    formula = (
+        x,
+        weight,
+        bias,
+        residual,
+        second_residual,
+        centered,
+        float(eps),
+        float(weight_offset),
+    )
     args = (*formula, dtype, granularity, scale, power_of_two, static_weights)
     if out is None and sum_out is None:
         y, total, scales = _operators.norm(*args)

@@ -22,13 +22,13 @@ def _norm(
     k: int,
     dtypes: tuple[torch.dtype, torch.dtype, torch.dtype | None, torch.dtype | None],
     layouts: tuple[Layout, Layout, Layout, Layout],
-    formula: tuple[bool, bool, float, float],
+    formula: tuple[bool, bool, bool, float, float],
     scales: tuple[Granularity, bool, bool],
     static_weights: bool,
 ) -> Norm:
     x, y, weight, bias = dtypes
     x_layout, residual_layout, y_layout, sum_layout = layouts
-    residual, centered, eps, weight_offset = formula
+    residual, second_residual, centered, eps, weight_offset = formula
     granularity, given_scale, power_of_two = scales
     problem = NormProblem(
         m=up_to(most_rows),
@@ -41,6 +41,7 @@ def _norm(
         bias=None if bias is None else type_of("bias", bias),
         weight_offset=weight_offset,
         residual=residual,
+        second_residual=second_residual,
         granularity=granularity,
         given_scale=given_scale,
         power_of_two=power_of_two,
@@ -57,6 +58,7 @@ def normalize(
     weight: Tensor | None,
     bias: Tensor | None,
     residual: Tensor | None,
+    second_residual: Tensor | None,
     centered: bool,
     eps: float,
     weight_offset: float,
@@ -77,6 +79,9 @@ def normalize(
     x, x_layout = as_rows(x)
     y, y_layout = result_rows(x, dtype, out)
     total, residual_layout, sum_layout = None, PACKED, PACKED
+    if residual is not None and second_residual is not None:
+        # The two share a layout.
+        residual, second_residual = residual.contiguous(), second_residual.contiguous()
     if residual is not None:
         residual, residual_layout = as_rows(residual)
         total, sum_layout = result_rows(x, x_type, sum_out)
@@ -102,11 +107,12 @@ def normalize(
             None if bias is None else bias.dtype,
         ),
         (x_layout, residual_layout, y_layout, sum_layout),
-        (residual is not None, centered, eps, weight_offset),
+        (residual is not None, second_residual is not None, centered, eps, weight_offset),
         (granularity, given, power_of_two),
         static_weights,
     )
-    launch(norm.launch, device, norm.workspace_bytes, x, y, weight, bias, residual, total, scale)
+    tensors = x, y, weight, bias, residual, total, scale, second_residual
+    launch(norm.launch, device, norm.workspace_bytes, *tensors)
     if out is not None:
         _results.finish(out, y)
     if sum_out is not None and total is not None:
@@ -132,6 +138,7 @@ def fake(
     weight: Tensor | None,
     bias: Tensor | None,
     residual: Tensor | None,
+    second_residual: Tensor | None,
     centered: bool,
     eps: float,
     weight_offset: float,

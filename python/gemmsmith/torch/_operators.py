@@ -192,9 +192,9 @@ quantize_with_out = define(
 )
 
 _NORM = (
-    "Tensor x, Tensor? weight, Tensor? bias, Tensor? residual, bool centered, float eps, "
-    "float weight_offset, ScalarType? dtype, str granularity, Tensor? scale, bool power_of_two, "
-    "bool static_weights"
+    "Tensor x, Tensor? weight, Tensor? bias, Tensor? residual, Tensor? second_residual, "
+    "bool centered, float eps, float weight_offset, ScalarType? dtype, str granularity, "
+    "Tensor? scale, bool power_of_two, bool static_weights"
 )
 
 norm = define(

@@ -7,6 +7,7 @@ residual, as vLLM's does. That comes after any sum over ranks, so tensor paralle
 """
 
 import hashlib
+import itertools
 from pathlib import Path
 
 import torch
@@ -102,6 +103,7 @@ def _take_norm(norm: fx.Node) -> None:
         "weight": weight,
         "bias": None,
         "residual": residual and as_rows(norm, residual),
+        "second_residual": None,
         "centered": False,
         "eps": given["epsilon"],
         "weight_offset": offset,
@@ -117,6 +119,25 @@ def _take_norm(norm: fx.Node) -> None:
         substitute(total, ours[1])
 
 
+def _round_once(norm: fx.Node) -> None:
+    """Adds both terms of the previous norm's sum, in place of that rounded sum.
+
+    Inductor does the same for vLLM's norms. The residual's roundings add up over the layers, and
+    two in each would leave the logits a quarter further from the exact ones.
+    """
+    given = arguments(norm)
+    if not given["residual"]:
+        return
+    for x, total in itertools.permutations((given["x"], given["residual"])):
+        previous = producer(total)
+        if previous.target is not _NORM or total is not results(previous).get(1):
+            continue
+        terms = arguments(previous)
+        if not terms["second_residual"]:
+            three = {"x": x, "residual": terms["x"], "second_residual": terms["residual"]}
+            return replace(norm, insert(norm, _NORM, given | three))
+
+
 def _fuse_norm(layer: fx.Node) -> None:
     given = arguments(layer)
     y: fx.Node = given["x"]
@@ -127,7 +148,8 @@ def _fuse_norm(layer: fx.Node) -> None:
     # The sum will come from the layer, so nothing may need it sooner.
     if not of_norm["static_weights"] or (total and any(user < layer for user in total.users)):
         return
-    moved = {name: of_norm[name] for name in ("x", "residual", "eps", "weight_offset")}
+    names = "x", "residual", "second_residual", "eps", "weight_offset"
+    moved = {name: of_norm[name] for name in names}
     fused = insert(layer, _LAYER, given | moved | {"norm_weight": of_norm["weight"]})
     replace(layer, fused)
     if total:
@@ -138,6 +160,7 @@ _REWRITES = (
     (_fuse_activation, (_LAYER,)),
     (_take_norm, _STOCK_NORMS),
     (cancel_reshapes, (RESHAPE,)),
+    (_round_once, (_NORM,)),
     (_fuse_norm, (_LAYER,)),
 )
 

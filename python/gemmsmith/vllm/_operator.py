@@ -4,11 +4,14 @@ A step with more tokens than the largest CUDA graph runs from Python, where the 
 pace. So this is one operator for a norm, a quantiser and a product, and looks up all three at once.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._inductor.codegen import custom_extern_kernel_codegen as custom
+from torch._inductor.virtualized import V
 
 from gemmsmith import (
     Chain,
@@ -55,14 +58,14 @@ def _kernels(
     device: int,
     shape: torch.Size,
     dtypes: tuple[torch.dtype, torch.dtype, torch.dtype | None, torch.dtype | None],
-    present: tuple[bool, bool],
+    present: tuple[bool, bool, bool],
     scaling: Scaling,
     power_of_two: bool,
     epilogue: str,
     eps: float | None,
     weight_offset: float,
 ) -> _Kernels:
-    (n, k), (given_scale, residual) = shape, present
+    (n, k), (given_scale, residual, second_residual) = shape, present
     x, weight = type_of("x", dtypes[0]), type_of("weight", dtypes[1])
     bias, norm_weight = (None if each is None else type_of("bias", each) for each in dtypes[2:])
     granularity = GRANULARITIES[scaling][0]
@@ -91,6 +94,7 @@ def _kernels(
             weight=norm_weight,
             weight_offset=weight_offset,
             residual=residual,
+            second_residual=second_residual,
         )
         chain = ChainProblem(norm=norm, product=product)
         layer = compiled(Context.compile_chain, device, chain, how)
@@ -114,7 +118,7 @@ def _kernels(
     )
 
 
-def _compute(
+def compute(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -122,6 +126,7 @@ def _compute(
     scale: Tensor | None,
     norm_weight: Tensor | None,
     residual: Tensor | None,
+    second_residual: Tensor | None,
     *settings: Any,
 ) -> list[Tensor]:
     device, dtype, x = device_of(x), weight.dtype, x.contiguous()
@@ -131,7 +136,7 @@ def _compute(
         None if bias is None else bias.dtype,
         None if norm_weight is None else norm_weight.dtype,
     )
-    present = scale is not None, residual is not None
+    present = scale is not None, residual is not None, second_residual is not None
     layer, mixed, width, scales = _kernels(device, weight.shape, dtypes, present, *settings)
     *rows, k = x.shape
     results = [x.new_empty(*rows, width)]
@@ -147,8 +152,10 @@ def _compute(
     if residual is not None:
         residual, total = residual.contiguous(), torch.empty_like(x)
         results.append(total)
+    if second_residual is not None:
+        second_residual = second_residual.contiguous()
     product = x.new_empty(*rows, k, dtype=dtype), weight, results[0], scale, weight_scale, bias
-    norm = norm_weight, None, residual, total
+    norm = norm_weight, None, residual, total, second_residual
     launch(layer.launch, device, layer.workspace_bytes, x, *product, *norm)
     return results
 
@@ -161,6 +168,7 @@ def _fake(
     scale: Tensor | None,
     norm_weight: Tensor | None,
     residual: Tensor | None,
+    second_residual: Tensor | None,
     scaling: Scaling,
     power_of_two: bool,
     epilogue: str,
@@ -172,12 +180,21 @@ def _fake(
 
 
 #: The weight is [n, k], and `scale` is the input's, if the checkpoint gives one. With an `eps`, x
-#: passes through RMSNorm first. With a residual, the sum of the two is a second result.
+#: passes through RMSNorm first. With residuals, their sum with x is a second result.
 layer = define(
     "layer(Tensor x, Tensor weight, Tensor? bias, Tensor? weight_scale, Tensor? scale, "
-    "Tensor? norm_weight, Tensor? residual, str scaling, bool power_of_two, str epilogue, "
-    "float? eps, float weight_offset) -> Tensor[]",
-    _compute,
+    "Tensor? norm_weight, Tensor? residual, Tensor? second_residual, str scaling, "
+    "bool power_of_two, str epilogue, float? eps, float weight_offset) -> Tensor[]",
+    compute,
     _fake,
 )
 OPERATOR = torch.ops.gemmsmith.layer.default
+
+
+def _write_call(node: Any, write_line: Callable[[str], None]) -> None:
+    """Inductor's code calls `compute` itself, since the dispatcher would add half to its cost."""
+    V.graph.wrapper_code.add_import_once(f"from {__name__} import compute as gemmsmith_layer")
+    write_line(f"{node.get_name()} = gemmsmith_layer({', '.join(node.codegen_args())})")
+
+
+custom.CUSTOM_EXTERN_KERNEL_CODEGEN[f"torch.ops.{OPERATOR}"] = custom.CustomCodegen(_write_call)

@@ -54,7 +54,7 @@ class Scheme:
         weight_scale = None if self.weights == "none" else getattr(layer, self.scale_name)
         scales = weight_scale, layer.input_scale if self.static else None
         settings = _SCALINGS[self.inputs, self.weights], self.power_of_two, "", None, 0.0
-        return _operator.layer(x, weight, bias, *scales, None, None, *settings)[0]
+        return _operator.layer(x, weight, bias, *scales, None, None, None, *settings)[0]
 
     def describe(self, layer: Any) -> str:
         dtype = str(layer.weight.dtype).removeprefix("torch.")

@@ -17,8 +17,8 @@ namespace {
 
 // The chain's slot for each of the first step's.
 std::span<const int> slots_of_first(const ChainProblem& p) {
-  static constexpr std::array<int, 7> kOfNorm{kX, kResidual, kNormWeight, kNormBias,
-                                              kA, kSum,      kScaleA};
+  static constexpr std::array<int, 8> kOfNorm{kX, kResidual, kNormWeight, kNormBias,
+                                              kA, kSum,      kScaleA,     kSecondResidual};
   static constexpr std::array<int, 3> kOfQuantizer{kX, kA, kScaleA};
   return p.norm ? std::span<const int>(kOfNorm) : kOfQuantizer;
 }
@@ -94,7 +94,9 @@ class ChainRunner final : public Runner {
     std::ranges::transform(slots_of_first(p_), first.tensors.begin(),
                            [&](int slot) { return args.tensors[slot]; });
     first_->launch(first, stream);
-    product_.launcher().launch(resolve(product_.problem(), product_args(args)), stream);
+    Call product = resolve(product_.problem(), product_args(args));
+    product.follows_a_short_step = true;
+    product_.launcher().launch(product, stream);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
@@ -114,8 +116,8 @@ class ChainDefinition final : public Definition {
       : Definition({given.name, validated(steps), given.options}, alignof(float)),
         steps_(steps),
         p_(std::get<ChainProblem>(request().problem)) {
-    constexpr std::array<std::string_view, kSlots - kX> kNames{"x", "residual", "norm_weight",
-                                                               "norm_bias", "sum"};
+    constexpr std::array<std::string_view, kSlots - kX> kNames{
+        "x", "residual", "norm_weight", "norm_bias", "sum", "second_residual"};
     const std::vector<Slot>& of_product = steps_.product.definition().slots();
     for (int slot = 0; slot < kSlots; ++slot) {
       Slot x = slot < kX ? of_product[slot] : Slot{{.name = kNames.at(slot - kX)}, "a norm"};
@@ -164,11 +166,11 @@ std::unique_ptr<Definition> define(const ChainProblem& problem, const Request& r
 }
 
 void Chain::launch(const ChainArgs& args, Stream stream) const {
-  const auto& [m, x, residual, norm_weight, norm_bias, sum, a, scale_a, b, c, d, scale_b, bias,
-               operands, scale_d, workspace] = args;
+  const auto& [m, x, residual, second_residual, norm_weight, norm_bias, sum, a, scale_a, b, c, d,
+               scale_b, bias, operands, scale_d, workspace] = args;
   LaunchArgs all = by_slot({m, a, b, c, d, scale_a, scale_b, bias, operands, scale_d});
-  const std::array<const void*, chain::kSlots - chain::kX> own{x, residual, norm_weight, norm_bias,
-                                                               sum};
+  const std::array<const void*, chain::kSlots - chain::kX> own{
+      x, residual, norm_weight, norm_bias, sum, second_residual};
   std::ranges::copy(own, all.tensors.begin() + chain::kX);
   all.workspace = workspace;
   Operation::launch(all, stream);

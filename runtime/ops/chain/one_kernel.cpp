@@ -92,12 +92,13 @@ OneKernel::OneKernel(const Matmul& product, const Options& options, const hopper
 
 bool OneKernel::try_launch(const LaunchArgs& args, Stream stream) const {
   const auto at = [&](int slot) { return const_cast<void*>(args.tensors[slot]); };
-  constexpr std::array kRows{kA, kX, kResidual, kNormWeight, kNormBias, kSum};
+  constexpr std::array kRows{kA, kX, kResidual, kSecondResidual, kNormWeight, kNormBias, kSum};
   if (!std::ranges::all_of(kRows, [&](int slot) { return is_aligned(at(slot), 16); })) return false;
   NormParams makers = settings_;
   makers.pieces.scale = static_cast<float*>(at(kScaleA));
   makers.x.data = at(kX);
   makers.residual.data = at(kResidual);
+  makers.second_residual.data = at(kSecondResidual);
   makers.y.data = at(kA);
   makers.sum.data = at(kSum);
   makers.weight = at(kNormWeight);

@@ -14,6 +14,7 @@ enum : int {
   kNormWeight,
   kNormBias,
   kSum,
+  kSecondResidual,
   kSlots,
 };
 

@@ -27,7 +27,8 @@ class RowEmitter {
     if (p_.residual) {
       write("sum", p_.x, [&](const Value& j, const Count& count) {
         const Value x = read("x", p_.x, j, count);
-        return x + read("residual", p_.x, j, count);
+        const Value sum = x + read("residual", p_.x, j, count);
+        return p_.second_residual ? sum + read("second_residual", p_.x, j, count) : sum;
       });
     }
     if (p_.centered) {
@@ -106,6 +107,7 @@ std::string emit_norm(const Isa& isa, const NormProblem& p) {
                  p.centered ? "The LayerNorm of a row." : "The RMSNorm of a row.",
                  {{kPointer, "x"},
                   {kPointer, "residual"},
+                  {kPointer, "second_residual"},
                   {kPointer, "weight"},
                   {kPointer, "bias"},
                   {kPointer, "y"},

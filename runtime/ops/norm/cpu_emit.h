@@ -10,8 +10,9 @@
 namespace gemmsmith::cpu {
 
 /// Writes all of `sum` before any of `y`. It does not touch what the problem lacks.
-using NormalizeRow = void(const void* x, const void* residual, const void* weight, const void* bias,
-                          void* y, void* sum, std::int64_t k, float eps, float weight_offset);
+using NormalizeRow = void(const void* x, const void* residual, const void* second_residual,
+                          const void* weight, const void* bias, void* y, void* sum, std::int64_t k,
+                          float eps, float weight_offset);
 
 /// Defines that as `normalize`, for every k. Where the problem has scales, its `y` is f32.
 std::string emit_norm(const Isa& isa, const NormProblem& problem);

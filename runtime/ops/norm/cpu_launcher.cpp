@@ -47,8 +47,9 @@ class CpuNorm final : public Runner {
 
  private:
   void normalize(const NormCall& call, std::int64_t i, void* y, void* sum) const {
-    normalize_(row_of(call.x, p_.x, i), row_of(call.residual, p_.x, i), call.weight.data,
-               call.bias.data, y, sum, p_.k, p_.eps, p_.weight_offset);
+    normalize_(row_of(call.x, p_.x, i), row_of(call.residual, p_.x, i),
+               row_of(call.second_residual, p_.x, i), call.weight.data, call.bias.data, y, sum,
+               p_.k, p_.eps, p_.weight_offset);
   }
 
   void launch_quantized(const NormCall& call, const Cells& rows) const {

@@ -23,7 +23,8 @@ int resident_blocks(const NormProblem& p, const PieceSpec& spec, bool whole) {
 
 int column_bytes(const NormProblem& p) {
   const auto bytes = [](std::optional<Type> type) { return type ? size_of(*type) : 0; };
-  return bytes(p.x) * (p.residual ? 2 : 1) + bytes(p.weight) + bytes(p.bias);
+  return bytes(p.x) * (1 + (p.residual ? 1 : 0) + (p.second_residual ? 1 : 0)) + bytes(p.weight) +
+         bytes(p.bias);
 }
 
 // A multiprocessor has 128 lanes, so more threads would not finish a row sooner. Fewer threads with
@@ -53,6 +54,7 @@ PieceKernel norm_kernel(const NormProblem& p, std::string_view function, bool wh
               {"kOffsetsWeight", p.weight_offset != 0},
               {"kBiased", p.bias.has_value()},
               {"kResidual", p.residual},
+              {"kSecondResidual", p.second_residual},
               {"kCentered", p.centered},
               {"kWhole", whole}});
   return {.entry = fmt::format("gemmsmith_{}_{}{}", function, p.centered ? "layer" : "rms",

@@ -50,6 +50,7 @@ class GpuNorm final : public Runner {
     launcher.launch(NormParams{.pieces = launcher.params(call.m, call.scale, call.workspace),
                                .x = rows_of(call.x),
                                .residual = rows_of(call.residual),
+                               .second_residual = rows_of(call.second_residual),
                                .y = rows_of(call.y),
                                .sum = rows_of(call.sum),
                                .weight = const_cast<void*>(call.weight.data),
@@ -65,9 +66,9 @@ class GpuNorm final : public Runner {
 
   [[nodiscard]] bool is_whole(const NormCall& call) const {
     return may_be_whole() && has_whole_units(call.x, p_.x) &&
-           has_whole_units(call.residual, p_.x) && has_whole_units(call.sum, p_.x) &&
-           has_whole_units(call.y, *p_.y) && is_aligned(call.weight.data, 16) &&
-           is_aligned(call.bias.data, 16);
+           has_whole_units(call.residual, p_.x) && has_whole_units(call.second_residual, p_.x) &&
+           has_whole_units(call.sum, p_.x) && has_whole_units(call.y, *p_.y) &&
+           is_aligned(call.weight.data, 16) && is_aligned(call.bias.data, 16);
   }
 
   const NormProblem& p_;

@@ -13,7 +13,7 @@ namespace gemmsmith {
 /// The weight and the bias have a row stride of 0, as has all that the problem lacks.
 struct NormCall {
   std::int64_t m = 0;
-  View x{}, residual{}, weight{}, bias{}, y{}, sum{}, scale{};
+  View x{}, residual{}, second_residual{}, weight{}, bias{}, y{}, sum{}, scale{};
   void* workspace = nullptr;
 };
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kKind = "a norm";
 
-enum : int { kX, kResidual, kWeight, kBias, kY, kSum, kScale, kSlots };
+enum : int { kX, kResidual, kWeight, kBias, kY, kSum, kScale, kSecondResidual, kSlots };
 
 constexpr bool is_vector(int slot) { return slot == kWeight || slot == kBias; }
 
@@ -26,6 +26,14 @@ constexpr bool is_vector(int slot) { return slot == kWeight || slot == kBias; }
       return {"x", true, p.x, m, p.k, &p.x_layout, false};
     case kResidual:
       return {"residual", p.residual, p.x, m, p.k, &p.residual_layout, false};
+    case kSecondResidual:
+      return {"second_residual",
+              p.second_residual,
+              p.x,
+              m,
+              p.k,
+              p.second_residual ? &p.residual_layout : &kPacked,
+              false};
     case kWeight:
       return {"weight", p.weight.has_value(), p.weight.value_or(f32), 1, p.k, &kPacked, false};
     case kBias:
@@ -48,6 +56,9 @@ void validate_formula(const NormProblem& p) {
   if (p.weight_offset != 0 && !p.weight) {
     reject("weight_offset is {}, but there is no weight. Give one, or leave it 0.",
            p.weight_offset);
+  }
+  if (p.second_residual && !p.residual) {
+    reject("second_residual is set, but residual is not. Set both, or only residual.");
   }
   for (const int slot : {kWeight, kBias}) {
     const Operand x = operand_of(p, slot, 1);
@@ -84,16 +95,17 @@ class NormDefinition final : public Definition {
  public:
   explicit NormDefinition(Request given)
       : Definition(std::move(given), alignof(float)), p_(std::get<NormProblem>(request().problem)) {
-    constexpr std::array<std::string_view, kSlots> kSwitches{"", "residual", "weight",     "bias",
-                                                             "", "residual", "granularity"};
+    constexpr std::array<std::string_view, kSlots> kSwitches{
+        "", "residual", "weight", "bias", "", "residual", "granularity", "second_residual"};
     const Slots results = only(kY) | (p_.residual ? only(kSum) : 0);
     for (int slot = 0; slot < kSlots; ++slot) {
       const Operand x = operand_of(p_, slot, p_.m.max);
-      const bool read = slot < kY || (slot == kScale && p_.given_scale);
+      const bool is_term = slot <= kResidual || slot == kSecondResidual;
+      const bool read = is_term || is_vector(slot) || (slot == kScale && p_.given_scale);
       const Use use = !x.present ? Use::none : read ? Use::read : Use::written;
       add({{.name = x.name, .use = use, .type = x.type},
            kSwitches.at(slot),
-           slot <= kResidual ? results : 0});
+           is_term ? results : 0});
     }
   }
 
@@ -129,13 +141,14 @@ NormCall resolve(const NormProblem& p, const LaunchArgs& args) {
     const Operand x = operand_of(p, slot, m);
     return View{args.tensors[slot], x.present && !is_vector(slot) ? x.strides(1) : Strides{}};
   };
-  return {m,        view(kX),   view(kResidual), view(kWeight), view(kBias),
-          view(kY), view(kSum), view(kScale),    args.workspace};
+  return {m,           view(kX), view(kResidual), view(kSecondResidual), view(kWeight),
+          view(kBias), view(kY), view(kSum),      view(kScale),          args.workspace};
 }
 
 void Norm::launch(const NormArgs& args, Stream stream) const {
   Operation::launch({{.m = args.m},
-                     {args.x, args.residual, args.weight, args.bias, args.y, args.sum, args.scale},
+                     {args.x, args.residual, args.weight, args.bias, args.y, args.sum, args.scale,
+                      args.second_residual},
                      0,
                      args.workspace},
                     stream);

@@ -68,14 +68,16 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   return registers;
 }
 
-// A queues behind the early weights, so the more there is of it, the fewer of them pay.
-std::int64_t early_steps(const Matmul& p, const KernelSpec& s) {
+// A queues behind the early weights, so the more there is of it, the fewer of them pay. In a chain,
+// so do the loads of the step that makes it.
+std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   constexpr int kBeforeManyRows = 48 << 10;
   const int step_bytes = s.b.lines() * s.chunks * kLineBytes;
   if (s.a.rows > 32) return kBeforeManyRows / step_bytes;
   // Decoding waits for A too, and then has them all to catch up on. That is worth it only for the
   // least A, and more weights than the chip's shared memory holds.
   constexpr int kLargeLayer = 27 << 20, kOfMultiprocessor = 76 << 10;
+  if (in_chain && s.a.rows > 8 && !s.warps_divide_k()) return kOfMultiprocessor / step_bytes;
   if (!s.warps_divide_k() || (s.a.rows == 8 && p.n * p.k > kLargeLayer)) return s.choice.stages;
   const double blocks = ceil_div(p.n, s.b.rows) * s.choice.split_k;
   const double sharing = std::clamp<double>(std::round(blocks / kDefaultSms), 1, s.blocks_per_sm);
@@ -223,7 +225,12 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
     ++s.staging_buffers;
     lay_out_shared(p, s);
   }
-  s.early_steps = static_cast<int>(std::clamp<std::int64_t>(early_steps(p, s), 1, s.choice.stages));
+  const auto early = [&](bool in_chain) {
+    return static_cast<int>(
+        std::clamp<std::int64_t>(early_steps(p, s, in_chain), 1, s.choice.stages));
+  };
+  s.early_steps = early(false);
+  s.early_steps_in_chain = early(true);
   // Overlap keeps a stage one step longer, and pays only when a step is long.
   s.steps_overlap =
       s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && s.multiply == Multiply::described;

@@ -114,6 +114,8 @@ struct KernelSpec {
   bool skips_idle_slabs = false;
   /// The steps of static weights that are loaded while the previous kernel drains.
   int early_steps = 0;
+  /// The same, behind a norm or a quantiser.
+  int early_steps_in_chain = 0;
   /// Rows of tiles in one band of the tile order.
   int band = 1;
 

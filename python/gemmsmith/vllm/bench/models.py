@@ -46,12 +46,11 @@ _ARCHITECTURES = {
 }
 
 _FP8: _Config = {"quant_method": "fp8", "activation_scheme": "dynamic"}
-_BLOCKS = _FP8 | {"weight_block_size": [128, 128]}
 _FORMATS: dict[str, _Config | None] = {
     "bf16": None,
     "fp8": _by_row("float"),
     "fp8-static": _FP8 | {"activation_scheme": "static"},
-    "fp8-block": _BLOCKS,
+    "fp8-block": _FP8 | {"weight_block_size": [128, 128]},
     "int8": _by_row("int"),
 }
 
@@ -61,21 +60,6 @@ MODELS: dict[str, _Config] = {
     for name, architecture in _ARCHITECTURES.items()
     for form, quantization in _FORMATS.items()
 }
-# vLLM keeps the experts, so this shows what the other layers gain.
-MODELS["qwen3-30b-a3b-fp8-block"] = (
-    _sizes(2048, 6144, 48, (32, 4, 128), 151936)
-    | {"architectures": ["Qwen3MoeForCausalLM"], "model_type": "qwen3_moe", "rope_theta": 1e6}
-    | {"moe_intermediate_size": 768, "num_experts": 128, "num_experts_per_tok": 8}
-    | {
-        "quantization_config": _BLOCKS
-        | {
-            "modules_to_not_convert": [
-                "lm_head",
-                *(f"model.layers.{i}.mlp.gate" for i in range(48)),
-            ]
-        }
-    }
-)
 
 
 def randomize(model: torch.nn.Module) -> None:
@@ -93,5 +77,4 @@ def randomize(model: torch.nn.Module) -> None:
         elif x.dim() == 1:
             x.fill_(1)
         else:
-            # Each token's embedding dominates its residual, so routers spread the tokens.
-            x.normal_(0, 1 if "embed" in name else 0.02 if ".gate." in name else 0.005)
+            x.normal_(0, 1 if "embed" in name else 0.005)
