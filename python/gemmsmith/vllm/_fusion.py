@@ -16,7 +16,9 @@ from torch import fx
 from vllm.compilation.passes.inductor_pass import InductorPass, get_pass_context
 
 import gemmsmith
+from gemmsmith.torch import _norms
 from gemmsmith.vllm import _activations, _operator
+from gemmsmith.vllm._direct import call_directly
 from gemmsmith.vllm._graphs import (
     RESHAPE,
     arguments,
@@ -38,6 +40,9 @@ _NORM = torch.ops.gemmsmith.norm.default
 _ADD = torch.ops.aten.add.Tensor
 _HALVES = (torch.bfloat16, torch.float16)
 _STOCK_NORMS = (vllm.ir.ops.rms_norm.torch_op, vllm.ir.ops.fused_add_rms_norm.torch_op)
+
+call_directly(_LAYER, _operator.compute)
+call_directly(_NORM, _norms.operator)
 
 
 def _fuse_activation(layer: fx.Node) -> None:

@@ -4,14 +4,11 @@ A step with more tokens than the largest CUDA graph runs from Python, where the 
 pace. So this is one operator for a norm, a quantiser and a product, and looks up all three at once.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._inductor.codegen import custom_extern_kernel_codegen as custom
-from torch._inductor.virtualized import V
 
 from gemmsmith import (
     Chain,
@@ -189,12 +186,3 @@ layer = define(
     _fake,
 )
 OPERATOR = torch.ops.gemmsmith.layer.default
-
-
-def _write_call(node: Any, write_line: Callable[[str], None]) -> None:
-    """Inductor's code calls `compute` itself, since the dispatcher would add half to its cost."""
-    V.graph.wrapper_code.add_import_once(f"from {__name__} import compute as gemmsmith_layer")
-    write_line(f"{node.get_name()} = gemmsmith_layer({', '.join(node.codegen_args())})")
-
-
-custom.CUSTOM_EXTERN_KERNEL_CODEGEN[f"torch.ops.{OPERATOR}"] = custom.CustomCodegen(_write_call)
