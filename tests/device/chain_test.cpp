@@ -36,16 +36,16 @@ Problem fast(Problem product) {
   return product;
 }
 
-bool has_one_kernel(const ChainCase& c) {
+void expect_one_kernel_on_hopper(const ChainCase& c) {
   const std::vector<Kernel> plan = context().plan_operation({"", c.problem, c.options});
-  return std::ranges::count(plan, "one row", &Kernel::name) == 1;
+  CHECK(std::ranges::count(plan, "one row", &Kernel::name) == (on_hopper() ? 1 : 0));
 }
 
 // On Hopper, each of them must take the one kernel.
 void expect_right_as_one(const std::vector<ChainCase>& cases) {
   for (const ChainCase& c : cases) {
     INFO(describe(c));
-    CHECK(has_one_kernel(c) == on_hopper());
+    expect_one_kernel_on_hopper(c);
   }
   expect_right(cases);
 }
@@ -154,7 +154,7 @@ TEST_CASE("chain: a dependent launch waits for all that is not static", "[gpu]")
   const std::vector<ChainCase> cases{{problem}, {problem, kEarly}};
   precompile(cases);
   for (const ChainCase& c : cases) {
-    CHECK(has_one_kernel(c) == on_hopper());
+    expect_one_kernel_on_hopper(c);
     const Chain chain = context().compile_chain(c.problem, c.options);
     Workload workload = make_workload(c);
     for (const Slot slot : workload.slots()) {

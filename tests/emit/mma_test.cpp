@@ -104,8 +104,10 @@ void expect_clean_sample(const std::string& target) {
   });
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::string& text = sources[i].text;
+    const std::size_t constants =
+        std::min(text.find("---- This kernel"), text.find("---- The pieces"));
     INFO(target << " " << sources[i].name << "\n"
-                << binaries[i].log << text.substr(text.find("---- This kernel"), 1600));
+                << binaries[i].log << text.substr(constants, 1600));
     CHECK(is_clean(binaries[i]));
   }
 }
