@@ -1,6 +1,6 @@
 """Has Inductor's code call an operator's function itself.
 
-PyTorch's dispatcher would add half to the host's cost of each call.
+PyTorch's dispatcher would add to the host's cost of each call.
 """
 
 from collections.abc import Callable

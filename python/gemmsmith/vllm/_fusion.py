@@ -128,7 +128,7 @@ def _round_once(norm: fx.Node) -> None:
     """Adds both terms of the previous norm's sum, in place of that rounded sum.
 
     Inductor does the same for vLLM's norms. The residual's roundings add up over the layers, and
-    two in each would leave the logits a quarter further from the exact ones.
+    two in each would leave the logits further from the exact ones.
     """
     given = arguments(norm)
     if not given["residual"]:
