@@ -13,11 +13,9 @@ namespace {
 
 Source source_of(const KernelSpec& spec, const Machine& machine) {
   const Matmul& p = spec.problem;
-  return {.name = fmt::format("cpu_{}_{}_{}", spec.path == Path::packed ? "packed" : "streamed",
-                              name(p.a.type), name(p.d.type)),
-          .text = emit(spec),
-          .architecture = architecture_for(machine),
-          .options = {}};
+  const char* path = spec.path == Path::packed ? "packed" : "streamed";
+  return source_for(machine, fmt::format("cpu_{}_{}_{}", path, name(p.a.type), name(p.d.type)),
+                    emit(spec));
 }
 
 class CpuBackend final : public Backend {

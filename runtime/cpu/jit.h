@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "compile/source.h"
 #include "emit/cpu/emit.h"
@@ -19,6 +20,11 @@ std::string plain_architecture(const Isa& isa);
 
 inline std::string architecture_for(const Machine& machine) {
   return machine.narrowed ? plain_architecture(machine.isa) : host_architecture();
+}
+
+/// Its options are the module's own, which a cache's key must cover.
+inline Source source_for(const Machine& machine, std::string name, std::string ir) {
+  return {std::move(name), std::move(ir), architecture_for(machine), {"code-model=large"}};
 }
 
 /// A `Compiler` of LLVM IR to an object file for `source.architecture`.

@@ -103,6 +103,8 @@ struct Architecture {
   std::string triple, cpu, features;
 };
 
+// The JIT maps code and constants separately, and in a large process they may lie gigabytes apart.
+// It would truncate a 32-bit offset without a word, so every address has 64 bits.
 auto make_machine(const Architecture& architecture) {
   LLVMTargetRef target = nullptr;
   check_message([&](char** message) {
@@ -110,7 +112,7 @@ auto make_machine(const Architecture& architecture) {
   });
   return own(LLVMCreateTargetMachine(target, architecture.triple.c_str(), architecture.cpu.c_str(),
                                      architecture.features.c_str(), LLVMCodeGenLevelDefault,
-                                     LLVMRelocPIC, LLVMCodeModelDefault),
+                                     LLVMRelocStatic, LLVMCodeModelLarge),
              LLVMDisposeTargetMachine);
 }
 

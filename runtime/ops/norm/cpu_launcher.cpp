@@ -24,10 +24,8 @@ class CpuNorm final : public Runner {
     parts.add_cpu_kernel(
         {.reason = "Takes a row at a time, which stays in the cache between its steps.",
          .name = "normalize"},
-        {.name = fmt::format("cpu_norm_{}", name(p_.x)),
-         .text = emit_norm(parts.cpu()->isa, p_),
-         .architecture = architecture_for(*parts.cpu()),
-         .options = {}},
+        source_for(*parts.cpu(), fmt::format("cpu_norm_{}", name(p_.x)),
+                   emit_norm(parts.cpu()->isa, p_)),
         [this](std::shared_ptr<const LoadedObject> object) {
           object_ = std::move(object);
           object_->bind(normalize_, "normalize");

@@ -76,16 +76,15 @@ class Cells {
 class CellQuantizer {
  public:
   CellQuantizer(Parts& parts, Type x, Type q, bool power_of_two) {
-    parts.add_cpu_kernel({.reason = "Measures what each scale covers, then divides and rounds it.",
-                          .name = "quantize"},
-                         {.name = fmt::format("cpu_quantizer_{}_{}", name(x), name(q)),
-                          .text = emit_quantizer(parts.cpu()->isa, x, q, power_of_two),
-                          .architecture = architecture_for(*parts.cpu()),
-                          .options = {}},
-                         [this](std::shared_ptr<const LoadedObject> object) {
-                           object_ = std::move(object);
-                           code_ = quantizer_steps(*object_);
-                         });
+    parts.add_cpu_kernel(
+        {.reason = "Measures what each scale covers, then divides and rounds it.",
+         .name = "quantize"},
+        source_for(*parts.cpu(), fmt::format("cpu_quantizer_{}_{}", name(x), name(q)),
+                   emit_quantizer(parts.cpu()->isa, x, q, power_of_two)),
+        [this](std::shared_ptr<const LoadedObject> object) {
+          object_ = std::move(object);
+          code_ = quantizer_steps(*object_);
+        });
   }
 
   [[nodiscard]] float scale_of(const Matrix& x, const Block& cell) const {
