@@ -143,3 +143,5 @@ if __name__ == "__main__":
     pretend()
     model = Model(folder, int(rank), meeting, tensor_parallel_size=2)
     torch.save((model.log_probabilities(TOKENS), model.operators(TOKENS)), result)
+    # A rank that ends closes connections which the other may still be reading.
+    torch.distributed.barrier()

@@ -102,13 +102,14 @@ def test_two_ranks_add_the_residual_once(tmp_path):
 
     def rank(index):
         arguments = checkpoint.folder, str(index), tmp_path / "meeting", tmp_path / f"{index}.pt"
-        subprocess.run([sys.executable, no_gpu.__file__, *arguments], check=True, timeout=600)
-        return torch.load(arguments[-1])
+        return subprocess.run([sys.executable, no_gpu.__file__, *arguments], timeout=600).returncode
 
     with ThreadPoolExecutor() as pool:
-        for rows, operators in pool.map(rank, (0, 1)):
-            assert operators == {"layer": 4 * LAYERS + 1, "norm": 1}
-            assert checkpoint.error(rows) < 1.1 * checkpoint.usual_error
+        assert list(pool.map(rank, (0, 1))) == [0, 0]
+    for index in 0, 1:
+        rows, operators = torch.load(tmp_path / f"{index}.pt")
+        assert operators == {"layer": 4 * LAYERS + 1, "norm": 1}
+        assert checkpoint.error(rows) < 1.1 * checkpoint.usual_error
 
 
 def test_new_weights_are_used_where_they_lie(tmp_path):
