@@ -84,7 +84,7 @@ def test_a_swap_keeps_parameters_ties_hooks_and_state_dicts():
     model.hidden.register_forward_hook(lambda *_: calls.append(1))
     parameters = list(model.parameters())
 
-    assert gt.swap(model) == (["patches", "hidden", "head"], {})
+    assert gt.swap(model) == (["patches", "hidden", "head"], {}, 1)
     assert type(model.again) is gt.Linear
     assert all(x is y for x, y in zip(model.parameters(), parameters, strict=True))
     assert model.head.weight is model.embedding.weight
@@ -135,6 +135,30 @@ def test_layers_that_do_not_qualify_are_left_alone_and_listed():
     assert list(report.skipped) == list(reasons)
     for name, reason in report.skipped.items():
         assert name in reason
+
+
+def test_the_share_counts_each_matrix_once():
+    class Router(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.zeros(2, 5))
+            self.position_embeddings = nn.Parameter(torch.zeros(7, 5))
+
+    model = nn.ModuleDict(
+        {
+            "words": nn.Embedding(6, 5),
+            "unrelated": nn.Embedding(100, 5),
+            "head": nn.Linear(5, 6),
+            "tied": nn.Linear(5, 6),
+            "router": Router(),
+            "computed": nn.utils.parametrizations.weight_norm(nn.Linear(4, 5)),
+            "norm": nn.LayerNorm(5),
+        }
+    )
+    model.tied.weight = model.head.weight = model.words.weight
+    report = gt.swap(model)
+    assert (report.swapped, list(report.skipped)) == (["head", "tied"], ["router", "computed"])
+    assert report.share == 30 / (30 + 10 + 20)
 
 
 def test_unswap_gives_the_stock_layers_back():

@@ -5,21 +5,76 @@ read. TorchScript skips a branch under `not is_scripting()` if that is the whole
 """
 # ruff: noqa: SIM102
 
-from typing import Any
+from collections.abc import Container
+from types import MethodType
+from typing import Any, cast
 
+import torch
 from torch import Tensor, nn
 from torch._jit_internal import is_scripting
 from torch.nn import functional as F
 from torch.nn.modules.conv import _ConvNd, _ConvTransposeNd
 
 from gemmsmith import Error
+from gemmsmith.torch._devices import context
 from gemmsmith.torch._stand_ins import convolve, linear
+from gemmsmith.torch._tensors import FLOATS
+from gemmsmith.torch._watchers import ORDINARY
+
+
+def why_not_tensor(weight: Any, dtypes: Container[torch.dtype] = FLOATS) -> str | None:
+    if type(weight) not in ORDINARY or weight.layout != torch.strided:
+        return f"its weight is a {type(weight).__name__} with layout {weight.layout}"
+    if weight.dtype not in dtypes:
+        return f"its weight is {weight.dtype}"
+    if weight.device.type not in ("cpu", "cuda", "meta"):
+        return f"its weight is on {weight.device}"
+    if weight.is_cuda:
+        try:
+            context(weight.get_device())
+        except Error as error:
+            return str(error)
+    return None
+
+
+def _holder_of_forward(layer: nn.Module) -> str:
+    """The attribute that a call ends in. A hook of accelerate's has moved it."""
+    return "_old_forward" if hasattr(layer, "_hf_hook") else "forward"
+
+
+def has_own_forward(layer: nn.Module) -> bool:
+    forward = getattr(layer, _holder_of_forward(layer), None)
+    return bool(forward == MethodType(type(layer).forward, layer))
+
+
+def _change_class(layer: nn.Module, kind: type[nn.Module]) -> None:
+    holder = _holder_of_forward(layer)
+    is_bound = holder in vars(layer) and has_own_forward(layer)
+    layer.__class__ = kind
+    if is_bound:
+        vars(layer)[holder] = MethodType(kind.forward, layer)
 
 
 class Layer(nn.Module):
     weight: Tensor
     #: Promises that no kernel which may still be running at a call writes the weight.
     static_weights = False
+
+    @classmethod
+    def why_not(cls, layer: Any) -> str | None:
+        """What keeps a layer of the stock class from becoming one of this."""
+        if not has_own_forward(layer):
+            return "its forward has been replaced"
+        return cls._why_not_computed(layer)
+
+    @staticmethod
+    def _why_not_computed(layer: Any) -> str | None:
+        return why_not_tensor(layer.weight)
+
+    @classmethod
+    def take(cls, layer: nn.Module) -> "Layer":
+        _change_class(layer, cls)
+        return cast(Layer, layer)
 
     def _is_static(self, weight: Tensor) -> bool:
         # Anything but a parameter was computed for this call, by a hook or a parametrisation.
@@ -29,7 +84,7 @@ class Layer(nn.Module):
         for stock, ours in REPLACEMENTS.items():
             if type(self) is ours:
                 vars(self).pop("static_weights", None)
-                self.__class__ = stock  # type: ignore[assignment]
+                _change_class(self, stock)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -70,6 +125,10 @@ class _Patches(Layer):
         if reason := why_no_patches(self):
             name = type(self).__name__
             raise Error(f"{name} does not cut patches: {reason}. Use torch.nn's.", "unsupported")
+
+    @staticmethod
+    def _why_not_computed(layer: Any) -> str | None:
+        return why_not_tensor(layer.weight) or why_no_patches(layer)
 
     def _cuts_patches(self: Any) -> bool:
         """As far as the attributes tell. Any of them may have been set anew since the last call."""

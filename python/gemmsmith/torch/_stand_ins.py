@@ -16,14 +16,14 @@ from gemmsmith.torch._products import is_linear, packed_linear
 from gemmsmith.torch._watchers import are_direct, are_traced, has_only_a_default_device
 
 
-def _are_for_a_graph(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+def are_for_a_graph(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     """Of all tracers, only these two make graphs that are run where our operators are known."""
     if is_dynamo_compiling():
         return has_only_a_default_device() and are_traced(x, weight, bias)
     return is_exporting() and not torch.onnx.is_in_onnx_export() and are_traced(x, weight, bias)
 
 
-def _without_default_device(stand_in: Callable[..., Tensor | None], *args: Any) -> Tensor | None:
+def without_default_device(stand_in: Callable[..., Tensor | None], *args: Any) -> Tensor | None:
     if is_dynamo_compiling() or not _C._is_torch_function_mode_enabled():
         return None
     if not has_only_a_default_device():
@@ -42,11 +42,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, static_weights: bool)
             return y
         else:
             compute = _products.linear
-    elif _are_for_a_graph(x, weight, bias):
+    elif are_for_a_graph(x, weight, bias):
         x, weight, bias, static_weights = prepare_layer(x, weight, bias, static_weights)
         compute = _operators.linear
     else:
-        return _without_default_device(linear, x, weight, bias, static_weights)
+        return without_default_device(linear, x, weight, bias, static_weights)
     return compute(x, weight, bias, static_weights) if is_linear(x, weight, bias) else None
 
 
@@ -59,9 +59,9 @@ def convolve(
     static_weights: bool,
 ) -> Tensor | None:
     """For a convolution with no padding, dilation or groups. x may lack the batch dimension."""
-    if not (are_direct(x, weight, bias) or _are_for_a_graph(x, weight, bias)):
+    if not (are_direct(x, weight, bias) or are_for_a_graph(x, weight, bias)):
         args = x, weight, bias, stride, transposed, static_weights
-        return _without_default_device(convolve, *args)
+        return without_default_device(convolve, *args)
     if tuple(weight.shape[2:]) != stride:
         return None
     x, weight, bias, static_weights = prepare_layer(x, weight, bias, static_weights)

@@ -1,66 +1,81 @@
 """Turns the layers of a model into ours, and back."""
 
-from typing import Any, NamedTuple
+import importlib
+import sys
+from types import ModuleType
+from typing import NamedTuple
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from gemmsmith import Error
-from gemmsmith.torch._devices import context
-from gemmsmith.torch._layers import REPLACEMENTS, Layer, why_no_patches
-from gemmsmith.torch._tensors import FLOATS
+from gemmsmith.torch._layers import REPLACEMENTS, Layer
+from gemmsmith.torch._matrices import matrices
 
 
 class SwapReport(NamedTuple):
-    """Linear and convolutional layers by name: ours now, and left alone with the reason."""
-
+    #: The modules that are ours now.
     swapped: list[str]
+    #: Every other module that holds a matrix, with the reason.
     skipped: dict[str, str]
+    #: Of the weights in the model's matrices, those that gemmsmith multiplies by.
+    share: float
 
 
-def _why_not(layer: nn.Module) -> str | None:
-    if type(layer) not in REPLACEMENTS:
-        return f"{type(layer).__name__} is a subclass, which may compute something else"
-    if "forward" in vars(layer):
-        return "its forward has been replaced"
-    weight: Any = layer.weight
-    if type(weight) not in (nn.Parameter, Tensor) or weight.layout != torch.strided:
-        return f"its weight is a {type(weight).__name__} with layout {weight.layout}"
-    if weight.dtype not in FLOATS:
-        return f"its weight is {weight.dtype}"
-    if weight.device.type not in ("cpu", "cuda", "meta"):
-        return f"its weight is on {weight.device}"
-    if weight.is_cuda:
-        try:
-            context(weight.get_device())
-        except Error as error:
-            return str(error)
-    return None if isinstance(layer, nn.Linear) else why_no_patches(layer)
+def _experts() -> ModuleType | None:
+    """Our code for Transformers' experts. Loading it also adds their layers to `REPLACEMENTS`."""
+    if "transformers.modeling_utils" not in sys.modules:
+        return None
+    from gemmsmith.transformers import is_supported
+
+    return importlib.import_module("gemmsmith.transformers._experts") if is_supported() else None
+
+
+def _take(layer: nn.Module, static_weights: bool) -> str | None:
+    """Or says why not."""
+    if not isinstance(layer, Layer):
+        ours = REPLACEMENTS.get(type(layer))
+        if ours is None and isinstance(layer, tuple(REPLACEMENTS)):
+            return f"{type(layer).__name__} is a subclass, which may compute something else"
+        if ours is None:
+            return f"gemmsmith has no layer for {type(layer).__name__}"
+        if reason := ours.why_not(layer):
+            return reason
+        layer = ours.take(layer)
+    layer.static_weights = static_weights
+    return None
+
+
+def _is_offloaded(module: nn.Module) -> bool:
+    """accelerate's hook then copies the weights in for each call."""
+    return hasattr(module, "_hf_hook") and any(x.is_meta for x in module.parameters())
 
 
 def swap(model: nn.Module, *, static_weights: bool = False) -> SwapReport:
     """Makes each layer of `model` that qualifies one of ours, in place.
 
-    Only its class changes, so parameters, ties, hooks, optimisers and state dicts are as before.
-    `static_weights` is set on every layer of ours, those of an earlier call too.
+    Parameters, ties, hooks, optimisers and state dicts are as before. `static_weights` is set on
+    every layer of ours, those of an earlier call too.
     """
-    report = SwapReport([], {})
-    for name, layer in model.named_modules():
-        if not any(isinstance(layer, kind) for kind in REPLACEMENTS):
+    experts = _experts()
+    swapped, skipped, served, weights = [], {}, {}, {}
+    for name, module in model.named_modules():
+        own = matrices(module)
+        if not own and not isinstance(module, tuple(REPLACEMENTS)):
             continue
-        if not isinstance(layer, Layer):
-            if reason := _why_not(layer):
-                report.skipped[name] = reason
-                continue
-            layer.__class__ = REPLACEMENTS[type(layer)]
-        assert isinstance(layer, Layer)
-        layer.static_weights = static_weights
-        report.swapped.append(name)
-    return report
+        take = experts.take if experts and experts.holds_experts(module) else _take
+        weights |= own
+        if reason := take(module, static_weights and not _is_offloaded(module)):
+            skipped[name] = reason
+        else:
+            swapped.append(name)
+            served |= own
+    return SwapReport(swapped, skipped, sum(served.values()) / max(sum(weights.values()), 1))
 
 
 def unswap(model: nn.Module) -> None:
-    """Makes each layer of ours PyTorch's again, for tools that look layers up by exact class."""
-    for layer in model.modules():
-        if isinstance(layer, Layer):
-            layer.become_stock()
+    """Makes each layer of ours what it was, for tools that look layers up by exact class."""
+    experts = _experts()
+    for module in model.modules():
+        if isinstance(module, Layer):
+            module.become_stock()
+        elif experts:
+            experts.give_back(module)
