@@ -13,6 +13,8 @@ def main() -> NoReturn:
     program = Path(_native.__file__).parent / "bin" / "gemmsmith"
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # `precompile --model` asks Transformers through it.
+    os.environ.setdefault("GEMMSMITH_PYTHON", sys.executable)
     os.execv(program, ["gemmsmith", *sys.argv[1:]])
 
 

@@ -81,17 +81,20 @@ JsonValue::JsonValue(std::shared_ptr<const File> file, const json& value, std::s
 
 JsonValue JsonValue::read(const std::filesystem::path& file, Dialect dialect,
                           std::size_t max_bytes) {
-  std::string text = read_text(file, max_bytes);
+  return parse(file, read_text(file, max_bytes), dialect);
+}
+
+JsonValue JsonValue::parse(const std::string& name, std::string text, Dialect dialect) {
   if (dialect == Dialect::python) text = quote_non_finite_numbers(text);
   try {
-    check_structure(file, text, dialect);
+    check_structure(name, text, dialect);
     const auto parsed = std::make_shared<const File>(File{
-        file, json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true)});
+        name, json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true)});
     return {parsed, parsed->root, ""};
   } catch (const json::exception& error) {
     // The message starts with the exception's number, in brackets.
     const std::string_view message = error.what();
-    gemmsmith::reject("{} is not valid JSON: {:.300}.", file.native(),
+    gemmsmith::reject("{} is not valid JSON: {:.300}.", name,
                       message.substr(message.find(']') + 2));
   }
 }
@@ -155,13 +158,15 @@ std::optional<JsonValue> JsonValue::find(const std::string& key) const {
   return JsonValue(file_, *found, path_.empty() ? key : path_ + '.' + key);
 }
 
+std::string JsonValue::dump() const { return value_->dump(-1, ' ', /*ensure_ascii=*/true); }
+
 std::string JsonValue::place() const {
   return path_.empty() ? file_->name : fmt::format("{}: {:.200}", file_->name, path_);
 }
 
 void JsonValue::reject(std::string_view remedy) const {
   constexpr std::size_t kLongest = 60;
-  std::string value = value_->dump(-1, ' ', /*ensure_ascii=*/true);
+  std::string value = dump();
   if (value.size() > kLongest) value = value.substr(0, kLongest) + "...";
   gemmsmith::reject("{} is {}. {}", place(), value, remedy);
 }

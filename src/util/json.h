@@ -29,6 +29,9 @@ class JsonValue {
   /// Takes a byte-order mark and comments. Throws `Error` for anything past the limits above.
   static JsonValue read(const std::filesystem::path& file, Dialect dialect = Dialect::strict,
                         std::size_t max_bytes = kMaxJsonBytes);
+  /// Likewise, for text that came from the place `name`.
+  static JsonValue parse(const std::string& name, std::string text,
+                         Dialect dialect = Dialect::strict);
 
   [[nodiscard]] bool is_null() const;
   [[nodiscard]] bool is_list() const;
@@ -42,6 +45,9 @@ class JsonValue {
   [[nodiscard]] std::vector<std::string> keys() const;
   /// Nothing if the key is absent or null.
   [[nodiscard]] std::optional<JsonValue> find(const std::string& key) const;
+
+  /// As JSON.
+  [[nodiscard]] std::string dump() const;
 
   /// Such as `config.json: text_config.hidden_size`.
   [[nodiscard]] std::string place() const;

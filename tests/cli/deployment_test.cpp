@@ -9,7 +9,8 @@ namespace {
 using nlohmann::json;
 
 const std::string kConfig =
-    R"({"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 24, "vocab_size": 50, "dtype": "float32")";
+    R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 32, "num_attention_heads": 2,
+    "intermediate_size": 24, "vocab_size": 50, "dtype": "float32")";
 
 struct WithModel : Program {
   explicit WithModel(const std::string& more = "") {
@@ -50,8 +51,10 @@ TEST_CASE("precompile takes several targets and chips, and skips what one cannot
 
   const Outcome partly = program.run(dry + "--target sm_90a --dtype e4m3fnuz --json");
   CHECK(partly.status == 0);
-  CHECK(holds(partly.err, "warning: skipped qkv, o, gate_up, down for sm_90a"));
-  CHECK(json::parse(partly.out)["problems"].size() == 1);
+  CHECK(holds(partly.err, "warning: skipped qkv, q, k, v, o, gate_up, gate, up, down for sm_90a"));
+  // The head is left, padded and as it is.
+  CHECK(json::parse(partly.out)["problems"].size() == 2);
+  CHECK(json::parse(partly.out)["share"] == 0.2);
   CHECK(program.run("precompile --target sm_90a --m 8 --n 8 --k 8 --dtype e4m3fnuz").status == 2);
 }
 
@@ -66,10 +69,10 @@ TEST_CASE("The flags of a model reach its manifest") {
   };
   CHECK(gate_up("")["static_weights"] == true);
   CHECK(
-      gate_up("--tp 2 --max-tokens 7 --no-static-weights --swiglu --out-dtype f16 --transpose "
+      gate_up("--max-tokens 7 --no-static-weights --swiglu --out-dtype f16 --transpose "
               "scale-a --batch-invariant --max-sms 64") ==
       json::parse(
-          R"({"name": "gate_up", "m": [0, 7], "n": 24, "k": 32, "a": "e4m3", "b": "e4m3", "d": "f16", "scaling": "block_1x128",
+          R"({"name": "gate_up", "m": [0, 7], "n": 48, "k": 32, "a": "e4m3", "b": "e4m3", "d": "f16", "scaling": "block_1x128",
           "epilogue": "silu(gate) * up", "gating": "halves", "scale_a_layout": {"transposed": true}, "batch_invariant": true, "max_sms": 64})"));
   CHECK(gate_up("--biases --bias-dtype f16")["bias"] == "f16");
 }
@@ -99,6 +102,8 @@ TEST_CASE("precompile and tune refuse flags that would have no effect") {
   program.refuses("precompile --m 1 --n 8 --k 8 --tp 2", {"--tp", "--model"});
   program.refuses("precompile --manifest config.json", {"unknown key"});
   program.refuses("precompile --model . --write-manifest config.json", {"the input"});
+  test::write_text(program.path("model.safetensors"), "");
+  program.refuses("precompile --model . --write-manifest model.safetensors", {"the input"});
   program.refuses("precompile --model . --chip h101", {"h101", "h100-pcie"});
   program.refuses("precompile --model . --chip h20 --target cpu", {"sm_90a"});
   program.refuses("precompile --model . --target sm_90a,tpu", {"tpu"});
@@ -175,7 +180,7 @@ TEST_CASE("tune stops when its time is spent, and says what is left") {
   program.require_cpu();
   const json tuned = program.json("tune --target cpu --model . --max-tokens 4 --budget 0.001");
   CHECK(tuned["trials"].size() == 1);
-  CHECK(tuned["untried"] == 14);
+  CHECK(tuned["untried"] == 20);
 }
 
 }  // namespace

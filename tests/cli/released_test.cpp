@@ -15,7 +15,8 @@ TEST_CASE_METHOD(Program, "every flag of a released manual is accepted") {
              {"x", tensor(f32, {1, 1, 2})},
              {"y", tensor(f32, {1, 1, 1})}});
   test::write_text(path("config.json"),
-                   R"({"hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 256,
+                   R"({"model_type": "mixtral", "num_hidden_layers": 1, "num_key_value_heads": 2,
+      "hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 256,
       "vocab_size": 64, "hidden_act": "silu", "dtype": "bfloat16", "num_local_experts": 2, "num_experts_per_tok": 1})");
   test::write_text(path("t.json"), R"({"version": 1, "tuned": []})");
   const std::string explain = "explain --target sm_90a --m 128 --n 256 --k 256 ";

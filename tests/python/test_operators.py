@@ -203,8 +203,8 @@ def test_rows_past_the_last_expert_are_zeros(device, ends, used):
 
 def test_the_cache_of_precompile_serves_a_model(device, tmp_path):
     sizes = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 96}
-    counts = {"num_attention_heads": 2, "num_hidden_layers": 1}
-    experts = {"num_local_experts": 4, "num_experts_per_tok": 3}
+    counts = {"num_attention_heads": 2, "num_key_value_heads": 2, "num_hidden_layers": 1}
+    experts = {"model_type": "mixtral", "num_local_experts": 4, "num_experts_per_tok": 3}
     config = tmp_path / "config.json"
     config.write_text(json.dumps(sizes | counts | experts | {"dtype": "bfloat16"}))
     flags = f"--dtype e4m3 --scaling row --max-tokens 64 --cache-dir {tmp_path}/image"

@@ -10,7 +10,7 @@ import accelerate
 import pytest
 import torch
 import transformers
-from families import SMALL, small
+from families import SMALL, fill_fp8, small
 from support import asks_gemmsmith, assert_close, dequantized, random
 from transformers.integrations import finegrained_fp8
 
@@ -101,16 +101,6 @@ def test_experts_follow_autocast_and_a_default_device():
         y = experts(x, ids, weights)
     assert_close(y, exact(x.double(), ids, weights.double()), 2e-2)
     assert not torch.allclose(y, experts(x, ids, weights), rtol=1e-4)
-
-
-def fill_fp8(module):
-    for name, x in module.named_parameters():
-        values = torch.randn(x.shape)
-        if "scale" in name:
-            values = torch.exp2(torch.randint(-7, -3, x.shape).float())
-            values *= 1 if x.dtype == torch.float8_e8m0fnu else 1 + torch.rand(x.shape)
-        x.data = values.to(x.dtype)
-    return module
 
 
 def rounded(x, columns, scale=None, power_of_two=False):

@@ -142,6 +142,8 @@ if __name__ == "__main__":
     folder, rank, meeting, result = sys.argv[1:]
     pretend()
     model = Model(folder, int(rank), meeting, tensor_parallel_size=2)
-    torch.save((model.log_probabilities(TOKENS), model.operators(TOKENS)), result)
+    layers = [x for x in model.model.modules() if hasattr(getattr(x, "quant_method", 0), "apply")]
+    shapes = {tuple(layer.weight.shape) for layer in layers}
+    torch.save((model.log_probabilities(TOKENS), model.operators(TOKENS), shapes), result)
     # A rank that ends closes connections which the other may still be reading.
     torch.distributed.barrier()

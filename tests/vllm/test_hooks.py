@@ -1,6 +1,7 @@
 """The plugin inside vLLM's own loader and compiler, with no GPU."""
 
 import importlib.metadata
+import json
 import logging
 import os
 import subprocess
@@ -106,9 +107,12 @@ def test_two_ranks_add_the_residual_once(tmp_path):
 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(rank, (0, 1))) == [0, 0]
+    command = "gemmsmith precompile --target cpu --tp 2 --max-tokens 1 --dry-run --json --model"
+    report = subprocess.check_output([sys.executable, "-m", *command.split(), checkpoint.folder])
     for index in 0, 1:
-        rows, operators = torch.load(tmp_path / f"{index}.pt")
+        rows, operators, shapes = torch.load(tmp_path / f"{index}.pt")
         assert operators == {"layer": 4 * LAYERS + 1, "norm": 1}
+        assert shapes == {(x["n"], x["k"]) for x in json.loads(report)["problems"]}
         assert checkpoint.error(rows) < 1.1 * checkpoint.usual_error
 
 

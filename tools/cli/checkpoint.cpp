@@ -1,6 +1,7 @@
 #include "cli/checkpoint.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <string_view>
 #include <system_error>
@@ -17,13 +18,15 @@ namespace fs = std::filesystem;
 // A model with hundreds of experts lists several hundred thousand tensors.
 constexpr std::size_t kMaxIndexBytes = std::size_t{256} << 20;
 
+constexpr std::array kEndings{".safetensors.index.json", ".safetensors"};
+
 bool has_ending(const fs::path& path, std::string_view ending) {
   return lower_case(path.native()).ends_with(ending);
 }
 
 // An index before a lone file, and of several, the one that Transformers would load.
 fs::path checkpoint_in(const fs::path& folder) {
-  for (const std::string ending : {".safetensors.index.json", ".safetensors"}) {
+  for (const std::string ending : kEndings) {
     std::set<fs::path> found;
     for (const fs::path& file : fs::directory_iterator(folder)) {
       if (has_ending(file, ending) && !file.filename().native().starts_with('.'))
@@ -68,6 +71,16 @@ std::map<std::string, std::string> read_index(const fs::path& path) {
 
 }  // namespace
 
+std::vector<fs::path> checkpoint_files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+    const auto ends_in = [&](const char* ending) { return has_ending(file, ending); };
+    if (std::ranges::any_of(kEndings, ends_in)) files.push_back(file);
+  }
+  return files;
+}
+
 Checkpoint::Checkpoint(const fs::path& path)
     : path_(fs::is_directory(path) ? checkpoint_in(path) : path) {
   if (has_ending(path_, ".json")) {
@@ -91,6 +104,13 @@ std::vector<std::string> Checkpoint::names() const {
   for (const auto& [name, tensor] : tensors_) names.push_back(name);
   for (const auto& [name, shard] : shards_) names.push_back(name);
   return names;
+}
+
+Tensors Checkpoint::tensors() const {
+  Tensors all = tensors_;
+  const std::vector<fs::path> listed = files();
+  for (const fs::path& shard : std::span(listed).subspan(1)) all.merge(read_safetensors(shard));
+  return all;
 }
 
 Tensor Checkpoint::tensor(const std::string& name) const {

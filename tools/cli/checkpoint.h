@@ -10,6 +10,9 @@
 
 namespace gemmsmith::cli {
 
+/// The safetensors files and their indexes. None if the folder cannot be read.
+std::vector<std::filesystem::path> checkpoint_files_in(const std::filesystem::path& folder);
+
 class Checkpoint {
  public:
   /// `path` is a safetensors file, an index, or a folder that holds one. No shard is opened yet.
@@ -23,6 +26,8 @@ class Checkpoint {
   [[nodiscard]] std::vector<std::string> names() const;
   /// `name` is one of those.
   [[nodiscard]] Tensor tensor(const std::string& name) const;
+  /// Opens every shard.
+  [[nodiscard]] Tensors tensors() const;
 
  private:
   std::filesystem::path path_;

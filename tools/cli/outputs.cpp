@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/checkpoint.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "util/atomic_file.h"
@@ -23,7 +24,12 @@ Inputs inputs_of(const Flags& f) {
                 {"GEMMSMITH_TUNING", path_variable("GEMMSMITH_TUNING")},
                 {"GEMMSMITH_RECORD", path_variable("GEMMSMITH_RECORD")}};
   if (f.manifest) inputs.emplace_back("--manifest", *f.manifest);
-  if (f.deploy.model) inputs.emplace_back("--model", model::config_file(*f.deploy.model));
+  if (f.deploy.model) {
+    const model::Files files(*f.deploy.model);
+    inputs.insert(inputs.end(), {{"--model", files.config}, {"--model", files.modelopt}});
+    for (fs::path& file : checkpoint_files_in(files.folder))
+      inputs.emplace_back("--model", std::move(file));
+  }
   for (const TensorFile& x : f.files) {
     for (fs::path& file : files_of_input(x.flag, x.argument))
       inputs.emplace_back(x.flag, std::move(file));

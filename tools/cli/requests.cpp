@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "cli/checkpoint.h"
 #include "cli/fields.h"
 #include "cli/job.h"
 #include "util/fail.h"
@@ -33,24 +34,39 @@ model::Serving serving_of(const Flags& flags) {
   return s;
 }
 
+// People often fetch a model's small files alone, so a checkpoint that cannot be read is no error.
+model::Weights weights_in(const std::filesystem::path& folder) {
+  model::Weights weights;
+  if (checkpoint_files_in(folder).empty()) return weights;
+  try {
+    for (const auto& [name, x] : Checkpoint(folder).tensors()) {
+      weights.headers[name] = {type_of(x.dtype), x.shape, std::ssize(x.bytes)};
+    }
+  } catch (const Error& error) {
+    weights.flaw = error.what();
+  }
+  return weights;
+}
+
 }  // namespace
 
-std::vector<Request> gather_requests(const Flags& flags, Report& report) {
+model::Model gather_requests(const Flags& flags, Report& report) {
   report.json["skipped"] = Json::array();
   if (flags.deploy.model) {
-    model::Model model = model::derive(*flags.deploy.model, serving_of(flags));
+    const model::Files files(*flags.deploy.model);
+    model::Model model = model::derive(files, weights_in(files.folder), serving_of(flags));
     for (const std::string& warning : model.warnings) flags.context.warn(warning);
     report_skipped(model.skipped, "", flags, report);
-    return std::move(model.requests);
+    return model;
   }
-  if (flags.manifest) return read_entries(flags);
+  if (flags.manifest) return {.requests = read_entries(flags)};
   if (flags.kind == Kind::gemm && !flags.texts.contains("--n") && flags.files.empty() &&
       flags.group_sizes.empty()) {
     reject(
         "nothing is given to work on. Pass --model, --manifest, or --n and --k with --m or "
         "--max-m.");
   }
-  return {{"problem", make_job(flags).request.problem, flags.options}};
+  return {.requests = {{"problem", make_job(flags).request.problem, flags.options}}};
 }
 
 std::vector<Request> served_on(const std::string& target, std::vector<Request> requests,
@@ -76,7 +92,7 @@ std::vector<Request> served_on(const std::string& target, std::vector<Request> r
 void report_skipped(const std::vector<model::Skipped>& skipped, const std::string& target,
                     const Flags& flags, Report& report) {
   std::map<std::string, std::vector<std::string>> by_reason;
-  for (const auto& [name, reason] : skipped) {
+  for (const auto& [name, reason, weights] : skipped) {
     by_reason[reason].push_back(name);
     Json& json = report.json["skipped"].emplace_back(Json{{"name", name}, {"reason", reason}});
     if (!target.empty()) json["target"] = target;

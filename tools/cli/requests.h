@@ -9,8 +9,8 @@
 
 namespace gemmsmith::cli {
 
-/// Each has a name. Warns of the layers of a model that are skipped, and reports them.
-std::vector<Request> gather_requests(const Flags& flags, Report& report);
+/// Each has a name. Only a model has a source and shares. Its skipped layers are reported.
+model::Model gather_requests(const Flags& flags, Report& report);
 
 /// As a server on `target` makes them. On a GPU it sets no limit of threads, though a manifest from
 /// a CPU may hold one. On gfx942, it converts a model's e4m3 as it loads it.

@@ -1,4 +1,4 @@
-# From a Hugging Face config.json to the problems that a server compiles.
+# From a Hugging Face model to the problems that a server compiles.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gemmsmith_model STATIC ${sources})
 target_link_libraries(gemmsmith_model PUBLIC gemmsmith_harness)

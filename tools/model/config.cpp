@@ -22,8 +22,8 @@ JsonValue Config::need(Names names) const {
   const std::string others =
       names.size() > 1 ? fmt::format(" (or {})", fmt::join(names.begin() + 1, names.end(), ", "))
                        : "";
-  reject("{} lacks the key \"{}\"{}. Add it, or list the layers in a manifest.",
-         scopes_.front().place(), *names.begin(), others);
+  reject("{} lacks the key \"{}\"{}. Add it, or record a manifest.", scopes_.front().place(),
+         *names.begin(), others);
 }
 
 std::int64_t Config::size(Names names, std::optional<std::int64_t> usual) const {
@@ -43,6 +43,17 @@ bool Config::flag(Names names) const {
 std::string Config::word(Names names) const {
   const std::optional<JsonValue> value = find(names);
   return value ? lower_case(value->text()) : "";
+}
+
+std::vector<JsonValue> Config::list(Names names, std::size_t most) const {
+  const std::optional<JsonValue> value = find(names);
+  return value ? value->items(most) : std::vector<JsonValue>{};
+}
+
+Config text_config(const JsonValue& top) {
+  const std::optional<JsonValue> nested =
+      Config({top}).find({"text_config", "llm_config", "language_config"});
+  return nested ? Config({*nested, top}) : Config({top});
 }
 
 std::int64_t product(std::initializer_list<std::int64_t> factors) {

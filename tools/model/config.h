@@ -30,10 +30,15 @@ class Config {
   [[nodiscard]] bool flag(Names names) const;
   /// In lower case.
   [[nodiscard]] std::string word(Names names) const;
+  /// Empty if it is missing.
+  [[nodiscard]] std::vector<JsonValue> list(Names names, std::size_t most) const;
 
  private:
   std::vector<JsonValue> scopes_;
 };
+
+/// The language model's keys, and then those of the file.
+Config text_config(const JsonValue& top);
 
 /// Throws `Error` if it is larger than any size can be.
 std::int64_t product(std::initializer_list<std::int64_t> factors);

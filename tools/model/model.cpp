@@ -1,19 +1,30 @@
 #include "model/model.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <iterator>
+#include <bit>
+#include <numeric>
 #include <system_error>
 #include <utility>
 
 #include "gemmsmith/fields.h"
 #include "harness/product.h"
 #include "model/layers.h"
-#include "model/quantization.h"
+#include "model/schemes.h"
 #include "util/fail.h"
+#include "util/math.h"
 #include "util/text.h"
 
 namespace gemmsmith::model {
 namespace {
+
+constexpr std::size_t kMaxRequests = 4096, kLongestName = 60;
+/// The most patches or frames of a tower that become one token.
+constexpr std::int64_t kRowsInTower = 16;
+constexpr Names kPicks{
+    "num_experts_per_tok", "num_experts_per_token", "experts_per_token", "moe_topk", "moe_k",
+    "top_k_experts"};
 
 void check(const Serving& s) {
   for (const auto& [flag, value] :
@@ -33,33 +44,47 @@ void check(const Serving& s) {
   }
 }
 
-Config text_config(const JsonValue& top) {
-  const std::optional<JsonValue> nested =
-      Config({top}).find({"text_config", "llm_config", "language_config"});
-  return nested ? Config({*nested, top}) : Config({top});
+template <class T>
+void add_once(std::vector<T>& all, T x) {
+  if (std::ranges::count(all, x) == 0) all.push_back(std::move(x));
 }
 
 class Derivation {
  public:
-  Derivation(const JsonValue& top, const Serving& serving)
-      : top_(top), text_(text_config(top)), serving_(serving) {}
+  Derivation(const Files& files, const Weights& weights, const Serving& serving)
+      : top_(JsonValue::read(files.config, Dialect::python)),
+        text_(text_config(top_)),
+        serving_(serving),
+        inventory_(inventory_of(top_, weights)),
+        model_{inventory_.source},
+        wide_(serving.dtype && size_of(*serving.dtype) > 1 ? *serving.dtype : stated_type()),
+        schemes_(text_, files, serving, wide_) {}
 
   Model derive() && {
-    const Tower text = text_tower(text_, {serving_.tp, serving_.ep});
-    const auto has_experts = [](const Linear& x) { return x.experts > 0; };
+    const std::vector<Layer> layers = layers_of(inventory_.matrices);
     if ((serving_.ep > 1 || serving_.gather || serving_.scatter) &&
-        std::ranges::none_of(text.layers, has_experts)) {
+        std::ranges::none_of(layers, [](const Layer& x) { return x.experts > 0; })) {
       reject("{} has no experts. Leave out --ep, --gather and --scatter.", top_.place());
     }
-    settle_types();
-    add(text);
-    if (const auto vision = top_.find("vision_config")) {
-      add(vision_tower(Config({*vision}), text_, serving_.tp, serving_.max_tokens));
+    std::vector<std::string> unknown;
+    for (const Layer& layer : layers) {
+      add(layer);
+      if (layer.role == Role::unknown && layer.in_decoder) add_once(unknown, layer.name);
     }
-    if (const auto audio = top_.find("audio_config")) {
-      model_.warnings.push_back(audio->place() +
-                                " is not derived. Record a manifest for its layers.");
+    if (serving_.tp > 1 && !unknown.empty()) {
+      warn(fmt::format(
+          "nothing says how ranks share {}. Each is compiled whole, and divided by N and by K. If "
+          "your server joins some of them, record a manifest.",
+          fmt::join(unknown, ", ")));
     }
+    for (const Patches& x : inventory_.patches) add(x);
+    for (const Skipped& x : inventory_.others) {
+      skip({short_name(x.name, false), x.reason, x.weights});
+    }
+
+    double all = std::reduce(model_.shares.begin(), model_.shares.end());
+    for (const Skipped& x : model_.skipped) all += x.weights;
+    for (double& share : model_.shares) share /= all;
     return std::move(model_);
   }
 
@@ -67,9 +92,11 @@ class Derivation {
   Type stated_type() {
     const std::optional<JsonValue> key = text_.find({"dtype", "torch_dtype"});
     if (!key) {
-      model_.warnings.push_back(
-          top_.place() +
-          " has no \"dtype\" or \"torch_dtype\", so --dtype's default, bf16, holds.");
+      for (const Matrix& x : inventory_.matrices) {
+        if (x.stored && is_wide_float(*x.stored)) return *x.stored;
+      }
+      warn(top_.place() +
+           " has no \"dtype\" or \"torch_dtype\", so --dtype's default, bf16, holds.");
       return bf16;
     }
     std::string text = lower_case(key->text());
@@ -80,97 +107,89 @@ class Derivation {
     return *type;
   }
 
-  // A wide --dtype is every layer's. An 8-bit one, or --scaling, changes those that can be
-  // quantised.
-  void settle_types() {
-    const std::optional<Type> asked = serving_.dtype;
-    const bool all_wide = asked && size_of(*asked) != 1;
-    wide_ = all_wide ? *asked : stated_type();
-    if (all_wide) return;
-    if (const auto config = text_.find({"quantization_config", "compression_config"})) {
-      scheme_ = scheme_of(*config);
-      exclusions_ = Exclusions(*config);
-    }
-    const bool usable = scheme_ && scheme_->lacking.empty();
-    if (!asked && serving_.scaling.value_or(Scaling::none) == Scaling::none &&
-        !(usable && serving_.scaling))
-      return;
-    const Scheme stored = usable ? *scheme_ : Scheme{e4m3, Scaling::row};
-    const Scaling scaling = serving_.scaling.value_or(stored.scaling);
-    scheme_ = {asked.value_or(stored.type), scaling,
-               stored.static_scale && scaling == stored.scaling};
-    converts_weights_ = !usable;
-  }
-
-  void add(const Tower& tower) {
-    std::ranges::copy(tower.warnings, std::back_inserter(model_.warnings));
-    if (tower.patches) {
-      ConvProblem conv = *tower.patches;
-      conv.type = wide_;
-      conv.bias = serving_.biases.value_or(conv.bias);
-      add({"vision.patches", conv, options_without_schedule(serving_.options.static_weights)});
-    }
-    for (const Linear& layer : tower.layers) {
-      const Exclusions::Verdict verdict = scheme_ && layer.kind != Linear::exact
-                                              ? exclusions_.of(tower, layer)
-                                              : Exclusions::Verdict{.excluded = true};
-      if (verdict.excluded) add(tower, layer, {wide_});
-      if (!verdict.quantised || !scheme_) continue;
-      if (scheme_->lacking.empty()) {
-        add(tower, layer, *scheme_);
-      } else {
-        model_.skipped.push_back(
-            {layer.name,
-             fmt::format("gemmsmith has no kernels for its quantisation: {}.", scheme_->lacking)});
+  void add(const Layer& layer) {
+    double weights = weights_of(layer);
+    for (const Scheme& scheme : schemes_.of(layer)) {
+      if (!scheme.lacking.empty()) {
+        skip({layer.name,
+              fmt::format("gemmsmith has no kernels for its quantisation: {}.", scheme.lacking),
+              std::exchange(weights, 0)});
+        continue;
+      }
+      const bool has_blocks = harness::has_block_scales(scheme.scaling) && !scheme.converts_weights;
+      const std::vector<Shard> shards = shards_of(layer, {serving_.tp, serving_.ep});
+      if (has_blocks && shards.front().cuts_columns) {
+        reject(
+            "--tp is {}, which leaves {} with a K of {} and cuts the checkpoint's blocks of {} "
+            "scales. Use fewer ranks{}.",
+            serving_.tp, layer.name, shards.front().k, harness::kScaleBlock,
+            layer.experts > 0 ? ", or divide the experts with --ep" : "");
+      }
+      for (const Shard& shard : shards) {
+        if (has_blocks && shard.cuts_columns) continue;
+        add(layer, shard, scheme, std::exchange(weights, 0));
+        if (shard.keeps_f32) add_products(shard, plain_problem(layer, shard, {f32}, f32), f32, 0);
       }
     }
   }
 
-  [[nodiscard]] Problem problem_of(const Linear& layer, const Scheme& scheme) const {
-    Problem p{.m = up_to(product({serving_.max_tokens, layer.rows_per_token})),
-              .n = layer.n,
-              .k = layer.k,
+  [[nodiscard]] std::int64_t most_rows(const Layer& layer, bool of_experts) const {
+    if (!of_experts) return product({serving_.max_tokens, layer.in_decoder ? 1 : kRowsInTower});
+    // With more groups than --tp, several copies of the model send their tokens here.
+    const std::int64_t senders = ceil_div(serving_.ep, serving_.tp);
+    const std::int64_t picks = inventory_.picks > 0 ? inventory_.picks : text_.size(kPicks);
+    const std::int64_t rows = product({serving_.max_tokens, picks, senders});
+    // Past that multiple, the PyTorch functions ask for a power of two.
+    if (picks <= kRowsInTower) return rows;
+    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(rows)));
+  }
+
+  [[nodiscard]] Problem plain_problem(const Layer& layer, const Shard& shard, const Scheme& scheme,
+                                      Type result) const {
+    Problem p{.m = up_to(most_rows(layer, shard.experts > 0)),
+              .n = shard.n,
+              .k = shard.k,
               .a = scheme.type,
-              .d = serving_.out_dtype.value_or(stored_type(wide_)),
+              .d = result,
               .scaling = scheme.scaling,
               .fast_accum = serving_.fast_accum && is_fp8(scheme.type)};
+    p.b_layout.transposed = shard.transposed && size_of(scheme.type) > 1;
     if (harness::has_block_scales(p.scaling)) {
       p.scale_a_layout.transposed = serving_.transposed_scale_a;
       p.scale_b_layout.transposed = serving_.transposed_scale_b;
     }
-    if (layer.experts > 0) {
+    if (shard.experts > 0) {
       p.form = Form::experts;
-      p.batch = layer.experts;
-      p.gather = serving_.gather && layer.kind != Linear::summed;
-      p.scatter = serving_.scatter && layer.kind == Linear::summed;
+      p.batch = shard.experts;
+      p.gather = serving_.gather && layer.role != Role::rows;
+      p.scatter = serving_.scatter && layer.role == Role::rows;
     }
     return p;
   }
 
-  void add(const Tower& tower, const Linear& layer, const Scheme& scheme) {
-    Problem p = problem_of(layer, scheme);
-    const bool bias =
-        layer.kind == Linear::exact ? layer.bias : serving_.biases.value_or(layer.bias);
-    if (serving_.swiglu && layer.kind == Linear::gated) {
-      if (!bias && (tower.activation.empty() || tower.activation == "silu" ||
-                    tower.activation.starts_with("swi"))) {
-        p.epilogue = "silu(gate) * up";
-        if (p.scaling == Scaling::block && p.n / 2 % harness::kScaleBlock != 0) {
-          p.scaling = Scaling::block_1x128;
-          model_.warnings.push_back(fmt::format(
-              "{} has halves of {} rows, which cut a block of scales. It is compiled for "
-              "block_1x128: repeat the weight's scales for each row.",
-              layer.name, p.n / 2));
-        }
-      } else {
-        model_.warnings.push_back(fmt::format(
-            "{} has a bias or another activation than SiLU, so --swiglu leaves it alone.",
-            layer.name));
-      }
+  [[nodiscard]] bool fuses_swiglu(const Shard& shard) {
+    if (!serving_.swiglu || !shard.gated) return false;
+    const std::string act = text_.word({"hidden_activation", "hidden_act", "activation_function"});
+    if (!shard.bias && (act.empty() || act == "silu" || act.starts_with("swi"))) return true;
+    warn(fmt::format("{} has a bias or another activation than SiLU, so --swiglu leaves it alone.",
+                     shard.name));
+    return false;
+  }
+
+  void add(const Layer& layer, Shard shard, const Scheme& scheme, double weights) {
+    Problem p =
+        plain_problem(layer, shard, scheme, serving_.out_dtype.value_or(stored_type(wide_)));
+    if (!is_exact(layer)) shard.bias = serving_.biases.value_or(shard.bias);
+    if (fuses_swiglu(shard)) p.epilogue = "silu(gate) * up";
+    if (p.scaling == Scaling::block && shard.cuts_rows &&
+        !(scheme.converts_weights && p.epilogue.empty())) {
+      p.scaling = Scaling::block_1x128;
+      warn(fmt::format(
+          "the parts of {}, with {} rows in all, cut blocks of scales. It is compiled for "
+          "block_1x128: repeat the weight's scales for each row.",
+          shard.name, p.n));
     }
-    if (!bias || (layer.kind == Linear::summed && serving_.tp > 1)) add_gemm(layer.name, p);
-    p.bias = serving_.bias_dtype.value_or(stored_type(wide_));
-    if (bias) add_gemm(layer.name, p);
+    add_products(shard, p, serving_.bias_dtype.value_or(stored_type(wide_)), weights);
     if (p.scaling == Scaling::none) return;
 
     const QuantizerProblem input{.m = p.m,
@@ -179,16 +198,44 @@ class Derivation {
                                  .q = p.a,
                                  .granularity = granularity_a(p.scaling),
                                  .given_scale = scheme.static_scale,
-                                 .scale_layout = p.scale_a_layout};
-    add({layer.name, input, options_without_schedule(false)});
-    if (!converts_weights_) return;
+                                 .scale_layout = p.scale_a_layout,
+                                 .power_of_two = scheme.power_of_two};
+    add({shard.name, input, options_without_schedule(false)});
+    if (!scheme.converts_weights) return;
     const QuantizerProblem weight{.m = p.n,
                                   .k = p.k,
                                   .x = input.x,
                                   .q = p.a,
                                   .granularity = granularity_b(p.scaling),
                                   .scale_layout = p.scale_b_layout};
-    add({layer.name + ".weight", weight, options_without_schedule(false)});
+    add({shard.name + ".weight", weight, options_without_schedule(false)});
+  }
+
+  void add_products(const Shard& shard, Problem p, Type bias, double weights) {
+    try {
+      if (!shard.bias || shard.summed) {
+        add({shard.name, validate(p), serving_.options}, std::exchange(weights, 0));
+      }
+      p.bias = bias;
+      if (shard.bias) add({shard.name, validate(p), serving_.options}, weights);
+    } catch (const Error& error) {
+      fail(error.status(), "{}: {}", shard.name, error.what());
+    }
+  }
+
+  void add(const Patches& x) {
+    ConvProblem conv = x.problem;
+    std::int64_t patches = 1, weights = product({conv.in_channels, conv.out_channels});
+    for (std::size_t i = 0; i < conv.size.size(); ++i) {
+      patches = product({patches, ceil_div(conv.size[i], conv.kernel.at(i))});
+      weights = product({weights, conv.kernel[i]});
+    }
+    conv.batch = up_to(ceil_div(product({serving_.max_tokens, kRowsInTower}), patches));
+    conv.type = wide_;
+    conv.bias = serving_.biases.value_or(conv.bias);
+    add({short_name(x.path, false), conv,
+         options_without_schedule(serving_.options.static_weights)},
+        static_cast<double>(weights));
   }
 
   [[nodiscard]] Options options_without_schedule(bool static_weights) const {
@@ -199,45 +246,59 @@ class Derivation {
             .max_threads = all.max_threads};
   }
 
-  void add_gemm(const std::string& name, const Problem& problem) {
-    try {
-      add({name, validate(problem), serving_.options});
-    } catch (const Error& error) {
-      fail(error.status(), "{}: {}", name, error.what());
+  void add(Request request, double weights = 0) {
+    const auto same = std::ranges::find(model_.requests, request.problem, &Request::problem);
+    if (same == model_.requests.end()) {
+      if (model_.requests.size() == kMaxRequests) {
+        reject("the model has more distinct layers than the limit of {}.", kMaxRequests);
+      }
+      model_.requests.push_back(std::move(request));
+      model_.shares.push_back(weights);
+      return;
+    }
+    model_.shares[same - model_.requests.begin()] += weights;
+    const bool is_new =
+        (", " + same->name + ',').find(", " + request.name + ',') == std::string::npos;
+    if (is_new && same->name.size() < kLongestName) same->name += ", " + request.name;
+  }
+
+  void skip(Skipped layer) {
+    const auto same = std::ranges::find_if(model_.skipped, [&](const Skipped& x) {
+      return x.reason == layer.reason &&
+             (x.name == layer.name || model_.skipped.size() >= kMaxRequests);
+    });
+    if (same == model_.skipped.end()) {
+      model_.skipped.push_back(std::move(layer));
+    } else {
+      same->weights += layer.weights;
     }
   }
 
-  void add(Request request) {
-    const auto same = std::ranges::find(model_.requests, request.problem, &Request::problem);
-    if (same == model_.requests.end()) {
-      model_.requests.push_back(std::move(request));
-    } else if (same->name != request.name) {
-      same->name += ", " + request.name;
-    }
-  }
+  void warn(std::string warning) { add_once(model_.warnings, std::move(warning)); }
 
   JsonValue top_;
   Config text_;
   const Serving& serving_;
-  /// Of activations, and of the layers that are not quantised.
-  Type wide_ = bf16;
-  std::optional<Scheme> scheme_;
-  Exclusions exclusions_;
-  /// The server quantises the weights as it loads them.
-  bool converts_weights_ = false;
+  Inventory inventory_;
   Model model_;
+  /// Of activations, and of the layers that are not quantised.
+  Type wide_;
+  Schemes schemes_;
 };
 
 }  // namespace
 
-std::filesystem::path config_file(const std::filesystem::path& path) {
+Files::Files(const std::filesystem::path& path) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? path / "config.json" : path;
+  config = std::filesystem::is_directory(path, ignored) ? path / "config.json" : path;
+  if (config.filename() != "config.json") return;
+  folder = config.has_parent_path() ? config.parent_path() : ".";
+  modelopt = folder / "hf_quant_config.json";
 }
 
-Model derive(const std::filesystem::path& path, const Serving& serving) {
+Model derive(const Files& files, const Weights& weights, const Serving& serving) {
   check(serving);
-  return Derivation(JsonValue::read(config_file(path), Dialect::python), serving).derive();
+  return Derivation(files, weights, serving).derive();
 }
 
 }  // namespace gemmsmith::model

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gemmsmith/manifest.h"
+#include "model/inventory.h"
 
 namespace gemmsmith::model {
 
@@ -26,22 +27,28 @@ struct Serving {
   Options options{.static_weights = true};
 };
 
-/// A layer for which there is no request.
-struct Skipped {
-  std::string name, reason;
-};
-
 struct Model {
+  /// Where the list of its layers came from, in words.
+  std::string source{};
   /// Valid, and no two alike.
   std::vector<Request> requests{};
+  /// For each request, the share of the model's matrix weights whose usual product it is.
+  std::vector<double> shares{};
   std::vector<Skipped> skipped{};
   std::vector<std::string> warnings{};
 };
 
-/// `path` is a config.json or its folder.
-std::filesystem::path config_file(const std::filesystem::path& path);
+/// The files of a model. Only the first need exist.
+struct Files {
+  /// `path` is a configuration or its folder. One that is not named config.json stands alone.
+  explicit Files(const std::filesystem::path& path);
 
-/// `path` is likewise either. Throws `Error` for a key that is missing or wrong.
-Model derive(const std::filesystem::path& path, const Serving& serving);
+  std::filesystem::path config;
+  /// These are empty if it stands alone.
+  std::filesystem::path folder, modelopt;
+};
+
+/// Throws `Error` for a key that is missing or wrong, and if nothing tells the model's layers.
+Model derive(const Files& files, const Weights& weights, const Serving& serving);
 
 }  // namespace gemmsmith::model

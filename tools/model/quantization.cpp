@@ -4,14 +4,14 @@
 
 #include "gemmsmith/fields.h"
 #include "harness/placement.h"
+#include "model/path.h"
 #include "util/fail.h"
 #include "util/text.h"
 
 namespace gemmsmith::model {
 namespace {
 
-constexpr std::size_t kMaxExclusions = 1 << 18, kMaxPatterns = 1024;
-constexpr std::int64_t kMaxDepth = 1024;
+constexpr std::size_t kMaxNames = 1 << 18, kMaxPatterns = 1024, kMaxGroups = 64;
 
 Scheme lacking(std::string_view what) { return {.lacking = printable(what.substr(0, 80))}; }
 
@@ -30,17 +30,22 @@ Scheme fp8(const Config& config) {
   const std::string format = config.word({"fmt"});
   const std::optional<Type> type = format.empty() ? e4m3 : named<Type>(format);
   if (!type || !is_fp8(*type)) return lacking("fp8 in the format " + format);
-  if (const auto block = config.find({"weight_block_size"})) return in_blocks(*type, *block);
+  if (const auto block = config.find({"weight_block_size"})) {
+    Scheme scheme = in_blocks(*type, *block);
+    scheme.power_of_two = config.word({"scale_fmt"}) == "ue8m0";
+    return scheme;
+  }
   const bool is_static = config.word({"activation_scheme"}) == "static";
   return {*type, is_static ? Scaling::tensor : Scaling::row_tensor, is_static};
 }
 
-Scheme compressed_tensors(const Config& config) {
-  const JsonValue groups = config.need({"config_groups"});
-  const std::vector<std::string> names = groups.keys();
-  const std::optional<JsonValue> only = names.size() == 1 ? groups.find(names[0]) : std::nullopt;
-  if (!only) return lacking(fmt::format("compressed-tensors with {} config_groups", names.size()));
-  const Config group({*only}), weights({group.need({"weights"})});
+Scheme modelopt(const std::string& algorithm) {
+  if (algorithm == "fp8") return {e4m3, Scaling::tensor, true};
+  return algorithm == "fp8_per_channel_per_token" ? Scheme{e4m3, Scaling::row} : lacking(algorithm);
+}
+
+Scheme compressed_tensors(const Config& group) {
+  const Config weights({group.need({"weights"})});
   const std::int64_t bits = weights.size({"num_bits"});
   if (!group.find({"input_activations"})) return lacking(fmt::format("{}-bit weights alone", bits));
   const Config inputs({group.need({"input_activations"})});
@@ -62,38 +67,22 @@ Scheme compressed_tensors(const Config& config) {
 
 }  // namespace
 
-Scheme scheme_of(const JsonValue& json) {
-  const Config config({json});
-  const std::string algorithm = config.word({"quant_algo"});
-  if (algorithm == "fp8") return {e4m3, Scaling::tensor, true};
-  if (!algorithm.empty()) return lacking(algorithm);
-  const std::string method = lower_case(config.need({"quant_method"}).text());
-  if (method == "fp8") return fp8(config);
-  if (method == "fbgemm_fp8") return {e4m3, Scaling::row};
-  if (method == "compressed-tensors") return compressed_tensors(config);
-  return lacking(method);
+void Modules::add(const JsonValue& entry) {
+  const std::string text = entry.text();
+  if (!text.starts_with("re:") && text.find('*') == std::string::npos) return add(text);
+  if (patterns_.size() == kMaxPatterns) {
+    entry.reject(fmt::format("Its list has more patterns than the limit of {}.", kMaxPatterns));
+  }
+  patterns_.push_back(pattern_of(entry));
 }
 
-Exclusions::Exclusions(const JsonValue& config) {
-  for (const char* key : {"modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules",
-                          "llm_int8_skip_modules"}) {
-    const std::optional<JsonValue> list = config.find(key);
-    if (!list) continue;
-    for (const JsonValue& entry : list->items(kMaxExclusions)) {
-      const std::string text = entry.text();
-      if (!text.starts_with("re:") && text.find('*') == std::string::npos) {
-        names_.insert(text);
-      } else if (patterns_.size() < kMaxPatterns) {
-        patterns_.push_back(pattern_of(entry));
-      } else {
-        reject("{} has more patterns than the limit of {}.", list->place(), kMaxPatterns);
-      }
-    }
-  }
+bool Modules::include(const Matrix& matrix) const {
+  const auto is_included = [&](const std::string& path) { return include(path); };
+  return include(matrix.path) || std::ranges::any_of(matrix.aliases, is_included);
 }
 
 // A name matches whole parts of a path, so that "mlp.gate" is the router and not "mlp.gate_proj".
-bool Exclusions::matches(const std::string& path) const {
+bool Modules::include(const std::string& path) const {
   const std::string dotted = path + '.';
   for (std::size_t start = 0; start < path.size(); start = dotted.find('.', start) + 1) {
     for (auto end = dotted.find('.', start); end != std::string::npos;
@@ -104,21 +93,75 @@ bool Exclusions::matches(const std::string& path) const {
   return std::ranges::any_of(patterns_, [&](const auto& pattern) { return pattern(path); });
 }
 
-Exclusions::Verdict Exclusions::of(const Tower& tower, const Linear& layer) const {
-  if (names_.empty() && patterns_.empty()) return {.quantised = true};
-  // Without a depth, the blocks past any that are named stand for the rest.
-  const std::int64_t depth = tower.depth ? tower.depth->integer(1, kMaxDepth) : kMaxDepth;
-  Verdict verdict;
-  for (std::int64_t i = 0; i < depth && !(verdict.excluded && verdict.quantised); ++i) {
-    const bool excluded = std::ranges::any_of(layer.modules, [&](const std::string& module) {
-      if (module.starts_with('/')) return matches(module.substr(1));
-      return std::ranges::any_of(tower.blocks, [&](const std::string& block) {
-        return matches(fmt::format("{}.{}.{}", block, i, module));
-      });
-    });
-    (excluded ? verdict.excluded : verdict.quantised) = true;
+Quantization::Quantization(const JsonValue& json, std::string of_experts) {
+  const Config config({json.find("quantization").value_or(json)});
+  for (const char* key : {"modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules",
+                          "llm_int8_skip_modules"}) {
+    for (const JsonValue& entry : config.list({key}, kMaxNames)) excluded_.add(entry);
   }
-  return verdict;
+  if (config.find({"quant_algo"}) || json.find("quantization")) {
+    read_modelopt(config);
+    return;
+  }
+  const std::string method = lower_case(config.need({"quant_method"}).text());
+  if (method == "compressed-tensors") {
+    if (const auto groups = config.find({"config_groups"})) read_groups(*groups);
+    return;
+  }
+  if (of_experts.empty()) of_experts = config.word({"expert_dtype"});
+  if (!of_experts.empty() && of_experts != "fp8") {
+    groups_.push_back({.scheme = lacking(of_experts), .experts = true});
+  }
+  const Scheme scheme = method == "fbgemm_fp8" ? Scheme{e4m3, Scaling::row} : lacking(method);
+  groups_.push_back(
+      {.scheme = method == "fp8" ? fp8(config) : scheme, .dense = true, .experts = true});
+}
+
+// With no algorithm, only the KV cache is quantised.
+void Quantization::read_modelopt(const Config& config) {
+  const std::string algorithm = config.word({"quant_algo"});
+  if (algorithm.empty()) return;
+  if (algorithm != "mixed_precision") {
+    groups_.push_back({.scheme = modelopt(algorithm), .dense = true, .experts = true});
+    return;
+  }
+  const JsonValue layers = config.need({"quantized_layers"});
+  for (const std::string& module : layers.keys()) {
+    const Config layer({Config({layers}).need({module.c_str()})});
+    const Scheme scheme = modelopt(lower_case(layer.need({"quant_algo"}).text()));
+    auto group = std::ranges::find(groups_, scheme, &Group::scheme);
+    if (group == groups_.end()) group = groups_.insert(group, {scheme});
+    if (groups_.size() > kMaxGroups)
+      layers.reject(fmt::format("Keep to {} algorithms.", kMaxGroups));
+    group->named.add(module);
+  }
+}
+
+// A target is a module's name, a pattern, or a class.
+void Quantization::read_groups(const JsonValue& groups) {
+  if (groups.keys().size() > kMaxGroups)
+    groups.reject(fmt::format("Keep to {} groups.", kMaxGroups));
+  for (const std::string& name : groups.keys()) {
+    const Config config({Config({groups}).need({name.c_str()})});
+    if (!config.find({"weights"})) continue;
+    Group& group = groups_.emplace_back(Group{compressed_tensors(config)});
+    for (const JsonValue& target : config.need({"targets"}).items(kMaxNames)) {
+      const std::string text = target.text();
+      group.dense |= text == "Linear";
+      group.experts |= is_one_of(text, {"Linear", "FusedMoE"}) || text.ends_with("Experts");
+      group.named.add(target);
+    }
+  }
+}
+
+std::optional<Scheme> Quantization::of(const Matrix& matrix, bool is_expert, bool by_name) const {
+  if (excluded_.include(matrix)) return std::nullopt;
+  auto group =
+      std::ranges::find_if(groups_, [&](const Group& x) { return x.named.include(matrix); });
+  if (group == groups_.end() && !by_name) {
+    group = std::ranges::find(groups_, true, is_expert ? &Group::experts : &Group::dense);
+  }
+  return group == groups_.end() ? std::nullopt : std::optional(group->scheme);
 }
 
 }  // namespace gemmsmith::model

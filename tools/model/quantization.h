@@ -1,15 +1,14 @@
-// What a config.json's `quantization_config` says of each layer.
+// What a checkpoint's description of its quantisation says of each matrix.
 #pragma once
 
 #include <functional>
 #include <optional>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "gemmsmith/problem.h"
-#include "model/layers.h"
+#include "model/inventory.h"
 #include "model/pattern.h"
 
 namespace gemmsmith::model {
@@ -19,31 +18,53 @@ struct Scheme {
   Scaling scaling = Scaling::none;
   /// The checkpoint holds the activations' one scale.
   bool static_scale = false;
+  /// The activations' scales are rounded up to powers of two.
+  bool power_of_two = false;
+  /// The server quantises the weights as it loads them.
+  bool converts_weights = false;
   /// If not empty, gemmsmith has no kernels for it, and this names it.
   std::string lacking{};
+
+  bool operator==(const Scheme&) const = default;
 };
 
-/// `json` is the `quantization_config`.
-Scheme scheme_of(const JsonValue& json);
-
-/// The modules that a checkpoint leaves unquantised.
-class Exclusions {
+/// Names and patterns of modules.
+class Modules {
  public:
-  struct Verdict {
-    /// In some of the tower's blocks. Both may hold.
-    bool excluded = false, quantised = false;
-  };
+  void add(const JsonValue& entry);
+  void add(std::string name) { names_.insert(std::move(name)); }
 
-  Exclusions() = default;
-  explicit Exclusions(const JsonValue& config);
-
-  [[nodiscard]] Verdict of(const Tower& tower, const Linear& layer) const;
+  [[nodiscard]] bool include(const Matrix& matrix) const;
 
  private:
-  [[nodiscard]] bool matches(const std::string& path) const;
+  [[nodiscard]] bool include(const std::string& path) const;
 
   std::set<std::string, std::less<>> names_;
   std::vector<Pattern> patterns_;
+};
+
+class Quantization {
+ public:
+  /// `json` is a `quantization_config`, or all of ModelOpt's hf_quant_config.json.
+  /// A model may state `of_experts`, the type of its experts, outside that.
+  Quantization(const JsonValue& json, std::string of_experts);
+
+  /// Nothing if the matrix is not quantised. Some, such as heads, are only where they are named.
+  [[nodiscard]] std::optional<Scheme> of(const Matrix& matrix, bool is_expert, bool by_name) const;
+
+ private:
+  struct Group {
+    Scheme scheme;
+    Modules named{};
+    /// It also covers each such layer that no group names.
+    bool dense = false, experts = false;
+  };
+
+  void read_modelopt(const Config& config);
+  void read_groups(const JsonValue& groups);
+
+  std::vector<Group> groups_;
+  Modules excluded_;
 };
 
 }  // namespace gemmsmith::model

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "cli/command.h"
 #include "cli/progress.h"
@@ -21,7 +22,8 @@ class Precompiler {
   Precompiler(const Flags& flags, Report& report)
       : flags_(flags),
         report_(report),
-        requests_(gather_requests(flags, report)),
+        model_(gather_requests(flags, report)),
+        requests_(model_.requests),
         kernels_(requests_.size()) {
     // A misspelt target is found before any is compiled for.
     for (const Target& target : flags.targets) {
@@ -51,6 +53,7 @@ class Precompiler {
     for (std::size_t i = 0; i < contexts_.size(); ++i)
       build_for(contexts_[i], flags_.targets[i].sms);
     list_requests();
+    if (flags_.deploy.model) add_coverage();
     add_totals();
     require_all_targets_kept();
   }
@@ -111,6 +114,15 @@ class Precompiler {
     }
   }
 
+  void add_coverage() {
+    double share = 0;
+    for (std::size_t i = 0; i < requests_.size(); ++i) share += kernels_[i] ? model_.shares[i] : 0;
+    share = std::round(share * 1e6) / 1e6;
+    report_.line("covers", fmt::format("{:.6g}% of the model's matrix weights, by {}", 100 * share,
+                                       model_.source));
+    report_.json.update({{"share", share}, {"source", model_.source}});
+  }
+
   void add_totals() {
     Counters all;
     for (const Context& context : contexts_) {
@@ -146,6 +158,7 @@ class Precompiler {
   const Flags& flags_;
   Report& report_;
   Progress progress_;
+  model::Model model_;
   std::vector<Request> requests_;
   /// For each request, over the targets that can do it.
   std::vector<std::optional<std::int64_t>> kernels_;

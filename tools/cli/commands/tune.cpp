@@ -54,7 +54,7 @@ ContextOptions untuned(ContextOptions options) {
 class Session {
  public:
   Session(const Flags& flags, Report& report)
-      : flags_(flags), report_(report), requests_(gather_requests(flags, report)) {}
+      : flags_(flags), report_(report), requests_(gather_requests(flags, report).requests) {}
 
   void run() {
     report_.json.update(

@@ -1,0 +1,74 @@
+#include "model/schemes.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "gemmsmith/fields.h"
+#include "util/fail.h"
+
+namespace gemmsmith::model {
+namespace {
+
+// As vLLM does, this prefers config.json to ModelOpt's own file.
+std::optional<Quantization> quantization_of(const Config& text, const Files& files) {
+  std::optional<JsonValue> json = text.find({"quantization_config", "compression_config"});
+  const bool is_terse = json && Config({*json}).word({"quant_algo"}) == "mixed_precision" &&
+                        !json->find("quantized_layers");
+  std::error_code ignored;
+  if ((!json || is_terse) && std::filesystem::exists(files.modelopt, ignored)) {
+    json = JsonValue::read(files.modelopt, Dialect::python);
+  }
+  if (!json) return std::nullopt;
+  return Quantization(*json, text.word({"expert_dtype"}));
+}
+
+}  // namespace
+
+Schemes::Schemes(const Config& text, const Files& files, const Serving& serving, Type wide)
+    : serving_(serving),
+      wide_(wide),
+      all_wide_(serving.dtype == wide),
+      quantization_(all_wide_ ? std::nullopt : quantization_of(text, files)) {}
+
+std::vector<Scheme> Schemes::of(const Layer& layer) const {
+  std::vector<Scheme> schemes;
+  const auto add = [&](const Scheme& scheme) {
+    if (std::ranges::count(schemes, scheme) == 0) schemes.push_back(scheme);
+  };
+  for (const Matrix& x : layer.parts) add(served_scheme(layer, x));
+  // Checkpoints leave such layers wide without saying so.
+  const bool is_unusual = layer.role == Role::unknown || !layer.in_decoder;
+  if (is_unusual && !layer.parts.front().stored) add({wide_});
+  return schemes;
+}
+
+// A tensor's own type overrules the description.
+std::optional<Scheme> Schemes::stored_scheme(const Layer& layer, const Matrix& x) const {
+  if (x.stored && is_wide_float(*x.stored)) return std::nullopt;
+  std::optional<Scheme> scheme;
+  if (quantization_) scheme = quantization_->of(x, layer.experts > 0, is_exact(layer) && !x.stored);
+  if (!x.stored || (scheme && (scheme->type == x.stored || !scheme->lacking.empty())))
+    return scheme;
+  return Scheme{.lacking = fmt::format("{} with scales that no file describes", name(*x.stored))};
+}
+
+// A wide --dtype is every layer's. An 8-bit one, or --scaling, changes those that can be
+// quantised.
+Scheme Schemes::served_scheme(const Layer& layer, const Matrix& x) const {
+  const std::optional<Scheme> stored = all_wide_ ? std::nullopt : stored_scheme(layer, x);
+  const bool usable = stored && stored->lacking.empty();
+  const bool is_asked =
+      serving_.dtype || (serving_.scaling && (usable || serving_.scaling != Scaling::none));
+  if (all_wide_ || !is_asked || is_exact(layer) || (quantization_ && !stored)) {
+    return stored.value_or(Scheme{wide_});
+  }
+  const Scheme base = usable ? *stored : Scheme{e4m3, Scaling::row};
+  const Scaling scaling = serving_.scaling.value_or(base.scaling);
+  return {.type = serving_.dtype.value_or(base.type),
+          .scaling = scaling,
+          .static_scale = base.static_scale && scaling == base.scaling,
+          .power_of_two = base.power_of_two && scaling == base.scaling,
+          .converts_weights = !usable};
+}
+
+}  // namespace gemmsmith::model
