@@ -275,6 +275,9 @@ TEST_CASE("ModelOpt's own file is read") {
   CHECK(layer<QuantizerProblem>(fp8, "down").given_scale);
   CHECK(shapes(with(R"("kv_cache_quant_algo": "FP8")")) == shapes(plain_with("", {.tp = 2})));
 
+  const Model online = derive_text(kPlain.dump(), {.dtype = int8}, {}, R"({"quantization": {}})");
+  CHECK(layer(online, "o").a == int8);
+
   const Model mixed = with(R"("quant_algo": "MIXED_PRECISION", "quantized_layers": {
     "model.layers.1.mlp.down_proj": {"quant_algo": "FP8"}, "lm_head": {"quant_algo": "NVFP4"}})");
   CHECK(shapes(mixed).ends_with("down 256x384; down 256x384 e4m3"));

@@ -71,6 +71,19 @@ def test_all_between_two_attentions_is_ours(
     assert gt.counters("cpu") == kernels
 
 
+def test_an_activation_with_no_gate_joins_its_product(tmp_path, monkeypatch):
+    from gemmsmith.vllm import _operator
+
+    checkpoint = checkpoints.save(tmp_path / "model", "starcoder2")
+    model = no_gpu.Model(checkpoint.folder)
+    assert is_close(checkpoint, model)
+
+    epilogues, look_up = [], _operator._kernels
+    monkeypatch.setattr(_operator, "_kernels", lambda *a: epilogues.append(a[-3]) or look_up(*a))
+    model.log_probabilities(TOKENS[:5])
+    assert [x for x in epilogues if x] == ["gelu_tanh(acc + bias[n])"] * LAYERS
+
+
 @pytest.mark.parametrize("form", ["f16", *checkpoints.FORMATS])
 def test_each_format_is_read_as_transformers_reads_it(tmp_path, log, form):
     # Qwen2 has biases.

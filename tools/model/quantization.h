@@ -49,6 +49,9 @@ class Quantization {
   /// A model may state `of_experts`, the type of its experts, outside that.
   Quantization(const JsonValue& json, std::string of_experts);
 
+  /// It may describe only the KV cache.
+  [[nodiscard]] bool has_weights() const { return !groups_.empty(); }
+
   /// Nothing if the matrix is not quantised. Some, such as heads, are only where they are named.
   [[nodiscard]] std::optional<Scheme> of(const Matrix& matrix, bool is_expert, bool by_name) const;
 

@@ -19,7 +19,8 @@ std::optional<Quantization> quantization_of(const Config& text, const Files& fil
     json = JsonValue::read(files.modelopt, Dialect::python);
   }
   if (!json) return std::nullopt;
-  return Quantization(*json, text.word({"expert_dtype"}));
+  Quantization found(*json, text.word({"expert_dtype"}));
+  return found.has_weights() ? std::optional(std::move(found)) : std::nullopt;
 }
 
 }  // namespace
