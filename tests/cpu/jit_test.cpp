@@ -54,7 +54,8 @@ void check_runs_anywhere(const std::string& object) {
         R_AARCH64_MOVW_UABS_G2_NC, R_AARCH64_MOVW_UABS_G3}) {
     near.erase(whole);
   }
-  CHECK(near == std::set<Elf64_Xword>{});
+  CAPTURE(near);
+  CHECK(near.empty());
 }
 
 TEST_CASE("The IR for each kind of vector builds for its own CPU and runs anywhere") {

@@ -216,6 +216,7 @@ torch.testing.assert_close(experts(*given), y)"""
 
 
 def test_an_unknown_release_keeps_its_own_layers():
-    with mock.patch("importlib.metadata.version", return_value="6.0.0"):
-        report = gt.swap(small("mixtral"))
+    model = small("mixtral")
+    with mock.patch("transformers.__version__", "6.0.0"):
+        report = gt.swap(model)
     assert "no layer for MixtralExperts" in report.skipped["model.layers.0.mlp.experts"]

@@ -19,8 +19,8 @@ std::vector<std::int64_t> widths_of(const Layer& layer) {
   const std::int64_t n = layer.parts.front().n;
   if (layer.role == Role::head) return {round_up(n, kVocabularyPadding)};
   if (layer.role == Role::gated && layer.parts.size() == 1) return {n / 2, n - n / 2};
-  std::vector<std::int64_t> widths;
-  for (const Matrix& x : layer.parts) widths.push_back(x.n);
+  std::vector<std::int64_t> widths(layer.parts.size());
+  std::ranges::transform(layer.parts, widths.begin(), &Matrix::n);
   return widths;
 }
 

@@ -56,7 +56,9 @@ def swap(model: nn.Module, *, static_weights: bool = False) -> SwapReport:
     every layer of ours, those of an earlier call too.
     """
     experts = _experts()
-    swapped, skipped, served, weights = [], {}, {}, {}
+    swapped, skipped = [], {}
+    served: dict[int, int] = {}
+    weights: dict[int, int] = {}
     for name, module in model.named_modules():
         own = matrices(module)
         if not own and not isinstance(module, tuple(REPLACEMENTS)):

@@ -1,6 +1,5 @@
 """gemmsmith in Hugging Face's Transformers. `gemmsmith.torch.swap` loads this when it is needed."""
 
-import importlib.metadata
 import os
 import signal
 import sys
@@ -12,7 +11,9 @@ _MOST_SECONDS = 120
 
 
 def is_supported() -> bool:
-    major, minor = importlib.metadata.version("transformers").split(".")[:2]
+    import transformers
+
+    major, minor = transformers.__version__.split(".")[:2]
     return VERSIONS[0] <= (int(major), int(minor)) < VERSIONS[1]
 
 

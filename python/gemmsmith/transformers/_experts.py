@@ -83,7 +83,7 @@ def _compute(experts: Any, x: Tensor, ids: Tensor, routing: Tensor) -> Tensor | 
     limits = torch.arange(1, count + 1, dtype=ids.dtype, device=ids.device)
     ends = torch.searchsorted(ids, limits, out_int32=True)
 
-    rows = up(x[order // picks], static_weights, ends)
+    rows: Tensor = up(x[order // picks], static_weights, ends)
     rows = experts._apply_gate(rows) if experts.has_gate else experts.act_fn(rows)
     rows = down(rows, static_weights, ends)
     if getattr(experts, "has_post_expert_norm", False):

@@ -39,7 +39,9 @@ def _build(fields: _Entry) -> Any:
     named = [getattr(transformers, name, None) for name in config.architectures or ()]
     mappings = [getattr(transformers, f"MODEL_FOR_{task}_MAPPING") for task in _TASKS]
     usual = [x[type(config)] for x in (*mappings, transformers.MODEL_MAPPING) if type(config) in x]
-    kinds = [x for x in named if getattr(x, "config_class", None) is type(config)] + usual
+    kinds: list[Any] = [
+        x for x in named if getattr(x, "config_class", None) is type(config)
+    ] + usual
     if not kinds:
         sys.exit(f"config.json names no class for {family!r} in its architectures")
     with torch.device("meta"):

@@ -17,6 +17,8 @@ from gemmsmith.transformers._projection import FP8, Projection, scaling_of, why_
 class Conv1D(Layer, pytorch_utils.Conv1D):
     """GPT-2's linear layer, whose weight is [k, n]."""
 
+    bias: Tensor
+
     def forward(self, x: Tensor) -> Any:
         weight = self.weight
         y = linear(x, weight.t(), self.bias, self._is_static(weight))
@@ -24,6 +26,10 @@ class Conv1D(Layer, pytorch_utils.Conv1D):
 
 
 class FP8Linear(Layer, finegrained_fp8.FP8Linear):
+    bias: Tensor | None
+    weight_scale_inv: Tensor
+    activation_scale: Tensor | None
+
     @staticmethod
     def _why_not_computed(layer: Any) -> str | None:
         return why_not_fp8(layer, layer.weight)
