@@ -120,6 +120,7 @@ TEST_CASE("Experts are divided by --ep before --tp") {
       plain_with(kExperts, {.ep = 4, .max_tokens = 10, .gather = true, .scatter = true});
   const Problem first = layer(wide, "experts.gate_up"), second = layer(wide, "experts.down");
   CHECK((first.batch == 2 && first.n == 768 && first.m == up_to(80)));
+  CHECK(shapes(wide).ends_with("head 1000x256"));
   CHECK((first.gather && !first.scatter && !second.gather && second.scatter));
   CHECK_ERROR(plain_with(kExperts, {.ep = 3}), kBad, "8 experts", "--ep");
   CHECK_ERROR(plain_with(kExperts, {.tp = 2, .ep = 3}), kBad, "multiple");

@@ -132,7 +132,7 @@ std::vector<Shard> shards_of(const Layer& layer, Parallelism ranks) {
     if (auto shard = sharing.by_rows()) shards.push_back(std::move(*shard));
   }
   if (shards.empty()) sharing.refuse();
-  if (ranks.tp == 1 && ranks.ep == 1) add_parts(layer, shards);
+  if (ranks.tp == 1 && (ranks.ep == 1 || layer.experts == 0)) add_parts(layer, shards);
   return shards;
 }
 

@@ -83,14 +83,14 @@ def _compute(experts: Any, x: Tensor, ids: Tensor, routing: Tensor) -> Tensor | 
     limits = torch.arange(1, count + 1, dtype=ids.dtype, device=ids.device)
     ends = torch.searchsorted(ids, limits, out_int32=True)
 
-    rows: Tensor = up(x[order // picks], static_weights, ends)
+    rows = up(x[order // picks], static_weights, ends)
     rows = experts._apply_gate(rows) if experts.has_gate else experts.act_fn(rows)
     rows = down(rows, static_weights, ends)
     if getattr(experts, "has_post_expert_norm", False):
         rows = experts._apply_post_expert_norm(rows, ids.clamp(max=count - 1))
 
-    rows = torch.empty_like(rows).index_copy_(0, order, rows)
-    return (rows.unflatten(0, (tokens, picks)) * routing[..., None]).sum(1).to(x.dtype)
+    unsorted = torch.empty_like(rows).index_copy_(0, order, rows)
+    return (unsorted.view(tokens, picks, rows.shape[-1]) * routing[..., None]).sum(1).to(x.dtype)
 
 
 def _forward(
