@@ -149,6 +149,8 @@ TEST_CASE("A model that nothing knows is refused, with each reason and the remed
               "\"unheard_of\", and there are rules only for", "record a manifest");
   CHECK_ERROR(plain_with(R"("architectures": ["LlamaForTokenClassification"])"), kBad,
               "none for LlamaForTokenClassification");
+  const Headers wordy{{std::string(513, '.'), header({2, 2})}};
+  CHECK_ERROR(plain_with(unknown, {}, wordy), kBad, "limit of 512 characters");
   const Headers square{{"h.0.mlp.experts.up_proj", header({4, 256, 256})}};
   CHECK_ERROR(plain_with(unknown, {}, square), kBad, "which side of h.0.mlp.experts.up_proj is K");
 }

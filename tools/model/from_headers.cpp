@@ -11,6 +11,8 @@
 namespace gemmsmith::model {
 namespace {
 
+constexpr std::size_t kLongestName = 512;
+
 std::int64_t elements(const Header& x) {
   return std::reduce(x.shape.begin(), x.shape.end(), std::int64_t{1}, std::multiplies());
 }
@@ -36,6 +38,12 @@ class Reader {
 
   Inventory read() && {
     for (const auto& [name, x] : headers_) {
+      if (name.size() > kLongestName) {
+        reject(
+            "the name of the tensor {:.60}... is past the limit of {} characters. Check the "
+            "checkpoint.",
+            name, kLongestName);
+      }
       if (x.shape.size() >= 2 && x.bytes > 0) add(name, x);
     }
     if (inventory_.matrices.empty() && inventory_.others.empty()) {
