@@ -209,6 +209,8 @@ TEST_CASE("A key that is missing or wrong is named") {
   CHECK_ERROR(plain_with(R"("head_dim": 1e9)"), kBad, "past the limit");
   CHECK_ERROR(plain_with(R"("torch_dtype": "float64")"), kBad, "torch_dtype is \"float64\"");
   CHECK(holds(plain_with(R"("torch_dtype": null)").warnings.at(0), "torch_dtype"));
+  const Headers typed{{"a.weight", header({2, 2}, f32)}, {"b.weight", header({8, 8}, f16)}};
+  CHECK(layer(plain_with(R"("torch_dtype": null)", {}, typed), "a").a == f16);
   CHECK_ERROR(derive_text(R"({"model_type": "llama", "hidden_size": Infinity})"), kBad,
               "hidden_size is \"Infinity\"");
   CHECK_ERROR(derive(Files(test::ScratchDirectory().path()), {}, {}), kBad, "cannot read",

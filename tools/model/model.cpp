@@ -57,7 +57,8 @@ class Derivation {
         serving_(serving),
         inventory_(inventory_of(top_, weights)),
         model_{inventory_.source},
-        wide_(serving.dtype && size_of(*serving.dtype) > 1 ? *serving.dtype : stated_type()),
+        wide_(serving.dtype && size_of(*serving.dtype) > 1 ? *serving.dtype
+                                                           : stated_type(weights.headers)),
         schemes_(text_, files, serving, wide_) {}
 
   Model derive() && {
@@ -89,12 +90,15 @@ class Derivation {
   }
 
  private:
-  Type stated_type() {
+  Type stated_type(const Headers& headers) {
     const std::optional<JsonValue> key = text_.find({"dtype", "torch_dtype"});
     if (!key) {
-      for (const Matrix& x : inventory_.matrices) {
-        if (x.stored && is_wide_float(*x.stored)) return *x.stored;
-      }
+      const auto wide_bytes = [](const Headers::value_type& x) {
+        return x.second.type && is_wide_float(*x.second.type) ? x.second.bytes : 0;
+      };
+      const auto largest = std::ranges::max_element(headers, {}, wide_bytes);
+      if (largest != headers.end() && wide_bytes(*largest) > 0)
+        return largest->second.type.value_or(bf16);
       warn(top_.place() +
            " has no \"dtype\" or \"torch_dtype\", so --dtype's default, bf16, holds.");
       return bf16;
