@@ -11,7 +11,7 @@ from gemmsmith import Error
 from gemmsmith.torch._handles import give_way
 from gemmsmith.torch._layers import has_own_forward, why_not_tensor
 from gemmsmith.torch._stand_ins import without_default_device
-from gemmsmith.transformers import _layers  # noqa: F401
+from gemmsmith.transformers import _layers  # noqa: F401 (swap gets both by one import)
 from gemmsmith.transformers._projection import FP8, Projection, scaling_of, why_not_fp8
 
 _NAME = "gemmsmith"
