@@ -47,8 +47,7 @@ Inventory inventory_of(const JsonValue& top, const Weights& weights) {
   }
   reject(
       "nothing tells the layers of {}.{}\nRun gemmsmith's Python package beside a Transformers "
-      "that "
-      "has this model, or name the folder with its safetensors files, or record a manifest.",
+      "that has this model, or name the folder with its safetensors files, or record a manifest.",
       top.place(), reasons);
 }
 

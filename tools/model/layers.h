@@ -1,13 +1,21 @@
 // How servers join a model's matrices into layers, and divide those among ranks.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "model/inventory.h"
 
 namespace gemmsmith::model {
+
+/// Blocks repeat, and so does whatever is derived from them.
+template <class T>
+void add_once(std::vector<T>& all, T x) {
+  if (std::ranges::count(all, x) == 0) all.push_back(std::move(x));
+}
 
 enum class Role {
   /// Each rank has all of it.

@@ -44,11 +44,6 @@ void check(const Serving& s) {
   }
 }
 
-template <class T>
-void add_once(std::vector<T>& all, T x) {
-  if (std::ranges::count(all, x) == 0) all.push_back(std::move(x));
-}
-
 class Derivation {
  public:
   Derivation(const Files& files, const Weights& weights, const Serving& serving)

@@ -1,6 +1,5 @@
 #include "model/schemes.h"
 
-#include <algorithm>
 #include <system_error>
 
 #include "gemmsmith/fields.h"
@@ -33,13 +32,10 @@ Schemes::Schemes(const Config& text, const Files& files, const Serving& serving,
 
 std::vector<Scheme> Schemes::of(const Layer& layer) const {
   std::vector<Scheme> schemes;
-  const auto add = [&](const Scheme& scheme) {
-    if (std::ranges::count(schemes, scheme) == 0) schemes.push_back(scheme);
-  };
-  for (const Matrix& x : layer.parts) add(served_scheme(layer, x));
+  for (const Matrix& x : layer.parts) add_once(schemes, served_scheme(layer, x));
   // Checkpoints leave such layers wide without saying so.
   const bool is_unusual = layer.role == Role::unknown || !layer.in_decoder;
-  if (is_unusual && !layer.parts.front().stored) add({wide_});
+  if (is_unusual && !layer.parts.front().stored) add_once(schemes, Scheme{wide_});
   return schemes;
 }
 

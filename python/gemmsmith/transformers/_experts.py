@@ -93,20 +93,24 @@ def _compute(experts: Any, x: Tensor, ids: Tensor, routing: Tensor) -> Tensor | 
     return (unsorted.view(tokens, picks, rows.shape[-1]) * routing[..., None]).sum(1).to(x.dtype)
 
 
+def _needs_gradients(experts: Any, *inputs: Tensor) -> bool:
+    """FP8 weights get none, whatever they say."""
+    weights = () if isinstance(experts, finegrained_fp8.FP8Experts) else experts.parameters()
+    return any(x.requires_grad for x in (*inputs, *weights))
+
+
 def _forward(
     experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
 ) -> Any:
     given = hidden_states, top_k_index, top_k_weights
-    is_fp8 = isinstance(experts, finegrained_fp8.FP8Experts)
-    trained = (hidden_states, top_k_weights, *(() if is_fp8 else experts.parameters()))
-    if not (torch.is_grad_enabled() and any(x.requires_grad for x in trained)):
+    if not (torch.is_grad_enabled() and _needs_gradients(experts, hidden_states, top_k_weights)):
         try:
             with torch.no_grad():
                 if (y := _compute(experts, *given)) is not None:
                     return y
         except Error as error:
             give_way(error)
-    if not is_fp8:
+    if not isinstance(experts, finegrained_fp8.FP8Experts):
         return moe.grouped_mm_experts_forward(experts, *given)
     if experts.activation_scheme == "static" or experts.down_proj.itemsize > 1:
         # Only the class's own loop takes these.

@@ -23,7 +23,6 @@ class Precompiler {
       : flags_(flags),
         report_(report),
         model_(gather_requests(flags, report)),
-        requests_(model_.requests),
         kernels_(requests_.size()) {
     // A misspelt target is found before any is compiled for.
     for (const Target& target : flags.targets) {
@@ -159,7 +158,7 @@ class Precompiler {
   Report& report_;
   Progress progress_;
   model::Model model_;
-  std::vector<Request> requests_;
+  std::vector<Request>& requests_ = model_.requests;
   /// For each request, over the targets that can do it.
   std::vector<std::optional<std::int64_t>> kernels_;
   std::vector<Context> contexts_;
