@@ -65,8 +65,7 @@ def pretend():
 
         @classmethod
         def get_device_communicator_cls(cls):
-            base = "vllm.distributed.device_communicators.base_device_communicator"
-            return f"{base}.DeviceCommunicatorBase"
+            return "no_gpu_communicator.Communicator"
 
     vllm.platforms.current_platform = Platform()
     torch.library.impl("_C::static_scaled_fp8_quant", "cpu", _quantize)
