@@ -207,6 +207,30 @@ gs_status gs_chain_launch(const gs_chain* chain, const gs_chain_args* args, void
   return guarded([&] { required("chain", chain).chain.launch(gs::from_c(args), stream); });
 }
 
+gs_status gs_inspect(const gs_stored_weights* weights, gs_packed_info* info, size_t size) {
+  return guarded([&] {
+    const gs::PackedInfo found = gs::inspect(gs::from_c(required("weights", weights)));
+    gs::to_c(found, &required("info", info), size);
+  });
+}
+
+gs_status gs_pack(const gs_context* context, const gs_stored_weights* weights, void* packed,
+                  void* stream) {
+  return guarded([&] {
+    const gs::StoredWeights stored = gs::from_c(required("weights", weights));
+    context != nullptr ? context->context.pack(stored, packed, stream) : gs::pack(stored, packed);
+  });
+}
+
+gs_status gs_unpack(const gs_packing* packing, int64_t n, int64_t k, const void* packed,
+                    float* values) {
+  return guarded([&] {
+    const size_t count = static_cast<size_t>(n) * static_cast<size_t>(k);
+    if (count > 0) required("values", values);
+    gs::unpack(gs::from_c(required("packing", packing)), n, k, packed, {values, count});
+  });
+}
+
 gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count, float* scales,
                              size_t scale_count) {
   return guarded([&] {

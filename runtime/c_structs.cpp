@@ -33,6 +33,8 @@ constexpr Constants constants_of(Scaling) { return {"GS_SCALING", GS_SCALING_NON
 constexpr Constants constants_of(Granularity) { return {"GS_GRANULARITY", GS_GRANULARITY_NONE}; }
 constexpr Constants constants_of(Extent) { return {"GS_EXTENT", GS_EXTENT_SCALAR}; }
 constexpr Constants constants_of(Gating) { return {"GS_GATING", GS_GATING_NONE}; }
+constexpr Constants constants_of(Code) { return {"GS_CODE", GS_CODE_INT4}; }
+constexpr Constants constants_of(ScaleType) { return {"GS_SCALE_TYPE", GS_SCALE_TYPE_F32}; }
 constexpr Constants constants_of(Form) { return {"GS_FORM", GS_FORM_DENSE}; }
 constexpr Constants constants_of(Axis) { return {"GS_AXIS", GS_AXIS_M}; }
 constexpr Constants constants_of(OnMiss) { return {"GS_ON_MISS", GS_ON_MISS_COMPILE}; }
@@ -127,6 +129,8 @@ struct Reader {
       if (c != 0 || kAll.first == 0) value = T{index_of(field, c, kAll, names_of<T>().size())};
     } else if constexpr (std::is_same_v<T, std::optional<Tile>>) {
       if (const Tile tile{c.m, c.n, c.k}; tile != Tile{}) value = tile;
+    } else if constexpr (std::is_same_v<T, std::optional<Packing>>) {
+      if (c.code != GS_CODE_UNSET) (*this)(field, c, value.emplace());
     } else if constexpr (std::is_same_v<T, std::optional<bool>>) {
       if (c != GS_SWITCH_UNSET) value = index_of(field, c, {"GS_SWITCH", GS_SWITCH_OFF}, 2) != 0;
     } else if constexpr (IsOptional<T>) {
@@ -245,6 +249,19 @@ Struct read_args(std::string_view name, const C* given) {
   return Fields<Struct>::apply([&](auto... fields) { return Struct{member(fields)...}; });
 }
 
+template <class T>
+std::span<const T> list_of(std::string_view field, const T* items, std::size_t count) {
+  if (items == nullptr && count > 0)
+    reject("{} is null, but has {} items. Pass them.", field, count);
+  return {items, count};
+}
+
+Shard shard_of(gs_shard c) {
+  return c.rank == 0 && c.ranks == 0 ? Shard{} : Shard{c.rank, c.ranks};
+}
+
+std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
 }  // namespace
 
 ContextOptions from_c(const gs_context_options* given) {
@@ -284,6 +301,31 @@ ConvProblem from_c(const gs_conv_problem* given) {
     if (problem.stride[axis] == 0) problem.stride[axis] = problem.kernel[axis];
   }
   return problem;
+}
+
+Packing from_c(const gs_packing& given) {
+  Packing packing;
+  Reader<gs_packing>{given}("packing", given, packing);
+  return packing;
+}
+
+StoredWeights from_c(const gs_stored_weights& given) {
+  StoredWeights weights{text_of(given.config), {}, shard_of(given.inputs), given.k};
+  for (const gs_stored_layer& layer : list_of("layers", given.layers, given.layer_count)) {
+    weights.layers.push_back({{}, shard_of(layer.outputs)});
+    for (const gs_stored_tensor& x : list_of("tensors", layer.tensors, layer.tensor_count)) {
+      const std::span shape = list_of("shape", x.shape, x.dims);
+      weights.layers.back().tensors.push_back(
+          {text_of(x.name), text_of(x.dtype), {shape.begin(), shape.end()}, x.data});
+    }
+  }
+  return weights;
+}
+
+void to_c(const PackedInfo& info, gs_packed_info* out, std::size_t size) {
+  gs_packed_info c{{}, info.n, info.k, info.experts, info.bytes};
+  write(info.packing, c.packing);
+  copy_out(c, out, size);
 }
 
 void to_c(const Counters& counters, gs_counters* out, std::size_t size) {

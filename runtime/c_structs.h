@@ -22,8 +22,11 @@ ChainArgs from_c(const gs_chain_args* given);
 ConvProblem from_c(const gs_conv_problem* given);
 ConvArgs from_c(const gs_conv_args* given);
 ConvGradientArgs from_c(const gs_conv_gradient_args* given);
+Packing from_c(const gs_packing& given);
+StoredWeights from_c(const gs_stored_weights& given);
 
 /// The caller's struct, of `size` bytes, may be of an older or a newer version than ours.
 void to_c(const Counters& counters, gs_counters* out, std::size_t size);
+void to_c(const PackedInfo& info, gs_packed_info* out, std::size_t size);
 
 }  // namespace gemmsmith

@@ -2,9 +2,11 @@
 
 #include "compile/builder.h"
 #include "core/validate.h"
+#include "cpu/launcher.h"
 #include "format/manifest.h"
 #include "gemmsmith/error.h"
 #include "gemmsmith/fields.h"
+#include "ops/pack/pack.h"
 #include "ops/parts.h"
 #include "precompile.h"
 #include "targets.h"
@@ -97,6 +99,15 @@ Chain Context::compile_chain(const ChainProblem& problem, const Options& options
 
 void Context::precompile_chain(const ChainProblem& problem, const Options& options) const {
   precompile_operation({"", problem, options});
+}
+
+void Context::pack(const StoredWeights& weights, void* packed, Stream stream) const {
+  if (gpu::GpuBackend* gpu = state_->backend->gpu()) {
+    const Builder::Purpose purpose("packing weights");
+    return packer::pack_on(*gpu, weights, packed, stream);
+  }
+  cpu::require_no_stream(stream);
+  gemmsmith::pack(weights, packed);
 }
 
 Precompiled Context::precompile_all(std::span<const Request> requests,

@@ -23,8 +23,34 @@
 namespace gemmsmith {
 namespace {
 
-using HopperBackend = gpu::FamilyBackend<hopper::Family, hopper::emit, cuda::HopperLauncher>;
 using MmaBackend = gpu::FamilyBackend<mma::Family, mma::emit, gpu::MmaLauncher>;
+
+// Hopper's own kernel takes no packed weights, so it leaves those to the `mma` family.
+class HopperBackend final
+    : public gpu::FamilyBackend<hopper::Family, hopper::emit, cuda::HopperLauncher> {
+ public:
+  HopperBackend(Builder& builder, const gpu::Target& target)
+      : FamilyBackend(builder, target), mma_(builder, target) {}
+
+  std::unique_ptr<Launcher> compile(const Matmul& p, const Options& options) override {
+    return p.packing ? mma_.compile(p, options) : FamilyBackend::compile(p, options);
+  }
+  std::vector<Source> sources(const Matmul& p, const Options& options) override {
+    return p.packing ? mma_.sources(p, options) : FamilyBackend::sources(p, options);
+  }
+  std::vector<Kernel> plan(const Matmul& p, const Options& options) override {
+    return p.packing ? mma_.plan(p, options) : FamilyBackend::plan(p, options);
+  }
+  std::vector<Kernel> candidates(const Matmul& p, const Options& options) override {
+    return p.packing ? mma_.candidates(p, options) : FamilyBackend::candidates(p, options);
+  }
+  std::string emit(const Matmul& p, const Options& options) override {
+    return p.packing ? mma_.emit(p, options) : FamilyBackend::emit(p, options);
+  }
+
+ private:
+  MmaBackend mma_;
+};
 
 using Device = std::shared_ptr<const gpu::Device>;
 
@@ -106,8 +132,7 @@ std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& bu
   const Device device = name.empty() ? present_device(options) : nullptr;
   if (const auto* architecture = device ? device->architecture : gpu::find_architecture(name)) {
     gpu::Target target = gpu_target(*architecture, sms_of(options), device);
-    if (is_hoppers_own(*architecture))
-      return std::make_unique<HopperBackend>(builder, std::move(target));
+    if (is_hoppers_own(*architecture)) return std::make_unique<HopperBackend>(builder, target);
     return std::make_unique<MmaBackend>(builder, std::move(target));
   }
   if (name.empty() || name == "cpu") {

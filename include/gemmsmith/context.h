@@ -21,6 +21,7 @@
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"
+#include "gemmsmith/weights.h"
 
 namespace gemmsmith {
 
@@ -170,6 +171,12 @@ class GEMMSMITH_EXPORT Context {
   /// The same for any kind of operation.
   [[nodiscard]] Operation compile_operation(const Request& request) const;
   void precompile_operation(const Request& request) const;
+
+  /// Packs weights whose tensors lie in the target's memory, as `packed` does. It takes
+  /// `inspect(weights).bytes`, at a multiple of 16. On a GPU this runs in `stream`, and waits for
+  /// it only to check a `g_idx`. Its one kernel is precompiled with any problem that has a
+  /// `packing`.
+  void pack(const StoredWeights& weights, void* packed, Stream stream = nullptr) const;
 
   /// Precompiles many requests on all cores, each kernel once. One that the target cannot do does
   /// not stop the others.

@@ -64,6 +64,8 @@ GS_STRUCT(Layout,
 
 GS_STRUCT(NamedOperand, GS_REQUIRED(name), GS_FIELD(type), GS_FIELD(layout), GS_FIELD(extent));
 
+GS_STRUCT(Packing, GS_REQUIRED(code), GS_FIELD(group), GS_FIELD(scale), GS_FIELD(zero_points));
+
 GS_STRUCT(Problem,
   GS_REQUIRED(m, "Rows of A and D"),
   GS_REQUIRED(n, "Rows of B, and columns of D"),
@@ -71,6 +73,7 @@ GS_STRUCT(Problem,
   GS_FIELD(a, "A's type. Default: bf16"),
   GS_FIELD(b, "B's type, where it is not A's"),
   GS_FIELD(d, "D's type"),
+  GS_FIELD(packing, "B is packed: mxfp4, nvfp4, or CODE[,GROUP][,SCALE][,zeros] as in int4,32,f16"),
   GS_FIELD(scaling, "What one scale of A, and one of B, covers"),
   GS_FIELD(fast_accum, "Leave FP8 sums in the tensor core"),
   GS_FIELD(alpha, "Multiplies A * B^T"),
@@ -322,6 +325,8 @@ GEMMSMITH_EXPORT std::string to_json(const Request& request, Defaults defaults =
 
 /// Such as "16" or "1..8192".
 GEMMSMITH_EXPORT std::string to_string(Range range);
+/// Such as "int4,128,bf16,zeros".
+GEMMSMITH_EXPORT std::string to_string(const Packing& packing);
 
 /// One line for people, such as "m 16, n 64, k 64: bf16 x bf16 -> bf16, fast_accum".
 GEMMSMITH_EXPORT std::string describe(const Problem& problem);

@@ -77,6 +77,19 @@ enum { GS_EXTENT_UNSET, GS_EXTENT_SCALAR, GS_EXTENT_M, GS_EXTENT_N, GS_EXTENT_MA
 typedef int32_t gs_gating;
 enum { GS_GATING_NONE, GS_GATING_HALVES, GS_GATING_INTERLEAVED };
 
+typedef int32_t gs_code;
+enum { GS_CODE_UNSET, GS_CODE_INT4, GS_CODE_E2M1, GS_CODE_INT8, GS_CODE_E4M3, GS_CODE_E5M2 };
+
+typedef int32_t gs_scale_type;
+enum {
+  GS_SCALE_TYPE_UNSET,
+  GS_SCALE_TYPE_F32,
+  GS_SCALE_TYPE_BF16,
+  GS_SCALE_TYPE_F16,
+  GS_SCALE_TYPE_E4M3,
+  GS_SCALE_TYPE_E8M0
+};
+
 typedef int32_t gs_form;
 enum {
   GS_FORM_DENSE,
@@ -156,6 +169,14 @@ typedef struct gs_named_operand {
   gs_layout layout;
 } gs_named_operand;
 
+typedef struct gs_packing {
+  /// `GS_CODE_UNSET` for a B that is not packed.
+  gs_code code;
+  int32_t group;
+  gs_scale_type scale;
+  gs_bool zero_points;
+} gs_packing;
+
 typedef struct gs_problem {
   size_t size;
   gs_range m;
@@ -177,6 +198,7 @@ typedef struct gs_problem {
   gs_named_operand operands[GS_MAX_OPERANDS];
   gs_gating gating;
   gs_granularity d_scaling;
+  gs_packing packing;
 } gs_problem;
 
 typedef struct gs_tile {
@@ -306,6 +328,40 @@ typedef struct gs_conv_gradient_args {
   void *dx, *dweight, *dbias, *workspace;
 } gs_conv_gradient_args;
 
+typedef struct gs_stored_tensor {
+  const char *name, *dtype;
+  /// `dims` sizes.
+  const int64_t* shape;
+  size_t dims;
+  const void* data;
+} gs_stored_tensor;
+
+typedef struct gs_shard {
+  /// Zeros stand for the whole.
+  int32_t rank, ranks;
+} gs_shard;
+
+typedef struct gs_stored_layer {
+  const gs_stored_tensor* tensors;
+  size_t tensor_count;
+  gs_shard outputs;
+} gs_stored_layer;
+
+/// These four never grow, and need no `_init`.
+typedef struct gs_stored_weights {
+  /// May be null.
+  const char* config;
+  const gs_stored_layer* layers;
+  size_t layer_count;
+  gs_shard inputs;
+  int64_t k;
+} gs_stored_weights;
+
+typedef struct gs_packed_info {
+  gs_packing packing;
+  int64_t n, k, experts, bytes;
+} gs_packed_info;
+
 /// Such as "0.1.0".
 GEMMSMITH_EXPORT const char* gs_version(void);
 /// The message of this thread's last failure, valid until its next. Empty before the first.
@@ -389,6 +445,16 @@ GEMMSMITH_EXPORT void gs_chain_destroy(gs_chain* chain);
 GEMMSMITH_EXPORT size_t gs_chain_workspace_bytes(const gs_chain* chain);
 GEMMSMITH_EXPORT gs_status gs_chain_launch(const gs_chain* chain, const gs_chain_args* args,
                                            void* stream);
+
+/// `size` is `sizeof *info`, which may grow.
+GEMMSMITH_EXPORT gs_status gs_inspect(const gs_stored_weights* weights, gs_packed_info* info,
+                                      size_t size);
+/// With a null context, it packs in the host's memory.
+GEMMSMITH_EXPORT gs_status gs_pack(const gs_context* context, const gs_stored_weights* weights,
+                                   void* packed, void* stream);
+/// `values` has n * k elements.
+GEMMSMITH_EXPORT gs_status gs_unpack(const gs_packing* packing, int64_t n, int64_t k,
+                                     const void* packed, float* values);
 
 /// Turns e4m3 into e4m3fnuz and doubles its scales, in place in the host's memory.
 GEMMSMITH_EXPORT gs_status gs_convert_to_fnuz(uint8_t* elements, size_t element_count,

@@ -14,3 +14,4 @@
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
 #include "gemmsmith/schedule.h"
+#include "gemmsmith/weights.h"

@@ -36,6 +36,25 @@ enum class Scaling {
 /// The part of one matrix that a scale covers.
 enum class Granularity { none, tensor, row, block_1x128, block_128x128 };
 
+/// The numbers in packed weights. An `int4` is from 0 to 15, less its zero point. `e2m1` is FP4.
+enum class Code { int4, e2m1, int8, e4m3, e5m2 };
+
+/// `e8m0` is 2^(byte - 127), or NaN for 255.
+enum class ScaleType { f32, bf16, f16, e4m3, e8m0 };
+
+/// The format of a B that was packed with its scales, as weights.h describes. `inspect` gives it.
+/// MXFP4 is {e2m1, 32, e8m0}. NVFP4 is {e2m1, 16, e4m3}, and has an overall scale too.
+struct Packing {
+  Code code = Code::int4;
+  /// The elements of K under one scale: 32, 64 or 128. Packing repeats a scale that covers more.
+  int group = 128;
+  ScaleType scale = ScaleType::bf16;
+  /// Each group has a zero point of its own, and not 8.
+  bool zero_points = false;
+
+  bool operator==(const Packing&) const = default;
+};
+
 /// How many products one launch computes, and where their operands are.
 enum class Form {
   dense,     ///< One product.
@@ -108,6 +127,9 @@ struct Problem {
   std::optional<Type> b{};
   /// If unset: bf16 for FP8 and scaled int8, int32 for unscaled int8, else A's type.
   std::optional<Type> d{};
+  /// B is packed: `packed_bytes` of int8 for each product, at a multiple of 16, with no scale_b.
+  /// A is bf16, f16 or e4m3, and `scaling` speaks of A alone: none, tensor, row or block_1x128.
+  std::optional<Packing> packing{};
 
   Scaling scaling = Scaling::none;
   /// Leaves FP8 sums in the tensor core, instead of promoting them to FP32 every 128 of K.
@@ -150,6 +172,8 @@ GEMMSMITH_EXPORT std::string_view name(Form form);
 GEMMSMITH_EXPORT std::string_view name(Granularity granularity);
 GEMMSMITH_EXPORT std::string_view name(Extent extent);
 GEMMSMITH_EXPORT std::string_view name(Gating gating);
+GEMMSMITH_EXPORT std::string_view name(Code code);
+GEMMSMITH_EXPORT std::string_view name(ScaleType type);
 
 /// What one scale of A, and one of B, covers: the granularity that its quantiser needs.
 GEMMSMITH_EXPORT Granularity granularity_a(Scaling scaling);
@@ -157,6 +181,9 @@ GEMMSMITH_EXPORT Granularity granularity_b(Scaling scaling);
 
 /// Bytes in one element.
 GEMMSMITH_EXPORT int size_of(Type type);
+
+/// Bytes in one packed matrix. Throws `Error` if `packing` is wrong.
+GEMMSMITH_EXPORT std::int64_t packed_bytes(const Packing& packing, std::int64_t n, std::int64_t k);
 
 /// Returns `problem` with its types, extents and gating filled in. Throws `Error` if it is wrong.
 GEMMSMITH_EXPORT Problem validate(Problem problem);

@@ -42,6 +42,15 @@ ADD_PAIRS(F16, "f16x2")
 ADD_PAIRS(Bf16, "bf16x2")
 #endif
 
+/// x * y + z in each half of a word, with subnormals.
+#define FMA_PAIRS(Type, form)                                          \
+  DEVICE u32 fma_pairs(Type, u32 x, u32 y, u32 z) {                    \
+    asm("fma.rn." form " %0, %0, %1, %2;" : "+r"(x) : "r"(y), "r"(z)); \
+    return x;                                                          \
+  }
+FMA_PAIRS(F16, "f16x2")
+FMA_PAIRS(Bf16, "bf16x2")
+
 namespace op {
 
 #define INSTRUCTION(name, text)         \

@@ -41,6 +41,13 @@ struct Int8 {
   u8 bits;
 };
 
+/// Only packed weights have these.
+struct Int4 {};
+struct E2m1 {};
+struct E8m0 {
+  u8 bits;
+};
+
 /// What one instruction loads or stores.
 template <int kCount>
 struct alignas(4 * kCount) Words {

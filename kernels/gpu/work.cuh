@@ -10,7 +10,7 @@ namespace gemmsmith::gpu {
 template <class Side>
 constexpr int kBoxElements = 128 * 8 / Side::kBits;
 static_assert(A::kBoxes * kBoxElements<A> == kChunkElements &&
-              B::kBoxes * kBoxElements<B> == kChunkElements);
+              B::kBoxes == ceil_div(kChunkElements, kBoxElements<B>));
 
 constexpr int kMulticast = A::kSharers * B::kSharers;
 constexpr int kCluster = kMulticast * kSplit;

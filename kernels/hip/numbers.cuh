@@ -29,6 +29,22 @@ DEVICE u32 round_to(Int8, float x) {
   return x != x ? 0 : u8(__float2int_rn(fminf(fmaxf(x, -128), 127)));
 }
 
+/// x * y + z in each half of a word, where that is exact.
+DEVICE u32 fma_pairs(F16, u32 x, u32 y, u32 z) {
+  const auto half = [=](int shift) {
+    const auto at = [=](u32 word) { return widen(F16{u16(word >> shift)}); };
+    return round_to(F16{}, __fmaf_rn(at(x), at(y), at(z))) << shift;
+  };
+  return half(0) | half(16);
+}
+DEVICE u32 fma_pairs(Bf16, u32 x, u32 y, u32 z) {
+  const auto half = [=](int shift) {
+    const auto at = [=](u32 word) { return __uint_as_float(word >> shift << 16); };
+    return __float_as_uint(__fmaf_rn(at(x), at(y), at(z))) >> 16 << shift;
+  };
+  return half(0) | half(16);
+}
+
 /// Neither is negative. A NaN is larger than all else, as its bits are.
 DEVICE float larger_magnitude(float x, float y) {
   return __float_as_uint(x) > __float_as_uint(y) ? x : y;

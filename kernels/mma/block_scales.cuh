@@ -64,17 +64,24 @@ class ScaleLoader {
   Words<1> held_[kCopies] = {};
 };
 
-/// The scales of a thread's sums in one chunk. Those that sums share are read, and held, once.
+/// The scales of a thread's sums in one chunk, or in one group of it. Those that sums share are
+/// read, and held, once.
 class ChunkScales {
  public:
-  DEVICE void read(int chunk_at) {
+  static constexpr bool kAny = kBlockScaled || kGroups > 0;
+
+  DEVICE void read(int chunk_at, int group) {
     for_each_sum([&](int n, int m, int i) INLINED {
-      a_[m][i] = *shared_at<float>(scale_at<A>(chunk_at, warp_m() + m * kAtomM + m_in_atom(i)));
-      b_[n][i] = *shared_at<float>(scale_at<B>(chunk_at, scale_entry<B>(row_of_b(n, i))));
+      const int of_a = warp_m() + m * kAtomM + m_in_atom(i);
+      const int of_b = group * B::kRows + scale_entry<B>(row_of_b(n, i));
+      if (kBlockScaled) a_[m][i] = *shared_at<float>(scale_at<A>(chunk_at, of_a));
+      if (kGroups > 0) b_[n][i] = *shared_at<float>(scale_at<B>(chunk_at, of_b));
     });
   }
 
-  DEVICE float at(int n, int m, int i) const { return __fmul_rn(a_[m][i], b_[n][i]); }
+  DEVICE float at(int n, int m, int i) const {
+    return !kBlockScaled ? b_[n][i] : kGroups == 0 ? a_[m][i] : __fmul_rn(a_[m][i], b_[n][i]);
+  }
 
  private:
   /// The first of the warp's rows that has the same scale.

@@ -11,12 +11,16 @@
 namespace gemmsmith::mma {
 
 constexpr bool kRunsAhead = kCopiesAsync && kStages > 1;
-constexpr int kPerWord = 4 / kElementBytes;
 
 /// It moves granules: runs of elements that are aligned, and contiguous in memory. `Side::kRun`
 /// threads lie along that direction, the next ones across it, and the rest further along.
 template <class Side, class Source>
 class Loader {
+  /// Codes of 4 bits move as bytes.
+  using Element = typename Side::Element;
+  static constexpr int kElementBytes = sizeof(Element), kPerWord = 4 / kElementBytes;
+  static constexpr int kChunkElements = gpu::kChunkElements * Side::kBits / (8 * kElementBytes);
+
  public:
   static constexpr bool kAsync = kRunsAhead && !Side::kTransposed;
 
@@ -121,8 +125,7 @@ class Loader {
   }
 
   static DEVICE int place(int stage, int chunk, u32 row, u32 k) {
-    const u32 byte = k * kElementBytes;
-    return chunk_at(stage, chunk) + Side::kAt + swizzled(row, byte / 16) + byte % 16;
+    return chunk_at(stage, chunk) + byte_at<Side>(row, k * kElementBytes);
   }
 
   /// Whole runs of 8 rows leave the swizzle as it is.
@@ -150,7 +153,7 @@ class Loader {
 
   /// The way for any alignment. It waits for each word that it gathers.
   DEVICE void copy_elements(int step, int stage) const {
-    constexpr u32 kRowWords = kOwnChunks * 32;
+    constexpr u32 kChunkWords = kChunkElements / kPerWord, kRowWords = kOwnChunks * kChunkWords;
 #pragma unroll 2
     for (u32 i = afresh(member()); i < Side::kRows * kRowWords; i += kTeamThreads) {
       const u32 row = Side::kTransposed ? i % Side::kRows : i / kRowWords;
@@ -164,7 +167,7 @@ class Loader {
           word |= u32{from[source_.column(k)]} << j * 8 * kElementBytes;
         }
       }
-      *shared_at<u32>(place(stage, index / 32, row, index % 32 * kPerWord)) = word;
+      *shared_at<u32>(place(stage, index / kChunkWords, row, index % kChunkWords * kPerWord)) = word;
     }
   }
 

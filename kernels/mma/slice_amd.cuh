@@ -4,13 +4,9 @@
 // does no harm, as it shuffles A and B alike.
 #pragma once
 
-#include "mma/team.cuh"
+#include "mma/layout_amd.cuh"
 
 namespace gemmsmith::mma {
-
-/// The rows of B and of A that meet in a lane's sum `i`.
-DEVICE u32 n_in_atom(int i) { return warp_lane() / 16 * 4 + i; }
-DEVICE u32 m_in_atom(int) { return warp_lane() % 16; }
 
 class Slice {
  public:
@@ -34,20 +30,12 @@ class Slice {
 #pragma unroll
     for (int i = 0; i < kParts * kAtoms; ++i) {
       const int part = i / kAtoms, n = i % kAtoms / kAtomsM, m = i % kAtomsM;
-      Partial(&sum)[4] = sums[n][m];
-      const auto next =
-          multiply_atom(bit_cast<Parts>(b_[n]).of[part], bit_cast<Parts>(a_[m]).of[part],
-                        Lanes<Partial, 4>{sum[0], sum[1], sum[2], sum[3]});
-      sum[0] = next[0], sum[1] = next[1], sum[2] = next[2], sum[3] = next[3];
+      multiply_part(sums[n][m], b_[n], a_[m], part);
     }
   }
 
  private:
   using Unit = Lanes<u32, 4>;
-  static constexpr int kParts = sizeof(Unit) / sizeof(Factor);
-  struct Parts {
-    Factor of[kParts];
-  };
 
   Unit b_[kAtomsN], a_[kAtomsM];
 };

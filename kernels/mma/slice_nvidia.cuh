@@ -1,6 +1,7 @@
 // A warp's operands for 32 bytes of K, on their way from shared memory to `mma.sync`.
 #pragma once
 
+#include "gpu/codes.cuh"
 #include "mma/layout_nvidia.cuh"
 
 namespace gemmsmith::mma {
@@ -19,17 +20,6 @@ DEVICE void load_matrices(u32* words, int row_at) {
                  : "r"(shared_address(row_at))
                  : "memory");
   }
-}
-
-/// Bytes 1 and 3 of a word as two f16, exactly.
-DEVICE u32 to_halves(E5m2, u32 word) { return word & 0xff00ff00; }
-DEVICE u32 to_halves(E4m3, u32 word) {
-  // Moved down a bit, a magnitude is right but for a factor of 256. Only NaN's carries out, and the
-  // carry completes the exponent of a NaN.
-  const u32 magnitudes = word & 0x7f007f00, nans = (magnitudes + 0x01000100) & 0x80008000;
-  u32 halves = (word & 0x80008000) | (magnitudes | nans) >> 1;
-  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(halves) : "r"(0x5c005c00));
-  return halves;
 }
 
 class Slice {

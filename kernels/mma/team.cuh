@@ -11,7 +11,7 @@ namespace gemmsmith::mma {
 
 using namespace gpu;
 
-static_assert(A::kBits == B::kBits, "This family multiplies operands of one width.");
+/// It is B's too, unless that is packed.
 using Element = A::Element;
 constexpr int kElementBytes = sizeof(Element);
 
@@ -40,6 +40,13 @@ constexpr int kStageBytes = kChunks * kChunkBytes;
 /// One of the team's chunks: its number along K, and its offset in shared memory.
 DEVICE u32 chunk_index(u32 step, int own) { return step * kChunks + team() * kOwnChunks + own; }
 DEVICE int chunk_at(int stage, int own) { return stage + chunk_index(0, own) * kChunkBytes; }
+
+/// The offset within a chunk of one byte of a row of A or B.
+template <class Side>
+DEVICE int byte_at(u32 row, u32 byte) {
+  const u32 box = Side::kBoxes > 1 ? byte / 128 : 0;
+  return Side::kAt + box * Side::kRows * 128 + swizzled(row, byte / 16 - 8 * box) + byte % 16;
+}
 
 __host__ __device__ constexpr int power_of_two_from(int n) {
   return n > 1 ? 2 * power_of_two_from((n + 1) / 2) : 1;

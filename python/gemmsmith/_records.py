@@ -63,6 +63,15 @@ class NamedOperand(NamedTuple):
     extent: Literal["scalar", "m", "n", "matrix"] | None = None
 
 
+class Packing(NamedTuple):
+    """The format of a B that was packed with its scales."""
+
+    code: Literal["int4", "e2m1", "int8", "e4m3", "e5m2"] = "int4"
+    group: int = 128
+    scale: Literal["f32", "bf16", "f16", "e4m3", "e8m0"] = "bf16"
+    zero_points: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     """D[m,n] = epilogue(A[m,k] * B[n,k]^T)."""
@@ -73,6 +82,7 @@ class Problem:
     a: Type = "bf16"
     b: Type | None = None
     d: Type | None = None
+    packing: Packing | None = None
     scaling: Scaling = "none"
     fast_accum: bool = False
 

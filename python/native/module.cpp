@@ -11,6 +11,7 @@
 #include "gemmsmith/gemmsmith.hpp"
 #include "launch.h"
 #include "records.h"
+#include "weights.h"
 
 namespace gemmsmith::python {
 namespace {
@@ -97,6 +98,15 @@ void bind_context(nb::module_& module) {
   def<Problem>(type, "candidates", std::mem_fn(&Context::candidates), kernels);
   def<Problem>(type, "emit", std::mem_fn(&Context::emit), [](std::string text) { return text; });
 
+  type.def("_pack", [](const Context& self, nb::handle stored, std::uintptr_t packed,
+                       std::uintptr_t stream) {
+    const StoredWeights weights = weights_of(stored);
+    without_gil([&] {
+      return self.pack(weights, reinterpret_cast<void*>(packed), reinterpret_cast<Stream>(stream)),
+             true;
+    });
+  });
+
   type.def_prop_ro("target", &Context::target);
   type.def("counters", [](const Context& self) { return to_python(self.counters()); });
   type.def("components", [](const Context& self) {
@@ -134,6 +144,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   bind_launches(module);
   bind_context(module);
+  bind_weights(module);
   module.attr("__version__") = version();
   module.def("tensors", &tensors, "problem"_a);
   module.def(

@@ -101,6 +101,7 @@ template ConvProblem from_python(const char*, nb::handle);
 template QuantizerProblem from_python(const char*, nb::handle);
 template NormProblem from_python(const char*, nb::handle);
 template ChainProblem from_python(const char*, nb::handle);
+template Packing from_python(const char*, nb::handle);
 template Options from_python(const char*, nb::handle);
 
 ContextOptions context_options(nb::handle target, const nb::dict& keywords) {
@@ -150,6 +151,7 @@ nb::object to_python(const TensorInfo& info) {
 }
 
 nb::object to_python(const Problem& problem) { return write(problem); }
+nb::object to_python(const Packing& packing) { return write(packing); }
 nb::object to_python(const Counters& counters) { return write(counters); }
 nb::object to_python(const std::vector<Kernel>& kernels) { return write(kernels); }
 nb::object to_python(const std::vector<Component>& components) { return write(components); }

@@ -23,6 +23,7 @@ Request request_of(nb::handle problem);
 
 nb::object to_python(const TensorInfo& info);
 nb::object to_python(const Problem& problem);
+nb::object to_python(const Packing& packing);
 nb::object to_python(const Counters& counters);
 nb::object to_python(const std::vector<Kernel>& kernels);
 nb::object to_python(const std::vector<Component>& components);

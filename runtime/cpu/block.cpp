@@ -88,13 +88,14 @@ class BlockLoops {
     const Sweep sweep{.b = prepare_b(span.rows, depth),
                       .scale_b = scale_b_,
                       .columns = span.rows.size,
-                      .depth = depth.size,
+                      .depth = spec_.padded(depth.size),
                       .first = depth.first == 0 ? 1 : 0,
                       .a_stride = spec_.a_in_place ? a_.row : spec_.a_stride,
-                      .b_stride = stored_stride(b_, spec_.problem.b.layout),
+                      .b_stride = b_stride(),
                       .sums_stride = spec_.sums_stride,
                       .scale_b_stride = spec_.span * kWord,
-                      .pace = next.pace};
+                      .pace = next.pace,
+                      .first_row = span.rows.first % PackedForm::kRows};
     for (Interval strip; strip.end() < rows_.size; next.address += next.step) {
       strip = {strip.end(), strip_height(rows_.size - strip.end())};
       if (spec_.d_in_place) sums = x_[Role::d].writable(rows_.first + strip.first, span.rows.first);
@@ -135,16 +136,18 @@ class BlockLoops {
   // The last span is followed by itself: what lies beyond may be weights that nobody needs.
   [[nodiscard]] const std::byte* read_after(const Span& span, Interval depth) const {
     const Interval next = span_after(span).rows;
-    if (next.size > 0) return b_.at(next.first, depth.first);
-    if (depth.end() < x_.shape.k) return b_.at(b_rows_.first, depth.end());
-    return b_.at(span.rows.first, depth.first);
+    if (next.size > 0) return b_at(next.first, depth.first);
+    if (depth.end() < x_.shape.k) return b_at(b_rows_.first, depth.end());
+    return b_at(span.rows.first, depth.first);
   }
 
   // The strips share the prefetching of the next span, so that memory is busy under all of them.
   [[nodiscard]] Lookahead look_ahead(const Span& span, Interval depth) const {
     if (spec_.path != Path::streamed || spec_.small || depth.size == 0) return {};
     const std::int64_t pace = ceil_div(Sweep::kFullPace, ceil_div(rows_.size, kStripRows));
-    const std::int64_t line = spec_.takes_dots() ? depth.size * b_.column : span.rows.size * b_.row;
+    const std::int64_t line = spec_.problem.packing ? b_at(0, spec_.padded(depth.size)) - b_.data
+                              : spec_.takes_dots()  ? depth.size * b_.column
+                                                    : span.rows.size * b_.row;
     return {read_after(span, depth), pace, line * pace / Sweep::kFullPace};
   }
 
@@ -167,13 +170,13 @@ class BlockLoops {
     if (spec_.a_in_place) return a_.at(rows_.first, depth.first);
     const std::int64_t stride = stored_stride(a_, spec_.problem.a.layout);
     if (x_.gather.index == nullptr) {
-      code_.pack_a(packed, a_.at(rows_.first, depth.first), stride, rows_.size, depth.size);
+      code_.pack_a(packed, a_.at(rows_.first, depth.first), stride, rows_.size, depth.size, 0);
       return packed;
     }
     for (std::int64_t i = 0; i < rows_.size; ++i) {
       std::byte* line = packed + i * spec_.a_stride;
       if (const auto row = mapped_row(x_.gather, rows_.first + i)) {
-        code_.pack_a(line, a_.at(*row, depth.first), stride, 1, depth.size);
+        code_.pack_a(line, a_.at(*row, depth.first), stride, 1, depth.size, 0);
       } else {
         std::memset(line, 0, spec_.a_stride);
       }
@@ -184,10 +187,23 @@ class BlockLoops {
   [[nodiscard]] const std::byte* prepare_b(Interval span, Interval depth) const {
     std::byte* packed = scratch_ + spec_.scratch.b;
     if (depth.size == 0) return packed;
-    const std::byte* source = b_.at(span.first, depth.first);
+    const std::byte* source = b_at(span.first, depth.first);
     if (spec_.path == Path::streamed) return source;
-    code_.pack_b(packed, source, stored_stride(b_, spec_.problem.b.layout), span.size, depth.size);
+    code_.pack_b(packed, source, b_stride(), span.size, spec_.padded(depth.size),
+                 span.first % PackedForm::kRows);
     return packed;
+  }
+
+  // Of packed weights, it gives the tile that holds the element.
+  [[nodiscard]] const std::byte* b_at(std::int64_t row, std::int64_t k) const {
+    const std::optional<Packing>& packing = spec_.problem.packing;
+    if (!packing) return b_.at(row, k);
+    return b_.data + row / PackedForm::kRows * b_stride() + PackedForm(*packing).slab_bytes(k);
+  }
+
+  [[nodiscard]] std::int64_t b_stride() const {
+    const Matmul& p = spec_.problem;
+    return p.packing ? PackedForm(*p.packing).slab_bytes(p.k) : stored_stride(b_, p.b.layout);
   }
 
   void copy_scale_a(Interval stretches) const {

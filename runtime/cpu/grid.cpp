@@ -27,7 +27,7 @@ Grid::Grid(const KernelSpec& spec, const Shape& shape, int threads) : shape_(sha
   const std::int64_t most_down = ceil_div(shape.m, kStripRows);
   const Matmul& p = spec.problem;
   const std::int64_t unit =
-      writes_scales(p) ? inseparable_rows(p) : inseparable_rows(p) * spec.panel_width();
+      writes_scales(p) ? inseparable_rows(p) : inseparable_rows(p) * spec.row_unit();
   const std::int64_t most_across = ceil_div(shape.n, unit);
   // Each cut makes one operand be read again, so the longer side is cut.
   while (occupancy(down * across, threads) < kGoodOccupancy) {

@@ -14,7 +14,7 @@ namespace gemmsmith::gpu {
 /// Besides what planning needs, `Family` has `patch_style()` and `patch_spec(product)`.
 /// `kEmit(problem, spec, views)` gives a kernel's source.
 template <class Family, auto kEmit, class FamilyLauncher>
-class FamilyBackend final : public GpuBackend {
+class FamilyBackend : public GpuBackend {
  public:
   using GpuBackend::GpuBackend;
 

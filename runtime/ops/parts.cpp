@@ -6,6 +6,7 @@
 
 #include "cpu/jit.h"
 #include "ops/gemm/product.h"
+#include "ops/pack/pack.h"
 
 namespace gemmsmith {
 
@@ -61,6 +62,9 @@ std::vector<Source> Parts::sources() const {
   std::vector<Source> all = own_sources();
   for (const Product& x : products_) {
     std::ranges::move(tuning_.sources(x.problem(), x.request.options), std::back_inserter(all));
+    if (x.problem().packing && gpu() != nullptr) {
+      all.push_back(packer::program(gpu()->architecture()).source);
+    }
   }
   return all;
 }

@@ -37,7 +37,7 @@ class Parts {
   [[nodiscard]] std::vector<Request> products() const;
   [[nodiscard]] std::vector<Kernel> plan() const;
   [[nodiscard]] std::vector<Emitted> emit() const;
-  /// All that `load` would build.
+  /// All that `load` would build, and the kernel that packs their weights.
   [[nodiscard]] std::vector<Source> sources() const;
   /// Builds and loads them, and gives up what launches them.
   [[nodiscard]] std::unique_ptr<Runner> load() &&;

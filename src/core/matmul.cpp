@@ -18,6 +18,13 @@ constexpr auto kForms = std::to_array<std::pair<Addressing, Ragged>>({
     {Addressing::strided, Ragged::m_counts},
 });
 
+Format format_of_b(const Problem& p) {
+  if (!p.packing) return format_of(p.b.value_or(p.a), granularity_b(p.scaling));
+  const PackedForm form(*p.packing);
+  return {p.a == bf16 ? bf16 : f16, form.bits,
+          scales_of(form.has_overall ? Granularity::row : Granularity::none)};
+}
+
 }  // namespace
 
 Matmul lower_valid(const Problem& p) {
@@ -28,29 +35,29 @@ Matmul lower_valid(const Problem& p) {
   for (const NamedOperand& x : p.operands) {
     operands.push_back({x.name, true, x.type, x.extent.value_or(Extent::scalar), x.layout});
   }
-  return {
-      .m = p.m,
-      .n = p.n,
-      .k = p.k,
-      .a = {format_of(p.a, granularity_a(p.scaling)), p.a_layout, p.scale_a_layout},
-      .b = {format_of(p.b.value_or(p.a), granularity_b(p.scaling)), p.b_layout, p.scale_b_layout},
-      .d = {format_of(d, p.d_scaling), p.d_layout, p.scale_d_layout},
-      .fast_accum = p.fast_accum,
-      .formula = formula_of(p),
-      .has_epilogue = !p.epilogue.empty(),
-      .alpha = p.alpha,
-      .beta = p.beta,
-      .c = {"c", p.beta != 0, d, Extent::matrix, p.c_layout},
-      .bias = {"bias", p.bias.has_value(), p.bias.value_or(f32), Extent::n, p.bias_layout},
-      .operands = std::move(operands),
-      .gating = p.gating,
-      .form = p.form,
-      .addressing = addressing,
-      .ragged = ragged,
-      .batch = p.batch,
-      .inner_batch = p.inner_batch,
-      .gather = p.gather,
-      .scatter = p.scatter};
+  return {.m = p.m,
+          .n = p.n,
+          .k = p.k,
+          .a = {format_of(p.a, granularity_a(p.scaling)), p.a_layout, p.scale_a_layout},
+          .b = {format_of_b(p), p.b_layout, p.scale_b_layout},
+          .d = {format_of(d, p.d_scaling), p.d_layout, p.scale_d_layout},
+          .packing = p.packing,
+          .fast_accum = p.fast_accum,
+          .formula = formula_of(p),
+          .has_epilogue = !p.epilogue.empty(),
+          .alpha = p.alpha,
+          .beta = p.beta,
+          .c = {"c", p.beta != 0, d, Extent::matrix, p.c_layout},
+          .bias = {"bias", p.bias.has_value(), p.bias.value_or(f32), Extent::n, p.bias_layout},
+          .operands = std::move(operands),
+          .gating = p.gating,
+          .form = p.form,
+          .addressing = addressing,
+          .ragged = ragged,
+          .batch = p.batch,
+          .inner_batch = p.inner_batch,
+          .gather = p.gather,
+          .scatter = p.scatter};
 }
 
 Matmul lower(const Problem& problem) {

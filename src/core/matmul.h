@@ -4,11 +4,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/format.h"
 #include "core/formula.h"
+#include "core/packing.h"
 #include "core/types.h"
 
 namespace gemmsmith {
@@ -47,6 +49,9 @@ struct Matmul {
   Range m{};
   std::int64_t n = 0, k = 0;
   Matrix a, b, d;
+  /// With it, B has the bits of a code, the type that a GPU decodes it to, and as its scales only
+  /// the overall ones.
+  std::optional<Packing> packing;
   bool fast_accum = false;
 
   Formula formula;
@@ -71,10 +76,10 @@ Matmul lower(const Problem& problem);
 /// The same with no checks, for a problem whose types are filled in.
 Matmul lower_valid(const Problem& problem);
 
-/// B is narrower than A, and is decoded to its type.
-constexpr bool is_mixed(const Matmul& p) { return p.b.bits < p.a.bits; }
+/// B is narrower than A, and is decoded to its type from where it lies.
+constexpr bool is_mixed(const Matmul& p) { return p.b.bits < p.a.bits && !p.packing; }
 constexpr bool is_scaled(const Matmul& p) { return p.a.scales.present || p.b.scales.present; }
-constexpr bool is_block_scaled(const Matmul& p) { return p.b.scales.are_blocks(); }
+constexpr bool is_block_scaled(const Matmul& p) { return p.a.scales.are_blocks(); }
 constexpr bool reads_scale_d(const Matmul& p) { return p.d.scales.are_one(); }
 constexpr bool writes_scales(const Matmul& p) { return p.d.scales.are_blocks(); }
 

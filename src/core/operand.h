@@ -86,6 +86,10 @@ inline Operand scale_operand(std::string_view name, const Scales& x, std::int64_
     case Role::a:
       return {"a", true, p.a.type, sizes.a_rows, sizes.k, &p.a.layout, own_rows};
     case Role::b:
+      if (p.packing) {
+        const std::int64_t bytes = PackedForm(*p.packing).bytes(sizes.n, sizes.k);
+        return {"b", true, int8, 1, bytes, &p.b.layout, batched};
+      }
       return {"b", true, p.b.type, sizes.n, sizes.k, &p.b.layout, batched};
     case Role::c:
       return {"c", p.c.present, p.c.type, sizes.d_rows, width, &p.c.layout, own_rows};
@@ -95,7 +99,8 @@ inline Operand scale_operand(std::string_view name, const Scales& x, std::int64_
       return scale_operand("scale_a", p.a.scales, sizes.a_rows, sizes.k, p.a.scale_layout,
                            own_rows);
     case Role::scale_b:
-      return scale_operand("scale_b", p.b.scales, sizes.n, sizes.k, p.b.scale_layout, batched);
+      return scale_operand("scale_b", p.packing ? Scales{} : p.b.scales, sizes.n, sizes.k,
+                           p.b.scale_layout, batched);
     case Role::bias:
       return {"bias", p.bias.present, p.bias.type, 1, width, &p.bias.layout, batched};
     case Role::scale_d:

@@ -49,6 +49,8 @@ std::string_view name(Granularity granularity) {
 }
 std::string_view name(Extent extent) { return look_up(names_of<Extent>(), extent, "extent"); }
 std::string_view name(Gating gating) { return look_up(names_of<Gating>(), gating, "gating"); }
+std::string_view name(Code code) { return look_up(names_of<Code>(), code, "code"); }
+std::string_view name(ScaleType type) { return look_up(names_of<ScaleType>(), type, "scale type"); }
 
 int size_of(Type type) { return look_up(kSizes, type, "type"); }
 

@@ -54,6 +54,31 @@ void validate_inputs(const Problem& p, Type b) {
   }
 }
 
+void validate_packed_inputs(const Problem& p, Type b) {
+  validate(p.packing.value());
+  if (p.a != bf16 && p.a != f16 && p.a != e4m3) {
+    reject("a is {}, but packed weights take bf16, f16 or e4m3. Use one of those.", name(p.a));
+  }
+  if (b != int8) reject("b is {}, but packing says what B holds. Leave b unset.", name(b));
+  const bool of_a_alone = granularity_a(p.scaling) == granularity_b(p.scaling);
+  if (p.scaling != Scaling::none && (p.a != e4m3 || !of_a_alone)) {
+    reject("scaling is {}, but with packing it speaks of A alone, which is {}. Use {}.",
+           name(p.scaling), name(p.a), p.a == e4m3 ? "tensor, row or block_1x128" : "none");
+  }
+  if (p.fast_accum) reject("fast_accum is set, but packed weights sum in FP32. Leave it off.");
+  if (p.form == Form::pointers || p.form == Form::groups) {
+    reject("form is {}, which takes no packing. Use dense, strided, experts or masked.",
+           name(p.form));
+  }
+  if (p.a_layout.transposed) reject("a_layout is transposed, but B is packed. Store A as [m, k].");
+  const std::int64_t strides =
+      p.b_layout.batch_stride.value_or(0) | p.b_layout.inner_stride.value_or(0);
+  if (p.b_layout.transposed || p.b_layout.stride != 0 || strides % kPackedAlignment != 0) {
+    reject("b_layout is set, but B is packed. Set only batch strides, in multiples of {}.",
+           kPackedAlignment);
+  }
+}
+
 void validate_output(const Problem& p, Type d) {
   if (!std::isfinite(p.alpha) || !std::isfinite(p.beta)) {
     reject("alpha is {} and beta is {}. Both must be finite.", p.alpha, p.beta);
@@ -226,12 +251,12 @@ Problem validate(Problem problem) {
   validate_range("m", problem.m);
   validate_size("n", problem.n);
   validate_size("k", problem.k);
-  const Type b = problem.b.value_or(problem.a);
+  const Type b = problem.b.value_or(problem.packing ? int8 : problem.a);
   const Type asked = problem.d.value_or(default_output(problem));
   const Type d = asked == tf32 ? f32 : asked;
   problem.b = b;
   problem.d = d;
-  validate_inputs(problem, b);
+  problem.packing ? validate_packed_inputs(problem, b) : validate_inputs(problem, b);
   validate_output(problem, d);
   validate_epilogue(problem);
   validate_form(problem);

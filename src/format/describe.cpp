@@ -61,12 +61,19 @@ std::string to_string(Range range) {
                                 : fmt::format("{}..{}", range.min, range.max);
 }
 
+std::string to_string(const Packing& x) {
+  return fmt::format("{},{},{}{}", name(x.code), x.group, name(x.scale),
+                     x.zero_points ? ",zeros" : "");
+}
+
 std::string describe(const Problem& p) {
-  return fmt::format("m {}, n {}, k {}: {} x {} -> {}", to_string(p.m), p.n, p.k, name(p.a),
-                     name(p.b.value_or(p.a)), name(p.d.value_or(p.a))) +
+  const std::string b = p.packing ? to_string(*p.packing) : std::string(name(p.b.value_or(p.a)));
+  return fmt::format("m {}, n {}, k {}: {} x {} -> {}", to_string(p.m), p.n, p.k, name(p.a), b,
+                     name(p.d.value_or(p.a))) +
          details(p, {{"a", ""},
                      {"b", ""},
                      {"d", ""},
+                     {"packing", ""},
                      {"scaling", fmt::format(", {} scaling", name(p.scaling))},
                      {"bias", fmt::format(", {} bias", name(p.bias.value_or(f32)))},
                      {"epilogue", fmt::format(", epilogue \"{}\"", printable(p.epilogue))},

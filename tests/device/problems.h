@@ -9,6 +9,8 @@
 
 namespace gemmsmith::test {
 
+constexpr Packing kMxfp4{Code::e2m1, 32, ScaleType::e8m0}, kNvfp4{Code::e2m1, 16, ScaleType::e4m3};
+
 inline Problem fp8(Scaling scaling, Range m, std::int64_t n, std::int64_t k) {
   return {.m = m, .n = n, .k = k, .a = multiplied(e4m3), .scaling = scaling};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "device/problems.h"
 #include "device/random_epilogue.h"
 #include "device/settings.h"
 #include "harness/kinds.h"
@@ -20,14 +21,15 @@ constexpr std::int64_t kMostMultiplyAdds = 300'000'000;
 
 class Generator {
  public:
-  Generator(Random& random, bool for_gpu)
+  Generator(Random& random, bool for_gpu, bool packed)
       : random_(random),
         for_gpu_(for_gpu),
-        layer_(on_hopper() && random.chance(0.25)),
+        packed_(packed),
+        layer_(on_hopper() && !packed && random.chance(0.25)),
         aligned_(layer_ || random.chance(0.7)) {}
 
   Case generate() && {
-    choose_types();
+    packed_ ? choose_packing() : choose_types();
     choose_epilogue();
     choose_form();
     choose_sizes();
@@ -52,6 +54,13 @@ class Generator {
     p_.scaling = random_.pick({none, none, tensor, row, row, block, block, block, row_tensor,
                                tensor_row, block_1x128, weight_row});
     p_.fast_accum = p_.a != int8 && !harness::has_block_scales(p_.scaling) && random_.chance(0.35);
+  }
+
+  void choose_packing() {
+    p_.packing = random_packing(random_);
+    p_.a = random_.pick({bf16, bf16, f16, e4m3});
+    using enum Scaling;
+    if (p_.a == e4m3) p_.scaling = random_.pick({none, tensor, row, block_1x128, block_1x128});
   }
 
   void choose_epilogue() {
@@ -87,6 +96,7 @@ class Generator {
     using enum Form;
     p_.form = random_.pick({dense, dense, dense, dense, dense, strided, strided, pointers, groups,
                             experts, experts, masked});
+    if (packed_ && (p_.form == pointers || p_.form == groups)) p_.form = experts;
     if (p_.form == dense) return;
     const std::int64_t batch = random_.between(1, random_.chance(0.85) ? 6 : 150);
     p_.batch = random_.chance(0.25) ? up_to(batch) : Range(batch);
@@ -213,7 +223,11 @@ class Generator {
     const bool is_scale = role == Role::scale_a || role == Role::scale_b || role == Role::scale_d;
     const bool of_expert = role == Role::b || role == Role::scale_b || role == Role::bias ||
                            (role >= Role::named && !harness::follows_d(p_, role));
-    if (role == Role::b || (role == Role::a && p_.form != Form::experts)) {
+    if (role == Role::b && packed_) {
+      if (p_.form != Form::dense && random_.chance(0.2)) layout.batch_stride = 0;
+      return;
+    }
+    if (role == Role::b || (role == Role::a && p_.form != Form::experts && !packed_)) {
       layout.transposed = random_.chance(size_of(p_.a) == 2 ? 0.3 : 0.12);
     } else if (is_scale && (role == Role::scale_d || harness::has_block_scales(p_.scaling))) {
       layout.transposed = random_.chance(0.4);
@@ -272,7 +286,7 @@ class Generator {
   }
 
   Random& random_;
-  bool for_gpu_;
+  bool for_gpu_, packed_;
   /// Like a model's layer, of round sizes and often with a residual, with many tiles to a block.
   /// Only such a case takes several of Hopper's fast paths at once.
   bool layer_;
@@ -285,7 +299,17 @@ class Generator {
 
 }  // namespace
 
-Case random_case(Random& random, bool for_gpu) { return Generator(random, for_gpu).generate(); }
+Case random_case(Random& random, bool for_gpu, bool packed) {
+  return Generator(random, for_gpu, packed).generate();
+}
+
+Packing random_packing(Random& random) {
+  if (random.chance(0.3)) return random.pick({kMxfp4, kNvfp4});
+  const Code code =
+      random.pick({Code::int4, Code::int4, Code::int4, Code::int8, Code::e4m3, Code::e5m2});
+  return {code, random.pick({32, 64, 128}), static_cast<ScaleType>(random.between(0, 4)),
+          code == Code::int4 && random.chance(0.5)};
+}
 
 Schedule random_constraints(Random& random, const Problem& problem, bool for_gpu) {
   Schedule s;
@@ -296,14 +320,15 @@ Schedule random_constraints(Random& random, const Problem& problem, bool for_gpu
     }
     return s;
   }
-  if (!on_hopper()) {
+  if (!on_hopper() || problem.packing) {
     if (random.chance(0.4)) s.persistent = random.chance(0.6);
     if (random.chance(0.3)) s.split_k = random.pick({1, 2, 3, 4, 8});
     if (random.chance(0.3)) s.stages = random.pick({1, 2, 2, 3, 5});
     if (random.chance(0.25)) {
       s.tile = {random.pick({16, 24, 48, 64, 80, 128, 256}),
                 random.pick({16, 48, 80, 128, 160, 256}),
-                random.pick({1, 1, 3}) * s.split_k.value_or(1) * 128 / size_of(problem.a)};
+                random.pick({1, 1, 3}) * s.split_k.value_or(1) * 128 /
+                    (problem.packing ? 1 : size_of(problem.a))};
     }
     return s;
   }

@@ -6,7 +6,8 @@
 namespace gemmsmith::test {
 
 /// A valid problem of any form, type and layout, with options and a launch, but no schedule.
-Case random_case(harness::Random& random, bool for_gpu);
+Case random_case(harness::Random& random, bool for_gpu, bool packed);
+Packing random_packing(harness::Random& random);
 
 /// A few schedule fields, which the planner is free to refuse.
 Schedule random_constraints(harness::Random& random, const Problem& problem, bool for_gpu);

@@ -29,6 +29,7 @@ Settings read_settings() {
   s.count = number("GEMMSMITH_TEST_COUNT", s.count);
   s.convolutions = number("GEMMSMITH_TEST_CONVOLUTIONS", s.convolutions);
   s.epilogues = number("GEMMSMITH_TEST_EPILOGUES", s.epilogues);
+  s.packed_every = number("GEMMSMITH_TEST_PACKED_EVERY", s.packed_every);
   s.quantizers = number("GEMMSMITH_TEST_QUANTIZERS", s.quantizers);
   s.norms = number("GEMMSMITH_TEST_NORMS", s.norms);
   s.patience = number("GEMMSMITH_TEST_PATIENCE", s.patience);

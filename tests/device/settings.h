@@ -14,6 +14,8 @@ struct Settings {
   std::int64_t seed = 1, first = 0, count = 150;
   /// The percentage of them that have an epilogue, and so may be gated or have an FP8 D.
   std::int64_t epilogues = 35;
+  /// One case in this many has packed weights.
+  std::int64_t packed_every = 5;
   /// The same count, for the random convolutions, quantisers and norms.
   std::int64_t convolutions = 60, quantizers = 40, norms = 40;
   /// Seconds after which a launch counts as hung.

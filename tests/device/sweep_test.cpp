@@ -64,7 +64,7 @@ bool pick_constrained(const Context& planner, Case& c, Random& random) {
 
 Trial make_trial(const Context& planner, std::uint64_t index) {
   Random random{static_cast<std::uint64_t>(settings().seed), index};
-  Trial trial{random_case(random, on_gpu())};
+  Trial trial{random_case(random, on_gpu(), index % settings().packed_every == 0)};
   // A wide range that is left to the planner takes many kernels.
   const Range m = trial.c.problem.m;
   if (random.chance(m.min == 0 ? 0.08 : 0.15)) return trial;

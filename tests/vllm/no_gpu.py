@@ -9,6 +9,7 @@ Usage, as one of two ranks: no_gpu.py CHECKPOINT RANK MEETING RESULT
 import copy
 import ctypes
 import dataclasses
+import functools
 import os
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def _quantize(result, x, scale, group_shape=None):
     result.copy_((x.float() / scale).clamp(-448, 448))
 
 
+@functools.cache
 def pretend():
     """Must come before anything asks vLLM for its platform."""
     os.environ["VLLM_USE_DEEP_GEMM"] = "0"

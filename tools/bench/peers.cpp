@@ -40,6 +40,7 @@ Contender enter(const Peer& peer, const Inputs& inputs) {
 std::vector<Contender> peers(const Inputs& inputs, int cpu_threads) {
   if (!std::holds_alternative<Problem>(inputs->workload().any_problem())) return {};
   const Problem& p = inputs->problem();
+  if (p.packing) return {};
   if (!inputs->workload().device().is_gpu()) {
     return {enter([=](const Inputs& x) { return openblas(x, cpu_threads); }, inputs)};
   }

@@ -118,6 +118,7 @@ class Section {
   static const char* form_of() {
     if (IsEnum<T>) return std::is_same_v<T, Type> ? "TYPE" : "NAME";
     if (std::is_same_v<T, Tile>) return "MxNxK";
+    if (std::is_same_v<T, Packing>) return "FORMAT";
     if (std::is_same_v<T, std::string>) return "TEXT";
     return IsVector<T> ? "N[xN[xN]]" : std::is_floating_point_v<T> ? "X" : "N";
   }
@@ -210,6 +211,8 @@ void add_files(Section s, Flags& f, Takers& takers) {
   };
   add("a", {gemm}, "[m,k], or [batch,m,k]");
   add("b", {gemm}, "[n,k], or [batch,n,k]");
+  add("layer", {gemm},
+      "A quantised layer, such as DIR:model.layers.0.mlp.up_proj, in place of --b");
   add("c", {gemm}, "[m,n], added to the product");
   add("scale_a", {gemm}, "[1], [m] or [m,k/128]");
   add("scale_b", {gemm}, "[1], [n], [n/128,k/128] or [n,k/128]");

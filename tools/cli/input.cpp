@@ -16,13 +16,10 @@ namespace {
 constexpr std::size_t kNamesShown = 5;
 constexpr std::size_t kCharactersCompared = 128;
 
-struct Address {
-  std::filesystem::path path;
-  std::optional<std::string> name;
-};
+}  // namespace
 
 // The path is the longest prefix that exists.
-Address split(std::string_view flag, std::string_view argument) {
+Address address_of(std::string_view flag, std::string_view argument) {
   std::error_code error;
   if (const auto path = expand_home(argument); exists(path, error)) return {path, {}};
   for (auto at = argument.rfind(':'); at != std::string_view::npos && at > 0;
@@ -47,14 +44,12 @@ std::string nearest_names(const std::vector<std::string>& names, std::string_vie
   return list;
 }
 
-}  // namespace
-
 std::string Input::label() const {
   return fmt::format("{} ({:.20} {})", flag, tensor.dtype, to_string(tensor.shape));
 }
 
 Input open_input(std::string flag, std::string_view argument) {
-  const auto [path, name] = split(flag, argument);
+  const auto [path, name] = address_of(flag, argument);
   const Checkpoint checkpoint(path);
   const std::string& file = checkpoint.path().native();
   const std::vector<std::string> names = checkpoint.names();
@@ -72,7 +67,7 @@ Input open_input(std::string flag, std::string_view argument) {
 
 std::vector<std::filesystem::path> files_of_input(std::string_view flag,
                                                   std::string_view argument) {
-  return Checkpoint(split(flag, argument).path).files();
+  return Checkpoint(address_of(flag, argument).path).files();
 }
 
 std::optional<Type> settle_type(const Input* input, std::optional<Type> asked,

@@ -20,6 +20,16 @@ struct Input {
   [[nodiscard]] std::string label() const;
 };
 
+struct Address {
+  std::filesystem::path path;
+  std::optional<std::string> name;
+};
+
+/// The parts of FILE[:TENSOR].
+Address address_of(std::string_view flag, std::string_view argument);
+/// A few of `names`, each on a line of its own.
+std::string nearest_names(const std::vector<std::string>& names, std::string_view wanted);
+
 /// Both the path and the tensor's name may hold colons. A file's only tensor needs no name.
 Input open_input(std::string flag, std::string_view argument);
 /// The file that `argument` names, and if that is an index, every shard.

@@ -80,6 +80,8 @@ void settle_launch(const ChainProblem& problem, const Picks& picks, const Flags&
   settle_launch(problem.product, picks, flags, job);
 }
 
+}  // namespace
+
 // Dimensions of size 1 may come and go, and f32 takes any float type.
 void require_fit(const Job& job, const TensorInfo& tensor, const Input& input) {
   const auto squeezed = [](Shape shape) {
@@ -95,8 +97,6 @@ void require_fit(const Job& job, const TensorInfo& tensor, const Input& input) {
            dtype_of(tensor.type));
   }
 }
-
-}  // namespace
 
 Job make_job(const Flags& flags) {
   if (!flags.manifest) {

@@ -43,8 +43,8 @@ Job quantizer_job(const Flags& flags);
 Job norm_job(const Flags& flags);
 
 /// Steps of `product_job`. This one opens C, the bias and the epilogue's other operands, and sets
-/// their types, beta and the gating. A's type is settled.
-void settle_operands(const Flags& flags, Job& job);
+/// their types, beta and the gating. A's type is settled. `bias` counts if no flag gives one.
+void settle_operands(const Flags& flags, const std::optional<Input>& bias, Job& job);
 /// Checks the files of all but A's and B's scales against the job's sizes.
 void fit_matrices(Job& job);
 /// Sets the scaling: `asked`, or else the one that the scales' shapes imply.
@@ -53,6 +53,9 @@ void fit_scales(Job& job, std::optional<Scaling> asked);
 /// For a request that is settled. It finds the sizes to launch with, and holds each file to the
 /// request's list of tensors.
 Job job_for(const Request& request, const Flags& flags);
+
+/// Throws `Error` unless the file has the tensor's shape and type.
+void require_fit(const Job& job, const TensorInfo& tensor, const Input& input);
 
 /// The entries of --manifest that --entry leaves. Each has a name.
 std::vector<Request> read_entries(const Flags& flags);

@@ -112,8 +112,9 @@ void bind_epilogue(const Flags& flags, Job& job, Bindings& bindings) {
 
 }  // namespace
 
-void settle_operands(const Flags& flags, Job& job) {
+void settle_operands(const Flags& flags, const std::optional<Input>& bias, Job& job) {
   Bindings bindings = gather_bindings(flags, job.product());
+  if (bias && !bindings["bias"].input) bindings["bias"].input = bias;
   if (job.product().epilogue.empty()) {
     const Binding c = take(bindings, "c");
     add_c(job, c, value_of<float>(flags, "--beta").value_or(c.input ? 1 : 0));

@@ -6,7 +6,7 @@
 
 #include "cli/checkpoint.h"
 #include "cli/command.h"
-#include "cli/input.h"
+#include "cli/layer.h"
 #include "util/atomic_file.h"
 #include "util/environment.h"
 #include "util/fail.h"
@@ -31,8 +31,10 @@ Inputs inputs_of(const Flags& f) {
       inputs.emplace_back("--model", std::move(file));
   }
   for (const TensorFile& x : f.files) {
-    for (fs::path& file : files_of_input(x.flag, x.argument))
-      inputs.emplace_back(x.flag, std::move(file));
+    const std::vector<fs::path> files = files_of_input(x.flag, x.argument);
+    for (const fs::path& file : files) inputs.emplace_back(x.flag, file);
+    if (x.flag != "--layer") continue;
+    for (fs::path& file : config_files(files.front())) inputs.emplace_back(x.flag, std::move(file));
   }
   return inputs;
 }

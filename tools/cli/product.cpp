@@ -8,6 +8,7 @@
 #include "cli/fact.h"
 #include "cli/fields.h"
 #include "cli/job.h"
+#include "cli/layer.h"
 #include "util/fail.h"
 
 namespace gemmsmith::cli {
@@ -29,6 +30,19 @@ void open_inputs(const Flags& flags, Job& job) {
   open(Role::scale_d, "scale_d");
 }
 
+std::optional<PackedLayer> open_packed(const Flags& flags, Job& job) {
+  const auto file = std::ranges::find(flags.files, "--layer", &TensorFile::flag);
+  const bool given = file != flags.files.end();
+  if ((given || job.product().packing) && job.inputs.contains(Role::b)) {
+    reject("--b is given, but B is packed. Name its layer with --layer, and leave --b out.");
+  }
+  if (!given) return std::nullopt;
+  if (job.product().packing) reject("--packing is given, but --layer tells it. Leave it out.");
+  PackedLayer layer = open_layer(file->flag, file->argument);
+  job.product().packing = layer.info.packing;
+  return layer;
+}
+
 // Either of A and B has the other's type, unless a flag or a file gives its own.
 void settle_types(const Flags& flags, Job& job) {
   Problem& p = job.product();
@@ -36,7 +50,7 @@ void settle_types(const Flags& flags, Job& job) {
   const Input* b = find_input(job, Role::b);
   if (!p.b && a && b != nullptr && b->tensor.dtype == dtype_of(*a)) p.b = a;
   p.b = settle_type(b, p.b, "--b-dtype");
-  p.a = a.value_or(p.b.value_or(p.a));
+  p.a = a.value_or(p.packing ? p.a : p.b.value_or(p.a));
 
   const bool has_scale_d = job.inputs.contains(Role::scale_d);
   if (has_scale_d && harness::writes_scales(p)) {
@@ -88,12 +102,13 @@ void require_expert_shapes(const Job& job) {
   }
 }
 
-void settle_form(const Flags& flags, Job& job) {
+void settle_form(const Flags& flags, const PackedInfo* layer, Job& job) {
   Problem& p = job.product();
   const bool sized = !flags.group_sizes.empty();
   const auto form = value_of<Form>(flags, "--form");
   const auto max_batch = size_flag(flags, "--max-batch");
-  p.form = form.value_or(sized ? Form::experts : Form::dense);
+  const bool has_experts = layer != nullptr && layer->experts > 0;
+  p.form = form.value_or(sized || has_experts ? Form::experts : Form::dense);
   if (p.form == Form::experts) require_expert_shapes(job);
   if (p.form == Form::groups && (!job.inputs.empty() || flags.out)) {
     reject("--form groups works on random operands only. Leave out the files and --out.");
@@ -106,10 +121,13 @@ void settle_form(const Flags& flags, Job& job) {
   Fact<std::int64_t> outer("the number of products"), inner("the second batch dimension");
   outer.learn(size_flag(flags, "--batch"), "--batch");
   if (sized) outer.learn(std::ssize(flags.group_sizes), "--group-sizes");
+  if (layer != nullptr && (has_experts || p.form != Form::dense)) {
+    outer.learn(std::max<std::int64_t>(layer->experts, 1), "--layer");
+  }
   inner.learn(size_flag(flags, "--inner-batch"), "--inner-batch");
   const auto batch = settle_batch(job, 0, outer), inner_batch = settle_batch(job, 1, inner);
   const bool many = batch || inner_batch || max_batch;
-  if (many && !form && !sized) p.form = Form::strided;
+  if (many && !form && p.form == Form::dense) p.form = Form::strided;
 
   const std::int64_t count = batch.value_or(max_batch.value_or(1));
   p.batch = range_around(count, max_batch, "batch");
@@ -154,7 +172,7 @@ void learn_group_sizes(const std::vector<GroupSize>& groups, Form form, Sizes& s
   bound("k", sizes.k, &GroupSize::k);
 }
 
-void settle_sizes(const Flags& flags, Job& job) {
+void settle_sizes(const Flags& flags, const PackedInfo* layer, Job& job) {
   Problem& p = job.product();
   const std::vector<std::int64_t> listed = listed_m(flags);
   const bool list = listed.size() > 1;
@@ -170,6 +188,10 @@ void settle_sizes(const Flags& flags, Job& job) {
   if (!listed.empty()) sizes.m.learn(listed.front(), "--m");
   sizes.n.learn(size_flag(flags, "--n"), "--n");
   sizes.k.learn(size_flag(flags, "--k"), "--k");
+  if (layer != nullptr) {
+    sizes.n.learn(layer->n, "--layer");
+    sizes.k.learn(layer->k, "--layer");
+  }
   learn_matrix(find_input(job, Role::a), p.a_layout, sizes.m, sizes.k);
   learn_matrix(find_input(job, Role::b), p.b_layout, sizes.n, sizes.k);
   if (!flags.group_sizes.empty()) learn_group_sizes(flags.group_sizes, p.form, sizes);
@@ -186,13 +208,20 @@ void settle_sizes(const Flags& flags, Job& job) {
 Job product_job(const Flags& flags) {
   Job job{{.problem = fields_of<Problem>(flags), .options = flags.options}};
   open_inputs(flags, job);
+  const std::optional<PackedLayer> layer = open_packed(flags, job);
+  const PackedInfo* packed = layer ? &layer->info : nullptr;
   settle_types(flags, job);
-  settle_operands(flags, job);
-  settle_form(flags, job);
-  settle_sizes(flags, job);
+  settle_operands(flags, layer ? layer->bias : std::nullopt, job);
+  settle_form(flags, packed, job);
+  settle_sizes(flags, packed, job);
   fit_matrices(job);
   fit_scales(job, value_of<Scaling>(flags, "--scaling"));
   job.request = Signature(job.request).request();
+  if (layer) {
+    job.inputs.emplace(Role::b, layer->weights);
+    require_fit(job, Signature(job.request).tensor(Role::b, job.sizes(job.m.front())),
+                layer->weights);
+  }
   return job;
 }
 

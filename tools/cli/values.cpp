@@ -98,6 +98,24 @@ void parse(std::string_view flag, std::string_view text, Tile& value) {
   value = {sides[0], sides[1], sides[2]};
 }
 
+void parse(std::string_view flag, std::string_view text, Packing& value) {
+  const std::string lower = lower_case(text);
+  const auto words = split(lower == "mxfp4"   ? "e2m1,32,e8m0"
+                           : lower == "nvfp4" ? "e2m1,16,e4m3"
+                                              : std::string_view(lower),
+                           ',');
+  parse(flag, words.front(), value.code);
+  for (const std::string_view word : std::span(words).subspan(1)) {
+    if (word == "zeros") {
+      value.zero_points = true;
+    } else if (word.find_first_of("0123456789") == 0) {
+      parse(flag, word, value.group);
+    } else {
+      parse(flag, word, value.scale);
+    }
+  }
+}
+
 void parse(std::string_view flag, std::string_view text, GroupSize& value) {
   const std::vector<int> sides = parse_sides(flag, text);
   if ((sides.size() != 1 && sides.size() != 3) || std::ranges::min(sides) < 0) {

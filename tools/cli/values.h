@@ -23,6 +23,7 @@ void parse(std::string_view flag, std::string_view text, std::filesystem::path& 
 void parse(std::string_view flag, std::string_view text, bool& value);
 void parse(std::string_view flag, std::string_view text, Granularity& value);
 void parse(std::string_view flag, std::string_view text, Tile& value);
+void parse(std::string_view flag, std::string_view text, Packing& value);
 void parse(std::string_view flag, std::string_view text, GroupSize& value);
 
 /// "I/N". Shard N is shard 0, so that a job array may count from either.

@@ -5,6 +5,7 @@
 
 #include "harness/kinds.h"
 #include "harness/product.h"
+#include "harness/random_weights.h"
 #include "harness/rows.h"
 
 namespace gemmsmith::harness {
@@ -81,6 +82,7 @@ Drawing drawing(const ChainProblem& p, const Workload& workload, Slot slot) {
   if (slot == R::x) return {kHuge};
   const bool in_place = workload.setup().in_place && slot == overwritable(p.product);
   Drawing how{in_place ? kOutputPoison : input_poison(workload.placement(slot).type)};
+  if (slot == Role::b && p.product.packing) how.draw = std::bind_front(fill_packed, p.product);
   if (slot == Role::scale_a) how.draw = std::bind_front(fill_scales, int8);
   if (slot == Role::scale_b) how.draw = std::bind_front(fill_scales, p.product.b.value());
   if (slot == Role::scale_d) how.draw = std::bind_front(fill_scales, f32);

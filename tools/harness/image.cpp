@@ -106,9 +106,7 @@ void randomise(Bytes& image, const Placement& placement, Slot slot, std::uint64_
     const std::int64_t index = task / most_rows, row = task % most_rows;
     const Matrix& matrix = placement.matrices[index];
     if (row >= matrix.stored_rows()) return;
-    draw(stored_row(image, placement, matrix, row),
-         {seed, static_cast<std::uint64_t>(slot), static_cast<std::uint64_t>(index),
-          static_cast<std::uint64_t>(row)});
+    draw(stored_row(image, placement, matrix, row), row_random(seed, slot, index, row));
   };
   const std::int64_t tasks = most_rows * std::ssize(placement.matrices);
   run_in_parallel(tasks, fill_row, ceil_div(tasks, std::ssize(image) / kGrainBytes + 1));

@@ -32,6 +32,10 @@ void count_strays_in_bands(Report& report, Device& device, const std::byte* buff
 
 /// Gives one stored row its values.
 using Draw = std::function<void(std::span<std::byte>, Random)>;
+/// What `randomise` gives to the `Draw` of one row of one of a tensor's matrices.
+inline Random row_random(std::uint64_t seed, Slot slot, std::uint64_t matrix, std::uint64_t row) {
+  return {seed, static_cast<std::uint64_t>(slot), matrix, row};
+}
 void randomise(Bytes& image, const Placement& placement, Slot slot, std::uint64_t seed,
                const Draw& draw);
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "harness/kinds.h"
+#include "harness/random_weights.h"
 #include "util/fail.h"
 
 namespace gemmsmith::harness {
@@ -107,13 +108,24 @@ double bytes_moved(const Problem& p, const Workload& workload) {
   for (const Group& g : products_of(workload)) {
     const std::int64_t results = g.m * d_columns(p, g.n);
     add(g.a, g.m * g.k, p.a);
-    add(g.b, g.n * g.k, p.b.value());
+    add(g.b, p.packing ? packed_bytes(*p.packing, g.n, g.k) : g.n * g.k, p.b.value());
     add(g.d, results, p.d.value());
     for (const NamedOperand& x : p.operands) {
       if (x.extent == Extent::matrix) total += static_cast<double>(results) * size_of(x.type);
     }
   }
   return total;
+}
+
+auto unpack_all(const Problem& p, const Bytes& packed) {
+  const std::int64_t each = packed_bytes(p.packing.value(), p.n, p.k), size = p.n * p.k;
+  const std::int64_t count = each > 0 ? std::ssize(packed) / each : 0;
+  auto values = std::make_shared<std::vector<float>>(count * size);
+  for (std::int64_t i = 0; i < count; ++i) {
+    gemmsmith::unpack(*p.packing, p.n, p.k, &packed[i * each],
+                      std::span(*values).subspan(i * size, size));
+  }
+  return values;
 }
 
 }  // namespace
@@ -142,6 +154,9 @@ Setup complete(const Problem& problem, Setup setup) {
   if (setup.in_place && !overwritable(problem)) {
     reject("in_place is set. It needs C, or a matrix of the epilogue, with D's type and layout.");
   }
+  if (problem.packing && setup.values.contains(Role::b) && !setup.unpacked) {
+    setup.unpacked = unpack_all(problem, setup.values.at(Role::b));
+  }
   setup.overwrites.clear();
   if (setup.in_place) setup.overwrites[Role::d] = overwritable(problem).value();
   return setup;
@@ -157,6 +172,7 @@ Drawing drawing(const Problem& problem, const Workload& workload, Slot slot) {
     return how;
   }
   if (setup.in_place && slot == overwritable(problem)) how.gap = kOutputPoison;
+  if (slot == Role::b && problem.packing) how.draw = std::bind_front(fill_packed, problem);
   if (slot == Role::scale_a) how.draw = std::bind_front(fill_scales, problem.a);
   if (slot == Role::scale_b) how.draw = std::bind_front(fill_scales, problem.b.value());
   if (slot == Role::scale_d) how.draw = std::bind_front(fill_scales, f32);
@@ -202,11 +218,17 @@ std::vector<Row> rows_of(const Workload& workload) {
   return rows;
 }
 
+std::pair<std::int64_t, std::int64_t> n_and_k(const Workload& workload, std::int64_t product) {
+  const Problem& p = workload.problem();
+  const Matrix& b = workload.placement(Role::b).of(product);
+  return p.packing ? std::pair(p.n, p.k) : std::pair(b.rows, b.columns);
+}
+
 double multiply_adds(const Workload& workload, const std::vector<Row>& rows) {
-  const Placement& b = workload.placement(Role::b);
   double total = 0;
   for (const Row& row : rows) {
-    total += static_cast<double>(b.of(row.product).rows * b.of(row.product).columns);
+    const auto [n, k] = n_and_k(workload, row.product);
+    total += static_cast<double>(n * k);
   }
   return total;
 }
@@ -228,9 +250,10 @@ std::vector<Group> products_of(const Workload& workload, std::size_t copy) {
   for (std::int64_t i = 0; i < count_products(workload); ++i) {
     const auto matrix = [&](Slot role) { return workload.placement(role).of(i); };
     const Matrix a = matrix(Role::a), b = matrix(Role::b), d = matrix(Role::d);
+    const auto [n, k] = n_and_k(workload, i);
     Group g = pointed({.m = d.rows,
-                       .n = b.rows,
-                       .k = b.columns,
+                       .n = n,
+                       .k = k,
                        .a_stride = a.stride,
                        .b_stride = b.stride,
                        .d_stride = d.stride},

@@ -3,11 +3,15 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "harness/workload.h"
 
 namespace gemmsmith::harness {
+
+/// The rows of one product's B, and their length.
+std::pair<std::int64_t, std::int64_t> n_and_k(const Workload& workload, std::int64_t product);
 
 /// The columns of D, where B has `n` rows.
 inline std::int64_t d_columns(const Problem& p, std::int64_t n) {

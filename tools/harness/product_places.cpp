@@ -46,6 +46,7 @@ Description describe(const Problem& p, Slot role, const Sizes& s) {
     case Role::a:
       return {p.a, p.a_layout, s.a_rows, s.k, true, &Group::a_stride};
     case Role::b:
+      if (p.packing) return {int8, p.b_layout, 1, packed_bytes(*p.packing, s.n, s.k), false};
       return {p.b.value(), p.b_layout, s.n, s.k, false, &Group::b_stride};
     case Role::c:
       return {p.d.value(), p.c_layout, s.d_rows, width, true, &Group::c_stride};
@@ -68,6 +69,7 @@ Description describe(const Problem& p, Slot role, const Sizes& s) {
 
 Granularity granularity_of(const Problem& problem, Slot scale) {
   if (scale == Role::scale_d) return problem.d_scaling;
+  if (scale == Role::scale_b && problem.packing) return Granularity::none;
   return (scale == Role::scale_a ? granularity_a : granularity_b)(problem.scaling);
 }
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "harness/image.h"
+#include "harness/random_weights.h"
 #include "harness/sum.h"
 
 namespace gemmsmith::harness {
@@ -42,13 +44,37 @@ class Input {
   const std::byte* image_ = nullptr;
 };
 
+// One product's B, if that is packed.
+class PackedInput {
+ public:
+  PackedInput(const Workload& workload, std::int64_t product)
+      : p_(workload.problem()),
+        unpacked_(workload.setup().unpacked.get()),
+        matrix_(workload.placement(Role::b).index(product)),
+        drawn_(p_.packing.value(), row_random(workload.setup().seed, Role::b, matrix_, 0)) {}
+
+  void read(std::int64_t row, std::int64_t first_k, std::span<double> values) const {
+    if (unpacked_ == nullptr) return drawn_.read(row, first_k, values);
+    std::copy_n(&(*unpacked_)[(matrix_ * p_.n + row) * p_.k + first_k], values.size(),
+                values.begin());
+  }
+
+ private:
+  const Problem& p_;
+  const std::vector<float>* unpacked_;
+  std::int64_t matrix_;
+  RandomWeights drawn_;
+};
+
 // Rows of A or B over one block of K, each multiplied by its scale.
 class ScaledRows {
  public:
   ScaledRows(const Workload& workload, Slot role, Slot scale, std::int64_t product)
       : elements_(workload, role, product),
         scales_(workload, scale, product, 1),
-        granularity_(granularity_of(workload.problem(), scale)) {}
+        granularity_(granularity_of(workload.problem(), scale)) {
+    if (role == Role::b && workload.problem().packing) packed_.emplace(workload, product);
+  }
 
   [[nodiscard]] std::int64_t k() const { return elements_.columns(); }
 
@@ -56,7 +82,7 @@ class ScaledRows {
   double read(std::int64_t row, std::int64_t first_k, std::span<double> values) const {
     const double scale =
         scales_.at(row / rows_per_scale(granularity_), first_k / columns_per_scale(granularity_));
-    elements_.read(row, first_k, values);
+    packed_ ? packed_->read(row, first_k, values) : elements_.read(row, first_k, values);
     double top = 0;
     for (double& value : values) {
       value *= scale;
@@ -68,6 +94,7 @@ class ScaledRows {
  private:
   Input elements_, scales_;
   Granularity granularity_;
+  std::optional<PackedInput> packed_;
 };
 
 // Four running sums, so that the compiler may use vectors.
@@ -125,7 +152,7 @@ std::vector<Sum> dot_products(const Workload& workload, const Patch& patch, Rows
 Arithmetic arithmetic(const Problem& p, bool on_gpu) {
   if (p.d == int32) return Arithmetic::exact;
   if (p.a == tf32) return Arithmetic::tf32;
-  if (!on_gpu || size_of(p.a) != 1 || p.a == int8) return Arithmetic::fp32;
+  if (!on_gpu || size_of(p.a) != 1 || p.a == int8 || p.packing) return Arithmetic::fp32;
   return p.fast_accum ? Arithmetic::fp8_fast : Arithmetic::fp8_promoted;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -63,6 +64,8 @@ struct Setup {
   std::map<std::int64_t, std::function<void(Group&)>> spoiled{};
   /// D is also the first of C and the epilogue's matrices that has its type and layout.
   bool in_place = false;
+  /// Follows from `values`, if those give a packed B: what the library unpacks it to.
+  std::shared_ptr<const std::vector<float>> unpacked{};
 
   // For a convolution.
 

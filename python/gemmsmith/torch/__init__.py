@@ -19,6 +19,7 @@ from gemmsmith.torch._layers import (
     ConvTranspose3d,
     Linear,
 )
+from gemmsmith.torch._packed import Packed, pack
 from gemmsmith.torch._settings import configure
 from gemmsmith.torch._swap import SwapReport, swap, unswap
 
@@ -30,6 +31,7 @@ __all__ = [
     "ConvTranspose2d",
     "ConvTranspose3d",
     "Linear",
+    "Packed",
     "SwapReport",
     "bmm",
     "configure",
@@ -37,6 +39,7 @@ __all__ = [
     "grouped_mm",
     "layer_norm",
     "linear",
+    "pack",
     "quantize",
     "rms_norm",
     "scaled_mm",

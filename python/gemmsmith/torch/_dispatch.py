@@ -18,7 +18,7 @@ from gemmsmith.torch._watchers import ORDINARY, is_watched
 _Result = TypeVar("_Result")
 
 _LIBRARY = torch.library.Library("gemmsmith", "DEF")
-_VALUES = {bool, float, str, tuple, torch.dtype}
+_VALUES = {bool, int, float, str, tuple, torch.dtype}
 
 
 def _are_plain(args: Sequence[Any]) -> bool:

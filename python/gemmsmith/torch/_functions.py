@@ -11,6 +11,7 @@ from gemmsmith import Error
 from gemmsmith._records import Granularity, Scaling
 from gemmsmith.torch import _operators
 from gemmsmith.torch._autocast import cast, prepare_layer
+from gemmsmith.torch._packed import Packed
 from gemmsmith.torch._scales import BY_SHAPE
 
 
@@ -31,9 +32,19 @@ def _product(out: Tensor | None, *args: Any) -> tuple[Tensor, Tensor]:
     return out, _operators.product_out(*args, out)
 
 
+def _packed_product(
+    out: Tensor | None, x: Tensor, w: Packed, bias: Tensor | None, static: bool, *args: Any
+) -> tuple[Tensor, Tensor]:
+    x, data, bias, static = prepare_layer(x, w.data, w.bias if bias is None else bias, static)
+    args = x, data, bias, static, *args, *w.packing, w.n, w.k
+    if out is None:
+        return _operators.packed_product(*args)
+    return out, _operators.packed_product_out(*args, out)
+
+
 def linear(
     x: Tensor,
-    weight: Tensor,
+    weight: Tensor | Packed,
     bias: Tensor | None = None,
     *,
     scaling: Scaling = "none",
@@ -54,6 +65,7 @@ def linear(
 
     `scaling` states the mode. `scale_x` is as `quantize` gives it, and `scale_weight` as a
     checkpoint holds it. With `ends`, as in `grouped_mm`, the weight is [experts, n, k].
+    What `pack` gives has its own scales, so `scaling` then speaks of x alone. It may have a bias.
 
     `epilogue` is an element of the result, such as "gelu(acc + bias[n]) + skip[m,n]", with `skip`
     in `operands`. With "silu(gate) * up" the weight holds two halves, or `interleaved` pairs of
@@ -62,7 +74,7 @@ def linear(
     An FP8 result is divided by `scale_out` if `out_scaling` is "tensor". With "block_1x128" its
     scales are computed, and the call returns the pair that `quantize` would.
     """
-    if scale_weight is None and out is None:
+    if scale_weight is None and out is None and not isinstance(weight, Packed):
         x, weight, bias, static_weights = prepare_layer(x, weight, bias, static_weights)
         if (
             scale_x is scale_out is ends is None
@@ -73,7 +85,8 @@ def linear(
             return _operators.linear(x, weight, bias, static_weights)
     fused = _epilogue(epilogue, operands, interleaved)
     scaled = scale_x, scale_weight, scaling, out_dtype, fast_accum, scale_out, out_scaling
-    results = _product(out, x, weight, bias, static_weights, *fused, *scaled, ends)
+    multiply: Any = _packed_product if isinstance(weight, Packed) else _product
+    results = multiply(out, x, weight, bias, static_weights, *fused, *scaled, ends)
     return results if out_scaling == "block_1x128" else results[0]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from gemmsmith._records import Granularity, Scaling
+from gemmsmith._records import Granularity, Packing, Scaling
 from gemmsmith.torch import _batches, _convolutions, _flops, _norms, _products, _quantizers, _shapes
 from gemmsmith.torch._dispatch import define
 from gemmsmith.torch._tensors import as_matrix
@@ -121,6 +121,36 @@ product_out = define(
     lambda *args: _fake_product(*args[:-1])[1],
     flops=_flops.layer,
     direct=lambda *args: _products.multiply(*args)[1],
+)
+
+
+# B holds bytes, and the arguments that follow say what they stand for.
+_PACKED = f"{_PRODUCT}, Tensor? ends, str code, int group, str scale, bool zeros, int n, int k"
+
+
+def _multiply_packed(*args: Any, out: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    *usual, code, group, scale, zeros, n, k = args
+    return _product(*usual, out, (Packing(code, group, scale, zeros), n, k))
+
+
+def _fake_packed(a: Tensor, b: Tensor, *args: Any) -> tuple[Tensor, Tensor]:
+    """The result is that of unscaled weights of A's type."""
+    *usual, _, _, _, _, n, k = args
+    return _fake_product(a, a.new_empty(n, k), *usual)
+
+
+packed_product = define(
+    f"packed_product({_PACKED}) -> (Tensor d, Tensor scales)",
+    _multiply_packed,
+    _fake_packed,
+    flops=_flops.packed,
+)
+
+packed_product_out = define(
+    f"packed_product_out({_PACKED}, Tensor(a!) out) -> Tensor scales",
+    lambda *args: _multiply_packed(*args[:-1], out=args[-1])[1],
+    lambda *args: _fake_packed(*args[:-1])[1],
+    flops=_flops.packed,
 )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from gemmsmith import Context, Error, Gemm, Layout, NamedOperand, Problem, tensors, up_to
+from gemmsmith import Context, Error, Gemm, Layout, NamedOperand, Packing, Problem, tensors, up_to
 from gemmsmith._records import PACKED, Granularity
 from gemmsmith.torch import _devices, _results, _scales, _shapes
 from gemmsmith.torch._devices import device_of, launch, options
@@ -53,6 +53,7 @@ def _layer(
     interleaved: bool = False,
     d_scaling: Granularity = "none",
     d_layout: Layout = PACKED,
+    packing: Packing | None = None,
 ) -> tuple[Gemm, torch.dtype, int]:
     """With the type and the width of its result."""
     *experts, n, k = b_shape
@@ -64,6 +65,7 @@ def _layer(
         a=type_of("a", a, tf32),
         b=type_of("b", b, tf32),
         d=None if d is None else type_of("out_dtype", d),
+        packing=packing,
         bias=None if bias is None else type_of("bias", bias),
         fast_accum=fast_accum,
         epilogue=epilogue,
@@ -99,12 +101,13 @@ def multiply(
     d_scaling: Granularity = "none",
     ends: Tensor | None = None,
     out: Tensor | None = None,
+    packed: tuple[Packing, int, int] | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     """a [..., k] by b [n, k], or by b [experts, n, k] with `ends`. Spaces separate `names`.
 
-    Returns the result, and its scales if it computed any.
+    If b is `packed`, that gives its format, n and k. Returns the result, and its scales if it computed any.
     """
-    shape, b_shape = a.shape, b.shape
+    shape, b_shape = a.shape, torch.Size((*b.shape[:-1], *packed[1:])) if packed else b.shape
     if not shape or len(b_shape) != (2 if ends is None else 3) or shape[-1] != b_shape[-1]:
         raise Error(
             f"The input is {list(shape)}, and the weight, with K last, is {list(b_shape)}. They "
@@ -112,10 +115,12 @@ def multiply(
         )
     *rows, _ = shape
     device = device_of(a)
-    weight, b_layout = as_it_lies(b)
+    weight, b_layout = (b.contiguous(), PACKED) if packed else as_it_lies(b)
 
     scales = UNSCALED
-    if scaling != "none" or scale_a is not None or scale_b is not None:
+    if packed:
+        scale_a, scales = _scales.read_for_packed(scaling, scale_a, scale_b, shape)
+    elif scaling != "none" or scale_a is not None or scale_b is not None:
         scale_a, scale_b, scales = _scales.read(scaling, scale_a, scale_b, shape, b_shape)
     if (scale_d is not None) != (d_scaling == "tensor"):
         raise Error(
@@ -147,6 +152,7 @@ def multiply(
         interleaved,
         d_scaling,
         d_layout,
+        packed[0] if packed else None,
     )
 
     # No expert writes the rows past the last end, and a GPU's host cannot know which they are.

@@ -33,6 +33,8 @@ GRANULARITIES: dict[Scaling, tuple[Granularity, Granularity]] = {
     "weight_row": ("none", "row"),
 }
 _IN_BLOCKS = ("block", "block_1x128")
+#: Checkpoints hold scales in these types too. FP32 has every value of each.
+_NARROW = (torch.bfloat16, torch.float16, torch.float8_e4m3fn, torch.float8_e8m0fnu)
 _TRANSPOSED = Layout(transposed=True)
 # A single row or column lies the same both ways.
 _EITHER = (PACKED, _TRANSPOSED)
@@ -73,12 +75,12 @@ def _misfit(
 
 @remembered(4096)
 def _as_stated(
-    mode: str, of_a: torch.Size | None, of_b: torch.Size | None, a: torch.Size, b: torch.Size
+    mode: str, of_a: torch.Size | None, of_b: torch.Size | None, a: torch.Size, b: torch.Size | None
 ) -> Readings:
     if mode not in GRANULARITIES:
         raise Error(f"scaling is {mode!r}. Use one of {', '.join(GRANULARITIES)}.")
-    sides = ("input", of_a, (), a), ("weight", of_b, b[:-2], b[-2:])
-    for (name, found, outer, x), granularity in zip(sides, GRANULARITIES[mode], strict=True):
+    sides = [("input", of_a, a[:0], a)] + ([("weight", of_b, b[:-2], b[-2:])] if b else [])
+    for (name, found, outer, x), granularity in zip(sides, GRANULARITIES[mode], strict=False):
         if wanted := _misfit(found, granularity, outer, x):
             raise Error(
                 f"The {name}'s scale is {found if found is None else list(found)}, but scaling is "
@@ -128,6 +130,20 @@ def _layouts(scale: Tensor, found: Layout) -> tuple[Layout, ...]:
     return _EITHER if found is PACKED and min(scale.shape[-2:]) <= 1 else (found,)
 
 
+def read_for_packed(
+    mode: str, scale_a: Tensor | None, scale_b: Tensor | None, a: torch.Size
+) -> tuple[Tensor | None, Readings]:
+    """Packed weights hold their own scales, so the mode speaks of A alone."""
+    if scale_b is not None:
+        raise Error("scale_weight is given, but packed weights hold their own. Leave it out.")
+    of_a = None if scale_a is None else scale_a.shape
+    readings = _as_stated(mode, of_a, None, a, None)
+    if scale_a is None or mode not in _IN_BLOCKS:
+        return scale_a if scale_a is None else scale_a.contiguous(), readings
+    scale_a, layout = _without_gaps(scale_a)
+    return scale_a, Readings(readings.modes, _layouts(scale_a, layout), (PACKED,))
+
+
 def read(
     mode: str, scale_a: Tensor | None, scale_b: Tensor | None, a: torch.Size, b: torch.Size
 ) -> tuple[Tensor | None, Tensor | None, Readings]:
@@ -141,6 +157,8 @@ def read(
     modes = readings.modes
     if scale_b is None:
         return None, None, readings
+    if scale_b.dtype in _NARROW:
+        scale_b = scale_b.float()
     if scale_a is None or modes[0] not in _IN_BLOCKS:
         return scale_a if scale_a is None else scale_a.contiguous(), scale_b.contiguous(), readings
     scale_a, a_layout = _without_gaps(scale_a)

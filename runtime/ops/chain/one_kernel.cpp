@@ -66,7 +66,7 @@ std::unique_ptr<OneKernel> OneKernel::assemble(Parts& parts, const ChainProblem&
     return nullptr;
   }
   const std::optional<gpu::PieceSpec> pieces = plan_makers(p);
-  if (!pieces || p.product.k % kUnit != 0) return nullptr;
+  if (!pieces || p.product.k % kUnit != 0 || p.product.packing) return nullptr;
 
   const gpu::PieceKernel kernel = makers_kernel(p);
   Matmul product = lower_valid(p.product);

@@ -50,7 +50,7 @@ Axes axes_of(const Matmul& p, Role role) {
     case Role::a:
       return {.picked = a};
     case Role::b:
-      return {};
+      return {.rows = !p.packing};
     case Role::c:
     case Role::d:
       return {.picked = d};
@@ -73,6 +73,7 @@ std::string_view switch_of(const Matmul& p, Role role) {
   // As in BLAS, C is ignored when beta is 0.
   if (role == Role::c && !p.c.present) return {};
   if (is_in_group(p, role)) return "another form than groups";
+  if (role == Role::scale_b && p.packing) return "no packing, since a packed B holds its own";
   return role == Role::bias ? "the bias's type" : role == Role::scale_d ? "d_scaling" : "scaling";
 }
 
@@ -81,6 +82,11 @@ void check_mapped_rows(std::string_view field, std::int64_t rows) {
     reject("{}.rows is {}. Give the rows of the matrix that it indexes, from 1 to {}.", field, rows,
            kMaxSize);
   }
+}
+
+void check_packed(const void* b) {
+  if (is_aligned(b, kPackedAlignment)) return;
+  reject("b is at {}, but it is packed. Align it to {} bytes.", b, kPackedAlignment);
 }
 
 class GemmDefinition final : public Definition {
@@ -106,6 +112,7 @@ class GemmDefinition final : public Definition {
     const std::int64_t batch = size_within("batch", p_.batch, given.batch);
     if (m == 0 || p_.n == 0 || batch == 0 || p_.inner_batch == 0) return {};
     validate_size("expected_m", args.expected_m);
+    if (p_.packing) check_packed(args.tensors[static_cast<int>(Role::b)]);
     if (p_.gather) check_mapped_rows("gather", given.gather_rows);
     if (p_.scatter) check_mapped_rows("scatter", given.scatter_rows);
     const Sizes sizes = sizes_of(p_, given);

@@ -15,6 +15,14 @@ namespace {
   return {args.tensors[static_cast<int>(role)], x.strides(p.inner_batch)};
 }
 
+// NVFP4's overall scales are B's own for each row, which lie behind its tiles.
+[[gnu::noinline]] View overall_view(const Matmul& p, const Sizes& sizes, const LaunchArgs& args) {
+  if (!p.b.scales.present) return {};
+  const auto [data, strides] = view(p, Role::b, sizes, args);
+  return {static_cast<const std::byte*>(data) + PackedForm(p.packing.value()).overall_at(p.n, p.k),
+          {.row = 1, .batch = strides.batch / 4, .inner = strides.inner / 4}};
+}
+
 [[gnu::noinline]] View named_view(const Matmul& p, std::size_t i, const Sizes& sizes,
                                   const LaunchArgs& args) {
   return view(p, named_role(i), sizes, args);
@@ -55,7 +63,7 @@ Call resolve(const Matmul& p, const LaunchArgs& args) {
           .c = view(p, Role::c, sizes, args),
           .d = view(p, Role::d, sizes, args),
           .scale_a = view(p, Role::scale_a, sizes, args),
-          .scale_b = view(p, Role::scale_b, sizes, args),
+          .scale_b = p.packing ? overall_view(p, sizes, args) : view(p, Role::scale_b, sizes, args),
           .bias = view(p, Role::bias, sizes, args),
           .scale_d = view(p, Role::scale_d, sizes, args),
           .operands = named_views(p, sizes, args, std::make_index_sequence<kMaxOperands>()),

@@ -100,14 +100,14 @@ Value fp8_as_f16(Type type, const Value& raw) {
   return shifted ^ ((shifted + 0x80) & 0x4000);
 }
 
+}  // namespace
+
 Value to_float(const Isa& isa, Type type, const Value& raw) {
   if (size_of(type) == 4) return raw;
   if (type == bf16) return as_float(convert("zext", raw, kI32) << 16);
   if (type == int8) return convert("sitofp", raw, kFloat);
   return from_f16(isa, type == f16 ? raw : fp8_as_f16(type, raw));
 }
-
-}  // namespace
 
 void for_each_vector(ir::Function& f, std::string_view name, const Value& extent, int step,
                      const std::function<void(const Value&, const Count&)>& body) {

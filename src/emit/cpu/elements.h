@@ -31,6 +31,8 @@ ir::Value fold_lanes(ir::Value x, ir::Value (*combine)(const ir::Value&, const i
 
 /// One vector of f32, bf16 or f16, as f32.
 ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count);
+/// The same, from the bits of elements of any type. FP8 comes out `word_deficit` times too small.
+ir::Value to_float(const Isa& isa, Type type, const ir::Value& raw);
 /// The same, from elements that lie `stride` bytes apart.
 ir::Value gather_floats(const Isa& isa, Type type, const ir::Value& address,
                         const ir::Value& stride, const Count& count);

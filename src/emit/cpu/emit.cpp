@@ -14,7 +14,7 @@ std::string comments(const KernelSpec& spec) {
   return fmt::format(
       "; gemmsmith: {} x {} -> {}, with B {}, for {} vectors.\n"
       "; A word is {}. Strides count bytes.\n",
-      name(p.a.type), name(p.b.type), name(p.d.type),
+      name(p.a.type), p.packing ? name(p.packing->code) : name(p.b.type), name(p.d.type),
       spec.path == Path::packed ? "packed" : "streamed", spec.isa.name,
       spec.per_word == 1 ? "one element, as f32" : "two elements that follow in K, as int16");
 }

@@ -37,6 +37,9 @@ struct Sweep {
   /// While a strip reads a stored row of a streamed B, it prefetches `pace / kFullPace` of the same
   /// row of a later span.
   std::int64_t pace;
+  /// For packed weights that are streamed, `b` is a tile, and `b_stride` leads to the next slab's.
+  /// The span starts at this row of it.
+  std::int64_t first_row;
   static constexpr std::int64_t kFullPace = 256;
 };
 
@@ -53,9 +56,10 @@ struct Ending {
 
 /// Strides count bytes, and `depth` counts elements of K. No size is 0.
 struct EntryPoints {
-  /// Converts `rows` rows of A, or up to a span of B's, to words in scratch memory.
+  /// Converts `rows` rows of A, or up to a span of B's, to words in scratch memory. `first_row` is
+  /// as in `Sweep`.
   using Pack = void(void* packed, const void* source, std::int64_t stride, std::int64_t rows,
-                    std::int64_t depth);
+                    std::int64_t depth, std::int64_t first_row);
   /// Multiplies a strip of A by up to a span of B, and prefetches from the span at `ahead`. A's
   /// block scales lie as [row][stretch].
   using Multiply = void(const Sweep* sweep, void* sums, const void* a, const float* scale_a,

@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "core/matmul.h"
+#include "emit/cpu/codes.h"
 #include "emit/cpu/elements.h"
 #include "emit/cpu/emit.h"
 #include "emit/cpu/parts.h"
@@ -81,7 +82,8 @@ class Strip {
 
   void emit() {
     if (spec_.takes_dots()) {
-      f_.loop("column", 0, columns_, spec_.dot_columns(rows_), [&](const Value& j) { dots(j); });
+      f_.loop("column", 0, columns_, spec_.dot_columns(rows_),
+              [&](const Value& j) { spec_.problem.packing ? dots_of_codes(j) : dots(j); });
     } else if (spec_.path == Path::packed) {
       f_.loop("column", 0, columns_, spec_.panel_width(), [&](const Value& j) { panel(j); });
     } else {
@@ -179,12 +181,46 @@ class Strip {
       sums = f_.fold("tail", whole, end, stride, sums, [&](const Value& k, const Values& x) {
         return dot_step(x, lines, k, 1, end - k);
       });
-      Values rows;
-      for (auto row = sums.begin(); row != sums.end(); row += width) {
-        rows.push_back(reduce(Values(row, row + width)));
-      }
-      return rows;
+      return reduce_rows(sums);
     });
+  }
+
+  // The next span's tiles are prefetched in the order of memory, as many bytes as each turn reads.
+  void dots_of_codes(const Value& column) {
+    const PackedForm form(spec_.problem.packing.value());
+    const int width = spec_.dot_columns(rows_), run = run_depth(spec_);
+    const int row_bytes = form.tile_bytes / PackedForm::kRows;
+    const Value first_row = field(kI64, offsetof(Sweep, first_row));
+    std::vector<PackedRow> lines;
+    lines.reserve(width);
+    for (int j = 0; j < width; ++j) {
+      lines.emplace_back(spec_, b_, b_stride_, first_row + min(column + j, columns_ - 1));
+    }
+    const auto turn = [&](const Value& k, Values sums) {
+      const Value done = (column * depth_ + k * width) * row_bytes / PackedForm::kDepth;
+      for (int byte = 0; byte < width * run * row_bytes / PackedForm::kDepth; byte += kCacheLine) {
+        fetch_next_span(f_.constant(kI64, byte), done);
+      }
+      for (int word = 0; const Values& b : decode_runs(lines, k)) {
+        const Value offset = (k + word) * kWord;
+        sums =
+            step(sums, b, [&](int row) { return load(word_vector(spec_), a_rows_[row] + offset); });
+        word += spec_.isa.lanes;
+      }
+      return sums;
+    };
+    for_each_stretch(column, [&](const Value& begin, const Value& end) {
+      return reduce_rows(f_.fold("k", begin, end, run, zeros(width), turn));
+    });
+  }
+
+  [[nodiscard]] Values reduce_rows(const Values& sums) const {
+    const int width = width_of(sums);
+    Values rows;
+    for (auto row = sums.begin(); row != sums.end(); row += width) {
+      rows.push_back(reduce(Values(row, row + width)));
+    }
+    return rows;
   }
 
   [[nodiscard]] Values dot_step(Values sums, const Values& lines, const Value& k, int vectors,
@@ -280,8 +316,10 @@ class Strip {
   Value as_sum(const Value& products, int row, const Value& column, const Value& stretch) const {
     const bool floating = products.type.is_float();
     if (spec_.integer_sums) return floating ? convert("fptosi", products, kI32) : products;
+    const Matmul& p = spec_.problem;
+    const float deficit_b = p.packing ? word_deficit(*p.packing) : word_deficit(b_type_);
     Value x = (floating ? products : convert("sitofp", products, kFloat)) *
-              (word_deficit(spec_.problem.a.type) * word_deficit(b_type_));
+              (word_deficit(p.a.type) * deficit_b);
     if (!is_block_scaled(spec_.problem)) return x;
     const Value scale_a =
         load(kFloat, f_.parameter("scale_a") + (stretch + row * spec_.scale_stretches()) * kWord);

@@ -1,4 +1,5 @@
 // Packing: A becomes rows of words, and B panels in which a word of each row lies side by side.
+#include "emit/cpu/codes.h"
 #include "emit/cpu/elements.h"
 #include "emit/cpu/parts.h"
 
@@ -52,9 +53,41 @@ class Packer {
         rows_(f.parameter("rows")),
         depth_(f.parameter("depth")) {}
 
-  void emit() { transposed_ ? from_columns() : from_rows(); }
+  void emit() {
+    if (spec_.problem.packing) return panels_ ? from_codes() : in_order_of_codes();
+    transposed_ ? from_columns() : from_rows();
+  }
 
  private:
+  // `depth` is whole chunks.
+  void from_codes() {
+    const Value last = rows_ - 1;
+    f_.loop("row", 0, round_up(rows_, spec_.panel_width()), lines_, [&](const Value& row) {
+      std::vector<PackedRow> lines;
+      lines.reserve(lines_);
+      for (int i = 0; i < lines_; ++i) {
+        lines.emplace_back(spec_, source_, stride_, f_.parameter("first_row") + min(row + i, last));
+      }
+      f_.loop("k", 0, depth_, run_depth(spec_), [&](const Value& k) {
+        const std::vector<Values> runs = decode_runs(lines, k);
+        for (int v = 0; v < kRunVectors; ++v) put(runs[v], row, k + v * spec_.isa.lanes);
+      });
+    });
+  }
+
+  // A row is filled out to whole chunks with zeros.
+  void in_order_of_codes() {
+    constexpr int kDepth = PackedForm::kDepth;
+    f_.loop("row", 0, rows_, 1, [&](const Value& row) {
+      const Value start = source_ + row * stride_;
+      for_each_vector(f_, "k", depth_, kDepth, [&](const Value& k, const Count& count) {
+        const Value x =
+            load_along_k(spec_, type_, start + k * size_of(type_), count, kDepth / spec_.isa.lanes);
+        put({shuffle(x, x, kDepth, [&](int i) { return element_of_word(spec_, i); })}, row, k);
+      });
+    });
+  }
+
   // A panel is filled out with its last row, and a row with zeros.
   void from_rows() {
     const Value last = rows_ - 1;
@@ -139,7 +172,8 @@ void emit_pack(ir::Module& module, const KernelSpec& spec, Role role) {
                   {kPointer, "source"},
                   {kI64, "stride"},
                   {kI64, "rows"},
-                  {kI64, "depth"}});
+                  {kI64, "depth"},
+                  {kI64, "first_row"}});
   Packer(f, spec, role).emit();
   f.finish();
 }

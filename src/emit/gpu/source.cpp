@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 #include <vector>
@@ -69,8 +70,9 @@ Source source_of(const Architecture& architecture, const std::string& entry, std
 }
 
 std::string entry_name(const Matmul& problem, const Tile& tile, bool patches) {
-  return fmt::format("gemmsmith_{}_{}_{}x{}x{}", patches ? "patches" : name(problem.form),
-                     name(problem.a.type), tile.m, tile.n, tile.k);
+  const std::string codes = problem.packing ? fmt::format("_{}", name(problem.packing->code)) : "";
+  return fmt::format("gemmsmith_{}_{}{}_{}x{}x{}", patches ? "patches" : name(problem.form),
+                     name(problem.a.type), codes, tile.m, tile.n, tile.k);
 }
 
 std::string_view device_type(Type type) { return kTypeNames.at(static_cast<std::size_t>(type)); }
@@ -125,7 +127,8 @@ std::string side_struct(std::string_view name, const Side& s,
                                       {"kScaleTransposed", s.scale_transposed}},
                                      kMember);
   return fmt::format("struct {} {{\n  using Type = {};\n  using Element = u{};\n{}{}}};\n", name,
-                     device_type(s.format.type), s.format.bits, members, define(more, kMember));
+                     device_type(s.format.type), std::max(s.format.bits, 8), members,
+                     define(more, kMember));
 }
 
 std::string_view scheduler_file(const Matmul& problem) {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <vector>
 
 #include "emit/gpu/formula.h"
@@ -13,7 +14,7 @@ namespace {
 std::string side(std::string_view name, const Side& s) {
   return side_struct(
       name, s,
-      {{"kGranule", s.format.elements(s.granule)}, {"kRun", s.run}, {"kChecked", s.checked}});
+      {{"kGranule", s.granule / s.format.bytes(1)}, {"kRun", s.run}, {"kChecked", s.checked}});
 }
 
 std::string schedule_constants(const KernelSpec& s) {
@@ -22,6 +23,7 @@ std::string schedule_constants(const KernelSpec& s) {
          // HIP's grids are too small to promise each tile a block.
          define({{"kPersistent", c.persistent || s.architecture->is_amd()},
                  {"kPromotes", s.promotes},
+                 {"kGroups", s.groups},
                  {"kLoadsEarly", s.early_steps > 0},
                  {"kSpreadsCopies", c.stages > 2 && s.a.rows * s.b.rows >= 64 * 128},
                  {"kStages", c.stages},
@@ -35,6 +37,32 @@ std::string schedule_constants(const KernelSpec& s) {
          define({{"kChunkBytes", s.chunk_bytes}, {"kScalesAt", s.scales_at}});
 }
 
+std::string packed_struct(const Packing& x, const KernelSpec& s) {
+  // Each is in the order of its enumeration.
+  constexpr std::array kCodes{"Int4", "E2m1", "Int8", "E4m3", "E5m2"};
+  constexpr std::array kScales{"float", "Bf16", "F16", "E4m3", "E8m0"};
+  const PackedForm form(x);
+  return fmt::format(
+      "\n// A tile of packed weights, and where their zero points lie in a chunk.\n"
+      "struct Packed {{\n  using Code = {};\n  using Scale = {};\n{}}};\n{}",
+      kCodes.at(static_cast<std::size_t>(x.code)), kScales.at(static_cast<std::size_t>(x.scale)),
+      define({{"kRows", PackedForm::kRows},
+              {"kGroups", form.groups},
+              {"kHasZeros", x.zero_points},
+              {"kRowBytes", form.row_bytes},
+              {"kScalesAt", form.scales_at},
+              {"kZerosAt", form.zeros_at},
+              {"kBytes", form.tile_bytes}},
+             "  static "),
+      define({{"kZerosAt", s.zeros_at}}));
+}
+
+std::string_view slice_file(const Architecture& architecture, const Matmul& p) {
+  if (p.packing) return "mma/slice_packed.cuh";
+  if (architecture.is_amd()) return "mma/slice_amd.cuh";
+  return p.a.type == f32 ? "mma/slice_fma.cuh" : "mma/slice_nvidia.cuh";
+}
+
 std::string matrix_parts(const Matmul& p) {
   std::vector<std::string> scales, operands;
   for (const auto& [id, type, extent] : inputs_of(p)) {
@@ -42,13 +70,14 @@ std::string matrix_parts(const Matmul& p) {
         .push_back(
             fmt::format("Input<{}, {}, Extent::{}>", id_name(id), device_type(type), name(extent)));
   }
+  const char* of_b = p.packing ? ", GroupLoader" : is_block_scaled(p) ? ", ScaleLoader<B>" : "";
   return fmt::format(
-      R"(  using Loaders = Pipeline<Loader<B, MatrixSource<B>>, Loader<A, MatrixSource<A>>{}>;
+      R"(  using Loaders = Pipeline<Loader<B, {}>, Loader<A, MatrixSource<A>>{}{}>;
   using Scales = List<{}>;
   using Operands = List<{}>;
   gemm<Loaders, Epilogue<Scales, Operands, MatrixDestination>>(p);)",
-      is_block_scaled(p) ? ", ScaleLoader<A>, ScaleLoader<B>" : "", fmt::join(scales, ", "),
-      fmt::join(operands, ", "));
+      p.packing ? "PackedSource" : "MatrixSource<B>", is_block_scaled(p) ? ", ScaleLoader<A>" : "",
+      of_b, fmt::join(scales, ", "), fmt::join(operands, ", "));
 }
 
 std::string patch_parts(const Matmul& p, const KernelSpec& s) {
@@ -70,14 +99,14 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.append("\n// ---- This kernel ----\nnamespace gemmsmith::gpu {\n\n");
   text.append(problem_constants(problem, spec.fixed));
   text.append(schedule_constants(spec));
+  if (problem.packing) text.append(packed_struct(*problem.packing, spec));
   text.append(matrix_instruction(architecture, problem));
   text.append(formula_function(problem));
   text.append(views);
   text.append("\n}  // namespace gemmsmith::gpu\n");
   text.include(scheduler_file(problem));
-  text.include(architecture.is_amd()   ? "mma/slice_amd.cuh"
-               : problem.a.type == f32 ? "mma/slice_fma.cuh"
-                                       : "mma/slice_nvidia.cuh");
+  text.include(architecture.is_amd() ? "mma/layout_amd.cuh" : "mma/layout_nvidia.cuh");
+  text.include(slice_file(architecture, problem));
   text.include("mma/gemm.cuh");
   if (patches) text.include("mma/patches.cuh");
   text.append(fmt::format(R"(

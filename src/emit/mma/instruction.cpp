@@ -6,9 +6,8 @@ namespace gemmsmith::mma {
 namespace {
 
 // The instruction's first operand is our B.
-std::string mma_sync(const gpu::Architecture& gpu, const Matmul& p) {
-  const bool widens = is_fp8(p.a.type) && gpu.fp8 == gpu::Fp8::widened;
-  const Type b = p.b.type;
+std::string mma_sync(const gpu::Architecture& gpu, Type a, Type b) {
+  const bool widens = is_fp8(a) && gpu.fp8 == gpu::Fp8::widened;
   const auto operand = [&](Type type) { return widens ? "f16" : type == int8 ? "s8" : name(type); };
   return fmt::format(R"(constexpr bool kWidens = {0};
 DEVICE void multiply_atom(Partial (&d)[4], const u32* b, const u32* a) {{
@@ -18,8 +17,8 @@ DEVICE void multiply_atom(Partial (&d)[4], const u32* b, const u32* a) {{
       : "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]), "r"(a[0]), "r"(a[1]));
 }}
 )",
-                     widens, widens ? 16 : 32 / p.a.bytes(1), p.a.type == int8 ? "s32" : "f32",
-                     operand(b), operand(p.a.type), p.a.type == int8 ? 'r' : 'f');
+                     widens, widens ? 16 : 32 / size_of(a), a == int8 ? "s32" : "f32", operand(b),
+                     operand(a), a == int8 ? 'r' : 'f');
 }
 
 struct Mfma {
@@ -29,10 +28,10 @@ struct Mfma {
 };
 
 // Each is one that the chip has: hiprtc aborts the process on any other.
-Mfma choose_mfma(const gpu::Architecture& gpu, const Matmul& p) {
+Mfma choose_mfma(const gpu::Architecture& gpu, Type a, Type b) {
   const bool cdna2 = gpu.number == 0x90a, cdna4 = gpu.number == 0x950;
   const auto fp8 = [](Type type) { return type == e5m2 ? "bf8" : "fp8"; };
-  switch (p.a.type) {
+  switch (a) {
     case bf16:
       return cdna4 ? Mfma{"f32_16x16x32_bf16", "Lanes<__bf16, 8>"}
                    : Mfma{"f32_16x16x16bf16_1k", "Lanes<short, 4>"};
@@ -49,15 +48,16 @@ Mfma choose_mfma(const gpu::Architecture& gpu, const Matmul& p) {
     case f32:
       return {"f32_16x16x4f32", "float"};
     default:
-      return {fmt::format("f32_16x16x32_{}_{}", fp8(p.b.type), fp8(p.a.type)), "long"};
+      return {fmt::format("f32_16x16x32_{}_{}", fp8(b), fp8(a)), "long"};
   }
 }
 
 }  // namespace
 
 std::string matrix_instruction(const gpu::Architecture& architecture, const Matmul& problem) {
-  if (!architecture.is_amd()) return problem.a.type == f32 ? "" : mma_sync(architecture, problem);
-  const auto [name, factor] = choose_mfma(architecture, problem);
+  const Type b = problem.b.type, a = problem.packing ? b : problem.a.type;
+  if (!architecture.is_amd()) return a == f32 ? "" : mma_sync(architecture, a, b);
+  const auto [name, factor] = choose_mfma(architecture, a, b);
   return fmt::format(R"(using Factor = {};
 DEVICE Lanes<Partial, 4> multiply_atom(Factor b, Factor a, Lanes<Partial, 4> sums) {{
   return __builtin_amdgcn_mfma_{}(b, a, sums, 0, 0, 0);

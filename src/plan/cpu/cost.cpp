@@ -27,7 +27,9 @@ double count(std::int64_t size, std::int64_t step) {
 }
 
 // Cycles to read and turn one vector of B into words.
-double conversion_cycles(Type type) {
+double conversion_cycles(const Matmul& p) {
+  const Type type = p.b.type;
+  if (p.packing) return 1.25;
   if (size_of(type) == kWord) return 0.9;
   return type == e4m3 || type == e4m3fnuz ? 1.25 : 0.6;
 }
@@ -51,7 +53,7 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
   const double b_vectors = spec.takes_dots()
                                ? columns * count(p.k, std::int64_t{lanes} * spec.per_word)
                                : count(p.n, spec.panel_width()) * spec.vectors * words;
-  const double b_bytes = columns * count(p.k, 1) * p.b.bytes(1);
+  const double b_bytes = columns * count(p.b.bytes(p.k), 1);
   const double fetch = b_bytes > kCachedBytes ? b_bytes / kMemoryBytesPerCycle : 0;
   const double blocks = count(m, spec.tile.m);
   const double updates =
@@ -62,11 +64,11 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
   if (spec.path == Path::streamed) {
     // Reading B overlaps the arithmetic, but each strip converts it again.
     const bool free_to_read = p.b.bytes(1) == kWord && b_bytes <= kL1Bytes;
-    if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(p.b.type);
+    if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(p);
     cycles = std::max(cycles, blocks * fetch);
   } else {
     const double move = p.b.layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
-    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(p.b.type)), fetch);
+    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(p)), fetch);
   }
   if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
   if (!spec.d_in_place) cycles += rows * count(d_columns(p, p.n), lanes) * epilogue_cycles(spec);

@@ -18,7 +18,7 @@ constexpr std::int64_t kManyRows = 96;
 // Cuts K into equal parts of at most `most`, so that the last is not a sliver.
 int even_depth(const Matmul& p, int most) {
   const std::int64_t k = std::max<std::int64_t>(p.k, 1);
-  const int multiple = is_block_scaled(p) ? kScaleBlock : std::min(most, 32);
+  const int multiple = has_chunks(p) ? kScaleBlock : std::min(most, 32);
   return static_cast<int>(round_up(ceil_div(k, ceil_div(k, most)), multiple));
 }
 
@@ -33,7 +33,7 @@ Tile default_tile(const Matmul& p, const Isa& isa, Path path) {
 }
 
 KernelSpec checked_spec(const Matmul& p, const Machine& machine, Path path, Tile tile) {
-  if (is_block_scaled(p) && tile.k % kScaleBlock != 0 && tile.k < p.k) {
+  if (has_chunks(p) && tile.k % kScaleBlock != 0 && tile.k < p.k) {
     fail(Status::unsupported,
          "tile {}x{}x{} cuts the blocks of the scales. Make its K a multiple of {}.", tile.m,
          tile.n, tile.k, kScaleBlock);

@@ -50,7 +50,7 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
   const std::int64_t resident =
       spec.path == Path::packed ? machine.l2_bytes / 2 : kStreamedSpanBytes;
   const std::int64_t spans = ceil_div(run * row_bytes, resident);
-  spec.span = round_up(ceil_div<std::int64_t>(run, spans), spec.panel_width());
+  spec.span = round_up(ceil_div<std::int64_t>(run, spans), spec.row_unit());
   if (halves) spec.up_offset = round_up(run, spec.panel_width());
 }
 
@@ -76,7 +76,7 @@ void specialise(KernelSpec& spec) {
 void lay_out(KernelSpec& spec) {
   const Matmul& p = spec.problem;
   const int lanes = spec.isa.lanes;
-  const std::int64_t words = round_up(ceil_div(spec.tile.k, spec.per_word), lanes);
+  const std::int64_t words = round_up(ceil_div(spec.padded(spec.tile.k), spec.per_word), lanes);
   const std::int64_t rows = round_up(spec.tile.m, lanes);
   // The innermost loops reach a strip's rows by constant offsets, which must not vary with K.
   spec.a_room =

@@ -52,7 +52,7 @@ struct KernelSpec {
   std::int64_t stretch = 0;
   /// Vectors across a panel of B. 1 if the kernel `takes_dots()`.
   int vectors = 0;
-  /// A multiple of `panel_width()`.
+  /// A multiple of `row_unit()`.
   std::int64_t span = 0;
 
   /// A is already what packing would make of it, and is read where it lies.
@@ -72,6 +72,14 @@ struct KernelSpec {
   ScratchLayout scratch;
 
   [[nodiscard]] int panel_width() const { return vectors * isa.lanes; }
+  /// Rows of B at whose multiples a block or a span had best start.
+  [[nodiscard]] int row_unit() const {
+    return problem.packing && takes_dots() ? PackedForm::kRows : panel_width();
+  }
+  /// The K that the multipliers take for `depth`. Packed weights have only whole chunks.
+  [[nodiscard]] std::int64_t padded(std::int64_t depth) const {
+    return problem.packing ? round_up(depth, PackedForm::kDepth) : depth;
+  }
   /// An element of D depends on sums of other spans, so a block is finished after its last.
   [[nodiscard]] bool holds_block() const { return is_gated(problem) || writes_scales(problem); }
   /// Vectors lie along K, and each sum is reduced across its lanes.
@@ -93,10 +101,13 @@ inline int inseparable_rows(const Matmul& p) {
   return (is_gated(p) ? 2 : 1) * (writes_scales(p) ? kScaleBlock : 1);
 }
 
+/// A pass over K may end only at a multiple of `kScaleBlock`.
+inline bool has_chunks(const Matmul& p) { return is_block_scaled(p) || p.packing; }
+
 /// The most K in a tile that the planner chooses. A multiple of `kScaleBlock`.
 int deepest_default(const Matmul& problem, const Isa& isa, Path path);
 
-/// `tile.k` is a multiple of `kScaleBlock` or covers K, if the problem has block scales, and
+/// `tile.k` is a multiple of `kScaleBlock` or covers K, if the problem `has_chunks`, and
 /// `tile.n` a multiple of `inseparable_rows` or covers N.
 KernelSpec make_spec(const Matmul& problem, const Machine& machine, Path path, Tile tile);
 

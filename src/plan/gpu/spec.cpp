@@ -23,7 +23,7 @@ Side side_of(const Matmul& p, Role role, int rows) {
   const Matrix& x = is_a ? p.a : p.b;
   Side side{.rows = rows,
             .format = static_cast<const Format&>(x),
-            .boxes = x.bytes(chunk_elements(p)) / kLineBytes,
+            .boxes = ceil_div(x.bytes(chunk_elements(p)), kLineBytes),
             .transposed = x.layout.transposed,
             .gated = !is_a && is_gated(p)};
   if (x.scales.are_blocks()) {

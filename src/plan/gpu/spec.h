@@ -20,8 +20,10 @@ namespace gemmsmith::gpu {
 /// In shared memory, the rows of A and B lie in lines of this many bytes.
 constexpr int kLineBytes = 128;
 
-/// K advances in chunks of this many elements: one line of the narrower of A and B.
+/// K advances in chunks of this many elements: one line of the narrower of A and B, or a tile of
+/// packed weights.
 constexpr int chunk_elements(const Matmul& p) {
+  if (p.packing) return PackedForm::kDepth;
   return std::max(p.a.elements(kLineBytes), p.b.elements(kLineBytes));
 }
 
@@ -29,7 +31,7 @@ constexpr int chunk_elements(const Matmul& p) {
 struct Side {
   int rows = 0;
   Format format{};
-  /// A chunk has this many boxes of it, each a line of every row.
+  /// A chunk has this many boxes of it, each a line of every row. Codes of 4 bits fill half.
   int boxes = 1;
   /// An elastic tile may be lower than `rows`, by steps of `row_step`, and then takes less time.
   int fewest_rows = rows, row_step = rows;

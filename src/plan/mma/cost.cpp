@@ -32,9 +32,13 @@ CostModel::CostModel(const Matmul& problem, const KernelSpec& s, int sms)
       steps_(std::max(tiles_over(problem.k, s.choice.tile.k), 1.0)) {
   constexpr double kSharedRow = 0.48, kPromote = 0.15;
   const double m = s.a.rows, n = s.b.rows;
-  const double weight = slowness(*s.architecture, problem.a.type) + (s.promotes ? kPromote : 0);
+  const double weight = (problem.packing ? 2 : slowness(*s.architecture, problem.a.type)) +
+                        (s.promotes ? kPromote * std::max(s.groups, 1) : 0);
+  // Codes are read a word at a time, in as many turns as their decoded elements would take.
+  const int b_reads = problem.packing ? 2 : 1;
   multiplies_ = s.chunks * m * n * 64 * weight / s.architecture->multiply_rate;
-  reads_ = s.chunks * kSharedRow * (m * (1 + s.warps_n) + n * (1 + s.warps_m));
+  reads_ =
+      s.chunks * kSharedRow * (m * s.a.boxes * (1 + s.warps_n) + n * (1 + b_reads * s.warps_m));
 }
 
 Estimate CostModel::at(std::int64_t size) const {
@@ -49,7 +53,8 @@ Estimate CostModel::at(std::int64_t size) const {
   const double sharing = std::min<double>(s.blocks_per_sm, waves);
 
   const double partitions = std::min(s.warps() * sharing / 4, 1.0);
-  const double loads = s.chunks * (row_time(s.a) * tile_rows + row_time(s.b) * s.b.rows);
+  const double loads =
+      s.chunks * (row_time(s.a) * s.a.boxes * tile_rows + row_time(s.b) * s.b.rows);
   const double ahead = s.runs_ahead ? s.choice.stages - 1 : 1;
   const double barriers = s.choice.stages == 1 ? 3 * kBarrier : kBarrier;
   const double step =
@@ -58,9 +63,10 @@ Estimate CostModel::at(std::int64_t size) const {
   const double ends = kFill + kResult * s.choice.split_k * s.a.rows * s.b.rows;
   const double chain = kLaunch + waves * (steps_ * step + ends / sharing);
 
-  const double line = p.a.bytes(p.k);
-  const double once = line * (rows + products * p.n) / p.inner_batch + rows * p.n * p.d.bytes(1);
-  const double through_l2 = line * (rows * across + down * p.n);
+  const double a_line = p.a.bytes(p.k), b_line = p.b.bytes(p.k);
+  const double once =
+      (a_line * rows + b_line * products * p.n) / p.inner_batch + rows * p.n * p.d.bytes(1);
+  const double through_l2 = a_line * rows * across + b_line * down * p.n;
   const double memory = kIdle + soft_max(once, through_l2 / kL2Gain) / s.architecture->memory_rate;
 
   // A loop over tiles costs a little, but spares ragged forms the blocks that find no work.

@@ -73,7 +73,7 @@ class Lister {
       }
       for (const int own : {1, 2, 4}) {
         // ptxas spills if it may widen one chunk while another is multiplied.
-        if (own > 1 && is_widened_by_ptxas(family_.architecture, problem_.a.type)) break;
+        if (own > 1 && is_widened_by_ptxas(family_.architecture, problem_)) break;
         const int chunks = own * split;
         const bool least = own == 1 && (split == 1 || set_.split_k);
         if (least || (chunks * (m + n) <= kMostStageRows && chunks * chunk < 2 * problem_.k)) {
@@ -123,10 +123,10 @@ KernelSpec first_that_fits(const Architecture& gpu, const Matmul& problem, Choic
 std::vector<KernelSpec> Family::candidates(const Matmul& problem) const {
   if (is_mixed(problem)) {
     fail(Status::unsupported,
-         "a is {} and b is {}, which only sm_90a and the cpu can mix. Quantise A, or widen B.",
+         "a is {} and b is {}, which only sm_90a and the cpu can mix. Pack B, or quantise A.",
          name(problem.a.type), name(problem.b.type));
   }
-  require_type(architecture, problem.a.type);
+  if (!problem.packing) require_type(architecture, problem.a.type);
   refuse_hoppers_means(architecture, options.schedule);
   return Lister(*this, problem).list();
 }

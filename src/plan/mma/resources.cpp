@@ -23,16 +23,17 @@ int register_limit(int warps) { return 512 / ceil_div(warps, 4) / 8 * 8; }
 int loader_registers(const Matmul& p, const KernelSpec& s, const Side& side) {
   constexpr int kByElements = 8;
   if (!side.by_granules()) return kByElements;
-  const int threads = s.threads / s.choice.split_k, size = p.a.bytes(1);
+  const int threads = s.threads / s.choice.split_k, size = side.format.bytes(1);
+  const int row_bytes = side.format.bytes(chunk_elements(p));
   const int lines = side.transposed ? 32 : side.rows;
-  const int along = (side.transposed ? side.rows * size : kLineBytes) / side.granule;
+  const int along = (side.transposed ? side.rows * size : row_bytes) / side.granule;
   const auto power_of_two = [](int n) { return static_cast<int>(std::bit_ceil<unsigned>(n)); };
   const int across =
       std::min(threads / std::min(side.run, power_of_two(along)), power_of_two(lines));
   const int line_passes = ceil_div(lines, across), along_passes = ceil_div(along, threads / across);
   const int copies = line_passes * along_passes * s.chunks / s.choice.split_k;
 
-  const bool indexes = s.runs_ahead && !s.reads_patches;
+  const bool indexes = s.runs_ahead && !s.reads_patches && !(p.packing && &side == &s.b);
   int registers = side.transposed ? 3 * along_passes : indexes ? 4 + line_passes : 3 * line_passes;
   if (side.transposed) {
     registers += copies * side.granule / size + 4 * line_passes;
@@ -47,10 +48,14 @@ int loader_registers(const Matmul& p, const KernelSpec& s, const Side& side) {
 
 int slice_registers(const Matmul& p, const KernelSpec& s, int atoms_m, int atoms_n) {
   const Architecture& gpu = *s.architecture;
+  if (p.packing) {
+    // Two slices of codes, zero points and scales, and an atom's worth that is decoded.
+    const int lane_rows = gpu.is_amd() ? 1 : 2, per_row = p.b.bits / 4 + 2;
+    return 2 * (4 * atoms_m + per_row * lane_rows * atoms_n + 4 * atoms_n) + 16;
+  }
   if (gpu.is_amd()) return 2 * 4 * (atoms_m + atoms_n);
   if (p.a.type == f32) return 2 * 8 * (atoms_m + atoms_n);
-  const bool widens =
-      (is_fp8(p.a.type) && gpu.fp8 == Fp8::widened) || is_widened_by_ptxas(gpu, p.a.type);
+  const bool widens = (is_fp8(p.a.type) && gpu.fp8 == Fp8::widened) || is_widened_by_ptxas(gpu, p);
   return (widens ? 5 : 2) * (2 * atoms_m + 4 * atoms_n);
 }
 
@@ -59,12 +64,19 @@ int registers_needed(const Matmul& p, const KernelSpec& s) {
   const int atoms_m = s.a.rows / s.warps_m / atom_m(*s.architecture);
   const int atoms_n = s.b.rows / s.warps_n / kAtomN;
   // The compilers start a team's next chunk while they promote the last.
-  const int sets = !s.promotes ? 1 : s.chunks > s.choice.split_k ? 3 : 2;
+  const int sets = !s.promotes ? 1 : s.chunks > s.choice.split_k || s.groups > 1 ? 3 : 2;
   int registers = 20 + 4 * sets * atoms_m * atoms_n + slice_registers(p, s, atoms_m, atoms_n) +
                   loader_registers(p, s, s.a) + loader_registers(p, s, s.b);
   if (is_block_scaled(p)) {
     registers += 12 + 2 * atoms_m + (s.b.scale_span == 1 ? 4 : 2) * atoms_n;
     if (!s.runs_ahead) registers += 2 * s.chunks / s.choice.split_k;
+  }
+  if (p.packing) {
+    const PackedForm form(*p.packing);
+    const int words =
+        ceil_div(form.groups * form.scale_bytes, 4) + (p.packing->zero_points ? 1 : 0);
+    const int passes = ceil_div(s.b.rows, s.threads / s.choice.split_k);
+    registers += 8 + passes * (4 + words * s.chunks / s.choice.split_k);
   }
   if (s.architecture->is_amd()) registers += 12;
   if (is_ragged(p)) registers += 12;
@@ -88,11 +100,13 @@ bool double_warps(KernelSpec& s) {
 void lay_out_shared(const Matmul& p, KernelSpec& s) {
   Choice& c = s.choice;
   s.a.at = s.b.rows * kLineBytes;
-  s.chunk_bytes = s.scales_at = (s.a.rows + s.b.rows) * kLineBytes;
-  if (is_block_scaled(p)) {
-    s.b.first_scale = s.a.rows;
-    s.chunk_bytes += round_up(4 * (s.a.rows + s.b.rows / s.b.scale_span), kLineBytes);
-  }
+  s.scales_at = (s.a.lines() + s.b.lines()) * kLineBytes;
+  s.b.first_scale = is_block_scaled(p) ? s.a.rows : 0;
+  const int groups = p.packing ? PackedForm(*p.packing).groups : s.groups;
+  const int entries = groups * s.b.rows / s.b.scale_span;
+  s.zeros_at = s.scales_at + 4 * (s.b.first_scale + entries);
+  const bool has_zeros = p.packing && p.packing->zero_points;
+  s.chunk_bytes = round_up(s.zeros_at + (has_zeros ? 4 * entries : 0), kLineBytes);
   const int stage_bytes = s.chunks * s.chunk_bytes;
   if (c.stages == 0) {
     constexpr int kEnoughStages = 8;

@@ -16,6 +16,7 @@ int transposing_run(int granule) { return std::min(64 / granule, 16); }
 Side matrix_side(const Matmul& p, const Choice& c, Role role) {
   const int size = p.a.bytes(1);
   Side side{side_of(p, role, role == Role::a ? c.tile.m : c.tile.n)};
+  if (role == Role::b && p.packing) return side;
   const bool unknown = c.generic || has_own_addresses(p);
   side.checked = unknown || side.transposed;
   if (!unknown) side.granule = row_alignment(p, role);
@@ -83,16 +84,21 @@ bool choice_is_legal(const Architecture& gpu, const Matmul& p, const Options& op
 
 KernelSpec divide_work(const Architecture& gpu, const Matmul& p, const Choice& c) {
   // Only NVIDIA's FP8 instruction keeps fewer bits than FP32 has.
-  const bool truncates = is_fp8(p.a.type) && gpu.fp8 == Fp8::ocp && !gpu.is_amd();
+  const bool truncates = is_fp8(p.b.type) && gpu.fp8 == Fp8::ocp && !gpu.is_amd();
   // About this many rows of A stay in L2 while B streams past them. An XCD has a smaller one.
   const int band_rows = gpu.is_amd() ? 512 : 2048;
+  // NVFP4's scales multiply its weights, which is exact, since its groups are less than a slice.
+  const int groups = !p.packing             ? (is_block_scaled(p) ? 1 : 0)
+                     : is_nvfp4(*p.packing) ? 0
+                                            : PackedForm(*p.packing).groups;
   return {.architecture = &gpu,
           .choice = c,
           .a = matrix_side(p, c, Role::a),
           .b = matrix_side(p, c, Role::b),
           .fixed = c.generic ? Tile{} : fixed_sizes(p),
           .chunks = c.tile.k / chunk_elements(p),
-          .promotes = is_block_scaled(p) || (truncates && !p.fast_accum),
+          .groups = groups,
+          .promotes = groups > 0 || is_block_scaled(p) || (truncates && !p.fast_accum),
           .band = band_rows / c.tile.m};
 }
 

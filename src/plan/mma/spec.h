@@ -47,7 +47,9 @@ struct KernelSpec {
 
   /// A team's warps along M and N, and the chunks of all teams in a stage.
   int warps_m = 1, warps_n = 1, chunks = 1;
-  /// Sums leave the matrix unit after each chunk.
+  /// B's scales that a chunk's sums take, one after another, for each row.
+  int groups = 0;
+  /// Sums leave the matrix unit after each of those, or else after each chunk.
   bool promotes = false;
   /// Copies go straight to shared memory, several steps ahead.
   bool runs_ahead = false;
@@ -61,7 +63,7 @@ struct KernelSpec {
 
   /// `registers` is an estimate.
   int threads = 0, registers = 0, blocks_per_sm = 1;
-  int chunk_bytes = 0, scales_at = 0, shared_bytes = 0;
+  int chunk_bytes = 0, scales_at = 0, zeros_at = 0, shared_bytes = 0;
 
   [[nodiscard]] int warps() const { return warps_m * warps_n * choice.split_k; }
   [[nodiscard]] Tiling tiling() const { return {a.rows, b.rows, band}; }
@@ -74,8 +76,8 @@ constexpr int kAtomN = 16;
 inline int atom_m(const Architecture& architecture) { return architecture.lanes() / 4; }
 
 /// These chips take FP8 in `mma.sync`, but have no instruction for it.
-inline bool is_widened_by_ptxas(const Architecture& gpu, Type type) {
-  return is_fp8(type) && !gpu.is_amd() && gpu.number >= 90 && gpu.number < 120;
+inline bool is_widened_by_ptxas(const Architecture& gpu, const Matmul& p) {
+  return is_fp8(p.b.type) && !gpu.is_amd() && gpu.number >= 90 && gpu.number < 120;
 }
 
 /// Works out a choice's kernel, which is for a convolution if there is a `product`. If it is

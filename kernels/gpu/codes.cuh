@@ -1,0 +1,75 @@
+// Turns narrow numbers into pairs of 16-bit floats, exactly, on any GPU.
+#pragma once
+
+#include "gpu/elements.cuh"
+
+namespace gemmsmith {
+
+/// The same 16 bits in both halves of a word.
+__host__ __device__ constexpr u32 twice(u32 half) { return half * 0x10001; }
+
+/// Adding -0 leaves every product as it is.
+DEVICE u32 times(auto type, u32 x, u32 y) { return fma_pairs(type, x, y, twice(0x8000)); }
+
+/// Bytes 1 and 3 of a word as two f16.
+DEVICE u32 to_halves(E5m2, u32 word) { return word & 0xff00ff00; }
+DEVICE u32 to_halves(E4m3, u32 word) {
+  // Moved down a bit, a magnitude is right but for a factor of 256. Only NaN's carries out, and the
+  // carry completes the exponent of a NaN.
+  const u32 magnitudes = word & 0x7f007f00, nans = (magnitudes + 0x01000100) & 0x80008000;
+  return times(F16{}, (word & 0x80008000) | (magnitudes | nans) >> 1, twice(0x5c00));
+}
+/// The f16 whose bytes are 0x64 and `x ^ 0x80` is 1152 + x.
+DEVICE u32 to_halves(Int8, u32 word) {
+  return fma_pairs(F16{}, (word >> 8 & twice(0xff)) ^ twice(0x6480), twice(0x3c00), twice(0xe480));
+}
+
+DEVICE float widen(E4m3 x) { return widen(F16{u16(to_halves(x, u32{x.bits} << 8))}); }
+DEVICE float widen(E8m0 x) {
+  return __uint_as_float(u32{x.bits} << 23 | (x.bits == 0 || x.bits == 255 ? 1 << 22 : 0));
+}
+
+/// The low two bytes of a word.
+DEVICE u32 decode_bytes(auto code, F16, u32 word) {
+  return to_halves(code, __byte_perm(word, 0, 0x1404));
+}
+/// A byte has so few digits that the upper half of its FP32 loses none.
+DEVICE u32 decode_bytes(auto code, Bf16, u32 word) {
+  const u32 halves = decode_bytes(code, F16{}, word);
+  const float low = widen(F16{u16(halves)}), high = widen(F16{u16(halves >> 16)});
+  return __byte_perm(to_bits(low), to_bits(high), 0x7632);
+}
+
+/// The bits of 1, of the number whose last place is worth 1, and of the factor by which an FP4 is
+/// too small when its bits are those of a subnormal.
+template <class T>
+struct Constants;
+template <>
+struct Constants<F16> {
+  static constexpr u32 kOne = 0x3c00, kUnits = 0x6400, kFp4Factor = 0x7400, kMantissa = 10;
+};
+template <>
+struct Constants<Bf16> {
+  static constexpr u32 kOne = 0x3f80, kUnits = 0x4300, kFp4Factor = 0x7e80, kMantissa = 7;
+};
+
+/// What `decode_nibbles` adds to an int4 with this zero point.
+template <class T>
+DEVICE u32 offset_for(T, u32 zero) {
+  return twice(0x8000 | Constants<T>::kUnits | zero);
+}
+
+/// Nibbles `i` and `i` + 4 of a word.
+template <class T>
+DEVICE u32 decode_nibbles(Int4, T type, u32 word, int i, u32 offset) {
+  const u32 biased = (word >> 4 * i & twice(15)) | twice(Constants<T>::kUnits);
+  return fma_pairs(type, biased, twice(Constants<T>::kOne), offset);
+}
+template <class T>
+DEVICE u32 decode_nibbles(E2m1, T type, u32 word, int i, u32) {
+  const u32 top = word << (12 - 4 * i);
+  const u32 small = (top & twice(0x8000)) | (top & twice(0x7000)) >> (13 - Constants<T>::kMantissa);
+  return times(type, small, twice(Constants<T>::kFp4Factor));
+}
+
+}  // namespace gemmsmith

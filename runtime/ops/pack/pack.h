@@ -1,0 +1,14 @@
+// Packing on a GPU. The host's own is public.
+#pragma once
+
+#include "gemmsmith/weights.h"
+#include "gpu/gpu_backend.h"
+
+namespace gemmsmith::packer {
+
+/// One kernel serves every format.
+gpu::Program program(const gpu::Architecture& architecture);
+
+void pack_on(gpu::GpuBackend& gpu, const StoredWeights& weights, void* packed, Stream stream);
+
+}  // namespace gemmsmith::packer

@@ -1,0 +1,123 @@
+#include "emit/cpu/codes.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "emit/cpu/elements.h"
+
+namespace gemmsmith::cpu {
+namespace {
+
+using ir::kFloat;
+using ir::kI16;
+using ir::kI32;
+using ir::kI8;
+using ir::Value;
+using ir::Values;
+
+// An f16 with the sign, exponent and mantissa of an FP4.
+constexpr float kFp4Deficit = 1 << 14;
+
+Type byte_type(Code code) { return code == Code::int8 ? int8 : code == Code::e4m3 ? e4m3 : e5m2; }
+
+}  // namespace
+
+int element_of_word(const KernelSpec& spec, int i) {
+  const Packing& packing = spec.problem.packing.value();
+  const int lanes = spec.isa.lanes, run = run_depth(spec);
+  const int first = i - i % run, vector = i % run / lanes, lane = i % lanes;
+  // An int4 vector has one nibble of each word. Two of FP4 have one of each half of a word.
+  const int place = packing.code == Code::int4   ? first + 8 * lane + vector
+                    : packing.code == Code::e2m1 ? first + 4 * (i % (2 * lanes)) + vector / 2
+                                                 : i;
+  return PackedForm(packing).element_at(place);
+}
+
+float word_deficit(const Packing& x) {
+  const float of_scale = x.scale == ScaleType::e4m3 ? word_deficit(e4m3) : 1;
+  if (x.code == Code::int4) return of_scale;
+  return of_scale * (x.code == Code::e2m1 ? kFp4Deficit : word_deficit(byte_type(x.code)));
+}
+
+PackedRow::PackedRow(const KernelSpec& spec, const Value& tile, const Value& slab_stride,
+                     const Value& row)
+    : spec_(spec), packing_(spec.problem.packing.value()), form_(packing_) {
+  const Value own = tile + row / PackedForm::kRows * slab_stride, within = row % PackedForm::kRows;
+  codes_ = own + within * form_.row_bytes;
+  scales_ = own + form_.scales_at + within * (form_.groups * form_.scale_bytes);
+  zeros_ = own + form_.zeros_at + within * form_.groups;
+}
+
+Values PackedRow::decode(const Value& k) const {
+  const int lanes = spec_.isa.lanes;
+  const Value tile = k / PackedForm::kDepth * form_.tile_bytes;
+  const bool is_whole = run_depth(spec_) == PackedForm::kDepth;
+  const Value start = codes_ + (is_whole ? tile : tile + k % PackedForm::kDepth * form_.bits / 8);
+  const Value scales = load_scales(scales_ + tile);
+  const Value zeros = packing_.zero_points
+                          ? convert("uitofp", load_groups(kI8, zeros_ + tile), kFloat)
+                          : k.function->constant(scales.type, 8);
+  const Value codes = form_.bits == 4 ? load(kI32.vector(lanes), start) : Value{};
+  Values run;
+  for (int v = 0; v < kRunVectors; ++v) {
+    const Value values =
+        packing_.code == Code::int4 ? decode_int4(codes, zeros, v)
+        : packing_.code == Code::e2m1
+            ? decode_e2m1(codes, v)
+            : load_floats(spec_.isa, byte_type(packing_.code), start + v * lanes, std::nullopt);
+    run.push_back(values * spread(scales, v));
+  }
+  return run;
+}
+
+// The groups repeat, up to the fewest lanes that any CPU converts at once.
+Value PackedRow::load_groups(ir::Type element, const Value& address) const {
+  const Value x = load(element.vector(form_.groups), address);
+  return shuffle(x, x, std::max(form_.groups, 4), [&](int i) { return i % form_.groups; });
+}
+
+Value PackedRow::load_scales(const Value& address) const {
+  const ScaleType type = packing_.scale;
+  if (type == ScaleType::f32) return load_groups(kFloat, address);
+  if (type == ScaleType::e4m3) return to_float(spec_.isa, e4m3, load_groups(kI8, address));
+  if (type != ScaleType::e8m0) {
+    return to_float(spec_.isa, type == ScaleType::f16 ? f16 : bf16, load_groups(kI16, address));
+  }
+  // At either end, the top bit of the mantissa gives 2^-127 or a NaN.
+  const Value exponent = convert("zext", load_groups(kI8, address), kI32), bits = exponent << 23;
+  return as_float(select(less((exponent + 1) & 255, 2), bits | 1 << 22, bits));
+}
+
+// Every run of a chunk has its groups in the same lanes.
+Value PackedRow::spread(const Value& by_group, int vector) const {
+  const int lanes = spec_.isa.lanes;
+  return shuffle(by_group, by_group, lanes, [&](int lane) {
+    return element_of_word(spec_, vector * lanes + lane) / packing_.group;
+  });
+}
+
+// A nibble needs no shift: under the right exponent, its bits in the mantissa count ones.
+Value PackedRow::decode_int4(const Value& codes, const Value& zeros, int vector) const {
+  const int shift = 4 * (vector % 4);
+  const auto base = static_cast<float>(1 << (23 - shift));
+  const Value half = vector < 4 ? codes : codes >> 16;
+  return as_float((half & 15 << shift) | std::bit_cast<int>(base)) - (spread(zeros, vector) + base);
+}
+
+Value PackedRow::decode_e2m1(const Value& codes, int vector) const {
+  const int lanes = spec_.isa.lanes;
+  const Value top = bitcast(codes, kI16.vector(2 * lanes)) << (12 - 4 * (vector / 2));
+  const Value halves = (top & -0x8000) | ((top >> 3) & 0x0e00);
+  const auto own = [&](int lane) { return vector % 2 * lanes + lane; };
+  return to_float(spec_.isa, f16, shuffle(halves, halves, lanes, own));
+}
+
+std::vector<Values> decode_runs(const std::vector<PackedRow>& rows, const Value& k) {
+  std::vector<Values> by_vector(kRunVectors);
+  for (const PackedRow& row : rows) {
+    for (int v = 0; const Value& words : row.decode(k)) by_vector[v++].push_back(words);
+  }
+  return by_vector;
+}
+
+}  // namespace gemmsmith::cpu
