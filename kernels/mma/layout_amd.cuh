@@ -26,6 +26,9 @@ DEVICE void multiply_part(Partial (&sums)[4], const auto& b, const auto& a, int 
   sums[0] = next[0], sums[1] = next[1], sums[2] = next[2], sums[3] = next[3];
 }
 
+/// Or else the compiler reads several slices ahead, with no registers to hold them.
+DEVICE void end_slice() { __builtin_amdgcn_sched_barrier(0); }
+
 /// Multiplies 32 of K, which is four pairs of 16-bit elements in each row.
 DEVICE void multiply_pairs(auto& sums, const Words<4> (&b)[kLaneRows], const Words<4>& a) {
 #pragma unroll

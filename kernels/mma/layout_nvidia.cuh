@@ -14,6 +14,9 @@ constexpr int kLaneRows = 2;
 DEVICE u32 factor_row() { return warp_lane() / 4; }
 DEVICE u32 factor_quarter() { return warp_lane() % 4; }
 
+/// Or else ptxas reads several slices ahead, with no registers to hold them.
+DEVICE void end_slice() { __syncwarp(); }
+
 /// Multiplies 32 of K, which is four pairs of 16-bit elements in each row.
 DEVICE void multiply_pairs(auto& sums, const Words<4> (&b)[kLaneRows], const Words<4>& a) {
 #pragma unroll

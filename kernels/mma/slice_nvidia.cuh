@@ -47,8 +47,7 @@ class Slice {
     } else {
       multiply_atoms(sums);
     }
-    // Or else ptxas reads several slices ahead, with no registers to hold them.
-    if constexpr (kPromotes) __syncwarp();
+    if constexpr (kPromotes) end_slice();
   }
 
  private:

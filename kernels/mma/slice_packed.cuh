@@ -10,18 +10,22 @@ class Slice {
  public:
   static constexpr int kPerChunk = 4;
 
+  /// Whole runs of 8 rows leave the swizzle as it is.
   DEVICE void read(int chunk_at, int index) {
-    const u32 quarter = factor_quarter();
+    const u32 quarter = factor_quarter(), b_row = warp_n() + factor_row();
+    const int b_at = byte_at<B>(b_row, (quarter * kPerChunk + index) * sizeof(Codes::words));
 #pragma unroll
     for (int i = 0; i < kAtomsN * kLaneRows; ++i) {
-      const u32 row = warp_n() + i * (kAtomN / kLaneRows) + factor_row();
-      b_[i].read(chunk_at, row, quarter, index);
+      const int down = i * (kAtomN / kLaneRows);
+      b_[i].words = *shared_at<decltype(Codes::words)>(chunk_at + b_at + down * 128);
+      b_[i].read_group(chunk_at, b_row + down, index * Packed::kGroups / kPerChunk);
     }
 #pragma unroll
-    for (int i = 0; i < 4 * kAtomsM; ++i) {
-      const u32 row = warp_m() + i / 4 * kAtomM + factor_row();
-      const u32 k = 32 * index + i % 4 * 8 + 2 * quarter;
-      a_[i / 4].of[i % 4] = pair_of_a<A::Type>(chunk_at + byte_at<A>(row, k * kElementBytes));
+    for (int i = 0; i < 4; ++i) {
+      const u32 k = 32 * index + 8 * i + 2 * quarter;
+      const int a_at = chunk_at + byte_at<A>(warp_m() + factor_row(), k * kElementBytes);
+#pragma unroll
+      for (int m = 0; m < kAtomsM; ++m) a_[m].of[i] = pair_of_a<A::Type>(a_at + m * kAtomM * 128);
     }
   }
 
@@ -36,6 +40,7 @@ class Slice {
 #pragma unroll
       for (int m = 0; m < kAtomsM; ++m) multiply_pairs(sums[n][m], weights, a_[m]);
     }
+    end_slice();
   }
 
  private:
@@ -55,10 +60,7 @@ class Slice {
     static constexpr bool kScaled = kGroups == 0;
     static_assert(!kScaled || Packed::kGroups == 2 * kPerChunk);
 
-    DEVICE void read(int chunk_at, u32 row, u32 quarter, int index) {
-      const u32 byte = (quarter * kPerChunk + index) * sizeof(words);
-      words = *shared_at<decltype(words)>(chunk_at + byte_at<B>(row, byte));
-      const int group = index * Packed::kGroups / kPerChunk;
+    DEVICE void read_group(int chunk_at, u32 row, int group) {
       offset = Packed::kHasZeros ? *shared_at<u32>(group_offset_at(chunk_at, group, row))
                                  : offset_for(B::Type{}, 8);
 #pragma unroll

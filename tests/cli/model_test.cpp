@@ -333,7 +333,8 @@ TEST_CASE("An exclusion may look ahead at one place") {
 }
 
 TEST_CASE("Layers of a quantisation that we lack are skipped, and the rest stay") {
-  const Model awq = quantised(R"("quant_method": "awq", "modules_to_not_convert": ["self_attn"])");
+  const Model awq =
+      quantised(R"("quant_method": "awq", "bits": 3, "modules_to_not_convert": ["self_attn"])");
   CHECK(shapes(awq) == "qkv, head 512x256; o 256x256");
   const double served = 3 * 1536 * 256 + 1000 * 256;
   CHECK(covers(awq, served / (served + 3 * 3 * 768 * 256)));
@@ -343,6 +344,17 @@ TEST_CASE("Layers of a quantisation that we lack are skipped, and the rest stay"
   const Model fp4 =
       plain_with(kExperts + R"(, "expert_dtype": "fp4", "quantization_config": )" + kBlocks.dump());
   CHECK((fp4.skipped.at(0).name == "experts.gate_up" && layer(fp4, "o").a == e4m3));
+}
+
+TEST_CASE("Layers of 4 bits are packed, in groups that a rank's share may shorten") {
+  const std::string gptq = R"("quant_method": "gptq", "bits": 4, "group_size": 128, "sym": true)";
+  const Problem whole = layer(quantised(gptq), "down");
+  CHECK((whole.a == bf16 && whole.packing == Packing{Code::int4, 128, ScaleType::f16}));
+  CHECK(!layer(quantised(gptq), "head").packing);
+  CHECK(layer(quantised(gptq, {.tp = 4}), "down").packing->group == 64);
+  CHECK(layer(quantised(gptq, {.tp = 4}), "gate_up").packing->group == 128);
+  CHECK(layer(quantised(gptq + R"(, "sym": false)"), "o").packing->zero_points);
+  CHECK(holds(quantised(gptq + R"(, "desc_act": true)").skipped.at(0).reason, "desc_act"));
 }
 
 TEST_CASE("The way of serving overrides what the file says") {

@@ -9,6 +9,7 @@
 #include "ops/conv/gpu_kernels.h"
 #include "ops/conv/problem.h"
 #include "ops/norm/gpu_kernels.h"
+#include "ops/pack/pack.h"
 #include "ops/quantize/gpu_kernels.h"
 #include "plan/mma/family.h"
 #include "plan/random_problem.h"
@@ -62,8 +63,7 @@ ConvProblem random_convolution(ProblemSource& source) {
 
 // A `tight` one is from those with the fewest registers to spare.
 void add_products(std::vector<Source>& all, const mma::Family& family, ProblemSource& source,
-                  bool tight) {
-  const Matmul problem = lower(problem_for(family.architecture, source));
+                  const Matmul& problem, bool tight) {
   auto specs = family.candidates(problem);
   std::ranges::sort(specs, std::greater(), &mma::KernelSpec::registers);
   all.push_back(
@@ -93,9 +93,12 @@ void expect_clean_sample(const std::string& target) {
   const Architecture& x = with_compiler(target);
   const mma::Family family{x, {}, x.sms};
   ProblemSource source(setting("GEMMSMITH_TEST_SEED", 1) * 10000 + x.number, /*mixes=*/false);
-  std::vector<Source> sources;
+  ProblemSource packed = source;
+  std::vector<Source> sources{packer::program(x).source};
   for (int i = 0; i < setting("GEMMSMITH_TEST_KERNELS", 4); ++i) {
-    add_products(sources, family, source, i % 2 == 0);
+    add_products(sources, family, source, lower(problem_for(x, source)), i % 2 == 0);
+    if (i % 2 == 0)
+      add_products(sources, family, packed, lower(packed.packed_problem()), i % 4 == 0);
     if (i % 8 == 0) add_others(sources, family, source);
   }
   std::vector<Binary> binaries(sources.size());
@@ -105,7 +108,7 @@ void expect_clean_sample(const std::string& target) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::string& text = sources[i].text;
     const std::size_t constants =
-        std::min(text.find("---- This kernel"), text.find("---- The pieces"));
+        std::min({text.find("---- This kernel"), text.find("---- The pieces"), text.size()});
     INFO(target << " " << sources[i].name << "\n"
                 << binaries[i].log << text.substr(constants, 1600));
     CHECK(is_clean(binaries[i]));

@@ -62,6 +62,7 @@ inline float flushed(float x) { return __builtin_fabsf(x) < 0x1p-126f ? x * 0 : 
 #define __builtin_amdgcn_grid_size_x() EMULATOR::emulated_place.grid_size
 
 #define __builtin_amdgcn_fence(...)
+#define __builtin_amdgcn_sched_barrier(...)
 #define __builtin_amdgcn_s_barrier() ASK(barrier)
 #define __builtin_amdgcn_readfirstlane(value) int(ASK(first_lane, int(value)))
 #define __builtin_amdgcn_readlane(value, lane) int(ASK(read_lane, value, lane))

@@ -56,6 +56,21 @@ class ProblemSource {
     return validate(p);
   }
 
+  Problem packed_problem() {
+    Problem p = problem();
+    while (p.form == Form::pointers || p.form == Form::groups || p.d == int32) p = problem();
+    const Code code = one_in(2) ? any_of({Code::int4, Code::e2m1}) : any<Code>();
+    p.packing = {code, any_of({32, 64, 128}), any<ScaleType>(), code == Code::int4 && one_in(2)};
+    if (code == Code::e2m1) {
+      p.packing = any_of<Packing>({{code, 32, ScaleType::e8m0}, {code, 16, ScaleType::e4m3}});
+    }
+    p.a = any_of({bf16, bf16, f16, e4m3});
+    p.b.reset();
+    p.scaling = p.a == e4m3 ? any_of({Scaling::row, Scaling::block_1x128}) : Scaling::none;
+    p.fast_accum = p.a_layout.transposed = p.b_layout.transposed = false;
+    return validate(p);
+  }
+
   Options options() {
     Options options{.batch_invariant = one_in(6), .max_sms = one_in(6) ? any_of({1, 7, 100}) : 0};
     if (one_in(5)) options.schedule.tma = false;

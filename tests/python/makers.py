@@ -62,10 +62,15 @@ def _grouped(q, zeros, scales, group):
     return ((q - zeros[of]) * scales[of].float()).T
 
 
+def _scales(*shape):
+    """They give weights of the size that a model's have."""
+    return ((torch.rand(shape) + 0.5) / 100).half()
+
+
 def awq(weight, group=128):
     """Any bits are a layer, and the weight only gives its shape."""
     (n, k), groups = weight.shape, -(-weight.shape[1] // group)
-    words, zeros, scales = _words(k, n // 8), _words(groups, n // 8), torch.rand(groups, n).half()
+    words, zeros, scales = _words(k, n // 8), _words(groups, n // 8), _scales(groups, n)
     q, z = AutoAWQConverter.reverse_awq_order(*AutoAWQConverter.unpack_awq(words, zeros, 4), 4)
     config = {"quant_method": "awq", "bits": 4, "group_size": group, "version": "gemm"}
     tensors = {"qweight": words, "qzeros": zeros, "scales": scales}
@@ -76,7 +81,7 @@ def gptq(weight, group=128, form="gptq", sym=False, bits=4):
     """Likewise. tests/vllm checks this layout against vLLM's own."""
     (n, k), middle = weight.shape, 1 << (bits - 1)
     covers = k if group == -1 else group
-    q, scales = torch.randint(2 * middle, (k, n)), torch.rand(-(-k // covers), n).half()
+    q, scales = torch.randint(2 * middle, (k, n)), _scales(-(-k // covers), n)
     zeros = torch.full(scales.shape, middle) if sym else torch.randint(2 * middle, scales.shape)
     stored = (zeros - int(form == "gptq")) % (2 * middle)
     tensors = {
@@ -89,9 +94,9 @@ def gptq(weight, group=128, form="gptq", sym=False, bits=4):
     return Layer(tensors, config | {"checkpoint_format": form}, _grouped(q, zeros, scales, covers))
 
 
-def gpt_oss(experts, n, k):
+def gpt_oss(experts, n, k, exponents=(120, 128)):
     blocks = torch.randint(256, (experts, n, k // 32, 16), dtype=torch.uint8)
-    scales = torch.randint(120, 128, blocks.shape[:-1], dtype=torch.uint8)
+    scales = torch.randint(*exponents, blocks.shape[:-1], dtype=torch.uint8)
     values = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32).mT
     tensors = {"gate_up_proj_blocks": blocks, "gate_up_proj_scales": scales}
     return Layer(tensors, {"quant_method": "mxfp4"}, values)

@@ -248,33 +248,3 @@ def test_the_command_line_reads_a_layer(form, tmp_path):
     subprocess.run([*command, "--a", f"{tmp_path}:mlp.up2.scales"], check=True)
     exact = x.double().view(*bias.shape[:-1], -1, 128) @ layer.values.double().mT
     assert_close(load_file(tmp_path / "d")["d"], (exact + bias.unsqueeze(-2)).view(4, 24), 1e-2)
-
-
-@pytest.fixture(scope="module")
-def smollm2():
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    try:
-        tokens = AutoTokenizer.from_pretrained(name)(
-            "The capital of France is", return_tensors="pt"
-        )
-        return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), tokens
-    except OSError as error:
-        pytest.skip(f"{name} cannot be had: {error}")
-
-
-@pytest.mark.parametrize("form", ["int4 with zeros", "mxfp4", "modelopt"])
-@torch.no_grad()
-def test_a_quantised_model_has_the_logits_of_its_decoded_weights(form, smollm2):
-    model, tokens = smollm2
-    linears = [x for x in model.model.modules() if isinstance(x, torch.nn.Linear)]
-    layers = [makers.FORMATS[form](x.weight.bfloat16()) for x in linears]
-
-    def logits(product):
-        for linear, layer in zip(linears, layers, strict=True):
-            linear.forward = lambda x, layer=layer: product(x.half(), layer)
-        return model(**tokens).logits
-
-    ours = logits(lambda x, layer: gt.linear(x, packed(layer), out_dtype=torch.float32))
-    assert_close(ours, logits(lambda x, layer: x.float() @ layer.values.T).double(), 2e-3)

@@ -44,6 +44,21 @@ void check(const Serving& s) {
   }
 }
 
+// As `inspect` gives it, where a rank's share of K may cut the checkpoint's groups.
+Packing packing_of(Packing packing, const Layer& layer, const Shard& shard) {
+  const std::int64_t k = layer.parts.front().k,
+                     least = packing.code == Code::e2m1 ? packing.group : 32;
+  const bool whole_rows = packing.code != Code::e2m1 && (packing.group == 0 || packing.group >= k);
+  packing.group = whole_rows ? 128 : std::gcd(packing.group, 128);
+  if (whole_rows || shard.k == k) return packing;
+  if (shard.k % least != 0) {
+    reject("--tp leaves {} with a K of {}, and its groups need a multiple of {}. Use fewer ranks.",
+           layer.name, shard.k, least);
+  }
+  packing.group = static_cast<int>(std::gcd<std::int64_t>(packing.group, shard.k));
+  return packing;
+}
+
 class Derivation {
  public:
   Derivation(const Files& files, const Weights& weights, const Serving& serving)
@@ -54,7 +69,7 @@ class Derivation {
         model_{inventory_.source},
         wide_(serving.dtype && size_of(*serving.dtype) > 1 ? *serving.dtype
                                                            : stated_type(weights.headers)),
-        schemes_(text_, files, serving, wide_) {}
+        schemes_(text_, files, serving, wide_, weights.headers) {}
 
   Model derive() && {
     const std::vector<Layer> layers = layers_of(inventory_.matrices);
@@ -152,7 +167,8 @@ class Derivation {
               .d = result,
               .scaling = scheme.scaling,
               .fast_accum = serving_.fast_accum && is_fp8(scheme.type)};
-    p.b_layout.transposed = shard.transposed && size_of(scheme.type) > 1;
+    p.b_layout.transposed = shard.transposed && size_of(scheme.type) > 1 && !scheme.packing;
+    if (scheme.packing) p.packing = packing_of(*scheme.packing, layer, shard);
     if (harness::has_block_scales(p.scaling)) {
       p.scale_a_layout.transposed = serving_.transposed_scale_a;
       p.scale_b_layout.transposed = serving_.transposed_scale_b;

@@ -15,6 +15,31 @@ constexpr std::size_t kMaxNames = 1 << 18, kMaxPatterns = 1024, kMaxGroups = 64;
 
 Scheme lacking(std::string_view what) { return {.lacking = printable(what.substr(0, 80))}; }
 
+constexpr Packing kMxfp4{Code::e2m1, 32, ScaleType::e8m0}, kNvfp4{Code::e2m1, 16, ScaleType::e4m3};
+
+// `group` is -1 or absent for whole rows.
+Scheme packed(Code code, const std::optional<JsonValue>& group, ScaleType scale, bool has_zeros) {
+  const int size = group ? std::max(static_cast<int>(group->integer(-1, kMaxSize)), 0) : 0;
+  if (size % 32 != 0) return lacking(fmt::format("groups of {}", size));
+  if (has_zeros && code != Code::int4) return lacking("8-bit weights with zero points");
+  return {.packing = Packing{code, size, scale, has_zeros}};
+}
+
+// With exceptions under "dynamic", only the tensors tell each layer's format.
+Scheme gptq_or_awq(const Config& config, const std::string& method) {
+  const std::int64_t bits = config.count({"bits", "w_bit"});
+  const auto group = config.find({"group_size", "q_group_size"}),
+             dynamic = config.find({"dynamic"});
+  const std::string layout = config.word({"checkpoint_format", "format", "version"});
+  if (!is_one_of(layout, {"", "gemm", "gptq", "gptq_v2"})) return lacking(method + " as " + layout);
+  if (config.flag({"desc_act"}) && !config.flag({"static_groups"})) return lacking("desc_act");
+  if (dynamic && !dynamic->keys().empty()) return lacking(method + " that differs by layer");
+  if ((bits != 4 && bits != 8) || !group)
+    return lacking(fmt::format("{} of {} bits", method, bits));
+  return packed(bits == 4 ? Code::int4 : Code::int8, group, ScaleType::f16,
+                method == "awq" || !config.flag({"sym"}));
+}
+
 Scheme in_blocks(Type type, const JsonValue& block) {
   const std::vector<JsonValue> sides = block.items(2);
   if (sides.size() != 2) block.reject("Give two sizes, such as [128, 128].");
@@ -40,14 +65,32 @@ Scheme fp8(const Config& config) {
 }
 
 Scheme modelopt(const std::string& algorithm) {
+  if (algorithm.ends_with("nvfp4")) return {.packing = kNvfp4};
   if (algorithm == "fp8") return {e4m3, Scaling::tensor, true};
   return algorithm == "fp8_per_channel_per_token" ? Scheme{e4m3, Scaling::row} : lacking(algorithm);
+}
+
+// Its scales have the model's type, for which f32 stands here.
+Scheme weights_alone(const Config& weights, std::int64_t bits) {
+  const bool is_integer = lower_case(weights.need({"type"}).text()) == "int";
+  const auto group = weights.find({"group_size"});
+  if (bits == 4 && !is_integer) {
+    return {.packing = weights.count({"group_size"}) == kNvfp4.group ? kNvfp4 : kMxfp4};
+  }
+  if (weights.word({"actorder"}) == "group") return lacking("actorder");
+  if ((bits != 4 && bits != 8) || weights.find({"block_structure"})) {
+    return lacking(fmt::format("such {}-bit weights alone", bits));
+  }
+  return packed(bits == 4    ? Code::int4
+                : is_integer ? Code::int8
+                             : Code::e4m3,
+                group, ScaleType::f32, weights.find({"symmetric"}) && !weights.flag({"symmetric"}));
 }
 
 Scheme compressed_tensors(const Config& group) {
   const Config weights({group.need({"weights"})});
   const std::int64_t bits = weights.size({"num_bits"});
-  if (!group.find({"input_activations"})) return lacking(fmt::format("{}-bit weights alone", bits));
+  if (bits == 4 || !group.find({"input_activations"})) return weights_alone(weights, bits);
   const Config inputs({group.need({"input_activations"})});
   if (bits != 8 || inputs.size({"num_bits"}) != 8) {
     return lacking(fmt::format("w{}a{}", bits, inputs.size({"num_bits"})));
@@ -112,9 +155,12 @@ Quantization::Quantization(const JsonValue& json, std::string of_experts) {
   if (!of_experts.empty() && of_experts != "fp8") {
     groups_.push_back({.scheme = lacking(of_experts), .experts = true});
   }
-  const Scheme scheme = method == "fbgemm_fp8" ? Scheme{e4m3, Scaling::row} : lacking(method);
-  groups_.push_back(
-      {.scheme = method == "fp8" ? fp8(config) : scheme, .dense = true, .experts = true});
+  const Scheme scheme = method == "fp8"                      ? fp8(config)
+                        : method == "fbgemm_fp8"             ? Scheme{e4m3, Scaling::row}
+                        : method == "mxfp4"                  ? Scheme{.packing = kMxfp4}
+                        : is_one_of(method, {"gptq", "awq"}) ? gptq_or_awq(config, method)
+                                                             : lacking(method);
+  groups_.push_back({.scheme = scheme, .dense = method != "mxfp4", .experts = true});
 }
 
 // With no algorithm, only the KV cache is quantised.

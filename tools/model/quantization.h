@@ -22,6 +22,9 @@ struct Scheme {
   bool power_of_two = false;
   /// The server quantises the weights as it loads them.
   bool converts_weights = false;
+  /// The weights are packed, and the activations stay wide. Its `group` is the checkpoint's, or 0
+  /// for whole rows. Unless it is FP4, `Schemes` settles the type of its scales.
+  std::optional<Packing> packing{};
   /// If not empty, gemmsmith has no kernels for it, and this names it.
   std::string lacking{};
 

@@ -22,12 +22,22 @@ std::optional<Quantization> quantization_of(const Config& text, const Files& fil
   return found.has_weights() ? std::optional(std::move(found)) : std::nullopt;
 }
 
+std::optional<Type> type_of_scales(const Headers& headers) {
+  for (const auto& [name, x] : headers) {
+    const bool are_scales = name.ends_with(".scales") || name.ends_with(".weight_scale");
+    if (are_scales && x.type && is_wide_float(*x.type)) return x.type;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Schemes::Schemes(const Config& text, const Files& files, const Serving& serving, Type wide)
+Schemes::Schemes(const Config& text, const Files& files, const Serving& serving, Type wide,
+                 const Headers& headers)
     : serving_(serving),
       wide_(wide),
       all_wide_(serving.dtype == wide),
+      stored_scales_(type_of_scales(headers)),
       quantization_(all_wide_ ? std::nullopt : quantization_of(text, files)) {}
 
 std::vector<Scheme> Schemes::of(const Layer& layer) const {
@@ -39,11 +49,22 @@ std::vector<Scheme> Schemes::of(const Layer& layer) const {
   return schemes;
 }
 
+// Packed weights take no f32 activations, so their layer narrows those.
+Scheme Schemes::settled(Scheme scheme) const {
+  scheme.type = wide_ == f16 ? f16 : bf16;
+  Packing& packing = scheme.packing.value();
+  if (packing.code == Code::e2m1) return scheme;
+  const Type type = stored_scales_.value_or(packing.scale == ScaleType::f16 ? f16 : wide_);
+  packing.scale = named<ScaleType>(name(stored_type(type))).value();
+  return scheme;
+}
+
 // A tensor's own type overrules the description.
 std::optional<Scheme> Schemes::stored_scheme(const Layer& layer, const Matrix& x) const {
   if (x.stored && is_wide_float(*x.stored)) return std::nullopt;
   std::optional<Scheme> scheme;
   if (quantization_) scheme = quantization_->of(x, layer.experts > 0, is_exact(layer) && !x.stored);
+  if (scheme && scheme->packing) return settled(*scheme);
   if (!x.stored || (scheme && (scheme->type == x.stored || !scheme->lacking.empty())))
     return scheme;
   return Scheme{.lacking = fmt::format("{} with scales that no file describes", name(*x.stored))};
@@ -53,7 +74,7 @@ std::optional<Scheme> Schemes::stored_scheme(const Layer& layer, const Matrix& x
 // quantised.
 Scheme Schemes::served_scheme(const Layer& layer, const Matrix& x) const {
   const std::optional<Scheme> stored = all_wide_ ? std::nullopt : stored_scheme(layer, x);
-  const bool usable = stored && stored->lacking.empty();
+  const bool usable = stored && stored->lacking.empty() && !stored->packing;
   const bool is_asked =
       serving_.dtype || (serving_.scaling && (usable || serving_.scaling != Scaling::none));
   if (all_wide_ || !is_asked || is_exact(layer) || (quantization_ && !stored)) {

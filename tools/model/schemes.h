@@ -13,7 +13,8 @@ namespace gemmsmith::model {
 class Schemes {
  public:
   /// `wide` is the type of the layers that are not quantised.
-  Schemes(const Config& text, const Files& files, const Serving& serving, Type wide);
+  Schemes(const Config& text, const Files& files, const Serving& serving, Type wide,
+          const Headers& headers);
 
   /// Several where its parts differ, or where nothing settles it. The likeliest is first.
   [[nodiscard]] std::vector<Scheme> of(const Layer& layer) const;
@@ -22,9 +23,13 @@ class Schemes {
   [[nodiscard]] std::optional<Scheme> stored_scheme(const Layer& layer, const Matrix& x) const;
   [[nodiscard]] Scheme served_scheme(const Layer& layer, const Matrix& x) const;
 
+  [[nodiscard]] Scheme settled(Scheme scheme) const;
+
   const Serving& serving_;
   Type wide_;
   bool all_wide_;
+  /// Of the scales of packed weights, if the checkpoint is at hand.
+  std::optional<Type> stored_scales_;
   std::optional<Quantization> quantization_;
 };
 

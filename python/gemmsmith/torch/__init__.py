@@ -20,6 +20,7 @@ from gemmsmith.torch._layers import (
     Linear,
 )
 from gemmsmith.torch._packed import Packed, pack
+from gemmsmith.torch._packed_layer import PackedLinear
 from gemmsmith.torch._settings import configure
 from gemmsmith.torch._swap import SwapReport, swap, unswap
 
@@ -32,6 +33,7 @@ __all__ = [
     "ConvTranspose3d",
     "Linear",
     "Packed",
+    "PackedLinear",
     "SwapReport",
     "bmm",
     "configure",

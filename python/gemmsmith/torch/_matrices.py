@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.nn.utils.parametrize import ParametrizationList
 
+from gemmsmith.torch._packed_layer import PackedLinear
+
 _NO_MATRIX = re.compile("bias|scale|zero|embed|token|pos|table")
 
 
@@ -13,6 +15,8 @@ def matrices(module: nn.Module) -> dict[int, int]:
     """The module's own, by an identity that tied weights share."""
     if isinstance(module, nn.Embedding | nn.EmbeddingBag | ParametrizationList):
         return {}
+    if isinstance(module, PackedLinear):
+        return {id(module): module.weight_shape.numel()}
     own = dict(module.named_parameters(recurse=False))
     sides = [getattr(module, name, None) for name in ("in_features", "out_features")]
     is_layer = isinstance(module, nn.Linear) or not any(module.children())

@@ -105,7 +105,8 @@ def multiply(
 ) -> tuple[Tensor, Tensor | None]:
     """a [..., k] by b [n, k], or by b [experts, n, k] with `ends`. Spaces separate `names`.
 
-    If b is `packed`, that gives its format, n and k. Returns the result, and its scales if it computed any.
+    If b is `packed`, that gives its format, n and k.
+    Returns the result, and its scales if it computed any.
     """
     shape, b_shape = a.shape, torch.Size((*b.shape[:-1], *packed[1:])) if packed else b.shape
     if not shape or len(b_shape) != (2 if ends is None else 3) or shape[-1] != b_shape[-1]:

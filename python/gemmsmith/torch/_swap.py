@@ -61,9 +61,9 @@ def swap(model: nn.Module, *, static_weights: bool = False) -> SwapReport:
     weights: dict[int, int] = {}
     for name, module in model.named_modules():
         own = matrices(module)
-        if not own and not isinstance(module, tuple(REPLACEMENTS)):
-            continue
         take = experts.take if experts and experts.holds_experts(module) else _take
+        if take is _take and not own and not isinstance(module, tuple(REPLACEMENTS)):
+            continue
         weights |= own
         if reason := take(module, static_weights and not _is_offloaded(module)):
             skipped[name] = reason

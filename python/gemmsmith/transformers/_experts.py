@@ -8,11 +8,18 @@ from torch import Tensor, nn
 from transformers.integrations import finegrained_fp8, moe
 
 from gemmsmith import Error
+from gemmsmith.torch import PackedLinear
 from gemmsmith.torch._handles import give_way
 from gemmsmith.torch._layers import has_own_forward, why_not_tensor
 from gemmsmith.torch._stand_ins import without_default_device
 from gemmsmith.transformers import _layers  # noqa: F401 (swap gets both by one import)
-from gemmsmith.transformers._projection import FP8, Projection, scaling_of, why_not_fp8
+from gemmsmith.transformers._projection import (
+    FP8,
+    PackedProjection,
+    Projection,
+    scaling_of,
+    why_not_fp8,
+)
 
 _NAME = "gemmsmith"
 
@@ -42,9 +49,15 @@ def names_of_weights(experts: Any) -> tuple[str, str]:
     return "gate_up_proj" if experts.has_gate else "up_proj", "down_proj"
 
 
-def _projection(experts: Any, name: str) -> Projection:
+def is_packed(experts: Any) -> bool:
+    return any(isinstance(getattr(experts, x), PackedLinear) for x in names_of_weights(experts))
+
+
+def _projection(experts: Any, name: str) -> Projection | PackedProjection:
     weight = getattr(experts, name)
     bias = getattr(experts, f"{name}_bias") if experts.has_bias else None
+    if isinstance(weight, PackedLinear):
+        return PackedProjection(weight, bias)
     if weight.dtype != FP8 or not isinstance(experts, finegrained_fp8.FP8Experts):
         return Projection(weight, bias, experts.is_transposed)
     scaling = scaling_of(experts) if _has_whole_blocks(experts) else None
@@ -63,6 +76,8 @@ def _why_not(experts: Any) -> str | None:
         return f"this Transformers describes experts by {', '.join(_UNKNOWN_OPTIONS)}"
     if not has_own_forward(experts):
         return "its forward has been replaced"
+    if is_packed(experts):
+        return None
     weight = experts.down_proj
     if not isinstance(experts, finegrained_fp8.FP8Experts):
         return why_not_tensor(weight)
@@ -76,7 +91,7 @@ def _compute(experts: Any, x: Tensor, ids: Tensor, routing: Tensor) -> Tensor | 
     if _UNKNOWN_OPTIONS or not (up.takes(x) and down.takes(x)):
         return without_default_device(_compute, experts, x, ids, routing)
     static_weights = getattr(experts, "_gemmsmith", _NOT_TAKEN).static_weights
-    (tokens, picks), count = ids.shape, len(up.weight)
+    (tokens, picks), count = ids.shape, up.experts
 
     # The ids of other ranks' experts are sorted past the last end, where results are zeros.
     ids, order = ids.flatten().sort()
@@ -103,6 +118,11 @@ def _forward(
     experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
 ) -> Any:
     given = hidden_states, top_k_index, top_k_weights
+    if is_packed(experts):
+        # No other code can take these weights. A backward pass through them raises.
+        if (y := _compute(experts, *given)) is None:
+            raise Error(f"The experts take no {hidden_states.dtype} on {hidden_states.device}.")
+        return y
     if not (torch.is_grad_enabled() and _needs_gradients(experts, hidden_states, top_k_weights)):
         try:
             with torch.no_grad():
@@ -129,7 +149,7 @@ def take(experts: Any, static_weights: bool) -> str | None:
         return reason
     current = experts.config._experts_implementation
     replaced = getattr(experts, "_gemmsmith", _NOT_TAKEN).replaced if current == _NAME else current
-    experts._gemmsmith = _Taken(replaced, static_weights)
+    experts._gemmsmith = _Taken(_NAME if is_packed(experts) else replaced, static_weights)
     experts.config._experts_implementation_internal = _NAME
     return None
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gemmsmith._records import Scaling
-from gemmsmith.torch import linear, quantize
+from gemmsmith.torch import PackedLinear, linear, quantize
 from gemmsmith.torch._layers import why_not_tensor
 from gemmsmith.torch._scales import GRANULARITIES
 from gemmsmith.torch._stand_ins import are_for_a_graph
@@ -39,6 +39,10 @@ class Projection(NamedTuple):
     scaling: Scaling | None = "none"
     scale: Tensor | None = None
     input_scale: Tensor | None = None
+
+    @property
+    def experts(self) -> int:
+        return len(self.weight)
 
     def takes(self, x: Tensor) -> bool:
         weight = self.weight
@@ -75,3 +79,18 @@ class Projection(NamedTuple):
             static_weights=static_weights and self.scale.dtype == torch.float32,
             out_dtype=x.dtype,
         )
+
+
+class PackedProjection(NamedTuple):
+    layer: PackedLinear
+    bias: Tensor | None
+
+    @property
+    def experts(self) -> int:
+        return self.layer.weight_shape[0]
+
+    def takes(self, x: Tensor) -> bool:
+        return True
+
+    def __call__(self, x: Tensor, static_weights: bool, ends: Tensor) -> Any:
+        return self.layer(x, self.bias, ends)

@@ -39,44 +39,46 @@ float word_deficit(const Packing& x) {
   return of_scale * (x.code == Code::e2m1 ? kFp4Deficit : word_deficit(byte_type(x.code)));
 }
 
-PackedRow::PackedRow(const KernelSpec& spec, const Value& tile, const Value& slab_stride,
-                     const Value& row)
+PackedRows::PackedRows(const KernelSpec& spec, const Value& tile, const Value& slab_stride,
+                       const Values& rows)
     : spec_(spec), packing_(spec.problem.packing.value()), form_(packing_) {
-  const Value own = tile + row / PackedForm::kRows * slab_stride, within = row % PackedForm::kRows;
-  codes_ = own + within * form_.row_bytes;
-  scales_ = own + form_.scales_at + within * (form_.groups * form_.scale_bytes);
-  zeros_ = own + form_.zeros_at + within * form_.groups;
+  for (const Value& row : rows) {
+    const Value own = tile + row / PackedForm::kRows * slab_stride, i = row % PackedForm::kRows;
+    rows_.push_back({own + i * form_.row_bytes,
+                     own + form_.scales_at + i * (form_.groups * form_.scale_bytes),
+                     own + form_.zeros_at + i * form_.groups});
+  }
 }
 
-Values PackedRow::decode(const Value& k) const {
-  const int lanes = spec_.isa.lanes;
+void PackedRows::decode(const Value& k, const std::function<void(int, const Values&)>& use) const {
   const Value tile = k / PackedForm::kDepth * form_.tile_bytes;
   const bool is_whole = run_depth(spec_) == PackedForm::kDepth;
-  const Value start = codes_ + (is_whole ? tile : tile + k % PackedForm::kDepth * form_.bits / 8);
-  const Value scales = load_scales(scales_ + tile);
-  const Value zeros = packing_.zero_points
-                          ? convert("uitofp", load_groups(kI8, zeros_ + tile), kFloat)
-                          : k.function->constant(scales.type, 8);
-  const Value codes = form_.bits == 4 ? load(kI32.vector(lanes), start) : Value{};
-  Values run;
+  const Value codes = is_whole ? tile : tile + k % PackedForm::kDepth * form_.bits / 8;
+  std::vector<Row> runs;
+  runs.reserve(rows_.size());
+  for (const Row& row : rows_) runs.push_back(load_run(row, tile, codes));
   for (int v = 0; v < kRunVectors; ++v) {
-    const Value values =
-        packing_.code == Code::int4 ? decode_int4(codes, zeros, v)
-        : packing_.code == Code::e2m1
-            ? decode_e2m1(codes, v)
-            : load_floats(spec_.isa, byte_type(packing_.code), start + v * lanes, std::nullopt);
-    run.push_back(values * spread(scales, v));
+    Values words;
+    for (const Row& run : runs) words.push_back(values_of(run, v) * spread(run.scales, v));
+    use(v * spec_.isa.lanes, words);
   }
-  return run;
+}
+
+// Codes of 8 bits stay in memory until their vector's turn.
+PackedRows::Row PackedRows::load_run(const Row& at, const Value& tile, const Value& codes) const {
+  const Value scales = load_scales(at.scales + tile), start = at.codes + codes;
+  return {form_.bits == 4 ? load(kI32.vector(spec_.isa.lanes), start) : start, scales,
+          packing_.zero_points ? convert("uitofp", load_groups(kI8, at.zeros + tile), kFloat)
+                               : tile.function->constant(scales.type, 8)};
 }
 
 // The groups repeat, up to the fewest lanes that any CPU converts at once.
-Value PackedRow::load_groups(ir::Type element, const Value& address) const {
+Value PackedRows::load_groups(ir::Type element, const Value& address) const {
   const Value x = load(element.vector(form_.groups), address);
   return shuffle(x, x, std::max(form_.groups, 4), [&](int i) { return i % form_.groups; });
 }
 
-Value PackedRow::load_scales(const Value& address) const {
+Value PackedRows::load_scales(const Value& address) const {
   const ScaleType type = packing_.scale;
   if (type == ScaleType::f32) return load_groups(kFloat, address);
   if (type == ScaleType::e4m3) return to_float(spec_.isa, e4m3, load_groups(kI8, address));
@@ -89,35 +91,30 @@ Value PackedRow::load_scales(const Value& address) const {
 }
 
 // Every run of a chunk has its groups in the same lanes.
-Value PackedRow::spread(const Value& by_group, int vector) const {
+Value PackedRows::spread(const Value& by_group, int vector) const {
   const int lanes = spec_.isa.lanes;
   return shuffle(by_group, by_group, lanes, [&](int lane) {
     return element_of_word(spec_, vector * lanes + lane) / packing_.group;
   });
 }
 
-// A nibble needs no shift: under the right exponent, its bits in the mantissa count ones.
-Value PackedRow::decode_int4(const Value& codes, const Value& zeros, int vector) const {
-  const int shift = 4 * (vector % 4);
-  const auto base = static_cast<float>(1 << (23 - shift));
-  const Value half = vector < 4 ? codes : codes >> 16;
-  return as_float((half & 15 << shift) | std::bit_cast<int>(base)) - (spread(zeros, vector) + base);
-}
-
-Value PackedRow::decode_e2m1(const Value& codes, int vector) const {
+Value PackedRows::values_of(const Row& run, int vector) const {
   const int lanes = spec_.isa.lanes;
-  const Value top = bitcast(codes, kI16.vector(2 * lanes)) << (12 - 4 * (vector / 2));
-  const Value halves = (top & -0x8000) | ((top >> 3) & 0x0e00);
-  const auto own = [&](int lane) { return vector % 2 * lanes + lane; };
-  return to_float(spec_.isa, f16, shuffle(halves, halves, lanes, own));
-}
-
-std::vector<Values> decode_runs(const std::vector<PackedRow>& rows, const Value& k) {
-  std::vector<Values> by_vector(kRunVectors);
-  for (const PackedRow& row : rows) {
-    for (int v = 0; const Value& words : row.decode(k)) by_vector[v++].push_back(words);
+  if (packing_.code == Code::int4) {
+    // A nibble needs no shift: under the right exponent, its bits in the mantissa count ones.
+    const int shift = 4 * (vector % 4);
+    const auto base = static_cast<float>(1 << (23 - shift));
+    const Value half = vector < 4 ? run.codes : run.codes >> 16;
+    const Value biased = as_float((half & 15 << shift) | std::bit_cast<int>(base));
+    return biased - (spread(run.zeros, vector) + base);
   }
-  return by_vector;
+  if (packing_.code == Code::e2m1) {
+    const Value top = bitcast(run.codes, kI16.vector(2 * lanes)) << (12 - 4 * (vector / 2));
+    const Value halves = (top & -0x8000) | ((top >> 3) & 0x0e00);
+    const auto own = [&](int lane) { return vector % 2 * lanes + lane; };
+    return to_float(spec_.isa, f16, shuffle(halves, halves, lanes, own));
+  }
+  return load_floats(spec_.isa, byte_type(packing_.code), run.codes + vector * lanes, std::nullopt);
 }
 
 }  // namespace gemmsmith::cpu

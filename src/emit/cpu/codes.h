@@ -3,6 +3,7 @@
 // Codes come out in whatever order is cheapest. A's words are put in the same order, once.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "emit/cpu/ir.h"
@@ -20,31 +21,35 @@ int element_of_word(const KernelSpec& spec, int i);
 /// Words are this many times too small, as those of FP8 are.
 float word_deficit(const Packing& packing);
 
-class PackedRow {
+/// Rows that are decoded side by side.
+class PackedRows {
  public:
-  /// `row` counts from the first of `tile`, and may lie in a later slab. `spec` outlives this.
-  PackedRow(const KernelSpec& spec, const ir::Value& tile, const ir::Value& slab_stride,
-            const ir::Value& row);
+  /// Each of `rows` counts from the first of `tile`, and may lie in a later slab. `spec` outlives
+  /// this.
+  PackedRows(const KernelSpec& spec, const ir::Value& tile, const ir::Value& slab_stride,
+             const ir::Values& rows);
 
-  /// The vectors of the run at `k`.
-  [[nodiscard]] ir::Values decode(const ir::Value& k) const;
+  /// Calls `use` for each vector of the run at `k`, with its first word's offset from `k`, and with
+  /// that vector of every row. So few are alive at once.
+  void decode(const ir::Value& k, const std::function<void(int, const ir::Values&)>& use) const;
 
  private:
+  struct Row {
+    ir::Value codes, scales, zeros;
+  };
+
+  [[nodiscard]] Row load_run(const Row& addresses, const ir::Value& tile,
+                             const ir::Value& codes) const;
   [[nodiscard]] ir::Value load_scales(const ir::Value& address) const;
   [[nodiscard]] ir::Value load_groups(ir::Type element, const ir::Value& address) const;
   [[nodiscard]] ir::Value spread(const ir::Value& by_group, int vector) const;
-  [[nodiscard]] ir::Value decode_int4(const ir::Value& codes, const ir::Value& zeros,
-                                      int vector) const;
-  [[nodiscard]] ir::Value decode_e2m1(const ir::Value& codes, int vector) const;
+  [[nodiscard]] ir::Value values_of(const Row& run, int vector) const;
 
   const KernelSpec& spec_;
   Packing packing_;
   PackedForm form_;
-  /// In the first tile.
-  ir::Value codes_, scales_, zeros_;
+  /// Their addresses in the first tile.
+  std::vector<Row> rows_;
 };
-
-/// For each vector of the run at `k`, that of every row.
-std::vector<ir::Values> decode_runs(const std::vector<PackedRow>& rows, const ir::Value& k);
 
 }  // namespace gemmsmith::cpu

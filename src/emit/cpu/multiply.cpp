@@ -191,22 +191,19 @@ class Strip {
     const int width = spec_.dot_columns(rows_), run = run_depth(spec_);
     const int row_bytes = form.tile_bytes / PackedForm::kRows;
     const Value first_row = field(kI64, offsetof(Sweep, first_row));
-    std::vector<PackedRow> lines;
-    lines.reserve(width);
-    for (int j = 0; j < width; ++j) {
-      lines.emplace_back(spec_, b_, b_stride_, first_row + min(column + j, columns_ - 1));
-    }
+    Values own;
+    for (int j = 0; j < width; ++j) own.push_back(first_row + min(column + j, columns_ - 1));
+    const PackedRows lines(spec_, b_, b_stride_, own);
     const auto turn = [&](const Value& k, Values sums) {
       const Value done = (column * depth_ + k * width) * row_bytes / PackedForm::kDepth;
       for (int byte = 0; byte < width * run * row_bytes / PackedForm::kDepth; byte += kCacheLine) {
         fetch_next_span(f_.constant(kI64, byte), done);
       }
-      for (int word = 0; const Values& b : decode_runs(lines, k)) {
+      lines.decode(k, [&](int word, const Values& b) {
         const Value offset = (k + word) * kWord;
         sums =
             step(sums, b, [&](int row) { return load(word_vector(spec_), a_rows_[row] + offset); });
-        word += spec_.isa.lanes;
-      }
+      });
       return sums;
     };
     for_each_stretch(column, [&](const Value& begin, const Value& end) {

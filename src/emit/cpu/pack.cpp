@@ -63,14 +63,12 @@ class Packer {
   void from_codes() {
     const Value last = rows_ - 1;
     f_.loop("row", 0, round_up(rows_, spec_.panel_width()), lines_, [&](const Value& row) {
-      std::vector<PackedRow> lines;
-      lines.reserve(lines_);
-      for (int i = 0; i < lines_; ++i) {
-        lines.emplace_back(spec_, source_, stride_, f_.parameter("first_row") + min(row + i, last));
-      }
+      Values own;
+      for (int i = 0; i < lines_; ++i)
+        own.push_back(f_.parameter("first_row") + min(row + i, last));
+      const PackedRows lines(spec_, source_, stride_, own);
       f_.loop("k", 0, depth_, run_depth(spec_), [&](const Value& k) {
-        const std::vector<Values> runs = decode_runs(lines, k);
-        for (int v = 0; v < kRunVectors; ++v) put(runs[v], row, k + v * spec_.isa.lanes);
+        lines.decode(k, [&](int word, const Values& vectors) { put(vectors, row, k + word); });
       });
     });
   }

@@ -29,7 +29,7 @@ double count(std::int64_t size, std::int64_t step) {
 // Cycles to read and turn one vector of B into words.
 double conversion_cycles(const Matmul& p) {
   const Type type = p.b.type;
-  if (p.packing) return 1.25;
+  if (p.packing) return 1;
   if (size_of(type) == kWord) return 0.9;
   return type == e4m3 || type == e4m3fnuz ? 1.25 : 0.6;
 }

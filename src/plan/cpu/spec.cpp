@@ -111,7 +111,9 @@ void lay_out(KernelSpec& spec) {
 
 int KernelSpec::dot_columns(int rows) const {
   constexpr int kWide = 4;
-  return (rows + 1) * kWide < isa.registers ? kWide : kWide / 2;
+  // A row of packed weights keeps its codes, its scales and its zero points in registers.
+  const int held = !problem.packing ? 0 : problem.packing->zero_points ? 4 : 2;
+  return (rows + 1 + held) * kWide < isa.registers ? kWide : kWide / 2;
 }
 
 int KernelSpec::registers() const {

@@ -74,6 +74,8 @@ class Lister {
       for (const int own : {1, 2, 4}) {
         // ptxas spills if it may widen one chunk while another is multiplied.
         if (own > 1 && is_widened_by_ptxas(family_.architecture, problem_)) break;
+        // A chunk of packed weights is as deep as two of their type.
+        if (own > 2 && problem_.packing) break;
         const int chunks = own * split;
         const bool least = own == 1 && (split == 1 || set_.split_k);
         if (least || (chunks * (m + n) <= kMostStageRows && chunks * chunk < 2 * problem_.k)) {

@@ -76,7 +76,7 @@ int registers_needed(const Matmul& p, const KernelSpec& s) {
     const int words =
         ceil_div(form.groups * form.scale_bytes, 4) + (p.packing->zero_points ? 1 : 0);
     const int passes = ceil_div(s.b.rows, s.threads / s.choice.split_k);
-    registers += 8 + passes * (4 + words * s.chunks / s.choice.split_k);
+    registers += 40 + passes * (4 + words * s.chunks / s.choice.split_k);
   }
   if (s.architecture->is_amd()) registers += 12;
   if (is_ragged(p)) registers += 12;
