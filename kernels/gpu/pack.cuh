@@ -1,4 +1,4 @@
-// The kernel that packs weights. Neighbouring threads write neighbouring rows of a tile.
+// The kernel that packs weights. Neighbouring threads write neighbouring parts of a tile.
 #pragma once
 
 #include "gpu/pack.h"
@@ -6,10 +6,10 @@
 extern "C" __global__ void __launch_bounds__(gemmsmith::packer::kThreads)
     gemmsmith_pack(const __grid_constant__ gemmsmith::packer::Params p) {
   using namespace gemmsmith;
-  const i64 count = i64{p.products} * p.chunks * p.to_rows;
+  const i64 count = i64{p.products} * p.chunks * p.octets;
   const i64 threads = i64{gridDim.x} * packer::kThreads;
   for (i64 i = i64{blockIdx.x} * packer::kThreads + threadIdx.x; i < count; i += threads) {
-    const i64 column = i / p.to_rows;
-    packer::pack_row(p, column / p.chunks, column % p.chunks, i % p.to_rows);
+    const i64 column = i / p.octets;
+    packer::pack_octet(p, column / p.chunks, column % p.chunks, i % p.octets);
   }
 }

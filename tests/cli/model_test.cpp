@@ -285,8 +285,9 @@ TEST_CASE("ModelOpt's own file is read") {
 
   const Model mixed = with(R"("quant_algo": "MIXED_PRECISION", "quantized_layers": {
     "model.layers.1.mlp.down_proj": {"quant_algo": "FP8"}, "lm_head": {"quant_algo": "NVFP4"}})");
-  CHECK(shapes(mixed).ends_with("down 256x384; down 256x384 e4m3"));
-  CHECK((mixed.skipped.at(0).name == "head" && holds(mixed.skipped[0].reason, "nvfp4")));
+  CHECK(holds(shapes(mixed), "down 256x384; down 256x384 e4m3"));
+  CHECK(layer(mixed, "head").packing == Packing{Code::e2m1, 16, ScaleType::e4m3});
+  CHECK(mixed.skipped.empty());
 }
 
 TEST_CASE("Exclusions match whole names, in some blocks or in all") {

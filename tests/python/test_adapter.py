@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
+import makers
 import pytest
 import torch
 from support import assert_close, dequantized, random
@@ -32,6 +33,19 @@ def test_experts(run):
     d = run(cases.Grouped(2, 5, 8, 256), a=a, b=b, ends=torch.tensor([2, 5]).int(), **scales)
     exact = dequantized(a, scales["scale_a"]) @ dequantized(b, scales["scale_b"]).mT
     assert_close(d, torch.cat([exact[0, :2], exact[1, 2:]]))
+
+
+@pytest.mark.parametrize("form", ["int4g32", "nvfp4"])
+def test_quantised_weights(run, form):
+    make = makers.modelopt if form == "nvfp4" else makers.FORMATS["int4"]
+    layer, a = make(random(8, 256, dtype=torch.bfloat16)), random(3, 256, dtype=torch.bfloat16)
+    t = layer.tensors
+    codes = t.get("weight", t.get("weight_packed")).view(torch.uint8)
+    weight = SimpleNamespace(
+        format=form, values=codes, scales=t["weight_scale"], overall=t.get("weight_scale_2")
+    )
+    case = type("Quantized", (SimpleNamespace,), {})(m=3, n=8, k=256, weights=form, dtype="bf16")
+    assert_close(run(case, a=a, scale_a=None, weight=weight), a.double() @ layer.values.double().T)
 
 
 def test_each_a_with_each_b(run):

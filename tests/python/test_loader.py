@@ -75,7 +75,7 @@ def test_a_quantised_model_stays_packed_and_has_its_logits(kind, tmp_path, devic
     assert held < 1.3 * (tmp_path / "model.safetensors").stat().st_size
 
 
-@pytest.mark.parametrize("kind", [x for x in MODELS if "FP8" not in x])
+@pytest.mark.parametrize("kind", ["mixtral in AWQ", "qwen3_moe in int4", "gpt_oss in MXFP4"])
 def test_precompile_yields_all_that_it_asks_for(kind, tmp_path):
     family, *how = MODELS[kind]
     save(families.small(family).bfloat16(), tmp_path, *how)

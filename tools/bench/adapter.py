@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import torch
 
 import gemmsmith as gs
+import gemmsmith.torch as gt
 
 Result: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
 Launch = Callable[[], Result]
@@ -55,6 +56,29 @@ def describe_grouped(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
     return fields, (case.rows, case.n)
 
 
+PACKINGS = {
+    "int4g128": gs.Packing("int4", 128, "bf16"),
+    "int4g32": gs.Packing("int4", 32, "bf16"),
+    "mxfp4": gs.Packing("e2m1", 32, "e8m0"),
+    "nvfp4": gs.Packing("e2m1", 16, "e4m3"),
+}
+
+
+def describe_quantized(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
+    scaling = "row" if case.dtype == "e4m3" else "none"
+    fields = {"m": serving_range(case.m), "packing": PACKINGS[case.weights], "scaling": scaling}
+    return fields, (case.m, case.n)
+
+
+def packed(weight: Any) -> torch.Tensor:
+    """From two codes in each byte, their `scales`, and for NVFP4 an `overall` one."""
+    code, group, *_ = PACKINGS[weight.format]
+    codes = weight.values.view(torch.int32) if code == "int4" else weight.values
+    tensors = {"weight": codes, "weight_scale": weight.scales, "weight_scale_2": weight.overall}
+    config = {"config_groups": {"all": {"weights": {"num_bits": 4, "group_size": group}}}}
+    return gt.pack({name: x for name, x in tensors.items() if x is not None}, config).data
+
+
 def describe_batched(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
     fields = {"m": case.m, "form": "strided", "batch": case.batch}
     if case.cross:
@@ -69,7 +93,12 @@ def describe_batched(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
 
 
 # For each kind of case: the fields of its problem, and the shape of its output.
-DESCRIBE = {"Dense": describe_dense, "Grouped": describe_grouped, "Batched": describe_batched}
+DESCRIBE = {
+    "Dense": describe_dense,
+    "Grouped": describe_grouped,
+    "Batched": describe_batched,
+    "Quantized": describe_quantized,
+}
 
 
 @functools.cache
@@ -169,5 +198,8 @@ def prepare(case: Any, inputs: Any, dependent_launch: bool = DEPENDENT_LAUNCH) -
     gemm = gemm_for(case, dependent_launch)
     _, shape = DESCRIBE[kind](case)
     d = inputs.a.new_empty(shape, dtype=OUTPUTS[case.dtype])
+    if kind == "Quantized":
+        given = {"a": inputs.a, "scale_a": inputs.scale_a, "b": packed(inputs.weight), "d": d}
+        return launcher(gemm, given, d)
     # The yardstick's inputs have the names of our arguments.
     return launcher(gemm, {**vars(inputs), "d": d}, d)

@@ -128,7 +128,8 @@ class Job {
     const PackedForm form(info_.packing);
     const Interval rows = part_of("outputs", weights_.layers[i].outputs, x.n);
     const Interval columns = part_of("inputs", weights_.inputs, x.k);
-    const bool is_last = i + 1 == layers_.size();
+    const int padded = round_up(to_row + rows.size, kTileRows) - to_row;
+    const int to_rows = i + 1 == layers_.size() ? padded : rows.size;
     return {.from = x.source,
             .first_row = rows.first,
             .first_k = columns.first,
@@ -136,10 +137,12 @@ class Job {
             .k = columns.size,
             .to = static_cast<Byte*>(packed),
             .to_row = to_row,
-            .to_rows = is_last ? round_up(to_row + rows.size, kTileRows) - to_row : rows.size,
+            .to_rows = to_rows,
             .products = static_cast<int>(products()),
             .chunks = ceil_div(columns.size, kTileDepth),
+            .octets = ceil_div(rows.first % 8 + to_rows, 8),
             .bits = form.bits,
+            .group = info_.packing.group,
             .groups = form.groups,
             .scale_bytes = form.scale_bytes,
             .scales_at = form.scales_at,
@@ -156,11 +159,14 @@ class Job {
   PackedInfo info_;
 };
 
+// Few rows at a time where they lie along K, and else enough to use whole lines of the cache.
+int octets_in_task(const Params& p) { return p.from.codes.row > p.from.codes.column ? 1 : 32; }
+
 // A copy of the argument tells the compiler that no store can change it.
-void pack_slab(Params p, int product, int first_row) {
-  const int end = std::min(first_row + kTileRows, p.to_rows);
+void run_task(Params p, int product, int first) {
+  const int end = std::min(first + octets_in_task(p), p.octets);
   for (int chunk = 0; chunk < p.chunks; ++chunk) {
-    for (int row = first_row; row < end; ++row) pack_row(p, product, chunk, row);
+    for (int octet = first; octet < end; ++octet) pack_octet(p, product, chunk, octet);
   }
 }
 
@@ -180,7 +186,7 @@ void pack_on(gpu::GpuBackend& gpu, const StoredWeights& weights, void* packed, S
     kernel.read(host, device, bytes, stream);
   };
   for (Params& p : job.launches(packed, read)) {
-    const std::int64_t blocks = ceil_div(std::int64_t{p.products} * p.chunks * p.to_rows, kThreads);
+    const std::int64_t blocks = ceil_div(std::int64_t{p.products} * p.chunks * p.octets, kThreads);
     kernel.launch(std::min<std::int64_t>(blocks, gpu::kMaxHipBlocks), &p, stream,
                   /*dependent=*/false);
   }
@@ -197,11 +203,12 @@ void pack(const StoredWeights& weights, void* packed) {
     std::memcpy(to, from, bytes);
   };
   for (const packer::Params& p : packer::Job(weights).launches(packed, read)) {
-    const std::size_t slabs = ceil_div(p.to_rows, packer::kTileRows);
-    run_in_parallel(p.products * slabs, [&](std::size_t i) {
-      packer::pack_slab(p, static_cast<int>(i / slabs),
-                        static_cast<int>(i % slabs) * packer::kTileRows);
-    });
+    const int octets = packer::octets_in_task(p);
+    const std::size_t tasks = ceil_div(p.octets, octets);
+    const auto task = [&](std::size_t i) {
+      packer::run_task(p, static_cast<int>(i / tasks), static_cast<int>(i % tasks) * octets);
+    };
+    run_in_parallel(p.products * tasks, task, packer::kTileRows / 8 / octets);
   }
 }
 
