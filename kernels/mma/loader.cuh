@@ -125,7 +125,7 @@ class Loader {
   }
 
   static DEVICE int place(int stage, int chunk, u32 row, u32 k) {
-    return chunk_at(stage, chunk) + byte_at<Side>(row, k * kElementBytes);
+    return address_in_chunk<Side>(chunk_at(stage, chunk), row, k);
   }
 
   /// Whole runs of 8 rows leave the swizzle as it is.

@@ -13,17 +13,17 @@ class Slice {
   /// Whole runs of 8 rows leave the swizzle as it is.
   DEVICE void read(int chunk_at, int index) {
     const u32 quarter = factor_quarter(), b_row = warp_n() + factor_row();
-    const int b_at = byte_at<B>(b_row, (quarter * kPerChunk + index) * sizeof(Codes::words));
+    const int b_at = address_in_chunk<B>(chunk_at, b_row, (quarter * kPerChunk + index) * sizeof(Codes::words));
 #pragma unroll
     for (int i = 0; i < kAtomsN * kLaneRows; ++i) {
       const int down = i * (kAtomN / kLaneRows);
-      b_[i].words = *shared_at<decltype(Codes::words)>(chunk_at + b_at + down * 128);
+      b_[i].words = *shared_at<decltype(Codes::words)>(b_at + down * 128);
       b_[i].read_group(chunk_at, b_row + down, index * Packed::kGroups / kPerChunk);
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const u32 k = 32 * index + 8 * i + 2 * quarter;
-      const int a_at = chunk_at + byte_at<A>(warp_m() + factor_row(), k * kElementBytes);
+      const int a_at = address_in_chunk<A>(chunk_at, warp_m() + factor_row(), k);
 #pragma unroll
       for (int m = 0; m < kAtomsM; ++m) a_[m].of[i] = pair_of_a<A::Type>(a_at + m * kAtomM * 128);
     }

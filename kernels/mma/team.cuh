@@ -41,11 +41,12 @@ constexpr int kStageBytes = kChunks * kChunkBytes;
 DEVICE u32 chunk_index(u32 step, int own) { return step * kChunks + team() * kOwnChunks + own; }
 DEVICE int chunk_at(int stage, int own) { return stage + chunk_index(0, own) * kChunkBytes; }
 
-/// The offset within a chunk of one byte of a row of A or B.
+/// Where a chunk keeps one `Side::Element` of a row of A or B.
 template <class Side>
-DEVICE int byte_at(u32 row, u32 byte) {
-  const u32 box = Side::kBoxes > 1 ? byte / 128 : 0;
-  return Side::kAt + box * Side::kRows * 128 + swizzled(row, byte / 16 - 8 * box) + byte % 16;
+DEVICE int address_in_chunk(int chunk_at, u32 row, u32 k) {
+  u32 byte = k * u32{sizeof(typename Side::Element)};
+  if constexpr (Side::kBoxes > 1) chunk_at += byte / 128 * Side::kRows * 128, byte %= 128;
+  return chunk_at + Side::kAt + swizzled(row, byte / 16) + byte % 16;
 }
 
 __host__ __device__ constexpr int power_of_two_from(int n) {

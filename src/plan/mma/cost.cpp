@@ -63,10 +63,11 @@ Estimate CostModel::at(std::int64_t size) const {
   const double ends = kFill + kResult * s.choice.split_k * s.a.rows * s.b.rows;
   const double chain = kLaunch + waves * (steps_ * step + ends / sharing);
 
-  const double a_line = p.a.bytes(p.k), b_line = p.b.bytes(p.k);
+  // B's bytes, in lines as long as A's.
+  const double line = p.a.bytes(p.k), b_lines = 1.0 * p.n * p.b.bits / p.a.bits;
   const double once =
-      (a_line * rows + b_line * products * p.n) / p.inner_batch + rows * p.n * p.d.bytes(1);
-  const double through_l2 = a_line * rows * across + b_line * down * p.n;
+      line * (rows + products * b_lines) / p.inner_batch + rows * p.n * p.d.bytes(1);
+  const double through_l2 = line * (rows * across + down * b_lines);
   const double memory = kIdle + soft_max(once, through_l2 / kL2Gain) / s.architecture->memory_rate;
 
   // A loop over tiles costs a little, but spares ragged forms the blocks that find no work.
