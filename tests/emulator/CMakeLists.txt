@@ -31,6 +31,7 @@ foreach(chip gfx90a gfx942 gfx950)
   math(EXPR first "${first} + 1000")
 endforeach()
 gemmsmith_add_emulated_test(cases gfx942 "quantizer: every bf16*,One tile*,A Gemm is refused*")
+gemmsmith_add_emulated_test(packed gfx942 "packed*")
 
 # Each planted fault must show its own symptom.
 set(faults barrier layout overrun)
