@@ -167,7 +167,8 @@ class Loader {
           word |= u32{from[source_.column(k)]} << j * 8 * kElementBytes;
         }
       }
-      *shared_at<u32>(place(stage, index / kChunkWords, row, index % kChunkWords * kPerWord)) = word;
+      *shared_at<u32>(place(stage, index / kChunkWords, row, index % kChunkWords * kPerWord)) =
+          word;
     }
   }
 

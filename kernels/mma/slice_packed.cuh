@@ -13,7 +13,8 @@ class Slice {
   /// Whole runs of 8 rows leave the swizzle as it is.
   DEVICE void read(int chunk_at, int index) {
     const u32 quarter = factor_quarter(), b_row = warp_n() + factor_row();
-    const int b_at = address_in_chunk<B>(chunk_at, b_row, (quarter * kPerChunk + index) * sizeof(Codes::words));
+    const int b_at =
+        address_in_chunk<B>(chunk_at, b_row, (quarter * kPerChunk + index) * sizeof(Codes::words));
 #pragma unroll
     for (int i = 0; i < kAtomsN * kLaneRows; ++i) {
       const int down = i * (kAtomN / kLaneRows);

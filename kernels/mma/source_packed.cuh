@@ -35,8 +35,8 @@ class PackedSource {
   const Work& work_;
 };
 
-/// Where a row's scale and its zero point lie for one group of a chunk. A scale that multiplies sums
-/// is an FP32, and one that multiplies weights is a pair.
+/// Where a row's scale and its zero point lie for one group of a chunk. A scale that multiplies
+/// sums is an FP32, and one that multiplies weights is a pair.
 DEVICE int group_scale_at(int chunk_at, int group, u32 row) {
   return scale_at<B>(chunk_at, group * B::kRows + row);
 }

@@ -69,6 +69,6 @@ struct PackedForm {
 };
 
 /// Throws `Error` unless some checkpoint's weights pack to it.
-void validate(const Packing& packing);
+void validate(const Packing& x);
 
 }  // namespace gemmsmith

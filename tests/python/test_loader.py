@@ -128,6 +128,16 @@ def test_a_missing_tensor_is_named(removed, message, tmp_path):
         load(tmp_path)
 
 
+def test_codes_that_it_cannot_read_are_never_cast(tmp_path):
+    save(families.small("gpt_oss"), tmp_path, untouched)
+    stored = load_file(tmp_path / "decoded/model.safetensors")
+    name = "model.layers.0.mlp.experts.down_proj"
+    stored[name] = stored[name].to(torch.float8_e4m3fn)
+    save_file(stored, tmp_path / "model.safetensors", {"format": "pt"})
+    with pytest.raises(Error, match=r"experts\.down_proj is quantised, but in no format"):
+        load(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def smollm2():
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"

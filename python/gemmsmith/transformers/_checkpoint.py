@@ -28,6 +28,8 @@ class Part(NamedTuple):
     expert: int
     order: int
     layer: str
+    #: Of its codes.
+    size: int
 
 
 class Checkpoint:
@@ -35,20 +37,18 @@ class Checkpoint:
         if not files or not all(str(file).endswith(".safetensors") for file in files):
             raise Error(f"The weights are in {list(files or ())}. Save them as safetensors.")
         self._config = config
-        opened = [safe_open(file, "pt") for file in files]
+        opened: list[Any] = [safe_open(file, "pt") for file in files]
         self._files = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
         self._names: dict[str, list[str]] = defaultdict(list)
-        #: Those of each quantised layer's codes.
+        #: Those of each matrix of codes, or of what goes with them.
         self._bytes: dict[str, int] = {}
         for name, file in self._files.items():
             if own := _LAYER_AND_LEAF.fullmatch(name):
                 self._names[own[1]].append(name)
             header = file.get_slice(name)
             size, shape = _CODES.get(header.get_dtype()), header.get_shape()
-            if size and len(shape) > 1 and (codes := _CODES_NAME.fullmatch(name)):
-                self._bytes[codes[1]] = size * math.prod(shape)
-            elif size and len(shape) > 1 and name.endswith("_proj"):
-                raise Error(f"{name} is a stack of {header.get_dtype()}. Save each expert apart.")
+            if size and len(shape) > 1:
+                self._bytes[name] = size * math.prod(shape)
 
     def parts_of(self, model: Any) -> dict[str, list[Part]]:
         """By the name of the parameter that they make. Layers that the model lacks are left out."""
@@ -57,33 +57,40 @@ class Checkpoint:
         converters = [x for x in mapping if isinstance(x, loading.WeightConverter)]
         by_pattern = {pattern: x for x in converters for pattern in x.source_patterns}
         found = defaultdict(list)
-        for layer in self._bytes:
-            plain = layer if f"{layer}_blocks" in self._files else f"{layer}.weight"
+        for name, size in self._bytes.items():
+            plain = re.sub(r"\.(qweight|weight_packed)$", ".weight", name).removesuffix("_blocks")
             target, pattern = loading.rename_source_key(
                 plain, renamings, converters, model.base_model_prefix, parameters
             )
             if target not in parameters and plain in parameters:
                 target, pattern = plain, None
-            if target in parameters:
-                found[target].append(_part(layer, by_pattern.get(pattern), pattern))
+            if target not in parameters or not parameters[target].is_floating_point():
+                continue
+            if not (codes := _CODES_NAME.fullmatch(name)):
+                # Transformers would cast it, without its scales.
+                raise Error(
+                    f"{name} is quantised, but in no format that gemmsmith reads. Load this model "
+                    "without gemmsmith.",
+                    "unsupported",
+                )
+            place = _place(codes[1], by_pattern.get(pattern), pattern)
+            found[target].append(Part(*place, codes[1], size))
         return {target: sorted(parts) for target, parts in found.items()}
-
-    def bytes_of(self, parts: Sequence[Part]) -> int:
-        return sum(self._bytes[part.layer] for part in parts)
 
     def pack(self, parts: Sequence[Part], device: torch.device) -> Packed:
         """A bias is left to Transformers."""
         experts = defaultdict(list)
-        for expert, _, layer in parts:
+        for expert, _, layer, _ in parts:
             names = (name for name in self._names[layer] if not name.endswith(".bias"))
             experts[expert].append({x: self._files[x].get_tensor(x).to(device) for x in names})
         packed = [pack(layers, self._config) for layers in experts.values()]
         return packed[0] if parts[0].expert < 0 else Packed.stack(packed)
 
 
-def _part(layer: str, converter: Any, pattern: str | None) -> Part:
+def _place(layer: str, converter: Any, pattern: str | None) -> tuple[int, int]:
+    """Its expert, or -1, and its order."""
     if converter is None:
-        return Part(-1, 0, layer)
+        return -1, 0
     steps = [(type(x).__name__, getattr(x, "dim", None)) for x in converter.operations]
     expert = _EXPERT.search(layer)
     if not expert or steps not in (
@@ -95,4 +102,4 @@ def _part(layer: str, converter: Any, pattern: str | None) -> Part:
             "cannot follow. Load this model without gemmsmith.",
             "unsupported",
         )
-    return Part(int(expert[1]), converter.source_patterns.index(pattern), layer)
+    return int(expert[1]), converter.source_patterns.index(pattern)

@@ -27,7 +27,7 @@ _HUB_KEYS = "cache_dir", "force_download", "local_files_only", "revision", "subf
 @register_quantization_config(_NAME)
 class _Config(QuantizationConfigMixin):
     def __init__(self, stored: dict[str, Any], **_: Any) -> None:
-        self.quant_method, self.stored = _NAME, stored  # type: ignore[assignment]
+        self.quant_method, self.stored = _NAME, stored
 
 
 @register_quantizer(_NAME)
@@ -44,14 +44,14 @@ class _Quantizer(HfQuantizer):
         for target, parts in self._checkpoint.parts_of(model).items():
             owner = target.rpartition(".")[0]
             layer = _stand_in(model, target)
-            layer.packed = torch.empty(
-                self._checkpoint.bytes_of(parts), dtype=torch.int8, device="meta"
-            )
+            layer.packed = torch.empty(sum(x.size for x in parts), dtype=torch.int8, device="meta")
             # A model may initialise its layers' weights from outside.
             layer.weight = torch.empty(0, 0, device="meta")
             self._pending.append((layer, parts))
             ignored.add(f"^{re.escape(owner)}\\.")
         model._keys_to_ignore_on_load_unexpected = ignored
+        # Nothing that is left to Transformers is quantised, so all of it takes the model's type.
+        self.pre_quantized = False
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> Any:
         for layer, parts in self._pending:

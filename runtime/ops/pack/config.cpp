@@ -8,7 +8,7 @@
 namespace gemmsmith::packer {
 namespace {
 
-JsonValue section_of(JsonValue json) {
+JsonValue section_of(const JsonValue& json) {
   for (const char* key : {"quantization_config", "compression_config", "quantization"}) {
     if (const auto section = json.find(key)) return *section;
   }

@@ -19,7 +19,7 @@ inline int run_depth(const KernelSpec& spec) { return kRunVectors * spec.isa.lan
 int element_of_word(const KernelSpec& spec, int i);
 
 /// Words are this many times too small, as those of FP8 are.
-float word_deficit(const Packing& packing);
+float word_deficit(const Packing& x);
 
 /// Rows that are decoded side by side.
 class PackedRows {
@@ -38,8 +38,7 @@ class PackedRows {
     ir::Value codes, scales, zeros;
   };
 
-  [[nodiscard]] Row load_run(const Row& addresses, const ir::Value& tile,
-                             const ir::Value& codes) const;
+  [[nodiscard]] Row load_run(const Row& at, const ir::Value& tile, const ir::Value& codes) const;
   [[nodiscard]] ir::Value load_scales(const ir::Value& address) const;
   [[nodiscard]] ir::Value load_groups(ir::Type element, const ir::Value& address) const;
   [[nodiscard]] ir::Value spread(const ir::Value& by_group, int vector) const;
