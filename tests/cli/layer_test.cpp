@@ -9,7 +9,7 @@ namespace {
 
 const std::string kSizes = " --target cpu --m 2 --n 8 --k 64";
 
-TEST_CASE_METHOD(Program, "--packing names a format, which a manifest keeps") {
+TEST_CASE_METHOD(Program, "a packing is named by a flag, and kept by a manifest") {
   require_cpu();
   const nlohmann::json report = json("run --check --packing INT4,zeros,f16,32" + kSizes);
   CHECK(report["check"]["passed"] == true);
@@ -23,7 +23,7 @@ TEST_CASE_METHOD(Program, "--packing names a format, which a manifest keeps") {
   refuses("run --packing int4,f64" + kSizes, {"--packing is \"f64\"", "e8m0"});
 }
 
-TEST_CASE_METHOD(Program, "--layer packs a checkpoint's layer by the config beside it") {
+TEST_CASE_METHOD(Program, "a checkpoint's layer is packed by the config beside it") {
   require_cpu();
   // Each word has the codes 9 and 10, and then six of 0.
   save("model.safetensors", {{"up.qweight", tensor(int32, {4, 2}, Values(8, 0xa9))},

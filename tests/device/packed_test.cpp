@@ -99,7 +99,8 @@ TEST_CASE("packed: an overall scale comes before the result is rounded") {
   stored.codes[0] = std::byte{6};
   harness::encode(e4m3, 40, stored.scales.data());
   stored.overall = encode_all(f32, std::array{1e-3});
-  CHECK(first_weights(stored, f16, f16, /*x=*/625) == std::vector{100.0});
+  const std::vector<double> got = first_weights(stored, f16, f16, /*x=*/625);
+  CHECK(got == std::vector{100.0});
 }
 
 TEST_CASE("packed: K may end within a group, and N within a tile", "[sanitize]") {
