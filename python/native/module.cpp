@@ -102,8 +102,8 @@ void bind_context(nb::module_& module) {
                        std::uintptr_t stream) {
     const StoredWeights weights = weights_of(stored);
     without_gil([&] {
-      return self.pack(weights, reinterpret_cast<void*>(packed), reinterpret_cast<Stream>(stream)),
-             true;
+      self.pack(weights, reinterpret_cast<void*>(packed), reinterpret_cast<Stream>(stream));
+      return true;
     });
   });
 

@@ -148,6 +148,9 @@ def test_it_is_traced_whole_and_counted():
     with FlopCounterMode(display=False) as counter:
         gt.linear(x, w)
     assert counter.get_total_flops() == 2 * 5 * 72 * 256
+    with FlopCounterMode(display=False) as counter:
+        gt.linear(x, w, out=x.new_empty(5, 72))
+    assert counter.get_total_flops() == 2 * 5 * 72 * 256
 
 
 def test_it_is_copied_but_never_saved():

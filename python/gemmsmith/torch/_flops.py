@@ -9,16 +9,14 @@ from typing import Any
 
 from torch import Size
 
-#: The arguments of `packed_product` between B and its n.
-_N_FROM_B = 18
-
 
 def layer(a: Size, b: Size, *_: Any, out_shape: Size) -> int:
     return 2 * math.prod(a) * b[-2]
 
 
 def packed(a: Size, b: Size, *args: Any, out_shape: Size) -> int:
-    n: int = args[_N_FROM_B]
+    """The last two arguments are n and k."""
+    n: int = args[-2]
     return 2 * math.prod(a) * n
 
 

@@ -150,7 +150,7 @@ packed_product_out = define(
     f"packed_product_out({_PACKED}, Tensor(a!) out) -> Tensor scales",
     lambda *args: _multiply_packed(*args[:-1], out=args[-1])[1],
     lambda *args: _fake_packed(*args[:-1])[1],
-    flops=_flops.packed,
+    flops=lambda *args, out_shape: _flops.packed(*args[:-1], out_shape=out_shape),
 )
 
 

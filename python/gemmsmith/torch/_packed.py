@@ -167,7 +167,7 @@ def pack(
     devices = {x.device for layer in layers for x in layer.tensors.values()}
     if len(devices) != 1 or next(iter(devices)).type not in ("cpu", "cuda"):
         raise Error(f"The tensors lie on {sorted(map(str, devices))}. Use the CPU, or one GPU.")
-    widths = [_native.inspect(stored([x]))[1] for x in layers]
+    widths = [n] if len(layers) == 1 else [_native.inspect(stored([x]))[1] for x in layers]
     biases = _filled([x.own_bias(w, experts) for x, w in zip(layers, widths, strict=True)], widths)
 
     shape = (experts, size // experts) if experts else (size,)

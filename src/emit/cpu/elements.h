@@ -29,10 +29,10 @@ ir::Value fold_vectors(
 /// Combines the lanes of `x` in pairs, until one is left.
 ir::Value fold_lanes(ir::Value x, ir::Value (*combine)(const ir::Value&, const ir::Operand&));
 
+/// The bits of elements of any type, as f32. FP8 comes out `word_deficit` times too small.
+ir::Value to_float(const Isa& isa, Type type, const ir::Value& raw);
 /// One vector of f32, bf16 or f16, as f32.
 ir::Value load_floats(const Isa& isa, Type type, const ir::Value& address, const Count& count);
-/// The same, from the bits of elements of any type. FP8 comes out `word_deficit` times too small.
-ir::Value to_float(const Isa& isa, Type type, const ir::Value& raw);
 /// The same, from elements that lie `stride` bytes apart.
 ir::Value gather_floats(const Isa& isa, Type type, const ir::Value& address,
                         const ir::Value& stride, const Count& count);
