@@ -25,7 +25,7 @@ namespace {
 
 using MmaBackend = gpu::FamilyBackend<mma::Family, mma::emit, gpu::MmaLauncher>;
 
-// Hopper's own kernel takes no packed weights, so it leaves those to the `mma` family.
+// Leaves to the `mma` family what Hopper's own kernel does not take.
 class HopperBackend final
     : public gpu::FamilyBackend<hopper::Family, hopper::emit, cuda::HopperLauncher> {
  public:
@@ -33,19 +33,19 @@ class HopperBackend final
       : FamilyBackend(builder, target), mma_(builder, target) {}
 
   std::unique_ptr<Launcher> compile(const Matmul& p, const Options& options) override {
-    return p.packing ? mma_.compile(p, options) : FamilyBackend::compile(p, options);
+    return hopper::takes(p) ? FamilyBackend::compile(p, options) : mma_.compile(p, options);
   }
   std::vector<Source> sources(const Matmul& p, const Options& options) override {
-    return p.packing ? mma_.sources(p, options) : FamilyBackend::sources(p, options);
+    return hopper::takes(p) ? FamilyBackend::sources(p, options) : mma_.sources(p, options);
   }
   std::vector<Kernel> plan(const Matmul& p, const Options& options) override {
-    return p.packing ? mma_.plan(p, options) : FamilyBackend::plan(p, options);
+    return hopper::takes(p) ? FamilyBackend::plan(p, options) : mma_.plan(p, options);
   }
   std::vector<Kernel> candidates(const Matmul& p, const Options& options) override {
-    return p.packing ? mma_.candidates(p, options) : FamilyBackend::candidates(p, options);
+    return hopper::takes(p) ? FamilyBackend::candidates(p, options) : mma_.candidates(p, options);
   }
   std::string emit(const Matmul& p, const Options& options) override {
-    return p.packing ? mma_.emit(p, options) : FamilyBackend::emit(p, options);
+    return hopper::takes(p) ? FamilyBackend::emit(p, options) : mma_.emit(p, options);
   }
 
  private:

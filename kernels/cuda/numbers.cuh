@@ -51,6 +51,12 @@ ADD_PAIRS(Bf16, "bf16x2")
 FMA_PAIRS(F16, "f16x2")
 FMA_PAIRS(Bf16, "bf16x2")
 
+/// `x & mask | set`. With two constants, the compiler would take two instructions.
+DEVICE u32 mask_and_set(u32 x, u32 mask, u32 set) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(mask), "r"(set));
+  return x;
+}
+
 namespace op {
 
 #define INSTRUCTION(name, text)         \

@@ -40,17 +40,16 @@ DEVICE u32 decode_bytes(auto code, Bf16, u32 word) {
   return __byte_perm(to_bits(low), to_bits(high), 0x7632);
 }
 
-/// The bits of 1, of the number whose last place is worth 1, and of the factor by which an FP4 is
-/// too small when its bits are those of a subnormal.
+/// The bits of 1, and of the number whose last place is worth 1.
 template <class T>
 struct Constants;
 template <>
 struct Constants<F16> {
-  static constexpr u32 kOne = 0x3c00, kUnits = 0x6400, kFp4Factor = 0x7400, kMantissa = 10;
+  static constexpr u32 kOne = 0x3c00, kUnits = 0x6400;
 };
 template <>
 struct Constants<Bf16> {
-  static constexpr u32 kOne = 0x3f80, kUnits = 0x4300, kFp4Factor = 0x7e80, kMantissa = 7;
+  static constexpr u32 kOne = 0x3f80, kUnits = 0x4300;
 };
 
 /// What `decode_nibbles` adds to an int4 with this zero point.
@@ -62,14 +61,50 @@ DEVICE u32 offset_for(T, u32 zero) {
 /// Nibbles `i` and `i` + 4 of a word.
 template <class T>
 DEVICE u32 decode_nibbles(Int4, T type, u32 word, int i, u32 offset) {
-  const u32 biased = (word >> 4 * i & twice(15)) | twice(Constants<T>::kUnits);
+  const u32 biased = mask_and_set(word >> 4 * i, twice(15), twice(Constants<T>::kUnits));
   return fma_pairs(type, biased, twice(Constants<T>::kOne), offset);
 }
-template <class T>
-DEVICE u32 decode_nibbles(E2m1, T type, u32 word, int i, u32) {
+
+// With its bits as those of a subnormal, an FP4 is too small by 2^14 in f16, and by 2^126 in bf16.
+DEVICE u32 decode_nibbles(E2m1, F16 type, u32 word, int i, u32) {
   const u32 top = word << (12 - 4 * i);
-  const u32 small = (top & twice(0x8000)) | (top & twice(0x7000)) >> (13 - Constants<T>::kMantissa);
-  return times(type, small, twice(Constants<T>::kFp4Factor));
+  return times(type, (top & twice(0x8000)) | (top & twice(0x7000)) >> 3, twice(0x7400));
 }
+DEVICE u32 decode_nibbles(E2m1, Bf16 type, u32 word, int i, u32) {
+  // One multiply makes two copies of a nibble: one for its sign, and one for its magnitude.
+  const int shift = i % 2 * 4;
+  const u32 copies = (word >> i / 2 * 8 & twice(15 << shift)) * (0x1040 >> shift);
+  return times(type, copies & twice(0x81c0), twice(0x7e80));
+}
+
+template <int kBytes>
+struct UnitOf {
+  using Type = u32;
+};
+template <>
+struct UnitOf<2> {
+  using Type = u16;
+};
+template <>
+struct UnitOf<1> {
+  using Type = u8;
+};
+
+/// One row's scales or zero points in a tile. One instruction loads them, into few registers.
+template <class T, int kGroups, int kBytes = kGroups * sizeof(T)>
+struct alignas(kBytes) Record {
+  using Unit = typename UnitOf<kBytes>::Type;
+  Unit units[kBytes / sizeof(Unit)];
+
+  DEVICE T operator[](int group) const {
+    constexpr int kPerUnit = sizeof(Unit) / sizeof(T);
+    const u32 bits = units[group / kPerUnit] >> group % kPerUnit * 8 * sizeof(T);
+    if constexpr (sizeof(T) == 4) {
+      return __uint_as_float(bits);
+    } else {
+      return {decltype(T::bits)(bits)};
+    }
+  }
+};
 
 }  // namespace gemmsmith

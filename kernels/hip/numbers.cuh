@@ -50,6 +50,8 @@ DEVICE float larger_magnitude(float x, float y) {
   return __float_as_uint(x) > __float_as_uint(y) ? x : y;
 }
 
+DEVICE u32 mask_and_set(u32 x, u32 mask, u32 set) { return (x & mask) | set; }
+
 namespace op {
 
 DEVICE float power_of_two(float x) { return __builtin_amdgcn_exp2f(x); }

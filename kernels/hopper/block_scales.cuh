@@ -16,7 +16,7 @@ static_assert(!kBlockScaled || (kChunkElements == 128 && A::kScaled && B::kScale
               "Each chunk has one scale from each side.");
 
 template <class Side>
-class ThreadLoader;
+class Loader;
 
 /// The steps by which a run is asked for before it is due, unless it is a tile's first.
 constexpr int kScaleLead = kBlockScaled && kChunks == 1 ? 2 : 0;
@@ -43,7 +43,7 @@ DEVICE int map_scales(const Params& p, const Work& work, int first_chunk, const 
 /// is `first_chunk`. `chunks_left` counts from there to the end of the tile.
 template <class Side>
 DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int chunks_left,
-                        int lead, const Ring& ring, const ThreadLoader<Side>& loader) {
+                        int lead, const Ring& ring, const Loader<Side>& loader) {
   constexpr TensorId kId = Side::kId == kA ? kScaleA : kScaleB;
   constexpr int kEntries = Side::kRows / Side::kScaleSpan,
                 kPerPass = 32 * kProducerWarps / kScaleRun;
@@ -64,7 +64,7 @@ DEVICE void load_scales(const Params& p, const Work& work, int first_chunk, int 
     if (entry >= kEntries) break;
     int row;
     if constexpr (kGathers) {
-      row = odd ? loader.gathered(2 * pass + 1) : loader.gathered(2 * pass);
+      row = odd ? loader.threads().gathered(2 * pass + 1) : loader.threads().gathered(2 * pass);
     } else {
       row = row_of<kId>(p, work, first_row_of_entry<Side>(entry));
     }

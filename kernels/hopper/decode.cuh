@@ -6,8 +6,6 @@
 
 namespace gemmsmith::hopper {
 
-static_assert(Left::kBits == 8 && Right::kBits == 16 && !Left::kMnMajor);
-
 /// Two bytes that are one `half` of a word. Instructions can pick it for nothing.
 struct BytePair {
   u32 word;
@@ -56,6 +54,10 @@ DEVICE u32 decode(BytePair pair, Int8, Bf16) {
   return halves;
 }
 
-DEVICE u32 decode(BytePair pair) { return decode(pair, Left::Type{}, Right::Type{}); }
+template <class Side = Left>
+DEVICE u32 decode(BytePair pair) {
+  static_assert(Side::kBits == 8 && Right::kBits == 16 && !Side::kMnMajor);
+  return decode(pair, typename Side::Type{}, Right::Type{});
+}
 
 }  // namespace gemmsmith::hopper

@@ -1,4 +1,4 @@
-// What the two main loops share. Each defines
+// What the main loops share. Each defines
 //     main_loop(sums, consumer, ring, work, meanwhile)
 // and calls `meanwhile()` once a step, while the tensor cores are busy.
 #pragma once
@@ -21,14 +21,6 @@ DEVICE void skip_tile(Ring& ring, int steps) {
     ring.release_together();
     kInputStages > 0 && stage >= steps ? ring.advance_stage() : ring.advance();
   }
-}
-
-template <int kUsed>
-DEVICE void multiply_slab(Partial (&sums)[4 * kQuads], const Consumer& self, const Ring& ring,
-                          int chunk, int slab, bool add, int first_quad = 0) {
-  const int right = kMakesA ? chunk * 8 : (chunk * kChunkBytes + Right::kAt) / 16 + first_quad * 64;
-  multiply<kUsed>(sums, ring, (chunk * kChunkBytes + Left::kAt) / 16 + slab * 512 + self.slab_units,
-                  right, add);
 }
 
 }  // namespace gemmsmith::hopper

@@ -1,7 +1,7 @@
 // The main loop for sums that stay in the tensor core.
 #pragma once
 
-#include "hopper/main_loop.cuh"
+#include "hopper/multiply_slab.cuh"
 
 namespace gemmsmith::hopper {
 

@@ -9,7 +9,9 @@
 namespace gemmsmith::hopper {
 
 template <class Side>
-constexpr bool kThreadsMayLoad = Side::kLoad != Load::host_map&& Side::kLoad != Load::device_map;
+constexpr bool kHostLocates = Side::kLoad == Load::host_map || Side::kLoad == Load::tiles;
+template <class Side>
+constexpr bool kThreadsMayLoad = !kHostLocates<Side> && Side::kLoad != Load::device_map;
 
 /// Brings one operand in, by TMA or by threads.
 template <class Side>
@@ -87,7 +89,7 @@ class Loader {
 
 /// Starts on static weights while the previous kernel drains, and returns the steps so loaded.
 DEVICE int load_weights_early(const Params& p, bool leads) {
-  if constexpr (B::kLoad != Load::host_map || Scheduler::kReadsMemory) return 0;
+  if constexpr (!kHostLocates<B> || Scheduler::kReadsMemory) return 0;
   Work work;
   if (!Scheduler().next(p, work)) return 0;
   const int steps = min(p.early_steps, work.steps());
@@ -116,8 +118,8 @@ DEVICE void prefetch_tables(const Params& p) {
 
 /// Where no tile needs memory to be found, the first is ready to load when the previous kernel
 /// ends. Without A, though, the early steps are already whole.
-constexpr bool kWaitsLate = !kMakesA && !Scheduler::kReadsMemory && A::kLoad == Load::host_map &&
-                            B::kLoad == Load::host_map;
+constexpr bool kWaitsLate =
+    !kMakesA && !Scheduler::kReadsMemory && kHostLocates<A> && kHostLocates<B>;
 
 DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
@@ -150,8 +152,8 @@ DEVICE void produce(const Params& p) {
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
       const auto load_run = [&](int lead) {
         const int first = step * kChunks, left = (steps - i) * kChunks;
-        if constexpr (!kMapsScales) load_scales(p, work, first, left, lead, ring, a.threads());
-        load_scales(p, work, first, left, lead, ring, b.threads());
+        if constexpr (!kMapsScales) load_scales(p, work, first, left, lead, ring, a);
+        load_scales(p, work, first, left, lead, ring, b);
       };
       int bytes = (kMakesA ? 0 : a.announced_bytes()) + b.announced_bytes();
       if (kMapsScales && scales_due && leads) bytes += map_scales(p, work, step * kChunks, ring);

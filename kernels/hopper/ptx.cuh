@@ -107,6 +107,15 @@ DEVICE void tma_load(u32 to, const TensorMap* map, Corner at, Barrier full, u16 
   }
 }
 
+/// The same for `bytes` in a row, which need no map. All three are multiples of 16.
+DEVICE void bulk_load(u32 to, const void* from, int bytes, Barrier full, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
+      "[%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(full.address), "l"(policy)
+      : "memory");
+}
+
 template <int kRank>
 DEVICE void tma_prefetch(const TensorMap* map, Corner at, u64 policy) {
   TMA("prefetch.tensor", ".L2.global.L2::cache_hint ", ", %5", "l"(policy));

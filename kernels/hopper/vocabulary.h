@@ -23,6 +23,8 @@ enum class Load {
   aligned,
   /// By threads, with any alignment.
   unaligned,
+  /// As whole tiles of packed weights, which need no map.
+  tiles,
 };
 
 /// The shared memory in which the warps that make A combine their sums.

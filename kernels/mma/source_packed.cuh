@@ -44,36 +44,6 @@ DEVICE int group_offset_at(int chunk_at, int group, u32 row) {
   return chunk_at + kZerosAt + (group * B::kRows + row) * 4;
 }
 
-template <int kBytes>
-struct UnitOf {
-  using Type = u32;
-};
-template <>
-struct UnitOf<2> {
-  using Type = u16;
-};
-template <>
-struct UnitOf<1> {
-  using Type = u8;
-};
-
-/// One row's scales or zero points in a tile. One instruction loads them, into few registers.
-template <class T, int kBytes = Packed::kGroups * sizeof(T)>
-struct alignas(kBytes) Record {
-  using Unit = typename UnitOf<kBytes>::Type;
-  Unit units[kBytes / sizeof(Unit)];
-
-  DEVICE T operator[](int group) const {
-    constexpr int kPerUnit = sizeof(Unit) / sizeof(T);
-    const u32 bits = units[group / kPerUnit] >> group % kPerUnit * 8 * sizeof(T);
-    if constexpr (sizeof(T) == 4) {
-      return __uint_as_float(bits);
-    } else {
-      return {decltype(T::bits)(bits)};
-    }
-  }
-};
-
 /// Each thread takes whole rows, and converts what it has held in registers for a step.
 class GroupLoader {
  public:
@@ -125,8 +95,8 @@ class GroupLoader {
   }
 
  private:
-  using Scales = Record<Packed::Scale>;
-  using Zeros = Record<Int8>;
+  using Scales = Record<Packed::Scale, Packed::kGroups>;
+  using Zeros = Record<Int8, Packed::kGroups>;
 
   static constexpr int kPasses = ceil_div(B::kRows, kTeamThreads), kCopies = kOwnChunks * kPasses;
   static DEVICE u32 own_row(int pass) { return pass * kTeamThreads + member(); }

@@ -112,6 +112,21 @@ TEST_CASE("packed: K may end within a group, and N within a tile", "[sanitize]")
   expect_right(cases);
 }
 
+TEST_CASE("packed: each of Hopper's tiles finds its rows, and ends within a step", "[sanitize]") {
+  if (!on_hopper()) skip("the target is not sm_90a");
+  const Packing packing = GENERATE(Packing{}, kWithZeros, kMxfp4);
+  const Problem plain{.m = 70, .n = 640, .k = 1368, .packing = packing};
+  std::vector<Case> cases;
+  for (const Problem& p :
+       {plain, gated(plain, Gating::halves), gated(plain, Gating::interleaved)}) {
+    for (const Tile tile : {Tile{8, 128, 512}, {24, 256, 256}, {128, 128, 128}}) {
+      const int split = tile.m == 24 ? 3 : 1;
+      cases.push_back({p, {.schedule = {.tile = tile, .split_k = split}, .static_weights = true}});
+    }
+  }
+  expect_right(cases);
+}
+
 TEST_CASE("packed: one compile serves every M, with the same bits for a row") {
   const Packing packing = GENERATE(kWithZeros, kNvfp4);
   Case c{{.m = up_to(40), .n = 100, .k = 700, .packing = packing}, {.batch_invariant = true}};

@@ -25,7 +25,7 @@ class Generator {
       : random_(random),
         for_gpu_(for_gpu),
         packed_(packed),
-        layer_(on_hopper() && !packed && random.chance(0.25)),
+        layer_(on_hopper() && random.chance(0.25)),
         aligned_(layer_ || random.chance(0.7)) {}
 
   Case generate() && {
@@ -320,7 +320,7 @@ Schedule random_constraints(Random& random, const Problem& problem, bool for_gpu
     }
     return s;
   }
-  if (!on_hopper() || problem.packing) {
+  if (!on_hopper() || (problem.packing && problem.a == e4m3)) {
     if (random.chance(0.4)) s.persistent = random.chance(0.6);
     if (random.chance(0.3)) s.split_k = random.pick({1, 2, 3, 4, 8});
     if (random.chance(0.3)) s.stages = random.pick({1, 2, 2, 3, 5});
@@ -342,7 +342,8 @@ Schedule random_constraints(Random& random, const Problem& problem, bool for_gpu
   if (random.chance(0.3)) s.stages = random.pick({1, 2, 2, 3, 4, 5});
   if (random.chance(0.2)) {
     s.tile = {random.pick({8, 24, 64, 64, 128, 128, 128, 192, 256}),
-              random.pick({16, 40, 64, 128, 128, 192, 256}), 128 / size_of(problem.a)};
+              random.pick({16, 40, 64, 128, 128, 192, 256}),
+              problem.packing ? 128 : 128 / size_of(problem.a)};
   }
   return s;
 }

@@ -62,6 +62,19 @@ TEST_CASE("A sample of all legal Hopper schedules compiles cleanly") {
   expect_clean_logs(samples);
 }
 
+TEST_CASE("A sample of Hopper's schedules for packed weights compiles cleanly") {
+  ProblemSource source(seed());
+  std::vector<Sample> samples;
+  while (samples.size() < 48) {
+    const Matmul problem = lower(source.packed_problem());
+    if (!hopper::takes(problem)) continue;
+    const auto specs = hopper::list_candidates(problem, source.options());
+    samples.emplace_back(problem, specs[source.below(specs.size())]);
+    if (samples.size() % 8 == 0) samples.emplace_back(problem, hopper::generic_kernel(problem));
+  }
+  expect_clean_logs(samples);
+}
+
 TEST_CASE("The kernels that a server gets compile cleanly") {
   const Problem layer{.m = up_to(16384), .n = 4096, .k = 7168};
   std::vector<Problem> problems(5, layer);

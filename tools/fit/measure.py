@@ -5,13 +5,14 @@ import json
 import multiprocessing
 import statistics
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
 import gemmsmith as gs
+import gemmsmith.torch as gt
 
 # The N and K of each model's four layers.
 FITTED = {
@@ -24,11 +25,13 @@ HELD_OUT = {
     "Mistral NeMo": [(6144, 5120), (5120, 4096), (28672, 5120), (5120, 14336)],
     "Gemma 3 4B": [(4096, 2560), (2560, 2048), (20480, 2560), (2560, 10240)],
 }
-MIXED = {"a": "bf16", "b": "e4m3", "scaling": "weight_row"}
+PACKINGS = gs.Packing("int4"), gs.Packing("e2m1", 32, "e8m0")
+ROTATION_BYTES = 200e6  # Four times the L2 cache.
+# Either takes about half a millisecond.
+LAP_BYTES, LAP_PRODUCTS = 2e9, 2e11
+MOST_LAUNCHES, LAPS = 64, 3
 # Of the planner's favourites: those whose tile is just high enough for M, and the others.
 SNUG, OTHERS = 25, 3
-ROTATION_BYTES = 200e6  # Four times the L2 cache.
-LAP_BYTES, MOST_LAUNCHES, LAPS = 2e9, 64, 3
 
 
 class Case(NamedTuple):
@@ -37,12 +40,24 @@ class Case(NamedTuple):
     fields: dict[str, Any]
 
 
-def cases() -> Iterator[Case]:
-    for models, tokens in ((FITTED, (1, 16, 32, 64)), (HELD_OUT, (4, 16, 24, 64))):
-        for model, layers in models.items():
-            for n, k in layers:
-                for m in tokens:
-                    yield Case(model, models is HELD_OUT, {"m": m, "n": n, "k": k, **MIXED})
+def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
+    for model, sizes in (FITTED | HELD_OUT).items():
+        for n, k in sizes:
+            yield model, model in HELD_OUT, {"n": n, "k": k}
+
+
+def mixed() -> Iterator[Case]:
+    for model, held_out, layer in layers():
+        for m in (4, 16, 24, 64) if held_out else (1, 16, 32, 64):
+            fields = {"m": m, **layer, "a": "bf16", "b": "e4m3", "scaling": "weight_row"}
+            yield Case(model, held_out, fields)
+
+
+def packed() -> Iterator[Case]:
+    for model, held_out, layer in layers():
+        tokens = (4, 24, 96, 600) if held_out else (1, 16, 32, 64, 128, 256, 2048)
+        for m, packing in product(tokens, PACKINGS):
+            yield Case(model, held_out, {"m": m, **layer, "a": "bf16", "packing": packing})
 
 
 def options(schedule: gs.Schedule) -> gs.Options:
@@ -61,17 +76,30 @@ def precompile(case: Case) -> None:
         context.precompile(problem, options(schedule))
 
 
+def weights(problem: gs.Problem) -> dict[str, torch.Tensor]:
+    n, k, packing = problem.n, problem.k, problem.packing
+    if packing is None:
+        return {"b": torch.randn(n, k).to(torch.float8_e4m3fn), "scale_b": torch.ones(n)}
+    codes = torch.randint(256, (n, k // 2), dtype=torch.uint8)
+    scales = torch.rand(n, k // packing.group) + 0.5
+    if packing.code == "int4":
+        tensors = {"weight": codes.view(torch.int32), "weight_scale": scales.bfloat16()}
+    else:
+        tensors = {"weight": codes, "weight_scale": scales.to(torch.float8_e8m0fnu)}
+    config = {"config_groups": {"all": {"weights": {"num_bits": 4, "group_size": packing.group}}}}
+    return {"b": gt.pack(tensors, config).data}
+
+
 def launches(problem: gs.Problem) -> list[dict[str, torch.Tensor]]:
     """The arguments of one lap, which rotate over more weights than the cache holds."""
     m, n, k = problem.m, problem.n, problem.k
-    shared = {
-        "a": torch.randn(m, k, device="cuda").bfloat16(),
-        "scale_b": torch.ones(n, device="cuda"),
-        "d": torch.empty(m, n, device="cuda", dtype=torch.bfloat16),
-    }
-    b = torch.randn(n, k, device="cuda").to(torch.float8_e4m3fn)
+    with torch.device("cuda"):
+        shared = {"a": torch.randn(m, k).bfloat16(), "d": torch.empty(m, n, dtype=torch.bfloat16)}
+        shared |= weights(problem)
+    b = shared["b"]
     sets = [{**shared, "b": b.clone()} for _ in range(int(ROTATION_BYTES / b.nbytes) + 2)]
-    return sets * max(int(min(LAP_BYTES / b.nbytes, MOST_LAUNCHES)) // len(sets), 1)
+    count = int(min(LAP_BYTES / b.nbytes, LAP_PRODUCTS / (m * n * k), MOST_LAUNCHES))
+    return sets * (count // len(sets)) or sets[: max(count, 2)]
 
 
 def microseconds(gemm: gs.Gemm, lap: list[dict[str, torch.Tensor]]) -> float:
@@ -103,25 +131,29 @@ def measure(context: gs.Context, case: Case) -> dict[str, Any]:
         label(s): round(microseconds(context.compile(problem, options(s)), lap), 2)
         for s in schedules(context, problem)
     }
-    return {"model": case.model, "held_out": case.held_out, "problem": case.fields, "us": us}
+    fields = {name: x._asdict() if name == "packing" else x for name, x in case.fields.items()}
+    return {"model": case.model, "held_out": case.held_out, "problem": fields, "us": us}
 
 
-def write(output: Path) -> None:
+def write(cases: list[Case], output: Path) -> None:
     torch.cuda.set_stream(torch.cuda.Stream())
     context, gpu = gs.Context("sm_90a"), torch.cuda.get_device_properties(0)
-    lines = ",\n".join(json.dumps(measure(context, c), separators=(",", ":")) for c in cases())
+    lines = ",\n".join(json.dumps(measure(context, c), separators=(",", ":")) for c in cases)
     head = f'"device": "{gpu.name}", "sms": {gpu.multi_processor_count}'
     output.write_text(f'{{{head}, "sweeps": [\n{lines}\n]}}\n')
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    kinds = {"mixed": mixed, "packed": packed}
+    parser.add_argument("kind", choices=kinds, help="of the problems")
     parser.add_argument("output", type=Path, help="the file of timings to write")
     args = parser.parse_args()
+    cases = list(kinds[args.kind]())
     # NVRTC's lock keeps one process to a few cores.
     with multiprocessing.Pool() as pool:
-        pool.map(precompile, cases(), chunksize=1)
-    write(args.output)
+        pool.map(precompile, cases, chunksize=1)
+    write(cases, args.output)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Checks and times gemmsmith beside what a user would run instead, on the same inputs.
 
 A run needs an H100 or H200, gemmsmith's Python package, PyTorch, Triton, g++ and the CUDA toolkit.
-DeepGEMM and vLLM's CUTLASS kernel are entered if they are installed; vLLM brings both. Times are
+DeepGEMM, Humming and vLLM's own kernels are entered if they are installed, as with vLLM. Times are
 microseconds a call, and `floor` is the least that an H100 allows, or 0 where it is not known.
 """
 

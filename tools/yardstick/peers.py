@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import peers_4bit
 import torch
 import torch.nn.functional as F
 import triton
-from cases import Batched, Case, Dense, Grouped, Patch
+from cases import Batched, Case, Dense, Grouped, Patch, Quantized
 from problems import DTYPES, out_dtype
 from race import Call, Inputs, Prepare, Result, Unpack
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -74,6 +75,7 @@ def versions() -> dict[str, str]:
         "Triton": triton.__version__,
         "vLLM": vllm.__version__ if vllm else "not installed, so left out",
         "DeepGEMM": deep_gemm.__version__ if deep_gemm else "not installed, so left out",
+        "Humming": peers_4bit.humming_version() or "not installed, so left out",
     }
 
 
@@ -272,6 +274,8 @@ def contenders(c: Case) -> Iterator[tuple[str, Prepare]]:
         if deep_gemm:
             for masked in (False, True):
                 yield f"deepgemm/masked={masked}", bind(deepgemm_grouped, c, masked)
+    elif isinstance(c, Quantized):
+        yield from peers_4bit.contenders(c)
     elif isinstance(c, Batched):
         yield "cublas/pointers", bind(cublas_batched, c, False)
         if not c.cross:

@@ -4,7 +4,7 @@ import functools
 import math
 
 import torch
-from cases import Batched, Case, Dense, Grouped, Patch, label
+from cases import Batched, Case, Dense, Grouped, Patch, Quantized, label
 from race import Inputs, Trial
 
 DTYPES = {
@@ -14,6 +14,16 @@ DTYPES = {
     "e4m3": torch.float8_e4m3fn,
     "int8": torch.int8,
 }
+
+
+# The K that shares a scale of 4-bit weights, and the scale's type.
+GROUPS = {
+    "int4g128": (128, torch.bfloat16),
+    "int4g32": (32, torch.bfloat16),
+    "mxfp4": (32, torch.float8_e8m0fnu),
+    "nvfp4": (16, torch.float8_e4m3fn),
+}
+E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
 
 
 def out_dtype(dtype: str) -> torch.dtype:
@@ -54,6 +64,27 @@ def dequantise(
     return x.float() * scale
 
 
+def random_weight(c: Quantized) -> Inputs:
+    """A byte holds two codes, with the even K in its low half. An int4's code is 8 more than it."""
+    group, scale_type = GROUPS[c.weights]
+    sizes = (torch.rand(c.n, c.k // group, device="cuda") + 0.5) * c.k**-0.5 / 4
+    overall = torch.full((1,), 2.0**-12, device="cuda") if c.weights == "nvfp4" else None
+    return Inputs(
+        format=c.weights,
+        values=torch.randint(256, (c.n, c.k // 2), device="cuda", dtype=torch.uint8),
+        scales=(sizes if overall is None else sizes / overall).to(scale_type),
+        overall=overall,
+    )
+
+
+def decode_weight(w: Inputs) -> torch.Tensor:
+    values = E2M1 + [-x for x in E2M1] if "fp4" in w.format else range(-8, 8)
+    codes = torch.stack([w.values & 15, w.values >> 4], -1).flatten(1).int()
+    scale = w.scales.float() * (1 if w.overall is None else w.overall)
+    table = torch.tensor(values, device="cuda", dtype=torch.float32)
+    return table[codes] * scale.repeat_interleave(GROUPS[w.format][0], 1)
+
+
 def group_sizes(c: Grouped) -> list[int]:
     rng = torch.Generator().manual_seed(c.groups + c.rows)
     popularity = torch.exp(0.5 * torch.randn(c.groups, generator=rng))
@@ -63,6 +94,9 @@ def group_sizes(c: Grouped) -> list[int]:
 
 def make_inputs(c: Case) -> Inputs:
     """Row-major tensors, as a user holds them. Grouped rows are packed, with no padding."""
+    if isinstance(c, Quantized):
+        scale_a = scales((c.m, c.k), "row" if c.dtype == "e4m3" else "none", 1)
+        return Inputs(a=random((c.m, c.k), c.dtype), scale_a=scale_a, weight=random_weight(c))
     if isinstance(c, Patch):
         y = (c.x[0], c.out_channels, *(s // p for s, p in zip(c.x[2:], c.kernel, strict=True)))
         return Inputs(
@@ -103,6 +137,8 @@ def refresh(c: Case, t: Inputs) -> None:
 
 
 def reference(c: Case, t: Inputs) -> list[torch.Tensor]:
+    if isinstance(c, Quantized):
+        return [dequantise(t.a, t.scale_a, "row", 1) @ decode_weight(t.weight).T]
     if isinstance(c, Patch):
         x, w = t.x.double().requires_grad_(), t.w.double().requires_grad_()
         axes = zip(c.x[2:], c.kernel, strict=True)
@@ -122,6 +158,10 @@ def reference(c: Case, t: Inputs) -> list[torch.Tensor]:
 
 def work(c: Case) -> tuple[int, int]:
     item, out = DTYPES[c.dtype].itemsize, out_dtype(c.dtype).itemsize
+    if isinstance(c, Quantized):
+        group, scale_type = GROUPS[c.weights]
+        row = c.k // 2 + c.k // group * scale_type.itemsize
+        return 2 * c.m * c.n * c.k, c.n * row + c.m * (c.k * item + c.n * out)
     if isinstance(c, Patch):
         x, w = math.prod(c.x), c.out_channels * c.x[1] * math.prod(c.kernel)
         y = x // (c.x[1] * math.prod(c.kernel)) * c.out_channels

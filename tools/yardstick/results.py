@@ -22,6 +22,10 @@ TITLES = {
     "moe-prefill": "experts, 8192 to 32768 rows",
     "small-batched": "batches of 32³ to 256³",
     "patch-conv": "patch convolutions",
+    "decode-int4": "int4 weights, M = 1 to 64",
+    "prefill-int4": "int4 weights, M = 256 and 4096",
+    "decode-fp4": "MXFP4 and NVFP4 weights, M = 1 and 32",
+    "fp8-by-4bit": "4-bit weights by FP8 tokens, M = 32 to 4096",
     "pointers": "arrays of pointers, against strided batches",
     "masked": "masked experts, against packed rows",
     "gather": "experts that gather, likewise",
@@ -32,6 +36,7 @@ TITLES = {
     "quantizers": "quantisers, against a copy of as many bytes",
     "norms": "RMSNorm with a residual, against torch.compile",
     "mlp": "an MLP in FP8, against PyTorch",
+    "chains": "a block of layers as the plugin launches it, against the other ways",
     "stem": "training a Conv3d stem, against PyTorch",
     "host": "the host's time for an eager call, against PyTorch",
 }

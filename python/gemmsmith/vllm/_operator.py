@@ -36,7 +36,7 @@ _ROWS = up_to(1 << 20)
 
 #: Up to here, decoding FP8 weights for 16-bit inputs takes less time than a quantiser does. One
 #: row, though, the product quantises itself.
-_FEW_ROWS = 16
+FEW_ROWS = 16
 #: The targets that can.
 _DECODE = ("sm_90a", "cpu")
 
@@ -103,7 +103,7 @@ def _kernels(
     mixed = None
     if eps is None and (weight, scaling) == ("e4m3", "row") and context(device).target in _DECODE:
         few = replace(
-            product, m=up_to(_FEW_ROWS), a=x, b=weight, scaling="weight_row", fast_accum=False
+            product, m=up_to(FEW_ROWS), a=x, b=weight, scaling="weight_row", fast_accum=False
         )
         mixed = compiled(Context.compile, device, few, how)
     computes = scaling != "none" and not given_scale
@@ -137,7 +137,7 @@ def compute(
     layer, mixed, width, scales = _kernels(device, weight.shape, dtypes, present, *settings)
     *rows, k = x.shape
     results = [x.new_empty(*rows, width)]
-    if mixed and k < x.numel() <= _FEW_ROWS * k:
+    if mixed and k < x.numel() <= FEW_ROWS * k:
         layer = mixed
     if isinstance(layer, Gemm):
         given = x, weight, results[0], None, weight_scale, bias

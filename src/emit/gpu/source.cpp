@@ -131,6 +131,25 @@ std::string side_struct(std::string_view name, const Side& s,
                      define(more, kMember));
 }
 
+std::string packed_struct(const Packing& x) {
+  // Each is in the order of its enumeration.
+  constexpr std::array kCodes{"Int4", "E2m1", "Int8", "E4m3", "E5m2"};
+  constexpr std::array kScales{"float", "Bf16", "F16", "E4m3", "E8m0"};
+  const PackedForm form(x);
+  return fmt::format(
+      "\n// A tile of packed weights.\n"
+      "struct Packed {{\n  using Code = {};\n  using Scale = {};\n{}}};\n",
+      kCodes.at(static_cast<std::size_t>(x.code)), kScales.at(static_cast<std::size_t>(x.scale)),
+      define({{"kRows", PackedForm::kRows},
+              {"kGroups", form.groups},
+              {"kHasZeros", x.zero_points},
+              {"kRowBytes", form.row_bytes},
+              {"kScalesAt", form.scales_at},
+              {"kZerosAt", form.zeros_at},
+              {"kBytes", form.tile_bytes}},
+             "  static "));
+}
+
 std::string_view scheduler_file(const Matmul& problem) {
   return is_ragged(problem) ? "gpu/scheduler_ragged.cuh" : "gpu/scheduler_uniform.cuh";
 }

@@ -15,8 +15,8 @@ namespace gemmsmith::hopper {
 namespace {
 
 // In the order of the enumeration.
-constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned", "aligned",
-                                "unaligned"};
+constexpr std::array kLoadNames{"host_map", "device_map", "device_map_if_aligned",
+                                "aligned",  "unaligned",  "tiles"};
 
 std::string side(std::string_view name, const Side& s) {
   return side_struct(name, s,
@@ -55,10 +55,14 @@ std::string resource_constants(const KernelSpec& s) {
                  {"kProducerRegisters", s.producer_registers},
                  {"kScratch", s.scratch},
                  {"kParts", s.parts},
+                 {"kRunElements", s.run_elements},
+                 {"kScalesWeights", s.scales_weights},
+                 {"kFences", knob("FENCE", 1) != 0},
                  {"kEarlyScalePairs", s.early_scale_pairs},
                  {"kHeldSubtiles", s.held_subtiles}}) +
          fmt::format("\n// Shared memory: {} bytes, with the stages first.\n", s.shared_bytes) +
-         define({{"kChunkBytes", s.chunk_bytes},
+         define({{"kStageBytes", s.stage_bytes()},
+                 {"kChunkBytes", s.chunk_bytes()},
                  {"kStagingAt", s.staging_at},
                  {"kStagingBuffers", s.staging_buffers},
                  {"kPartialsAt", s.partials_at},
@@ -99,6 +103,11 @@ std::string staged_inputs(const KernelSpec& s) {
 
 void include_main_loop(SourceText& text, const KernelSpec& s) {
   if (s.warps_divide_k()) return text.include("hopper/main_loop_warps.cuh");
+  if (s.multiply == Multiply::packed) {
+    text.include("hopper/load_packed.cuh");
+    text.include("hopper/promote_groups.cuh");
+    return text.include("hopper/main_loop_promoted.cuh");
+  }
   if (s.multiply == Multiply::fma) {
     text.include("hopper/multiply_fma.cuh");
   } else {
@@ -106,7 +115,9 @@ void include_main_loop(SourceText& text, const KernelSpec& s) {
                                                  : "hopper/left_described.cuh");
     text.include("hopper/multiply_tensor.cuh");
   }
-  text.include(s.scratch > 0 ? "hopper/main_loop_promoted.cuh" : "hopper/main_loop_direct.cuh");
+  if (s.scratch == 0) return text.include("hopper/main_loop_direct.cuh");
+  text.include("hopper/promote_chunks.cuh");
+  text.include("hopper/main_loop_promoted.cuh");
 }
 
 void include_makers(SourceText& text, const MakersText& makers) {
@@ -169,12 +180,13 @@ Source emit_kernel(const Matmul& problem, const KernelSpec& spec, std::string_vi
   text.append(problem_constants(problem, spec.fixed));
   text.append(define({{"kConvolves", patches}}));
   text.append(schedule_constants(spec));
+  if (problem.packing) text.append(packed_struct(*problem.packing));
   // A convolution adds its bias as it stores.
   text.append(formula_function(patches ? lower_valid({}) : problem));
   text.append(views);
   text.append("\n}  // namespace gemmsmith::gpu\n\nnamespace gemmsmith::hopper {\n\n");
   text.append(resource_constants(spec));
-  if (spec.multiply <= Multiply::decoded) text.append(wgmma_wrapper(spec));
+  if (spec.multiply <= Multiply::packed) text.append(wgmma_wrapper(spec));
   text.append(staged_inputs(spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(scheduler_file(problem));

@@ -19,7 +19,7 @@ std::string list(int count, int per_line, std::string_view line_break, Item item
   return text;
 }
 
-bool decodes(const KernelSpec& spec) { return spec.multiply == Multiply::decoded; }
+bool decodes(const KernelSpec& spec) { return spec.multiply != Multiply::described; }
 
 std::string signature(const KernelSpec& spec) {
   return fmt::format("(Partial (&d)[{}], {} left, u64 right, int add)", spec.right().rows / 2,

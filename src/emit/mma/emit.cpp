@@ -37,26 +37,6 @@ std::string schedule_constants(const KernelSpec& s) {
          define({{"kChunkBytes", s.chunk_bytes}, {"kScalesAt", s.scales_at}});
 }
 
-std::string packed_struct(const Packing& x, const KernelSpec& s) {
-  // Each is in the order of its enumeration.
-  constexpr std::array kCodes{"Int4", "E2m1", "Int8", "E4m3", "E5m2"};
-  constexpr std::array kScales{"float", "Bf16", "F16", "E4m3", "E8m0"};
-  const PackedForm form(x);
-  return fmt::format(
-      "\n// A tile of packed weights, and where their zero points lie in a chunk.\n"
-      "struct Packed {{\n  using Code = {};\n  using Scale = {};\n{}}};\n{}",
-      kCodes.at(static_cast<std::size_t>(x.code)), kScales.at(static_cast<std::size_t>(x.scale)),
-      define({{"kRows", PackedForm::kRows},
-              {"kGroups", form.groups},
-              {"kHasZeros", x.zero_points},
-              {"kRowBytes", form.row_bytes},
-              {"kScalesAt", form.scales_at},
-              {"kZerosAt", form.zeros_at},
-              {"kBytes", form.tile_bytes}},
-             "  static "),
-      define({{"kZerosAt", s.zeros_at}}));
-}
-
 std::string_view slice_file(const Architecture& architecture, const Matmul& p) {
   if (p.packing) return "mma/slice_packed.cuh";
   if (architecture.is_amd()) return "mma/slice_amd.cuh";
@@ -99,7 +79,8 @@ Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view view
   text.append("\n// ---- This kernel ----\nnamespace gemmsmith::gpu {\n\n");
   text.append(problem_constants(problem, spec.fixed));
   text.append(schedule_constants(spec));
-  if (problem.packing) text.append(packed_struct(*problem.packing, spec));
+  if (problem.packing)
+    text.append(packed_struct(*problem.packing) + define({{"kZerosAt", spec.zeros_at}}));
   text.append(matrix_instruction(architecture, problem));
   text.append(formula_function(problem));
   text.append(views);

@@ -47,7 +47,9 @@ std::vector<TileShape> shapes_for(const Matmul& p, const Schedule& schedule) {
   const auto oversized = [&](int side, std::int64_t size) {
     return side > (free ? 32 : 64) && side >= 2 * size;
   };
-  const std::int64_t n = std::max<std::int64_t>(p.n, writes_scales(p) ? 2 * kScaleBlock : 0);
+  const std::int64_t n = std::max<std::int64_t>(p.n, writes_scales(p) ? 2 * kScaleBlock
+                                                     : p.packing      ? 128
+                                                                      : 0);
   std::vector<TileShape> shapes = default_shapes();
   std::erase_if(shapes, [&](const TileShape& shape) {
     return shape.swap != schedule.swap.value_or(shape.swap) || oversized(shape.m, p.m.max) ||
@@ -87,8 +89,12 @@ class Lister {
   [[nodiscard]] std::vector<int> depths(const TileShape& shape) const {
     if (set_.tile) return {set_.tile->k};
     const int chunk = chunk_elements(problem_);
-    const int rows = shape.m + shape.n;
+    // These count the lines of a chunk, of which packed weights have few.
+    const int rows = problem_.packing ? shape.m + shape.n / 4 : shape.m + shape.n;
     std::vector<int> depths;
+    if (problem_.packing && rows > 64 && rows <= 128 && problem_.k > chunk)
+      return {chunk, 2 * chunk};
+    if (problem_.packing && rows > 128) return {chunk};
     if (rows > 128 || problem_.k <= chunk || set_.stages || set_.split_k) depths.push_back(chunk);
     if (rows <= 256 && problem_.k > chunk) depths.push_back(2 * chunk);
     if (rows <= 128 && problem_.k > 2 * chunk) depths.push_back(4 * chunk);
@@ -112,7 +118,7 @@ class Lister {
 
   void add_splits(Choice choice) {
     // Blocks that decode do best two to a multiprocessor.
-    const std::int64_t enough_blocks = is_mixed(problem_) ? 264 : 160;
+    const std::int64_t enough_blocks = is_mixed(problem_) || problem_.packing ? 264 : 160;
     const std::int64_t least_tiles = ceil_div(problem_.n, choice.tile.n) * problem_.batch.max *
                                      std::max<std::int64_t>(problem_.m.min / choice.tile.m, 1);
     for (const int split : values(set_.split_k, {1, 2, 3, 4, 6, 8})) {
@@ -143,7 +149,7 @@ class Lister {
       // Several blocks on a multiprocessor hide the ends of tiles, which only short ones notice.
       // Warps that decode pause often, which a second block also hides.
       const bool is_short = problem_.k <= 8 * std::int64_t{chunk_elements(problem_)};
-      if (set_.stages || !(is_short || (by_warps && blocks == 1))) return;
+      if (set_.stages || !(is_short || (by_warps && blocks == 1) || problem_.packing)) return;
     }
   }
 
@@ -155,6 +161,12 @@ class Lister {
 };
 
 }  // namespace
+
+bool takes(const Matmul& p) {
+  const bool in_slabs =
+      p.gating != Gating::halves || p.n % (2 * std::int64_t{PackedForm::kRows}) == 0;
+  return !p.packing || (p.a.bits == 16 && in_slabs);
+}
 
 std::vector<KernelSpec> list_candidates(const Matmul& problem, const Options& options) {
   if (problem.b.type == e4m3fnuz) {

@@ -9,6 +9,8 @@ std::string loads(const Side& side) {
   switch (side.load) {
     case Load::host_map:
       return "TMA";
+    case Load::tiles:
+      return "TMA, in whole tiles";
     case Load::device_map:
     case Load::device_map_if_aligned:
       return "TMA with maps built on the device";

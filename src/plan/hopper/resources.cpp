@@ -62,6 +62,12 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   if (s.warps_divide_k()) {
     // Sums for each group of rows, the words of both sides, and those being decoded.
     registers += s.row_groups() * (s.right().rows / 2 + 6) + s.right().rows;
+  } else if (p.packing) {
+    // Two rows of a tile, and of the next.
+    const PackedForm form(*p.packing);
+    const int row =
+        form.bits + ceil_div(form.groups * form.scale_bytes, 4) + (p.packing->zero_points ? 2 : 0);
+    registers += 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) - 8;
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }
@@ -72,7 +78,8 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
 // so do the loads of the step that makes it.
 std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   constexpr int kBeforeManyRows = 48 << 10;
-  const int step_bytes = s.b.lines() * s.chunks * kLineBytes;
+  const int step_bytes = s.b.chunk_bytes * s.chunks;
+  if (p.packing) return (knob("EARLY", 256) << 10) / step_bytes;
   if (s.a.rows > 32) return kBeforeManyRows / step_bytes;
   // Decoding waits for A too, and then has them all to catch up on. That is worth it only for the
   // least A, and more weights than the chip's shared memory holds.
@@ -85,6 +92,18 @@ std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   return std::min<std::int64_t>(std::llround(kOfMultiprocessor / sharing / step_bytes), steps / 2);
 }
 
+// Sets `scratch`, and returns what those promotions hold. A second one lets a warpgroup decode
+// while it multiplies.
+int promote_groups(const Packing& packing, int room, KernelSpec& s) {
+  const int groups = s.scales_weights ? 0 : s.chunks * s.slabs * PackedForm(packing).groups;
+  const auto held = [&](int in_flight) {
+    return in_flight * s.run_elements / 4 + std::min(in_flight, groups) * (s.right().rows / 2 + 2);
+  };
+  s.scratch = std::min(knob("SCRATCH", 2), s.chunks * s.slabs * 128 / s.run_elements);
+  while (s.scratch > 1 && held(s.scratch) > room) --s.scratch;
+  return held(s.scratch);
+}
+
 }  // namespace
 
 int assign_registers(const Matmul& p, KernelSpec& s) {
@@ -94,7 +113,9 @@ int assign_registers(const Matmul& p, KernelSpec& s) {
   if (s.makes_a()) s.registers = register_limit(threads, 1);
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
-  if (is_block_scaled(p) || (is_fp8(p.a.type) && !p.fast_accum)) {
+  if (p.packing) {
+    needed += promote_groups(*p.packing, s.registers - needed, s);
+  } else if (is_block_scaled(p) || (is_fp8(p.a.type) && !p.fast_accum)) {
     if (is_block_scaled(p) && s.right().rows == 256 && s.right().scale_span > 1) s.parts = 2;
     int promotion = slab / s.parts;
     if (is_block_scaled(p)) {
@@ -125,16 +146,16 @@ int assign_registers(const Matmul& p, KernelSpec& s) {
 
 void lay_out_shared(const Matmul& p, KernelSpec& s) {
   const int stages = std::min(s.choice.stages, kMaxStages), warps = 4 * s.consumers;
-  s.chunk_bytes = s.ring_lines() * kLineBytes;
-  s.a.at = s.choice.swap ? s.b.lines() * kLineBytes : 0;
-  s.b.at = s.choice.swap ? 0 : s.a.lines() * kLineBytes;
+  const bool b_first = s.choice.swap && !p.packing;
+  s.a.at = b_first ? s.b.chunk_bytes : 0;
+  s.b.at = b_first ? 0 : s.a.chunk_bytes * (p.packing ? s.chunks : 1);
 
   // The tiles come first, and the staging next, as both need 1024-byte alignment.
-  int end = stages * s.chunks * s.chunk_bytes;
+  int end = stages * s.stage_bytes();
   const auto take = [&](int bytes) { return std::exchange(end, end + bytes); };
   // A slab of 64 rows is read whole, even where the tile has fewer.
   const int slab_rows = 64 * s.consumers * s.slabs;
-  int reach = end - s.chunk_bytes + slab_rows * kLineBytes;
+  int reach = p.packing ? end : end - s.chunk_bytes() + slab_rows * kLineBytes;
   // So are the boxes of the epilogue's matrices.
   if (s.input_stages > 0 && !s.choice.swap)
     reach = std::max(reach, end + (slab_rows - s.a.rows) * kLineBytes);
@@ -176,14 +197,13 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
   if (std::ranges::any_of(s.inputs, &EpilogueInput::widens)) s.zeros_at = take(16);
   s.ring_barriers_at = take(2 * stages * 8);
   s.split_barriers_at = take(split > 1 ? 2 * warps * 8 : 0);
-  s.shared_bytes =
-      std::max(end, reach) + std::int64_t{s.choice.stages - stages} * s.chunks * s.chunk_bytes;
+  s.shared_bytes = std::max(end, reach) + std::int64_t{s.choice.stages - stages} * s.stage_bytes();
 }
 
 int most_stages(const Matmul& p, KernelSpec s) {
   const Choice& c = s.choice;
   const int limit = shared_limit(c.blocks_wanted);
-  std::int64_t stages = std::min(limit / (s.chunks * s.ring_lines() * kLineBytes), kMaxStages);
+  std::int64_t stages = std::min(limit / s.stage_bytes(), kMaxStages);
   constexpr std::int64_t kEnoughStages = 16;
   if (c.stages == 0) stages = std::min(stages, kEnoughStages);
   if (!c.persistent && c.stages == 0) {
@@ -212,8 +232,8 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
   // ptxas needs some slack to meet a cap without spilling.
   const auto fit = [&](int blocks) {
     return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
-           std::max(registers_needed + 16, producer_registers(p, s) + 8) <=
-               register_limit(s.threads, blocks);
+           std::max(registers_needed + (p.packing ? knob("SLACK", 0) : 16),
+                    producer_registers(p, s) + 8) <= register_limit(s.threads, blocks);
   };
   while (s.producer_registers == 0 && !s.makes_a() && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
@@ -240,6 +260,9 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
   s.staggers = s.steps_overlap && s.scratch == 0 && s.consumers == 2 && s.choice.persistent &&
                s.choice.stages >= 4 && s.choice.split_k == 1 && !s.skips_idle_slabs &&
                s.slabs * s.right().rows > 128;
+  if (p.packing)
+    s.staggers = knob("STAGGER", 0) && s.consumers == 2 &&
+                 p.k >= s.choice.tile.k * s.choice.split_k * (s.choice.stages + 1);
 }
 
 }  // namespace gemmsmith::hopper

@@ -26,6 +26,7 @@ bool maps_gated_b(const Matmul& p, const Choice& c) {
 }
 
 Load load_of(const Matmul& p, const Choice& c, Role role, const Side& side) {
+  if (role == Role::b && p.packing) return Load::tiles;
   if (c.generic || (side.transposed && !side.mn_major)) return Load::unaligned;
   const bool tma = c.tma && (role == Role::a ? !p.gather : !side.gated || maps_gated_b(p, c));
   if (has_own_addresses(p)) return tma ? Load::device_map_if_aligned : Load::unaligned;
@@ -46,6 +47,10 @@ Side side_of(const Matmul& p, const Choice& c, Role role) {
   side.sharers = c.cluster_axis == (is_a ? Axis::n : Axis::m) ? c.cluster : 1;
   side.mn_major = is_mn_major(p, role);
   side.load = load_of(p, c, role, side);
+  side.chunk_bytes = is_a && c.makers.warps > 0 ? 0 : side.lines() * kLineBytes;
+  if (side.load == Load::tiles) {
+    side.chunk_bytes = side.rows / PackedForm::kRows * PackedForm(p.packing.value()).tile_bytes;
+  }
   const Operand x = operand(p, role, largest_sizes(p));
   side.straddles =
       side.load == Load::host_map &&
@@ -61,7 +66,7 @@ void stage_inputs(const Matmul& p, KernelSpec& s) {
       !(s.a.assumes_alignment() || s.b.assumes_alignment()))
     return;
   constexpr int kBesideRing = 40 << 10, kMostStages = 4;
-  const int stage_rows = s.chunks * s.ring_lines();
+  const int stage_rows = s.stage_bytes() / kLineBytes;
   const int fit = (kSharedPerBlock / c.blocks_wanted - kBesideRing) / (stage_rows * kLineBytes);
   const int stages = std::min(c.stages > 0 ? c.stages : fit, kMostStages);
   s.boxes_per_stage = stage_rows / s.a.rows;
@@ -118,6 +123,10 @@ bool tile_is_legal(const Matmul& p, const Choice& c, Rules& rules) {
          rules.require(n % run == 0,
                        "tile is {}x{}x{}, but with {} its N must be a multiple of {}.", m, n, k,
                        writes_scales(p) ? "d_scaling block_1x128" : "gating", run) &&
+         rules.require(
+             !p.packing || n == 128 || n == 256 || (n == 64 && p.gating != Gating::halves),
+             "tile is {}x{}x{}, but for packed weights its N must be {}128 or 256.", m, n, k,
+             p.gating == Gating::halves ? "" : "64, ") &&
          rules.require(k == chunk || k == 2 * chunk || k == 4 * chunk,
                        "tile is {}x{}x{}, but for {} its K must be {}, {} or {}.", m, n, k,
                        name(p.a.type), chunk, 2 * chunk, 4 * chunk) &&
@@ -165,7 +174,7 @@ bool cluster_is_legal(const Matmul& p, const Options& options, const KernelSpec&
 
 bool modes_are_legal(const Matmul& p, const Options& options, const Choice& c, Rules& rules) {
   return rules.require(
-             c.swap || !is_mixed(p),
+             c.swap || !(is_mixed(p) || p.packing),
              "swap is off, but only the tensor core's 64-row side can decode B. Turn it on.") &&
          rules.require(c.tma || !c.device_maps,
                        "device_maps is on, but tma is off. Turn on both, or neither.") &&
@@ -182,9 +191,17 @@ bool modes_are_legal(const Matmul& p, const Options& options, const Choice& c, R
 // The two ways to decode add in different orders.
 Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
   constexpr int kFewRows = 32;
+  if (p.packing) return Multiply::packed;
   if (!is_mixed(p)) return p.a.type == f32 ? Multiply::fma : Multiply::described;
   const bool suits_warps = c.tile.m <= kFewRows && c.tile.n <= 64 && c.tile.k > chunk_elements(p);
   return suits_warps && !options.batch_invariant ? Multiply::decoded_by_warps : Multiply::decoded;
+}
+
+// An FP4 times its scale has at most 6 digits, but only bf16 has the range of an e8m0.
+void decode_packed(const Matmul& p, const Packing& x, KernelSpec& s) {
+  s.scales_weights = is_nvfp4(x) || (x.code == Code::e2m1 && p.a.type == bf16);
+  if (knob("ROUND", 0)) s.scales_weights = true;
+  s.run_elements = std::min(s.scales_weights ? 128 : x.group, knob("RUN", 64));
 }
 
 KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c) {
@@ -199,6 +216,7 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c)
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
   s.chunks = c.tile.k / chunk_elements(p);
+  if (p.packing) decode_packed(p, *p.packing, s);
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        p.a.bytes(1) == 1 && p.k <= 4096;

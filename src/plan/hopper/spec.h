@@ -14,6 +14,11 @@
 
 namespace gemmsmith::hopper {
 
+inline int knob(const char* name, int usual) {
+  const char* x = std::getenv((std::string("X_") + name).c_str());
+  return x ? std::atoi(x) : usual;
+}
+
 constexpr int kSharedPerBlock = 232448;
 /// An H100 SXM's, which is assumed when planning for a GPU that is not there.
 constexpr int kDefaultSms = 132;
@@ -45,6 +50,8 @@ enum class Multiply {
   described,
   /// `wgmma`, from registers into which threads have decoded it.
   decoded,
+  /// The same, from tiles of packed weights.
+  packed,
   /// `mma.sync`, from such registers. The warps of a warpgroup divide K among them.
   decoded_by_warps,
   /// Plain FMA, for exact `f32`.
@@ -59,16 +66,18 @@ struct Side : gpu::Side {
   bool straddles = false;
   /// TMA brings a tile that is not whole in strips of `row_step` rows.
   bool in_strips = false;
+  /// What a chunk of it takes in the ring.
+  int chunk_bytes = 0;
 
   [[nodiscard]] bool threads_may_load() const {
-    return load != Load::host_map && load != Load::device_map;
+    return load != Load::host_map && load != Load::device_map && load != Load::tiles;
   }
   [[nodiscard]] bool builds_maps() const {
     return load == Load::device_map || load == Load::device_map_if_aligned;
   }
   /// The launcher must see that the operand is aligned to 16 bytes.
   [[nodiscard]] bool assumes_alignment() const {
-    return load != Load::unaligned && load != Load::device_map_if_aligned;
+    return load != Load::unaligned && load != Load::device_map_if_aligned && load != Load::tiles;
   }
 };
 
@@ -103,6 +112,10 @@ struct KernelSpec {
   int scratch = 0;
   /// A Right too wide for one is multiplied in this many parts.
   int parts = 1;
+  /// Of packed weights: the elements of K that are decoded at once, and whether their scales
+  /// multiply them, and not their sums.
+  int run_elements = 0;
+  bool scales_weights = false;
   /// Pairs of Right's block scales that a thread fetches before their multiply has ended.
   int early_scale_pairs = 1;
   /// TMA brings the block scales of A.
@@ -135,7 +148,7 @@ struct KernelSpec {
   /// `producer_registers` is 0 unless the two roles trade registers.
   int registers = 0, producer_registers = 0;
 
-  int chunk_bytes = 0, staging_at = 0, partials_at = 0, warp_sums_at = 0;
+  int staging_at = 0, partials_at = 0, warp_sums_at = 0;
   int map_draft_at = 0, maxima_at = 0, zeros_at = 0;
   int scales_at = 0, scale_slots = 0, scale_slot_size = 0, mapped_scales_at = 0;
   int row_at = 0, row_scale_at = 0, makers_scratch_at = 0;
@@ -145,8 +158,13 @@ struct KernelSpec {
   int map_slots = 0;
 
   [[nodiscard]] bool makes_a() const { return choice.makers.warps > 0; }
-  /// Of one chunk in the ring.
-  [[nodiscard]] int ring_lines() const { return (makes_a() ? 0 : a.lines()) + b.lines(); }
+  /// From one chunk of a stage to the next. Packed weights follow the last.
+  [[nodiscard]] int chunk_bytes() const {
+    return a.chunk_bytes + (b.load == Load::tiles ? 0 : b.chunk_bytes);
+  }
+  [[nodiscard]] int stage_bytes() const {
+    return round_up(chunks * (a.chunk_bytes + b.chunk_bytes), 8 * kLineBytes);
+  }
   [[nodiscard]] bool warps_divide_k() const { return multiply == Multiply::decoded_by_warps; }
   /// Where they do, the groups of 16 rows of Left that each multiplies.
   [[nodiscard]] int row_groups() const { return warps_divide_k() ? ceil_div(b.rows, 16) : 0; }
