@@ -12,8 +12,7 @@
 
 namespace gemmsmith::hopper {
 
-static_assert(!kBlockScaled || (kChunkElements == 128 && A::kScaled && B::kScaled),
-              "Each chunk has one scale from each side.");
+static_assert(!kBlockScaled || kChunkElements == 128, "A scale covers one chunk.");
 
 template <class Side>
 class Loader;

@@ -10,6 +10,8 @@
 
 namespace gemmsmith::hopper {
 
+constexpr bool kSumsStay = B::kLoad == Load::tiles && kSumGroups == 0;
+
 /// Calls `look_ahead()` while the last promotion multiplies.
 template <int kIndex, int kUsed, class LookAhead>
 DEVICE void promote_from(Sums& sums, Promotions<kUsed>& promotions, const Consumer& self,
@@ -52,7 +54,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
   ring.wait_until_full();
   publish_stage();
   bool seen_full = true;
-  if (kStaggers && self.group() == 1) sync_threads(2 + kConsumers, 256);
+  if (kTurns == 1 && self.group() == 1) sync_threads(2 + kConsumers, 256);
 #pragma unroll 1
   do {
     if (!seen_full) {
@@ -61,7 +63,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
     }
 #pragma unroll
     for (int i = 0; i < kScratch; ++i) promotions.start(sums, self, ring, i);
-    if (kStaggers && steps == work.steps() && self.group() == 0) arrive_at(2 + kConsumers, 256);
+    if (kTurns == 1 && steps == work.steps() && self.group() == 0) arrive_at(2 + kConsumers, 256);
     meanwhile();
     Ring next = ring;
     next.advance();
@@ -72,8 +74,8 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
     });
     ring = next;
   } while (--steps > 0);
-  if constexpr (kScalesWeights) pin(sums);
-  if (!kBlockScaled && !kScalesWeights && work.k < 0) cross_banks(sums);
+  if constexpr (kSumsStay) pin(sums);
+  if (kCrosses && !kBlockScaled && !kSumsStay && work.k < 0) cross_banks(sums);
 }
 
 }  // namespace gemmsmith::hopper

@@ -153,7 +153,7 @@ DEVICE void produce(const Params& p) {
       const auto load_run = [&](int lead) {
         const int first = step * kChunks, left = (steps - i) * kChunks;
         if constexpr (!kMapsScales) load_scales(p, work, first, left, lead, ring, a);
-        load_scales(p, work, first, left, lead, ring, b);
+        if constexpr (B::kLoad != Load::tiles) load_scales(p, work, first, left, lead, ring, b);
       };
       int bytes = (kMakesA ? 0 : a.announced_bytes()) + b.announced_bytes();
       if (kMapsScales && scales_due && leads) bytes += map_scales(p, work, step * kChunks, ring);

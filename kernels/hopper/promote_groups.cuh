@@ -1,12 +1,13 @@
 // Multiplies packed weights, and applies each group's scale to its sums, so that no weight is
-// rounded. Where a weight times its scale is exact, the sums stay in the tensor core instead.
+// rounded. Where a weight times its scale is exact, `kSumGroups` is 0, and sums stay where they
+// are.
 //
 // A promotion is a run of `kRunElements` of one tile, decoded while the one before it multiplies.
 // Only the last of a group has sums to add.
 #pragma once
 
 #include "hopper/main_loop.cuh"
-#include "hopper/packed_rows.cuh"
+#include "hopper/packed_row.cuh"
 #include "hopper/wgmma.cuh"
 
 namespace gemmsmith::hopper {
@@ -16,68 +17,91 @@ constexpr int kRuns = kChunkElements / kRunElements, kPromotions = kChunks * kSl
 template <int kUsed>
 class Promotions {
  public:
+  DEVICE Promotions() {
+    if (kTurns == 2 && threadIdx.x >= 128) arrive_at(4, 256);
+  }
+  DEVICE ~Promotions() {
+    if (kTurns == 2 && threadIdx.x < 128) sync_threads(4, 256);
+  }
+
   DEVICE void start(Sums& sums, const Consumer& self, const Ring& ring, int index) {
     const int tile = index / kRuns, run = index % kRuns, set = set_of(index);
     if (index == 0) read(self, ring, 0);
-    const PackedRows& rows = rows_[tile % 2];
+    const auto& rows = rows_[tile % 2];
     Words<4> slices[kSlices];
 #pragma unroll
-    for (int i = 0; i < kSlices; ++i) slices[i] = rows.slice(run * kSlices + i);
-#pragma unroll
-    for (int i = 0; i < 4 * kSlices; ++i) {
-      asm volatile("" : "+r"(slices[i / 4].of[i % 4]));  // Or else it sinks among the multiplies.
+    for (int i = 0; i < 2 * kSlices; ++i) {
+      uint2 words = decode_slice(rows[i % 2], run * kSlices + i / 2);
+      asm volatile("" : "+r"(words.x), "+r"(words.y));  // Or else it sinks among the multiplies.
+      slices[i / 2].of[i % 2] = words.x;
+      slices[i / 2].of[i % 2 + 2] = words.y;
     }
     if (run == kRuns - 1 && index + 1 < kPromotions) read(self, ring, tile + 1);
 
+    if (kTurns == 2 && run == 0) sync_threads(4 + self.group(), 256);
     begin_multiplies();
 #pragma unroll
     for (int i = 0; i < kSlices; ++i) {
-      wgmma<8 * kUsed>(kScalesWeights ? sums[tile % kSlabs] : partials_[set], slices[i],
+      wgmma<8 * kUsed>(kSumGroups > 0 ? partials_[set] : sums[tile % kSlabs], slices[i],
                        right(ring, tile / kSlabs, run * kSlices + i),
-                       kScalesWeights || i > 0 || index % kRunsOfGroup > 0);
+                       kSumGroups == 0 || i > 0 || index % kRunsOfGroup > 0);
     }
     commit_multiplies();
+    if (kTurns == 2 && run == kRuns - 1) arrive_at(5 - self.group(), 256);
 #pragma unroll
-    for (int half = 0; half < 2; ++half) scales_[set][half] = rows.scale(half, run / kRunsOfGroup);
+    for (int half = 0; half < 2; ++half) {
+      scales_[set][half] = scale_of_sums(rows[half], run / kRunsOfGroup);
+    }
+    scales_of_a_[set] = scale_at<A>(ring.scale_slot() + tile / kSlabs, self.right(0, 0));
   }
 
   /// The codes have gone through the multiplies, but a scale may still be on its way.
   static DEVICE void release(const Ring& ring) {
-    if constexpr (!kScalesWeights && kFences) fence_async_proxy();
+    if constexpr (kSumGroups > 0 && kFences) fence_async_proxy();
     ring.release();
   }
 
   DEVICE void add_to(Sums& sums, int index) {
-    if (kScalesWeights || (index + 1) % kRunsOfGroup != 0) return;
+    if (kSumGroups == 0 || (index + 1) % kRunsOfGroup != 0) return;
     const int set = set_of(index);
 #pragma unroll
     for (int i = 0; i < 4 * kUsed; ++i) pin(partials_[set][i]);
 #pragma unroll
     for (int i = 0; i < 4 * kUsed; ++i) {
+      float scale = scales_[set][i / 2 % 2];
+      if constexpr (kBlockScaled) {
+        const float2 of_a = shared_at<float2>(scales_of_a_[set])[i / 4 * 4];
+        scale = __fmul_rn(scale, i % 2 ? of_a.y : of_a.x);
+      }
       Sum& sum = sums[index / kRuns % kSlabs][i];
-      sum = fmaf(partials_[set][i], scales_[set][i / 2 % 2], sum);
+      sum = fmaf(partials_[set][i], scale, sum);
     }
   }
 
  private:
-  static constexpr int kSlices = kRunElements / 16;
-  static constexpr int kRunsOfGroup = kScalesWeights ? kRuns : kRuns / Packed::kGroups;
+  static constexpr int kSlices = kRunElements * A::kBits / 256;
+  static constexpr int kRunsOfGroup = kSumGroups > 0 ? kRuns / kSumGroups : kRuns;
 
   static DEVICE int set_of(int index) { return index / kRunsOfGroup % kScratch; }
 
   static DEVICE u64 right(const Ring& ring, int chunk, int slice) {
-    if constexpr (kMakesA) return describe_row(ring.row_units() + chunk * 16, slice);
     const int box = chunk * kChunkBytes / 16 + slice / 4 * A::kRows * 8;
     return describe<A>(ring.stage_units() + box, slice % 4);
   }
 
   DEVICE void read(const Consumer& self, const Ring& ring, int tile) {
-    rows_[tile % 2].read(self, ring, tile / kSlabs, tile % kSlabs);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      rows_[tile % 2][half].read(ring, tile / kSlabs, self.left(tile % kSlabs, half));
+    }
   }
 
-  PackedRows rows_[2];
+  /// Of the tile that multiplies, and of the next.
+  PackedRow rows_[2][2];
+  /// For each group in flight: its sums, the scales of its two rows, and where those of A lie.
   Partial partials_[kScratch][4 * kQuads];
   float scales_[kScratch][2];
+  int scales_of_a_[kScratch];
 };
 
 }  // namespace gemmsmith::hopper

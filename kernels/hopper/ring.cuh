@@ -93,7 +93,7 @@ class Ring {
   DEVICE int scale_slot() const { return scale_slot_; }
 
  private:
-  static constexpr int kRowStepUnits = kChunks * A::kBoxes * 8;
+  static constexpr int kRowStepUnits = kChunks * 8;
 
   static DEVICE u32 units_of(int at) { return (shared_address(at) & 0x3FFFF) / 16; }
   DEVICE Barrier empty() const { return {barrier_ + 8 * kStages}; }

@@ -115,7 +115,9 @@ TEST_CASE("packed: K may end within a group, and N within a tile", "[sanitize]")
 TEST_CASE("packed: each of Hopper's tiles finds its rows, and ends within a step", "[sanitize]") {
   if (!on_hopper()) skip("the target is not sm_90a");
   const Packing packing = GENERATE(Packing{}, kWithZeros, kMxfp4);
-  const Problem plain{.m = 70, .n = 640, .k = 1368, .packing = packing};
+  Problem plain{.m = 70, .n = 640, .k = 1360, .packing = packing};
+  plain.scaling = GENERATE(Scaling::none, Scaling::block_1x128);
+  plain.a = plain.scaling == Scaling::none ? bf16 : e4m3;
   std::vector<Case> cases;
   for (const Problem& p :
        {plain, gated(plain, Gating::halves), gated(plain, Gating::interleaved)}) {

@@ -320,7 +320,8 @@ Schedule random_constraints(Random& random, const Problem& problem, bool for_gpu
     }
     return s;
   }
-  if (!on_hopper() || (problem.packing && problem.a == e4m3)) {
+  // Hopper leaves some packed weights to the `mma` family.
+  if (!on_hopper() || (problem.packing && random.chance(0.3))) {
     if (random.chance(0.4)) s.persistent = random.chance(0.6);
     if (random.chance(0.3)) s.split_k = random.pick({1, 2, 3, 4, 8});
     if (random.chance(0.3)) s.stages = random.pick({1, 2, 2, 3, 5});

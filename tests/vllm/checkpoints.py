@@ -85,6 +85,82 @@ FORMATS = {
 }
 
 
+def _words(codes, order=range(8)):
+    """Eight neighbours in a row to a word."""
+    shifts = 4 * torch.arange(8)
+    return (codes.long().unflatten(1, (-1, 8))[..., list(order)] << shifts).sum(-1).int()
+
+
+def _int4(weight, group, has_zeros):
+    """Leaves the decoded values in `weight`. Scales have four digits, so those are exact."""
+    groups = weight.unflatten(1, (-1, group))
+    scales = (groups.abs().amax(-1) * 512 / 7).to(FP8).float() / 512
+    zeros = torch.randint(7, 10, scales.shape) if has_zeros else torch.full(scales.shape, 8)
+    codes = (groups / scales[..., None] + zeros[..., None]).round().clamp(0, 15)
+    groups.copy_((codes - zeros[..., None]) * scales[..., None])
+    return codes.flatten(1), scales.bfloat16(), zeros
+
+
+def _gptq(weight):
+    codes, scales, zeros = _int4(weight, 128, has_zeros=False)
+    g_idx = (torch.arange(codes.shape[1]) // 128).int()
+    stored = {"qweight": _words(codes).T, "scales": scales.T, "qzeros": _words(zeros.T - 1)}
+    return stored | {"g_idx": g_idx}
+
+
+def _awq(weight):
+    codes, scales, zeros = _int4(weight, 64, has_zeros=True)
+    order = 0, 2, 4, 6, 1, 3, 5, 7
+    return {"qweight": _words(codes.T, order), "scales": scales.T, "qzeros": _words(zeros.T, order)}
+
+
+def _packed(weight):
+    codes, scales, zeros = _int4(weight, 32, has_zeros=True)
+    stored = {"weight_packed": _words(codes), "weight_zero_point": _words(zeros.T).T}
+    return stored | {"weight_scale": scales, "weight_shape": torch.tensor(weight.shape)}
+
+
+def _fp4(weight, scales):
+    magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    values, groups = torch.cat([magnitudes, -magnitudes]), weight.view(*scales.shape, -1)
+    codes = ((groups / scales[..., None])[..., None] - values).abs().argmin(-1)
+    groups.copy_(values[codes] * scales[..., None])
+    return {"weight_packed": _words(codes.flatten(1)).view(torch.uint8)}
+
+
+def _mxfp4(weight):
+    exponents = (weight.unflatten(1, (-1, 32)).abs().amax(-1) / 6).log2().ceil()
+    return _fp4(weight, exponents.exp2()) | {"weight_scale": (exponents + 127).byte()}
+
+
+def _nvfp4(weight):
+    scales = (weight.unflatten(1, (-1, 16)).abs().amax(-1) / 6 * 1024).to(FP8)
+    stored = {"weight_scale": scales, "weight_global_scale": torch.tensor([1024.0])}
+    return _fp4(weight, scales.float() / 1024) | stored
+
+
+def _weight_only(form, **weights):
+    group = {"targets": ["Linear"], "weights": {"num_bits": 4, "strategy": "group"} | weights}
+    config = {"quant_method": "compressed-tensors", "ignore": ["lm_head"]}
+    return config | {"format": f"{form}-quantized", "config_groups": {"group_0": group}}
+
+
+#: Each one's config, and the function that rounds a weight and gives its tensors.
+FOUR_BITS = {
+    "gptq": (
+        {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False},
+        _gptq,
+    ),
+    "awq": ({"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": True}, _awq),
+    "int4": (_weight_only("pack", group_size=32, symmetric=False), _packed),
+    "mxfp4": (_weight_only("mxfp4-pack", type="float", group_size=32), _mxfp4),
+    "nvfp4": (
+        _weight_only("nvfp4-pack", type="float", group_size=16, strategy="tensor_group"),
+        _nvfp4,
+    ),
+}
+
+
 def _random_model(family, dtype, seed):
     """Rows and norms differ, so that one in another's place shows. Values are exact in `dtype`."""
     torch.manual_seed(seed)
@@ -178,6 +254,11 @@ def save(folder, family, form="bf16", seed=0, adapter=False):
         config["quantization_config"] = FORMATS[form].config
         packed, rounding = _quantize(model, FORMATS[form])
         tensors |= packed
+    if form in FOUR_BITS:
+        config["quantization_config"], store = FOUR_BITS[form]
+        for name, layer in _linear_layers(model).items():
+            del tensors[f"{name}.weight"]
+            tensors |= {f"{name}.{key}": x.contiguous() for key, x in store(layer.weight).items()}
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config))
     safetensors.torch.save_file(tensors, folder / "model.safetensors")

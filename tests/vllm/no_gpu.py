@@ -16,6 +16,7 @@ import sys
 import tempfile
 from unittest import mock
 
+import safetensors.torch
 import torch
 
 #: With no compiler, and with PyTorch's operators in place of vLLM's CUDA kernels.
@@ -40,6 +41,8 @@ def _quantize(result, x, scale, group_shape=None):
 def pretend():
     """Must come before anything asks vLLM for its platform."""
     os.environ["VLLM_USE_DEEP_GEMM"] = "0"
+    # This one asks the driver whether it can serve.
+    os.environ["VLLM_DISABLED_KERNELS"] = "HummingMxFp4LinearKernel"
     _load_a_driver()
     flags = sys.getdlopenflags()
     sys.setdlopenflags(os.RTLD_LAZY)
@@ -123,6 +126,16 @@ class Model:
         with set_current_vllm_config(config), set_forward_context(None, config, len(tokens)):
             hidden = self.model(input_ids=tokens, positions=torch.arange(len(tokens)))
         return self.model.compute_logits(hidden).float().log_softmax(-1)
+
+    def reload(self, folder):
+        from vllm.config import set_current_vllm_config
+        from vllm.model_executor.model_loader import reload
+
+        weights = safetensors.torch.load_file(f"{folder}/model.safetensors")
+        with set_current_vllm_config(self.config):
+            reload.initialize_layerwise_reload(self.model)
+            self.model.load_weights(weights.items())
+            reload.finalize_layerwise_reload(self.model, self.config.model_config)
 
     def operators(self, tokens):
         """How many layers, with the head, and how many norms of their own gemmsmith computes."""

@@ -48,6 +48,7 @@ def is_close(checkpoint, model):
         ("qwen3", "fp8-block", "silu", 1),
         ("gemma3_text", "fp8-tensor-static", "gelu_tanh", 1 + 2 * LAYERS),
         ("mistral", "int8", "silu", 1),
+        ("llama", "gptq", "silu", 1),
     ],
 )
 def test_all_between_two_attentions_is_ours(
@@ -84,7 +85,7 @@ def test_an_activation_with_no_gate_joins_its_product(tmp_path, monkeypatch):
     assert [x for x in epilogues if x] == ["gelu_tanh(acc + bias[n])"] * LAYERS
 
 
-@pytest.mark.parametrize("form", ["f16", *checkpoints.FORMATS])
+@pytest.mark.parametrize("form", ["f16", *checkpoints.FORMATS, *checkpoints.FOUR_BITS])
 def test_each_format_is_read_as_transformers_reads_it(tmp_path, log, form):
     # Qwen2 has biases.
     checkpoint = checkpoints.save(tmp_path / "model", "qwen2", form)
@@ -136,6 +137,18 @@ def test_new_weights_are_used_where_they_lie(tmp_path):
     assert is_close(first, model)
     model.model.load_state_dict(no_gpu.Model(second.folder, **no_gpu.EAGER).model.state_dict())
     assert is_close(second, model)
+
+
+@pytest.mark.parametrize("form", ["awq", "nvfp4"])
+def test_new_weights_are_packed_where_the_old_ones_lay(tmp_path, form):
+    first = checkpoints.save(tmp_path / "first", "mistral", form)
+    second = checkpoints.save(tmp_path / "second", "mistral", form, seed=1)
+    model = no_gpu.Model(first.folder, **no_gpu.EAGER)
+    weights = [x for x in model.model.parameters() if x.dtype == torch.int8]
+    places = [x.data_ptr() for x in weights]
+    model.reload(second.folder)
+    assert is_close(second, model)
+    assert [x.data_ptr() for x in model.model.parameters() if x.dtype == torch.int8] == places != []
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,9 @@ def serve(checkpoint, scenario="plain", environment=None, **keywords):
         ("gemma3_text", "fp8-tensor-static"),
         ("qwen3", "fp8-block"),
         ("qwen2", "int8"),
+        ("starcoder2", "bf16"),
+        ("qwen2", "awq"),
+        ("llama", "nvfp4"),
     ],
 )
 def test_it_is_as_close_to_transformers_as_stock(tmp_path, family, form, record_property):
@@ -71,11 +74,12 @@ def test_it_is_as_close_to_transformers_as_stock(tmp_path, family, form, record_
     assert errors[0] < 1.05 * errors[1] < 2 * checkpoint.usual_error
 
 
-def test_it_follows_sleep_and_new_weights(tmp_path):
-    first = checkpoints.save(tmp_path / "model", "llama", "fp8-row")
-    second = checkpoints.save(tmp_path / "model" / "next", "llama", "fp8-row", seed=1)
+@pytest.mark.parametrize("form", ["fp8-row", "gptq"])
+def test_it_follows_sleep_and_new_weights(tmp_path, form):
+    first = checkpoints.save(tmp_path / "model", "llama", form)
+    second = checkpoints.save(tmp_path / "model" / "next", "llama", form, seed=1)
     served = serve(first, "updated", enable_sleep_mode=True)
-    assert served.log.count("down_proj: float8") == 1
+    assert served.log.count("down_proj: ") == 1
     assert second.error(served.rows) < 1.1 * second.usual_error
 
 

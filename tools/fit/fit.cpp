@@ -43,7 +43,7 @@ double mean(std::span<const Point> points, auto weight, auto value) {
 // What the fit lowers: the error within a problem, the loss from choosing by the estimates, and,
 // only to keep them near to real times, the error that all of a problem's have in common.
 double misfit(const Sweep& sweep, const Coefficients& c) {
-  constexpr double kWeightOfLoss = 0.3, kWeightOfBias = 0.02;
+  constexpr double kWeightOfLoss = 0.3, kWeightOfBias = 0.3;
   const std::vector<Point> points = points_of(sweep, c);
 
   // Slow schedules need only be known for slow.
@@ -84,18 +84,29 @@ Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
   return score;
 }
 
+std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps) {
+  std::vector<Coefficient> found;
+  for (const Coefficient& each : kCoefficients) {
+    Coefficients doubled;
+    doubled.*each.value *= 2;
+    if (misfit(sweeps, doubled) != misfit(sweeps, Coefficients{})) found.push_back(each);
+  }
+  return found;
+}
+
 // A random search, in ever smaller steps. It needs no derivatives, which the model lacks.
 Coefficients improve(std::span<const Sweep> sweeps, Coefficients start, int trials) {
   constexpr double kFirstStep = 0.3, kLastStep = 0.01, kShareMoved = 0.25;
   std::mt19937 random(1);
   std::bernoulli_distribution moves(kShareMoved);
   std::normal_distribution<double> normal;
+  const std::vector<Coefficient> coefficients = coefficients_of(sweeps);
   Coefficients best = start;
   double least = misfit(sweeps, best);
   for (int i = 0; i < trials; ++i) {
     const double step = kFirstStep * std::pow(kLastStep / kFirstStep, 1.0 * i / trials);
     Coefficients trial = best;
-    for (const Coefficient& each : kCoefficients) {
+    for (const Coefficient& each : coefficients) {
       if (moves(random)) trial.*each.value *= std::exp(step * normal(random));
     }
     if (const double value = misfit(sweeps, trial); value < least) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "fit/timings.h"
 #include "plan/hopper/coefficients.h"
@@ -34,6 +35,33 @@ constexpr auto kCoefficients = std::to_array<Coefficient>({
     {"decoded_slab", &Coefficients::decoded_slab},
     {"decoded_step", &Coefficients::decoded_step},
     {"decoded_alone", &Coefficients::decoded_alone},
+    {"int4", &Coefficients::int4},
+    {"fp4", &Coefficients::fp4},
+    {"int4_to_fp8", &Coefficients::int4_to_fp8},
+    {"fp4_to_fp8", &Coefficients::fp4_to_fp8},
+    {"column", &Coefficients::column},
+    {"fp8_column", &Coefficients::fp8_column},
+    {"promoted_column", &Coefficients::promoted_column},
+    {"one_run", &Coefficients::one_run},
+    {"packed_pause", &Coefficients::packed_pause},
+    {"packed_step", &Coefficients::packed_step},
+    {"packed_refill", &Coefficients::packed_refill},
+    {"packed_turn", &Coefficients::packed_turn},
+    {"packed_crowding", &Coefficients::packed_crowding},
+    {"packed_launch", &Coefficients::packed_launch},
+    {"packed_launch_if_full", &Coefficients::packed_launch_if_full},
+    {"first_stage_rate", &Coefficients::first_stage_rate},
+    {"packed_block", &Coefficients::packed_block},
+    {"split_quad", &Coefficients::split_quad},
+    {"packed_quad", &Coefficients::packed_quad},
+    {"packed_peer", &Coefficients::packed_peer},
+    {"packed_cluster", &Coefficients::packed_cluster},
+    {"packed_restart", &Coefficients::packed_restart},
+    {"packed_a", &Coefficients::packed_a},
+    {"packed_multicast", &Coefficients::packed_multicast},
+    {"packed_rate", &Coefficients::packed_rate},
+    {"packed_sm_rate", &Coefficients::packed_sm_rate},
+    {"multicast", &Coefficients::multicast},
 });
 static_assert(sizeof(Coefficients) == kCoefficients.size() * sizeof(double));
 
@@ -46,6 +74,9 @@ struct Score {
 };
 
 Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients);
+
+/// Those that make a difference to the sweeps that are not held out.
+std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps);
 
 /// The best of `start` and of `trials` others, by the sweeps that are not held out.
 Coefficients improve(std::span<const Sweep> sweeps, Coefficients start, int trials);

@@ -31,7 +31,7 @@ void report(const std::filesystem::path& file) {
   const Coefficients best = improve(sweeps, hopper::kFitted, kTrials);
   print_scores("Fitted again", sweeps, best);
   fmt::print("For src/plan/hopper/coefficients.h:\n");
-  for (const auto& [name, value] : kCoefficients)
+  for (const auto& [name, value] : coefficients_of(sweeps))
     fmt::print("  double {} = {:.4g};\n", name, best.*value);
 }
 

@@ -2,10 +2,11 @@
 
 import argparse
 import json
+import math
 import multiprocessing
 import statistics
 from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,12 +26,17 @@ HELD_OUT = {
     "Mistral NeMo": [(6144, 5120), (5120, 4096), (28672, 5120), (5120, 14336)],
     "Gemma 3 4B": [(4096, 2560), (2560, 2048), (20480, 2560), (2560, 10240)],
 }
-PACKINGS = gs.Packing("int4"), gs.Packing("e2m1", 32, "e8m0")
+FORMATS = [
+    {"a": a, "packing": packing}
+    for a in ("bf16", "e4m3")
+    for packing in (gs.Packing("int4"), gs.Packing("e2m1", 32, "e8m0"))
+]
+DTYPES = {"bf16": torch.bfloat16, "e4m3": torch.float8_e4m3fn}
 ROTATION_BYTES = 200e6  # Four times the L2 cache.
 # Either takes about half a millisecond.
 LAP_BYTES, LAP_PRODUCTS = 2e9, 2e11
 MOST_LAUNCHES, LAPS = 64, 3
-# Of the planner's favourites: those whose tile is just high enough for M, and the others.
+# Of the planner's favourites: those whose tile is no higher than it needs to be, and the others.
 SNUG, OTHERS = 25, 3
 
 
@@ -54,19 +60,31 @@ def mixed() -> Iterator[Case]:
 
 
 def packed() -> Iterator[Case]:
+    """Each layer has all sizes in int4, and takes its turn with each of the other formats."""
+    for i, (model, held_out, layer) in enumerate(layers()):
+        for j, m in enumerate((4, 24, 96, 600) if held_out else (1, 16, 32, 64, 128, 256, 2048)):
+            yield Case(model, held_out, {"m": m, **layer, **FORMATS[0]})
+            yield Case(model, held_out, {"m": m, **layer, **FORMATS[1 + (i + j) % 3]})
+
+
+def plain() -> Iterator[Case]:
+    """Layers whose few rows of tiles could share their weights in a cluster."""
     for model, held_out, layer in layers():
-        tokens = (4, 24, 96, 600) if held_out else (1, 16, 32, 64, 128, 256, 2048)
-        for m, packing in product(tokens, PACKINGS):
-            yield Case(model, held_out, {"m": m, **layer, "a": "bf16", "packing": packing})
+        for m in (96, 160) if held_out else (128, 200):
+            yield Case(model, held_out, {"m": m, **layer, "a": "bf16"})
 
 
 def options(schedule: gs.Schedule) -> gs.Options:
     return gs.Options(static_weights=True, schedule=schedule)
 
 
+def is_snug(tile: int, m: int) -> bool:
+    return tile - 8 < m / math.ceil(m / tile)
+
+
 def schedules(context: gs.Context, problem: gs.Problem) -> list[gs.Schedule]:
     ranked = [kernel.schedule for kernel in context.candidates(problem, options(gs.Schedule()))]
-    snug = [s for s in ranked if 0 <= s.tile.m - problem.m < 8]
+    snug = [s for s in ranked if is_snug(s.tile.m, problem.m)]
     return snug[:SNUG] + [s for s in ranked if s not in snug][:OTHERS]
 
 
@@ -79,7 +97,8 @@ def precompile(case: Case) -> None:
 def weights(problem: gs.Problem) -> dict[str, torch.Tensor]:
     n, k, packing = problem.n, problem.k, problem.packing
     if packing is None:
-        return {"b": torch.randn(n, k).to(torch.float8_e4m3fn), "scale_b": torch.ones(n)}
+        b = torch.randn(n, k).to(DTYPES[problem.b or problem.a])
+        return {"b": b, "scale_b": torch.ones(n)} if problem.b else {"b": b}
     codes = torch.randint(256, (n, k // 2), dtype=torch.uint8)
     scales = torch.rand(n, k // packing.group) + 0.5
     if packing.code == "int4":
@@ -94,8 +113,8 @@ def launches(problem: gs.Problem) -> list[dict[str, torch.Tensor]]:
     """The arguments of one lap, which rotate over more weights than the cache holds."""
     m, n, k = problem.m, problem.n, problem.k
     with torch.device("cuda"):
-        shared = {"a": torch.randn(m, k).bfloat16(), "d": torch.empty(m, n, dtype=torch.bfloat16)}
-        shared |= weights(problem)
+        shared = {"a": torch.randn(m, k).to(DTYPES[problem.a]), **weights(problem)}
+        shared["d"] = torch.empty(m, n, dtype=torch.bfloat16)
     b = shared["b"]
     sets = [{**shared, "b": b.clone()} for _ in range(int(ROTATION_BYTES / b.nbytes) + 2)]
     count = int(min(LAP_BYTES / b.nbytes, LAP_PRODUCTS / (m * n * k), MOST_LAUNCHES))
@@ -145,7 +164,7 @@ def write(cases: list[Case], output: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    kinds = {"mixed": mixed, "packed": packed}
+    kinds = {"mixed": mixed, "packed": packed, "plain": plain}
     parser.add_argument("kind", choices=kinds, help="of the problems")
     parser.add_argument("output", type=Path, help="the file of timings to write")
     args = parser.parse_args()

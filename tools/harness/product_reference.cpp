@@ -152,7 +152,12 @@ std::vector<Sum> dot_products(const Workload& workload, const Patch& patch, Rows
 Arithmetic arithmetic(const Problem& p, bool on_gpu) {
   if (p.d == int32) return Arithmetic::exact;
   if (p.a == tf32) return Arithmetic::tf32;
-  if (!on_gpu || size_of(p.a) != 1 || p.a == int8 || p.packing) return Arithmetic::fp32;
+  if (!on_gpu || size_of(p.a) != 1 || p.a == int8) return Arithmetic::fp32;
+  // Of packed weights, only int4 and MXFP4 are ever decoded to FP8.
+  if (p.packing && p.packing->code != Code::int4 &&
+      p.packing != Packing{Code::e2m1, 32, ScaleType::e8m0}) {
+    return Arithmetic::fp32;
+  }
   return p.fast_accum ? Arithmetic::fp8_fast : Arithmetic::fp8_promoted;
 }
 

@@ -21,7 +21,7 @@ from torch.nn import functional
 import gemmsmith as gs
 from gemmsmith.vllm._operator import FEW_ROWS
 
-ROWS = gs.up_to(128)
+ROWS = gs.up_to(256)
 OPTIONS = gs.Options(static_weights=True)
 EPS = 1e-5
 
@@ -85,6 +85,13 @@ def unwidened(p: gs.ChainProblem, t: dict[str, Any]) -> list[Callable[[], None]]
     options = replace(OPTIONS, schedule=gs.Schedule(tma=True))
     is_chain = p.norm or p.quantizer
     return [launch(compiled("compile_chain", p, options), **t)] if is_chain else apart(p, t)
+
+
+def unclustered(p: gs.ChainProblem, t: dict[str, Any]) -> list[Callable[[], None]]:
+    options = replace(OPTIONS, schedule=gs.Schedule(cluster=1))
+    if p.norm or p.quantizer:
+        return [launch(compiled("compile_chain", p, options), **t)]
+    return [launch(compiled("compile", p.product, options), a=t["x"], b=t["b"], d=t["d"])]
 
 
 def mixed(p: gs.ChainProblem, t: dict[str, Any]) -> list[Callable[[], None]]:

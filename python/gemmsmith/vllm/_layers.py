@@ -11,7 +11,7 @@ from vllm.model_executor.custom_op import PluggableLayer, op_registry_oot
 from vllm.model_executor.layers import linear, vocab_parallel_embedding
 
 from gemmsmith import Error
-from gemmsmith.vllm import _schemes, _server
+from gemmsmith.vllm import _packing, _schemes, _server
 from gemmsmith.vllm._report import Report
 
 
@@ -23,9 +23,10 @@ class _AfterLoading:
         self.stock, self.report = stock, report
 
     def __call__(self, layer: Any) -> None:
+        repacker = _packing.offer(layer)
         self.stock(layer)
         try:
-            self.report.taken(layer, _schemes.take(layer))
+            self.report.taken(layer, repacker.result() if repacker else _schemes.take(layer))
         except Error as error:
             if error.status == "cache_miss":
                 raise

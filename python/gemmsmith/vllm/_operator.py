@@ -4,6 +4,7 @@ A step with more tokens than the largest CUDA graph runs from Python, where the 
 pace. So this is one operator for a norm, a quantiser and a product, and looks up all three at once.
 """
 
+import json
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from gemmsmith import (
     Context,
     Gemm,
     NormProblem,
+    Packing,
     Problem,
     QuantizerProblem,
     tensors,
@@ -50,19 +52,25 @@ class _Kernels(NamedTuple):
     scales: tuple[int, ...] | None
 
 
+def _weights(shape: torch.Size, packed: str) -> tuple[int, int, Packing | None]:
+    n, k, *packing = json.loads(packed) if packed else shape
+    return n, k, Packing(*packing) if packed else None
+
+
 @remembered(MOST_HANDLES)
 def _kernels(
     device: int,
     shape: torch.Size,
     dtypes: tuple[torch.dtype, torch.dtype, torch.dtype | None, torch.dtype | None],
     present: tuple[bool, bool, bool],
+    packed: str,
     scaling: Scaling,
     power_of_two: bool,
     epilogue: str,
     eps: float | None,
     weight_offset: float,
 ) -> _Kernels:
-    (n, k), (given_scale, residual, second_residual) = shape, present
+    (n, k, packing), (given_scale, residual, second_residual) = _weights(shape, packed), present
     x, weight = type_of("x", dtypes[0]), type_of("weight", dtypes[1])
     bias, norm_weight = (None if each is None else type_of("bias", each) for each in dtypes[2:])
     granularity = GRANULARITIES[scaling][0]
@@ -76,6 +84,7 @@ def _kernels(
         k=k,
         a=weight,
         d=x,
+        packing=packing,
         scaling=scaling,
         # vLLM's own kernel keeps these sums in the tensor core too.
         fast_accum=weight == "e4m3" and scaling != "block",
@@ -124,9 +133,10 @@ def compute(
     norm_weight: Tensor | None,
     residual: Tensor | None,
     second_residual: Tensor | None,
+    packed: str,
     *settings: Any,
 ) -> list[Tensor]:
-    device, dtype, x = device_of(x), weight.dtype, x.contiguous()
+    device, dtype, x = device_of(x), (x if packed else weight).dtype, x.contiguous()
     dtypes = (
         x.dtype,
         dtype,
@@ -134,7 +144,7 @@ def compute(
         None if norm_weight is None else norm_weight.dtype,
     )
     present = scale is not None, residual is not None, second_residual is not None
-    layer, mixed, width, scales = _kernels(device, weight.shape, dtypes, present, *settings)
+    layer, mixed, width, scales = _kernels(device, weight.shape, dtypes, present, packed, *settings)
     *rows, k = x.shape
     results = [x.new_empty(*rows, width)]
     if mixed and k < x.numel() <= FEW_ROWS * k:
@@ -166,21 +176,24 @@ def _fake(
     norm_weight: Tensor | None,
     residual: Tensor | None,
     second_residual: Tensor | None,
+    packed: str,
     scaling: Scaling,
     power_of_two: bool,
     epilogue: str,
     *_: Any,
 ) -> list[Tensor]:
     rows = _shapes.product(x.dtype, x.dtype, "none", bias is not None, epilogue)[1]
-    d = x.new_empty(*x.shape[:-1], weight.shape[0] // rows)
+    d = x.new_empty(*x.shape[:-1], _weights(weight.shape, packed)[0] // rows)
     return [d] if residual is None else [d, x.new_empty(x.shape)]
 
 
 #: The weight is [n, k], and `scale` is the input's, if the checkpoint gives one. With an `eps`, x
-#: passes through RMSNorm first. With residuals, their sum with x is a second result.
+#: passes through RMSNorm first. With residuals, their sum with x is a second result. For a packed
+#: weight, `packed` is a JSON list of n, k and the fields of its `Packing`.
 layer = define(
     "layer(Tensor x, Tensor weight, Tensor? bias, Tensor? weight_scale, Tensor? scale, "
-    "Tensor? norm_weight, Tensor? residual, Tensor? second_residual, str scaling, "
+    "Tensor? norm_weight, Tensor? residual, Tensor? second_residual, str packed, "
+    "str scaling, "
     "bool power_of_two, str epilogue, float? eps, float weight_offset) -> Tensor[]",
     compute,
     _fake,

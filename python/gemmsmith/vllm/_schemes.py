@@ -30,7 +30,7 @@ _GROUPS: dict[tuple[int, ...], Granularity] = {
 }
 
 
-def _leave(reason: str) -> NoReturn:
+def leave(reason: str) -> NoReturn:
     raise Error(reason, "unsupported")
 
 
@@ -47,13 +47,20 @@ class Scheme:
     power_of_two: bool = False
     #: The layer holds its weight as [k, n].
     transposed: bool = False
+    weight_name: str = "weight"
     scale_name: str = "weight_scale"
+    #: As the operator takes it.
+    packed: str = ""
 
-    def __call__(self, layer: Any, x: Tensor, bias: Tensor | None) -> Tensor:
-        weight = layer.weight.t() if self.transposed else layer.weight
+    def __call__(self, layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        return self.multiply(layer, x, getattr(layer, self.weight_name), bias)
+
+    def multiply(self, layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        weight = weight.t() if self.transposed else weight
         weight_scale = None if self.weights == "none" else getattr(layer, self.scale_name)
         scales = weight_scale, layer.input_scale if self.static else None
-        settings = _SCALINGS[self.inputs, self.weights], self.power_of_two, "", None, 0.0
+        scaling = _SCALINGS[self.inputs, self.weights]
+        settings = self.packed, scaling, self.power_of_two, "", None, 0.0
         return _operator.layer(x, weight, bias, *scales, None, None, None, *settings)[0]
 
     def describe(self, layer: Any) -> str:
@@ -83,7 +90,7 @@ def _by_channel(layer: Any, dtype: torch.dtype, inputs: Granularity, static: boo
 
 def _read_int8(layer: Any, kernel: Any) -> Scheme:
     if not kernel.config.input_symmetric:
-        _leave("its inputs have zero points.")
+        leave("its inputs have zero points.")
     static = kernel.config.is_static_input_scheme
     return _by_channel(layer, layer.params_dtype, "tensor" if static else "row", static)
 
@@ -93,11 +100,11 @@ def _read_fp8(layer: Any, kernel: Any) -> Scheme:
     scale = config.activation_quant_key.scale
     inputs = _GROUPS.get(tuple(scale.group_shape))
     if inputs is None or getattr(layer, "input_scale_ub", None) is not None:
-        _leave("its inputs have groups other than 128, or a bound on their scales.")
+        leave("its inputs have groups other than 128, or a bound on their scales.")
     if inputs != "block_1x128":
         return _by_channel(layer, config.out_dtype, inputs, scale.static)
     if tuple(config.weight_quant_key.scale.group_shape) != (128, 128):
-        _leave("its blocks are not 128 x 128.")
+        leave("its blocks are not 128 x 128.")
     inverse = getattr(layer, "weight_scale_inv", None) is not None
     return Scheme(
         config.out_dtype,
@@ -123,18 +130,23 @@ _READERS = {
 }
 
 
+def owner_of(layer: Any) -> Any:
+    """The object that holds the layer's kernel."""
+    return getattr(layer, "scheme", None) or layer.quant_method
+
+
 def _read(layer: Any) -> tuple[Scheme, Any, str]:
     """Also the object that computes the layer, and the name of the function that does."""
     method = layer.quant_method
     if type(method) in (UnquantizedLinearMethod, UnquantizedEmbeddingMethod):
         if layer.weight.dtype not in (torch.bfloat16, torch.float16):
-            _leave(f"cuBLAS is faster in {layer.weight.dtype}.")
+            leave(f"cuBLAS is faster in {layer.weight.dtype}.")
         return Scheme(layer.weight.dtype), method, "apply"
-    owner = getattr(layer, "scheme", None) or method
+    owner = owner_of(layer)
     for kernel in vars(owner).values():
         if reader := _READERS.get(type(kernel).__name__):
             return reader(layer, kernel), kernel, "apply_weights"
-    _leave(f"gemmsmith has no kernel for {type(owner).__name__}.")
+    leave(f"gemmsmith has no kernel for {type(owner).__name__}.")
 
 
 def take(layer: Any) -> str:
@@ -142,23 +154,26 @@ def take(layer: Any) -> str:
     scheme, owner, name = _read(layer)
     stock = getattr(owner, name)
     if not isinstance(stock, _Served):
-        _try(scheme, layer)
+        compile_ahead(scheme, layer, layer.weight, _depth(scheme, layer))
         setattr(owner, name, _Served(scheme, stock))
         # vLLM would otherwise quantise some inputs ahead, and hand them over in a type of its own.
         layer.requires_unquantized_input = True
     return scheme.describe(layer)
 
 
-@torch.inference_mode()
-def _try(scheme: Scheme, layer: Any) -> None:
-    """One row compiles for all, also where start-up never runs the layer."""
+def _depth(scheme: Scheme, layer: Any) -> int:
     weight = layer.weight
-    k = getattr(layer, "input_size_per_partition", None) or weight.shape[-1]
+    k: int = getattr(layer, "input_size_per_partition", None) or weight.shape[-1]
     n = sum(getattr(layer, "output_partition_sizes", weight.shape[:1]))
     if weight.shape != ((k, n) if scheme.transposed else (n, k)):
-        _leave("vLLM has padded or reshaped its weight.")
+        leave("vLLM has padded or reshaped its weight.")
+    return k
+
+
+@torch.inference_mode()
+def compile_ahead(scheme: Scheme, layer: Any, weight: Tensor, k: int) -> None:
+    """One row compiles for all, also where start-up never runs the layer."""
     x = torch.zeros(1, k, dtype=scheme.dtype, device=weight.device)
     # vLLM adds a bias on one rank only where the ranks' results are summed.
-    bias = getattr(layer, "bias", None)
-    for given in {None, bias}:
-        scheme(layer, x, given)
+    for bias in {None, getattr(layer, "bias", None)}:
+        scheme.multiply(layer, x, weight, bias)

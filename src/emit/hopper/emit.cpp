@@ -56,7 +56,9 @@ std::string resource_constants(const KernelSpec& s) {
                  {"kScratch", s.scratch},
                  {"kParts", s.parts},
                  {"kRunElements", s.run_elements},
-                 {"kScalesWeights", s.scales_weights},
+                 {"kSumGroups", s.sum_groups},
+                 {"kTurns", s.staggers && s.multiply == Multiply::packed ? knob("STAGGER", 0) : 0},
+                 {"kCrosses", knob("CROSS", 1) != 0},
                  {"kFences", knob("FENCE", 1) != 0},
                  {"kEarlyScalePairs", s.early_scale_pairs},
                  {"kHeldSubtiles", s.held_subtiles}}) +
@@ -104,7 +106,7 @@ std::string staged_inputs(const KernelSpec& s) {
 void include_main_loop(SourceText& text, const KernelSpec& s) {
   if (s.warps_divide_k()) return text.include("hopper/main_loop_warps.cuh");
   if (s.multiply == Multiply::packed) {
-    text.include("hopper/load_packed.cuh");
+    text.include(s.a.format.bits == 8 ? "hopper/packed_to_8.cuh" : "hopper/packed_to_16.cuh");
     text.include("hopper/promote_groups.cuh");
     return text.include("hopper/main_loop_promoted.cuh");
   }
@@ -186,7 +188,7 @@ Source emit_kernel(const Matmul& problem, const KernelSpec& spec, std::string_vi
   text.append(views);
   text.append("\n}  // namespace gemmsmith::gpu\n\nnamespace gemmsmith::hopper {\n\n");
   text.append(resource_constants(spec));
-  if (spec.multiply <= Multiply::packed) text.append(wgmma_wrapper(spec));
+  if (spec.multiply <= Multiply::packed) text.append(wgmma_wrapper(problem, spec));
   text.append(staged_inputs(spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");
   text.include(scheduler_file(problem));

@@ -26,10 +26,14 @@ std::string signature(const KernelSpec& spec) {
                      decodes(spec) ? "const Words<4>&" : "u64");
 }
 
-std::string wrapper_of_width(const KernelSpec& spec, int width) {
+Type type_of_left(const Matmul& p, const KernelSpec& spec) {
+  if (!decodes(spec)) return spec.left().format.type;
+  return p.a.type == e4m3 && p.packing && p.packing->code == Code::e2m1 ? e5m2 : p.a.type;
+}
+
+std::string wrapper_of_width(const KernelSpec& spec, Type left, int width) {
   const int sums = width / 2;
   const Format& right = spec.right().format;
-  const Format& left = decodes(spec) ? right : spec.left().format;
   const bool integers = right.type == int8;
   // Floats take a sign for each operand, and 16-bit ones in shared memory also whether they are
   // MN-major.
@@ -55,7 +59,7 @@ DEVICE void wgmma<{width}>{signature} {{
 
 )",
                      "width"_a = width, "signature"_a = signature(spec), "k"_a = right.elements(32),
-                     "sum_type"_a = integers ? "s32" : "f32", "left_type"_a = ptx_type(left.type),
+                     "sum_type"_a = integers ? "s32" : "f32", "left_type"_a = ptx_type(left),
                      "right_type"_a = ptx_type(right.type), "flags"_a = flags,
                      "sums"_a = list(sums, 16, "\"\n      \"", placeholder),
                      "add"_a = placeholder(sums), "right"_a = placeholder(sums + 1),
@@ -66,12 +70,12 @@ DEVICE void wgmma<{width}>{signature} {{
 
 }  // namespace
 
-std::string wgmma_wrapper(const KernelSpec& spec) {
+std::string wgmma_wrapper(const Matmul& problem, const KernelSpec& spec) {
   const Side& right = spec.right();
   std::string text =
       fmt::format("template <int kWidth>\nDEVICE void wgmma{};\n\n", signature(spec));
   for (int width = right.fewest_rows; width <= right.rows; width += right.row_step) {
-    text += wrapper_of_width(spec, width / spec.parts);
+    text += wrapper_of_width(spec, type_of_left(problem, spec), width / spec.parts);
   }
   return text;
 }

@@ -89,12 +89,10 @@ class Lister {
   [[nodiscard]] std::vector<int> depths(const TileShape& shape) const {
     if (set_.tile) return {set_.tile->k};
     const int chunk = chunk_elements(problem_);
-    // These count the lines of a chunk, of which packed weights have few.
-    const int rows = problem_.packing ? shape.m + shape.n / 4 : shape.m + shape.n;
+    // A chunk of packed weights has half a line for each row, and one of A may have two.
+    const int rows =
+        problem_.packing ? shape.m * problem_.a.bits / 8 + shape.n / 2 : shape.m + shape.n;
     std::vector<int> depths;
-    if (problem_.packing && rows > 64 && rows <= 128 && problem_.k > chunk)
-      return {chunk, 2 * chunk};
-    if (problem_.packing && rows > 128) return {chunk};
     if (rows > 128 || problem_.k <= chunk || set_.stages || set_.split_k) depths.push_back(chunk);
     if (rows <= 256 && problem_.k > chunk) depths.push_back(2 * chunk);
     if (rows <= 128 && problem_.k > 2 * chunk) depths.push_back(4 * chunk);
@@ -165,7 +163,10 @@ class Lister {
 bool takes(const Matmul& p) {
   const bool in_slabs =
       p.gating != Gating::halves || p.n % (2 * std::int64_t{PackedForm::kRows}) == 0;
-  return !p.packing || (p.a.bits == 16 && in_slabs);
+  const auto decodes_to_fp8 = [](const Packing& x) {
+    return PackedForm(x).bits == 4 && !is_nvfp4(x);
+  };
+  return !p.packing || (in_slabs && (p.a.bits == 16 || decodes_to_fp8(*p.packing)));
 }
 
 std::vector<KernelSpec> list_candidates(const Matmul& problem, const Options& options) {

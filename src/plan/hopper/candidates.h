@@ -7,7 +7,8 @@
 
 namespace gemmsmith::hopper {
 
-/// False for packed weights whose A is FP8, or whose gates end within a slab.
+/// False for packed weights whose gates end within a slab, or that an FP8 A would need in FP8
+/// and that are neither int4 nor MXFP4.
 bool takes(const Matmul& problem);
 
 /// Legal kernels that have every field that the user set. Throws `Status::unsupported`, with the

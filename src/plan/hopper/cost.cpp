@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/matmul.h"
+#include "plan/hopper/packed_cost.h"
 
 namespace gemmsmith::hopper {
 namespace {
@@ -160,7 +161,10 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
                         spec.choice.split_k)),
       chunk_waits_(waits_in_chunk(problem, spec, coefficients)),
       gap_(gap_between_tiles(problem, spec)),
-      tail_(end_of_last_tile(problem, spec)),
+      tail_(end_of_last_tile(problem, spec) +
+            (spec.choice.cluster > 1 && spec.multiply == Multiply::described
+                 ? coefficients.multicast
+                 : 0)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kColumn = 0.927, kColumnByFma = 16;
   const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;
@@ -177,7 +181,8 @@ Grid CostModel::grid_at(double m) const {
          .rows = rows,
          .products = products,
          .down = down,
-         .across = std::max(tiles_over(p.n, s.span_n()), 1.0)};
+         .across = std::max(tiles_over(p.n, s.span_n()), 1.0),
+         .sms = sms_};
   g.waves = expected_waves(p, g.tiles(), clusters_);
   g.busy = std::min(g.tiles(), clusters_) * s.cluster_blocks() / sms_;
   g.sharing = std::min<double>(s.blocks_per_sm, g.waves);
@@ -301,10 +306,11 @@ double CostModel::power(const Grid& g) const {
 Bounds CostModel::bounds(const Grid& g) const {
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
-  if (!s.warps_divide_k()) return {chain(g), memory(g), power(g)};
+  if (!s.warps_divide_k() && !p.packing) return {chain(g), memory(g), power(g)};
   const double rows = row_time(p, s.a) * s.a.lines() + row_time(p, s.b) * s.b.lines();
   const double loads = std::max(rows, straddling_time(s, g.tile_rows));
-  return few_rows_bounds(p, s, g, steps_, {lookup_time(p, s), loads, gap_}, coefficients_);
+  return (p.packing ? packed_bounds : few_rows_bounds)(
+      p, s, g, steps_, {lookup_time(p, s), loads, gap_}, coefficients_);
 }
 
 Estimate CostModel::at(std::int64_t m) const {

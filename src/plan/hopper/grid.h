@@ -9,7 +9,7 @@ namespace gemmsmith::hopper {
 struct Grid {
   /// The rows of A in a tile and in all, and the products that have any.
   double tile_rows = 0, rows = 0, products = 0;
-  double down = 0, across = 0;
+  double down = 0, across = 0, sms = 0;
   /// The tiles of the busiest multiprocessor, and those of the busiest place for a block on it.
   double waves = 0, rounds = 0;
   /// The share of the multiprocessors in use, and the blocks that each has at once.

@@ -65,9 +65,9 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   } else if (p.packing) {
     // Two rows of a tile, and of the next.
     const PackedForm form(*p.packing);
-    const int row =
-        form.bits + ceil_div(form.groups * form.scale_bytes, 4) + (p.packing->zero_points ? 2 : 0);
-    registers += 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) - 8;
+    const int row = form.bits * 16 / p.a.bits + ceil_div(form.groups * form.scale_bytes, 4) +
+                    (p.packing->zero_points ? 2 : 0);
+    registers += 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) - 8 + (is_block_scaled(p) ? 12 : 0);
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }
@@ -79,7 +79,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
 std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   constexpr int kBeforeManyRows = 48 << 10;
   const int step_bytes = s.b.chunk_bytes * s.chunks;
-  if (p.packing) return (knob("EARLY", 256) << 10) / step_bytes;
+  if (p.packing) return (knob("EARLY", s.a.rows > 8 ? 20 : 52) << 10) / step_bytes;
   if (s.a.rows > 32) return kBeforeManyRows / step_bytes;
   // Decoding waits for A too, and then has them all to catch up on. That is worth it only for the
   // least A, and more weights than the chip's shared memory holds.
@@ -92,16 +92,23 @@ std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   return std::min<std::int64_t>(std::llround(kOfMultiprocessor / sharing / step_bytes), steps / 2);
 }
 
-// Sets `scratch`, and returns what those promotions hold. A second one lets a warpgroup decode
-// while it multiplies.
-int promote_groups(const Packing& packing, int room, KernelSpec& s) {
-  const int groups = s.scales_weights ? 0 : s.chunks * s.slabs * PackedForm(packing).groups;
-  const auto held = [&](int in_flight) {
-    return in_flight * s.run_elements / 4 + std::min(in_flight, groups) * (s.right().rows / 2 + 2);
-  };
-  s.scratch = std::min(knob("SCRATCH", 2), s.chunks * s.slabs * 128 / s.run_elements);
-  while (s.scratch > 1 && held(s.scratch) > room) --s.scratch;
-  return held(s.scratch);
+// What the runs of packed weights in flight hold: their decoded words, and their groups' sums.
+int held_by_runs(const KernelSpec& s) {
+  const int groups = std::min(s.scratch, s.chunks * s.slabs * s.sum_groups);
+  return s.scratch * s.run_elements * s.a.format.bits / 64 + groups * (s.a.rows / 2 + 2);
+}
+
+// A second run lets a warpgroup decode while it multiplies.
+void choose_runs(int room, KernelSpec& s) {
+  constexpr int kDepth = PackedForm::kDepth;
+  s.run_elements = std::min(kDepth / std::max(s.sum_groups, 1), knob("RUN", 64));
+  s.scratch = std::min(knob("SCRATCH", 2), s.chunks * s.slabs * kDepth / s.run_elements);
+  if (held_by_runs(s) > room) s.run_elements = 32;
+  if (held_by_runs(s) > room) {
+    s.scratch = 1;
+    s.run_elements = kDepth / std::max(s.sum_groups, 1);
+    while (s.run_elements > 32 && held_by_runs(s) > room) s.run_elements /= 2;
+  }
 }
 
 }  // namespace
@@ -114,7 +121,8 @@ int assign_registers(const Matmul& p, KernelSpec& s) {
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
   if (p.packing) {
-    needed += promote_groups(*p.packing, s.registers - needed, s);
+    choose_runs(s.registers - needed, s);
+    needed += held_by_runs(s);
   } else if (is_block_scaled(p) || (is_fp8(p.a.type) && !p.fast_accum)) {
     if (is_block_scaled(p) && s.right().rows == 256 && s.right().scale_span > 1) s.parts = 2;
     int promotion = slab / s.parts;
@@ -229,14 +237,16 @@ void trade_buffer_for_stage(const Matmul& p, KernelSpec& s) {
 }
 
 void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) {
-  // ptxas needs some slack to meet a cap without spilling.
+  // ptxas needs some slack to meet a cap without spilling. Packed weights find it in shorter runs.
+  const int for_shorter_runs = p.packing ? s.scratch * (s.run_elements - 32) * p.a.bits / 64 : 0;
+  const int least = p.packing ? registers_needed - for_shorter_runs : registers_needed + 16;
   const auto fit = [&](int blocks) {
     return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
-           std::max(registers_needed + (p.packing ? knob("SLACK", 0) : 16),
-                    producer_registers(p, s) + 8) <= register_limit(s.threads, blocks);
+           std::max(least, producer_registers(p, s) + 8) <= register_limit(s.threads, blocks);
   };
   while (s.producer_registers == 0 && !s.makes_a() && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
+  if (p.packing && registers_needed > s.registers) s.run_elements = 32;
 
   // Subtiles that leave at once should not wait for each other's buffers.
   while (s.staging_buffers > 0 && s.staging_buffers < s.subtiles() - s.held_subtiles &&

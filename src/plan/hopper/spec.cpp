@@ -198,10 +198,10 @@ Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
 }
 
 // An FP4 times its scale has at most 6 digits, but only bf16 has the range of an e8m0.
-void decode_packed(const Matmul& p, const Packing& x, KernelSpec& s) {
-  s.scales_weights = is_nvfp4(x) || (x.code == Code::e2m1 && p.a.type == bf16);
-  if (knob("ROUND", 0)) s.scales_weights = true;
-  s.run_elements = std::min(s.scales_weights ? 128 : x.group, knob("RUN", 64));
+int sum_groups(const Packing& x, Type a) {
+  if (knob("ROUND", 0)) return 0;
+  if (x.code != Code::e2m1) return PackedForm(x).groups;
+  return a == e4m3 ? 1 : a == bf16 || is_nvfp4(x) ? 0 : PackedForm(x).groups;
 }
 
 KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c) {
@@ -216,7 +216,7 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c)
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
   s.chunks = c.tile.k / chunk_elements(p);
-  if (p.packing) decode_packed(p, *p.packing, s);
+  if (p.packing) s.sum_groups = sum_groups(*p.packing, p.a.type);
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        p.a.bytes(1) == 1 && p.k <= 4096;

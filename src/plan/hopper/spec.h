@@ -112,10 +112,9 @@ struct KernelSpec {
   int scratch = 0;
   /// A Right too wide for one is multiplied in this many parts.
   int parts = 1;
-  /// Of packed weights: the elements of K that are decoded at once, and whether their scales
-  /// multiply them, and not their sums.
-  int run_elements = 0;
-  bool scales_weights = false;
+  /// Of packed weights: the elements of K that are decoded at once, and the groups of a chunk whose
+  /// sums are scaled. With none, the weights are.
+  int run_elements = 0, sum_groups = 0;
   /// Pairs of Right's block scales that a thread fetches before their multiply has ended.
   int early_scale_pairs = 1;
   /// TMA brings the block scales of A.
@@ -181,7 +180,7 @@ struct KernelSpec {
   }
   /// The block scales of a chunk that threads bring.
   [[nodiscard]] int copied_scales() const {
-    return (maps_scales ? 0 : a.rows) + b.rows / b.scale_span;
+    return (maps_scales ? 0 : a.rows) + (b.load == Load::tiles ? 0 : b.rows / b.scale_span);
   }
   /// The columns of D in a tile.
   [[nodiscard]] int columns() const { return b.gated ? b.rows / 2 : b.rows; }

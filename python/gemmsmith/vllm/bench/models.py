@@ -25,14 +25,18 @@ def _sizes(
     }
 
 
-def _by_row(kind: str) -> _Config:
-    group = {
-        "targets": ["Linear"],
-        "weights": {"num_bits": 8, "type": kind, "strategy": "channel"},
-        "input_activations": {"num_bits": 8, "type": kind, "strategy": "token", "dynamic": True},
-    }
-    form = {"format": f"{kind}-quantized", "config_groups": {"group_0": group}}
+def _compressed(kind: str, **sides: _Config) -> _Config:
+    groups = {"group_0": {"targets": ["Linear"], **sides}}
+    form = {"format": f"{kind}-quantized", "config_groups": groups}
     return {"quant_method": "compressed-tensors", "ignore": ["lm_head"], **form}
+
+
+def _by_row(kind: str) -> _Config:
+    return _compressed(
+        kind,
+        weights={"num_bits": 8, "type": kind, "strategy": "channel"},
+        input_activations={"num_bits": 8, "type": kind, "strategy": "token", "dynamic": True},
+    )
 
 
 _ARCHITECTURES = {
@@ -52,6 +56,7 @@ _FORMATS: dict[str, _Config | None] = {
     "fp8-static": _FP8 | {"activation_scheme": "static"},
     "fp8-block": _FP8 | {"weight_block_size": [128, 128]},
     "int8": _by_row("int"),
+    "int4": _compressed("pack", weights={"num_bits": 4, "strategy": "group", "group_size": 128}),
 }
 
 #: Each model's config.json.
@@ -70,8 +75,12 @@ def randomize(model: torch.nn.Module) -> None:
         if x.itemsize == 1:
             spread, most = (64, 448) if x.is_floating_point() else (32, 127)
             x.copy_(torch.randn_like(x, dtype=torch.bfloat16).mul_(spread).clamp_(-most, most))
+        elif x.dtype == torch.int32:
+            # Codes of int4. Unless their mean is 8, which stands for 0, all tokens become alike.
+            low, high = (torch.randint_like(x.view(torch.uint8), 1, 16) for _ in range(2))
+            x.view(torch.uint8).copy_(low | high << 4)
         elif "weight_scale" in name:
-            x.fill_(1e-4)
+            x.fill_(1e-4 if x.dtype == torch.float32 else 1e-3)
         elif "input_scale" in name:
             x.fill_(0.02)
         elif x.dim() == 1:
