@@ -1,4 +1,4 @@
-// Moves 8 rows of one tile from a checkpoint's tensors to the packed form, which
+// Moves a piece of one tile from a checkpoint's tensors to the packed form, which
 // src/core/packing.h describes. The host's threads and a GPU's run the same code.
 #pragma once
 
@@ -58,8 +58,8 @@ struct Params {
   Byte* to;
   /// The shard's first row in the result, and the rows to write, with any padding.
   int to_row, to_rows, products, chunks;
-  /// The runs of 8 of the source's rows that those touch.
-  int octets;
+  /// Those rows, or for AWQ the runs of 8 of the source's rows that they touch.
+  int pieces;
   /// As in `PackedForm`.
   int bits, group, groups, scale_bytes, scales_at, zeros_at, tile_bytes;
   bool has_zeros, has_overall;
@@ -120,7 +120,12 @@ ANYWHERE Codes<kBits> load_codes(const Params& p, int product, int chunk, int ro
   const Byte* at =
       x.data + product * x.product + (p.first_row + row) * x.row + k / (32 / kBits) * x.column;
   Codes<kBits> codes;
-  if (count == kTileDepth && ((reinterpret_cast<Offset>(at) | x.column) & 3) == 0) {
+  if (count == kTileDepth && x.column == 4 && reinterpret_cast<Offset>(at) % sizeof(Quad) == 0) {
+    UNROLLED (int i = 0; i < kBits; ++i) {
+      const Quad quad = reinterpret_cast<const Quad*>(at)[i];
+      UNROLLED (int j = 0; j < 4; ++j) codes.word(4 * i + j) = quad.of[j];
+    }
+  } else if (count == kTileDepth && ((reinterpret_cast<Offset>(at) | x.column) & 3) == 0) {
     UNROLLED (int i = 0; i < 4 * kBits; ++i) {
       codes.word(i) = *reinterpret_cast<const Word*>(at + i * x.column);
     }
@@ -222,18 +227,15 @@ ANYWHERE void store_row(const Params& p, int product, int chunk, int row, const 
   }
 }
 
+ANYWHERE void pack_row(const Params& p, int product, int chunk, int row) {
+  p.bits == 4 ? store_row(p, product, chunk, row, load_codes<4>(p, product, chunk, row))
+              : store_row(p, product, chunk, row, load_codes<8>(p, product, chunk, row));
+}
+
 /// `index` counts from the octet that holds the shard's first row.
 ANYWHERE void pack_octet(const Params& p, int product, int chunk, int index) {
   const int octet = p.first_row / 8 + index, first = 8 * octet - p.first_row;
   const auto is_wanted = [&](int row) { return row >= 0 && row < p.to_rows; };
-  if (!p.from.is_awq) {
-    for (int row = first; row < first + 8; ++row) {
-      if (!is_wanted(row)) continue;
-      p.bits == 4 ? store_row(p, product, chunk, row, load_codes<4>(p, product, chunk, row))
-                  : store_row(p, product, chunk, row, load_codes<8>(p, product, chunk, row));
-    }
-    return;
-  }
   Quad squares[4][8] = {};
   UNROLLED (int i = 0; i < 4; ++i) {
     if (first < p.rows) load_squares(squares[i], p, product, chunk, octet, i);
@@ -243,6 +245,10 @@ ANYWHERE void pack_octet(const Params& p, int product, int chunk, int index) {
     const Codes<4> codes{{squares[0][at], squares[1][at], squares[2][at], squares[3][at]}};
     if (is_wanted(first + j)) store_row(p, product, chunk, first + j, codes);
   }
+}
+
+ANYWHERE void pack_piece(const Params& p, int product, int chunk, int piece) {
+  p.from.is_awq ? pack_octet(p, product, chunk, piece) : pack_row(p, product, chunk, piece);
 }
 
 }  // namespace gemmsmith::packer

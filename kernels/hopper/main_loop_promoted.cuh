@@ -10,8 +10,6 @@
 
 namespace gemmsmith::hopper {
 
-constexpr bool kSumsStay = B::kLoad == Load::tiles && kSumGroups == 0;
-
 /// Calls `look_ahead()` while the last promotion multiplies.
 template <int kIndex, int kUsed, class LookAhead>
 DEVICE void promote_from(Sums& sums, Promotions<kUsed>& promotions, const Consumer& self,
@@ -54,7 +52,6 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
   ring.wait_until_full();
   publish_stage();
   bool seen_full = true;
-  if (kTurns == 1 && self.group() == 1) sync_threads(2 + kConsumers, 256);
 #pragma unroll 1
   do {
     if (!seen_full) {
@@ -63,7 +60,6 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
     }
 #pragma unroll
     for (int i = 0; i < kScratch; ++i) promotions.start(sums, self, ring, i);
-    if (kTurns == 1 && steps == work.steps() && self.group() == 0) arrive_at(2 + kConsumers, 256);
     meanwhile();
     Ring next = ring;
     next.advance();
@@ -74,8 +70,8 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
     });
     ring = next;
   } while (--steps > 0);
-  if constexpr (kSumsStay) pin(sums);
-  if (kCrosses && !kBlockScaled && !kSumsStay && work.k < 0) cross_banks(sums);
+  if constexpr (B::kLoad == Load::tiles && kSumGroups == 0) return pin(sums);
+  if (!kBlockScaled && work.k < 0) cross_banks(sums);
 }
 
 }  // namespace gemmsmith::hopper

@@ -1,6 +1,5 @@
-// Multiplies packed weights, and applies each group's scale to its sums, so that no weight is
-// rounded. Where a weight times its scale is exact, `kSumGroups` is 0, and sums stay where they
-// are.
+// Multiplies packed weights, and applies each group's scale to its sums. Where `kSumGroups` is 0,
+// the scales have gone into the weights, and the sums stay in the tensor core.
 //
 // A promotion is a run of `kRunElements` of one tile, decoded while the one before it multiplies.
 // Only the last of a group has sums to add.
@@ -17,13 +16,6 @@ constexpr int kRuns = kChunkElements / kRunElements, kPromotions = kChunks * kSl
 template <int kUsed>
 class Promotions {
  public:
-  DEVICE Promotions() {
-    if (kTurns == 2 && threadIdx.x >= 128) arrive_at(4, 256);
-  }
-  DEVICE ~Promotions() {
-    if (kTurns == 2 && threadIdx.x < 128) sync_threads(4, 256);
-  }
-
   DEVICE void start(Sums& sums, const Consumer& self, const Ring& ring, int index) {
     const int tile = index / kRuns, run = index % kRuns, set = set_of(index);
     if (index == 0) read(self, ring, 0);
@@ -38,7 +30,6 @@ class Promotions {
     }
     if (run == kRuns - 1 && index + 1 < kPromotions) read(self, ring, tile + 1);
 
-    if (kTurns == 2 && run == 0) sync_threads(4 + self.group(), 256);
     begin_multiplies();
 #pragma unroll
     for (int i = 0; i < kSlices; ++i) {
@@ -47,7 +38,6 @@ class Promotions {
                        kSumGroups == 0 || i > 0 || index % kRunsOfGroup > 0);
     }
     commit_multiplies();
-    if (kTurns == 2 && run == kRuns - 1) arrive_at(5 - self.group(), 256);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       scales_[set][half] = scale_of_sums(rows[half], run / kRunsOfGroup);
@@ -57,7 +47,7 @@ class Promotions {
 
   /// The codes have gone through the multiplies, but a scale may still be on its way.
   static DEVICE void release(const Ring& ring) {
-    if constexpr (kSumGroups > 0 && kFences) fence_async_proxy();
+    if constexpr (kSumGroups > 0) fence_async_proxy();
     ring.release();
   }
 

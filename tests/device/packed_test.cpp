@@ -25,12 +25,14 @@ Bytes packed_on_host(const StoredWeights& weights) {
 }
 
 // Each row's first weight, times the one element of A. The others are zeros.
-std::vector<double> first_weights(const StoredMatrix& stored, Type a, Type d = f32, double x = 1) {
+std::vector<double> first_weights(const StoredMatrix& stored, Type a, Type d = f32, double x = 1,
+                                  const Options& options = {}) {
   const StoredWeights weights = stored.weights();
   std::vector<double> row(stored.k);
   row[0] = x;
   Case c{
-      {.m = 1, .n = stored.n, .k = stored.k, .a = a, .d = d, .packing = inspect(weights).packing}};
+      {.m = 1, .n = stored.n, .k = stored.k, .a = a, .d = d, .packing = inspect(weights).packing},
+      options};
   c.setup.values = {{Role::a, encode_all(a, row)}, {Role::b, packed_on_host(weights)}};
   precompile<Problem>({c});
   const Gemm gemm = compile(c);
@@ -92,6 +94,35 @@ TEST_CASE("packed: every scale of NVFP4 multiplies every code exactly") {
     }
     CHECK(wrong == 0);
   }
+}
+
+TEST_CASE("packed: only a high tile rounds an int4 times its scale, and not with batch_invariant") {
+  if (!on_hopper()) skip("the target is not sm_90a");
+  StoredMatrix stored = blank(Packing{}, 1);
+  stored.codes[0] = std::byte{8 + 7};
+  harness::encode(bf16, 255, stored.scales.data());
+  const auto weight = [&](int rows, bool invariant) {
+    const Options options{.schedule = {.tile = Tile{rows, 128, 128}}, .batch_invariant = invariant};
+    return first_weights(stored, bf16, f32, /*x=*/1, options).at(0);
+  };
+  CHECK(std::vector{weight(64, false), weight(72, false), weight(72, true)} ==
+        std::vector<double>{1785, 1784, 1785});
+}
+
+TEST_CASE("packed: for FP8 tokens, MXFP4's scales in a chunk may lie 2^26 apart") {
+  constexpr std::array kMagnitudes{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+  StoredMatrix stored = blank(kMxfp4, 16 * 27);
+  for (int row = 0; row < stored.n; ++row) {
+    stored.codes[row * 64] = static_cast<std::byte>(row % 16);
+    stored.scales[row * 4] = std::byte{127};
+    stored.scales[row * 4 + 1 + row % 3] = static_cast<std::byte>(127 + row / 16);
+  }
+  int wrong = 0;
+  for (int row = 0; const double got : first_weights(stored, e4m3)) {
+    wrong += got == kMagnitudes[row % 8] * (row % 16 < 8 ? 1 : -1) ? 0 : 1;
+    ++row;
+  }
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("packed: an overall scale comes before the result is rounded") {

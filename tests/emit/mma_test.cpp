@@ -115,6 +115,22 @@ void expect_clean_sample(const std::string& target) {
   }
 }
 
+TEST_CASE("The widest packed problem has a kernel for unaligned operands") {
+  const Matmul problem = lower({.m = 35,
+                                .n = 256,
+                                .k = 128,
+                                .a = e4m3,
+                                .d = e4m3,
+                                .packing = Packing{Code::e4m3, 32, ScaleType::f32},
+                                .scaling = Scaling::block_1x128,
+                                .epilogue = "silu(gate) * up",
+                                .d_scaling = Granularity::block_1x128,
+                                .form = Form::strided,
+                                .batch = 2});
+  const mma::Family family{gpu::architectures().front(), {}, 132};
+  CHECK(family.generic(problem).b.rows == 256);
+}
+
 TEST_CASE("A sample of kernels for the other NVIDIA chips compiles cleanly") {
   expect_clean_sample(
       GENERATE("sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_110", "sm_120"));

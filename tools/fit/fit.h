@@ -61,7 +61,6 @@ constexpr auto kCoefficients = std::to_array<Coefficient>({
     {"packed_multicast", &Coefficients::packed_multicast},
     {"packed_rate", &Coefficients::packed_rate},
     {"packed_sm_rate", &Coefficients::packed_sm_rate},
-    {"multicast", &Coefficients::multicast},
 });
 static_assert(sizeof(Coefficients) == kCoefficients.size() * sizeof(double));
 

@@ -67,13 +67,6 @@ def packed() -> Iterator[Case]:
             yield Case(model, held_out, {"m": m, **layer, **FORMATS[1 + (i + j) % 3]})
 
 
-def plain() -> Iterator[Case]:
-    """Layers whose few rows of tiles could share their weights in a cluster."""
-    for model, held_out, layer in layers():
-        for m in (96, 160) if held_out else (128, 200):
-            yield Case(model, held_out, {"m": m, **layer, "a": "bf16"})
-
-
 def options(schedule: gs.Schedule) -> gs.Options:
     return gs.Options(static_weights=True, schedule=schedule)
 
@@ -97,8 +90,7 @@ def precompile(case: Case) -> None:
 def weights(problem: gs.Problem) -> dict[str, torch.Tensor]:
     n, k, packing = problem.n, problem.k, problem.packing
     if packing is None:
-        b = torch.randn(n, k).to(DTYPES[problem.b or problem.a])
-        return {"b": b, "scale_b": torch.ones(n)} if problem.b else {"b": b}
+        return {"b": torch.randn(n, k).to(torch.float8_e4m3fn), "scale_b": torch.ones(n)}
     codes = torch.randint(256, (n, k // 2), dtype=torch.uint8)
     scales = torch.rand(n, k // packing.group) + 0.5
     if packing.code == "int4":
@@ -164,7 +156,7 @@ def write(cases: list[Case], output: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    kinds = {"mixed": mixed, "packed": packed, "plain": plain}
+    kinds = {"mixed": mixed, "packed": packed}
     parser.add_argument("kind", choices=kinds, help="of the problems")
     parser.add_argument("output", type=Path, help="the file of timings to write")
     args = parser.parse_args()

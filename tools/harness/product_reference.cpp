@@ -152,6 +152,11 @@ std::vector<Sum> dot_products(const Workload& workload, const Patch& patch, Rows
 Arithmetic arithmetic(const Problem& p, bool on_gpu) {
   if (p.d == int32) return Arithmetic::exact;
   if (p.a == tf32) return Arithmetic::tf32;
+  // Hopper may apply such a scale to its weights, in a tile of many rows.
+  if (on_gpu && p.packing && p.packing->code == Code::int4) {
+    if (p.a == bf16 && p.packing->scale == ScaleType::bf16) return Arithmetic::bf16_weights;
+    if (p.a == f16 && p.packing->scale == ScaleType::f16) return Arithmetic::f16_weights;
+  }
   if (!on_gpu || size_of(p.a) != 1 || p.a == int8) return Arithmetic::fp32;
   // Of packed weights, only int4 and MXFP4 are ever decoded to FP8.
   if (p.packing && p.packing->code != Code::int4 &&

@@ -12,6 +12,8 @@ enum class Arithmetic {
   exact,         ///< In integers.
   fp32,          ///< Each addition is rounded or truncated to FP32.
   tf32,          ///< The same, with inputs truncated to 10 bits of mantissa.
+  bf16_weights,  ///< Or with packed weights rounded to bf16,
+  f16_weights,   ///< or to f16.
   fp8_promoted,  ///< A tensor core sums each block in 14 bits, and blocks are added in FP32.
   fp8_fast,      ///< All of K is summed in those 14 bits.
 };
@@ -50,6 +52,10 @@ class Sum {
         return fp32;
       case Arithmetic::tf32:
         return fp32 + 2 * 0x1p-10 * magnitude_;
+      case Arithmetic::bf16_weights:
+        return fp32 + 0x1p-8 * magnitude_;
+      case Arithmetic::f16_weights:
+        return fp32 + 0x1p-11 * magnitude_;
       case Arithmetic::fp8_promoted:
         return fp32 + block_truncation_;
       default:

@@ -21,7 +21,7 @@ from torch.nn import functional
 import gemmsmith as gs
 from gemmsmith.vllm._operator import FEW_ROWS
 
-ROWS = gs.up_to(256)
+ROWS = gs.up_to(128)
 OPTIONS = gs.Options(static_weights=True)
 EPS = 1e-5
 
@@ -87,13 +87,6 @@ def unwidened(p: gs.ChainProblem, t: dict[str, Any]) -> list[Callable[[], None]]
     return [launch(compiled("compile_chain", p, options), **t)] if is_chain else apart(p, t)
 
 
-def unclustered(p: gs.ChainProblem, t: dict[str, Any]) -> list[Callable[[], None]]:
-    options = replace(OPTIONS, schedule=gs.Schedule(cluster=1))
-    if p.norm or p.quantizer:
-        return [launch(compiled("compile_chain", p, options), **t)]
-    return [launch(compiled("compile", p.product, options), a=t["x"], b=t["b"], d=t["d"])]
-
-
 def mixed(p: gs.ChainProblem, t: dict[str, Any]) -> list[Callable[[], None]]:
     if not p.quantizer:
         return chained(p, t)
@@ -155,4 +148,4 @@ def race_ways(m: int, fp8: bool) -> Row:
 
 
 def chains() -> Iterator[Row]:
-    return (race_ways(m, fp8) for fp8 in (False, True) for m in (1, 2, 8, 16, 24, 32, 64))
+    return (race_ways(m, fp8) for fp8 in (False, True) for m in (1, 2, 8, 16, 24, 32, 64, 128))

@@ -10,7 +10,8 @@ import torch
 
 import gemmsmith.torch as gt
 
-N, K, ROUNDS = 28672, 4096, 9
+# The gate and up of Llama 3.1 70B.
+N, K, ROUNDS = 57344, 8192, 9
 INT4 = {"bits": 4, "group_size": 128}
 
 

@@ -140,7 +140,7 @@ class Job {
             .to_rows = to_rows,
             .products = static_cast<int>(products()),
             .chunks = ceil_div(columns.size, kTileDepth),
-            .octets = ceil_div(rows.first % 8 + to_rows, 8),
+            .pieces = x.source.is_awq ? ceil_div(rows.first % 8 + to_rows, 8) : to_rows,
             .bits = form.bits,
             .group = info_.packing.group,
             .groups = form.groups,
@@ -160,13 +160,14 @@ class Job {
 };
 
 // Few rows at a time where they lie along K, and else enough to use whole lines of the cache.
-int octets_in_task(const Params& p) { return p.from.codes.row > p.from.codes.column ? 1 : 32; }
+int rows_in_task(const Params& p) { return p.from.codes.row > p.from.codes.column ? 8 : 256; }
+int pieces_in_task(const Params& p) { return rows_in_task(p) / (p.from.is_awq ? 8 : 1); }
 
 // A copy of the argument tells the compiler that no store can change it.
 void run_task(Params p, int product, int first) {
-  const int end = std::min(first + octets_in_task(p), p.octets);
+  const int end = std::min(first + pieces_in_task(p), p.pieces);
   for (int chunk = 0; chunk < p.chunks; ++chunk) {
-    for (int octet = first; octet < end; ++octet) pack_octet(p, product, chunk, octet);
+    for (int piece = first; piece < end; ++piece) pack_piece(p, product, chunk, piece);
   }
 }
 
@@ -186,7 +187,7 @@ void pack_on(gpu::GpuBackend& gpu, const StoredWeights& weights, void* packed, S
     kernel.read(host, device, bytes, stream);
   };
   for (Params& p : job.launches(packed, read)) {
-    const std::int64_t blocks = ceil_div(std::int64_t{p.products} * p.chunks * p.octets, kThreads);
+    const std::int64_t blocks = ceil_div(std::int64_t{p.products} * p.chunks * p.pieces, kThreads);
     kernel.launch(std::min<std::int64_t>(blocks, gpu::kMaxHipBlocks), &p, stream,
                   /*dependent=*/false);
   }
@@ -203,12 +204,12 @@ void pack(const StoredWeights& weights, void* packed) {
     std::memcpy(to, from, bytes);
   };
   for (const packer::Params& p : packer::Job(weights).launches(packed, read)) {
-    const int octets = packer::octets_in_task(p);
-    const std::size_t tasks = ceil_div(p.octets, octets);
+    const int pieces = packer::pieces_in_task(p);
+    const std::size_t tasks = ceil_div(p.pieces, pieces);
     const auto task = [&](std::size_t i) {
-      packer::run_task(p, static_cast<int>(i / tasks), static_cast<int>(i % tasks) * octets);
+      packer::run_task(p, static_cast<int>(i / tasks), static_cast<int>(i % tasks) * pieces);
     };
-    run_in_parallel(p.products * tasks, task, packer::kTileRows / 8 / octets);
+    run_in_parallel(p.products * tasks, task, packer::kTileRows / packer::rows_in_task(p));
   }
 }
 

@@ -57,9 +57,6 @@ std::string resource_constants(const KernelSpec& s) {
                  {"kParts", s.parts},
                  {"kRunElements", s.run_elements},
                  {"kSumGroups", s.sum_groups},
-                 {"kTurns", s.staggers && s.multiply == Multiply::packed ? knob("STAGGER", 0) : 0},
-                 {"kCrosses", knob("CROSS", 1) != 0},
-                 {"kFences", knob("FENCE", 1) != 0},
                  {"kEarlyScalePairs", s.early_scale_pairs},
                  {"kHeldSubtiles", s.held_subtiles}}) +
          fmt::format("\n// Shared memory: {} bytes, with the stages first.\n", s.shared_bytes) +

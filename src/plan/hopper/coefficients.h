@@ -67,7 +67,6 @@ struct Coefficients {
   double packed_multicast = 0.0508;
   double packed_rate = 3670;
   double packed_sm_rate = 41;
-  double multicast = 1;
 };
 
 inline constexpr Coefficients kFitted;

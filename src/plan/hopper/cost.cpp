@@ -161,10 +161,7 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
                         spec.choice.split_k)),
       chunk_waits_(waits_in_chunk(problem, spec, coefficients)),
       gap_(gap_between_tiles(problem, spec)),
-      tail_(end_of_last_tile(problem, spec) +
-            (spec.choice.cluster > 1 && spec.multiply == Multiply::described
-                 ? coefficients.multicast
-                 : 0)),
+      tail_(end_of_last_tile(problem, spec)),
       chunk_energy_(energy_of_chunk(problem, spec)) {
   constexpr double kColumn = 0.927, kColumnByFma = 16;
   const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;

@@ -12,6 +12,8 @@ namespace {
 
 constexpr int kSharedPerSm = 233472, kSharedReservedPerBlock = 1024;
 constexpr int kSubtileBytes = 64 * 128, kSubtileRegisters = 16;
+/// The elements of K in one word of 4-bit codes, over the four lanes of a row.
+constexpr int kShortestRun = 32;
 /// What three warpgroups may hold between them. ptxas does not check it.
 constexpr int kRegistersOfThree = 504;
 
@@ -36,6 +38,17 @@ int producer_registers(const Matmul& p, const KernelSpec& s) {
   if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block_scaled(p) || p.gather))
     return 56;
   return 40;
+}
+
+// Two rows of a tile and of the next, and what it takes to decode them.
+int held_of_tiles(const Matmul& p, const Packing& x, const KernelSpec& s) {
+  const PackedForm form(x);
+  const int row = form.bits * 16 / p.a.bits + ceil_div(form.groups * form.scale_bytes, 4) +
+                  (x.zero_points ? 2 : 0);
+  const int decoding = 4 * s.slabs + (is_nvfp4(x)                           ? 8
+                                      : s.sum_groups == 0 || form.bits == 8 ? 0
+                                                                            : -8);
+  return 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) + decoding + (is_block_scaled(p) ? 12 : 0);
 }
 
 int consumer_overhead(const Matmul& p, const KernelSpec& s) {
@@ -63,11 +76,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
     // Sums for each group of rows, the words of both sides, and those being decoded.
     registers += s.row_groups() * (s.right().rows / 2 + 6) + s.right().rows;
   } else if (p.packing) {
-    // Two rows of a tile, and of the next.
-    const PackedForm form(*p.packing);
-    const int row = form.bits * 16 / p.a.bits + ceil_div(form.groups * form.scale_bytes, 4) +
-                    (p.packing->zero_points ? 2 : 0);
-    registers += 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) - 8 + (is_block_scaled(p) ? 12 : 0);
+    registers += held_of_tiles(p, *p.packing, s);
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }
@@ -79,7 +88,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
 std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   constexpr int kBeforeManyRows = 48 << 10;
   const int step_bytes = s.b.chunk_bytes * s.chunks;
-  if (p.packing) return (knob("EARLY", s.a.rows > 8 ? 20 : 52) << 10) / step_bytes;
+  if (p.packing) return (s.a.rows > 8 ? 20 << 10 : 52 << 10) / step_bytes;
   if (s.a.rows > 32) return kBeforeManyRows / step_bytes;
   // Decoding waits for A too, and then has them all to catch up on. That is worth it only for the
   // least A, and more weights than the chip's shared memory holds.
@@ -98,16 +107,16 @@ int held_by_runs(const KernelSpec& s) {
   return s.scratch * s.run_elements * s.a.format.bits / 64 + groups * (s.a.rows / 2 + 2);
 }
 
-// A second run lets a warpgroup decode while it multiplies.
+// A second run lets a warpgroup decode while it multiplies. Each has 16 words where there is room.
 void choose_runs(int room, KernelSpec& s) {
   constexpr int kDepth = PackedForm::kDepth;
-  s.run_elements = std::min(kDepth / std::max(s.sum_groups, 1), knob("RUN", 64));
-  s.scratch = std::min(knob("SCRATCH", 2), s.chunks * s.slabs * kDepth / s.run_elements);
-  if (held_by_runs(s) > room) s.run_elements = 32;
-  if (held_by_runs(s) > room) {
-    s.scratch = 1;
-    s.run_elements = kDepth / std::max(s.sum_groups, 1);
-    while (s.run_elements > 32 && held_by_runs(s) > room) s.run_elements /= 2;
+  for (const int most : {2, 1}) {
+    const int longest = std::min(kDepth / std::max(s.sum_groups, 1), 1024 / s.a.format.bits);
+    for (s.run_elements = longest;; s.run_elements /= 2) {
+      s.scratch = std::min(most, s.chunks * s.slabs * kDepth / s.run_elements);
+      if (held_by_runs(s) <= room) return;
+      if (s.run_elements == kShortestRun) break;
+    }
   }
 }
 
@@ -238,7 +247,8 @@ void trade_buffer_for_stage(const Matmul& p, KernelSpec& s) {
 
 void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) {
   // ptxas needs some slack to meet a cap without spilling. Packed weights find it in shorter runs.
-  const int for_shorter_runs = p.packing ? s.scratch * (s.run_elements - 32) * p.a.bits / 64 : 0;
+  const int for_shorter_runs =
+      p.packing ? s.scratch * (s.run_elements - kShortestRun) * p.a.bits / 64 : 0;
   const int least = p.packing ? registers_needed - for_shorter_runs : registers_needed + 16;
   const auto fit = [&](int blocks) {
     return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
@@ -246,7 +256,7 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
   };
   while (s.producer_registers == 0 && !s.makes_a() && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
-  if (p.packing && registers_needed > s.registers) s.run_elements = 32;
+  if (p.packing && registers_needed > s.registers) s.run_elements = kShortestRun;
 
   // Subtiles that leave at once should not wait for each other's buffers.
   while (s.staging_buffers > 0 && s.staging_buffers < s.subtiles() - s.held_subtiles &&
@@ -270,9 +280,6 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) 
   s.staggers = s.steps_overlap && s.scratch == 0 && s.consumers == 2 && s.choice.persistent &&
                s.choice.stages >= 4 && s.choice.split_k == 1 && !s.skips_idle_slabs &&
                s.slabs * s.right().rows > 128;
-  if (p.packing)
-    s.staggers = knob("STAGGER", 0) && s.consumers == 2 &&
-                 p.k >= s.choice.tile.k * s.choice.split_k * (s.choice.stages + 1);
 }
 
 }  // namespace gemmsmith::hopper

@@ -197,11 +197,16 @@ Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
   return suits_warps && !options.batch_invariant ? Multiply::decoded_by_warps : Multiply::decoded;
 }
 
-// An FP4 times its scale has at most 6 digits, but only bf16 has the range of an e8m0.
-int sum_groups(const Packing& x, Type a) {
-  if (knob("ROUND", 0)) return 0;
-  if (x.code != Code::e2m1) return PackedForm(x).groups;
-  return a == e4m3 ? 1 : a == bf16 || is_nvfp4(x) ? 0 : PackedForm(x).groups;
+// An FP4 times its scale has at most 6 digits, but only bf16 has the range of an e8m0. An int4
+// times a scale of A's type is rounded to that type, as any decoder of the checkpoint would round
+// it. So that is left for tiles with more sums to scale than pairs of weights.
+int sum_groups(const Matmul& p, const Options& options, const Tile& tile) {
+  const Packing& x = p.packing.value();
+  const int groups = PackedForm(x).groups;
+  if (x.code == Code::e2m1)
+    return p.a.type == e4m3 ? 1 : p.a.type == bf16 || is_nvfp4(x) ? 0 : groups;
+  const bool may_round = x.code == Code::int4 && p.a.bits == 16 && name(x.scale) == name(p.a.type);
+  return may_round && !options.batch_invariant && groups * tile.m > 64 ? 0 : groups;
 }
 
 KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c) {
@@ -216,7 +221,7 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c)
   s.consumers = left > 64 ? 2 : 1;
   s.slabs = left > 128 ? 2 : 1;
   s.chunks = c.tile.k / chunk_elements(p);
-  if (p.packing) s.sum_groups = sum_groups(*p.packing, p.a.type);
+  if (p.packing) s.sum_groups = sum_groups(p, options, c.tile);
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
   s.skips_idle_slabs = is_ragged(p) && s.consumers > 1 && !c.swap && c.split_k == 1 &&
                        p.a.bytes(1) == 1 && p.k <= 4096;

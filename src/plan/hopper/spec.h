@@ -14,11 +14,6 @@
 
 namespace gemmsmith::hopper {
 
-inline int knob(const char* name, int usual) {
-  const char* x = std::getenv((std::string("X_") + name).c_str());
-  return x ? std::atoi(x) : usual;
-}
-
 constexpr int kSharedPerBlock = 232448;
 /// An H100 SXM's, which is assumed when planning for a GPU that is not there.
 constexpr int kDefaultSms = 132;

@@ -135,7 +135,8 @@ std::vector<KernelSpec> Family::candidates(const Matmul& problem) const {
 
 KernelSpec Family::generic(const Matmul& problem) const {
   const Choice choice{.blocks_wanted = 2, .persistent = true, .generic = true};
-  return first_that_fits(architecture, problem, choice, {{64, 64}, {32, 128}, {16, 256}}, nullptr);
+  return first_that_fits(architecture, problem, choice, {{64, 64}, {32, 128}, {16, 256}, {8, 256}},
+                         nullptr);
 }
 
 std::string Family::explain(const Spec& s) {
