@@ -5,8 +5,9 @@
 namespace gemmsmith::test {
 namespace {
 
-std::vector<fit::Sweep> timings(bool held_out) {
-  std::vector<fit::Sweep> sweeps = fit::read_timings(GEMMSMITH_TIMINGS);
+std::vector<fit::Sweep> timings(bool held_out, const char* file = "h200.json") {
+  std::vector<fit::Sweep> sweeps =
+      fit::read_timings(std::filesystem::path(GEMMSMITH_TIMINGS) / file);
   std::erase_if(sweeps, [&](const fit::Sweep& sweep) { return sweep.held_out != held_out; });
   return sweeps;
 }
@@ -16,6 +17,14 @@ TEST_CASE("The planner loses little on timings that it was not fitted to") {
   CHECK(score.problems >= 48);
   CHECK(score.loss < 0.03);
   CHECK(score.worst_loss < 0.15);
+  CHECK(score.untimed < score.problems / 5);
+}
+
+TEST_CASE("The planner loses little on packed weights that it was not fitted to") {
+  const fit::Score score = fit::score(timings(true, "h200-packed.json"), hopper::kFitted);
+  CHECK(score.problems >= 96);
+  CHECK(score.loss < 0.04);
+  CHECK(score.worst_loss < 0.4);
   CHECK(score.untimed < score.problems / 5);
 }
 

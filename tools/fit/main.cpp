@@ -10,7 +10,7 @@
 namespace gemmsmith::fit {
 namespace {
 
-constexpr int kTrials = 20'000;
+constexpr int kTrials = 60'000;
 
 // A row for each model.
 void print_scores(std::string_view title, std::span<const Sweep> sweeps, const Coefficients& c) {

@@ -1,6 +1,5 @@
 // The coefficients of the cost model that tools/fit fits. Their values are its output for
-// tools/fit/h200.json. They rank kernels beside the rest of the model, which has an H100's memory,
-// so they overstate the times of an H200.
+// the timings in that folder, which are an H200's.
 #pragma once
 
 namespace gemmsmith::hopper {
@@ -10,63 +9,68 @@ struct Coefficients {
   // Where warps divide K.
 
   /// At which weights reach the chip, and one multiprocessor at most.
-  double memory_rate = 4450;
-  double sm_memory_rate = 55.7;
+  double memory_rate = 5300;
+  double sm_memory_rate = 67.7;
   /// The share of a byte of weights that a byte of A counts for there, as it comes from L2.
-  double a_from_l2 = 0.394;
+  double a_from_l2 = 0.445;
   /// At which a multiprocessor decodes weights, and takes in A.
-  double decode_rate = 51.6;
-  double a_rate = 1280;
+  double decode_rate = 57.8;
+  double a_rate = 32100;
   /// A trip through the ring's barriers, which bounds a step however small it is.
-  double least_step = 280;
+  double least_step = 239;
   /// From one kernel's end to the next one's first step, and what that grows by where its blocks
   /// have found no room to wait in.
-  double launch = 116;
-  double launch_if_full = 1550;
+  double launch = 602;
+  double launch_if_full = 1320;
   /// At which the early weights, of all blocks, leave the way clear for A.
-  double queue_rate = 18900;
+  double queue_rate = 25100;
   /// To add up and store 16 by 8 results, and to hear from one more block of a cluster.
-  double quad = 103;
-  double peer = 19.6;
+  double quad = 94;
+  double peer = 16.5;
   /// The shares by which memory slows: where the next kernel loads beside this one, and where a
   /// multiprocessor has only one stage to refill.
-  double crowding = 0.2;
-  double short_ring = 0.553;
+  double crowding = 0.267;
+  double short_ring = 0.739;
 
   // Where `wgmma` takes decoded weights.
 
   /// For each row that Right has fewer than 128: to decode a chunk of a slab, and to start a step.
-  double decoded_slab = 0.812;
-  double decoded_step = 2.69;
+  double decoded_slab = 0.378;
+  double decoded_step = 2.58;
   /// What a lone warpgroup waits in each chunk.
-  double decoded_alone = 55.6;
+  double decoded_alone = 51;
 
-  double int4 = 69.3;
-  double fp4 = 112;
-  double int4_to_fp8 = 90;
-  double fp4_to_fp8 = 130;
-  double column = 1.8;
-  double fp8_column = 1.1;
-  double promoted_column = 0.0173;
-  double one_run = 9.21;
-  double packed_pause = 19.9;
-  double packed_step = 32.4;
-  double packed_refill = 210;
-  double packed_turn = 0.11;
-  double packed_crowding = 0.0356;
-  double packed_launch = 1440;
-  double packed_launch_if_full = 1150;
-  double first_stage_rate = 14200;
-  double packed_block = 2.1;
-  double split_quad = 96.2;
-  double packed_quad = 84;
-  double packed_peer = 0.115;
-  double packed_cluster = 119;
-  double packed_restart = 2.06;
-  double packed_a = 0.00384;
-  double packed_multicast = 0.0508;
-  double packed_rate = 3670;
-  double packed_sm_rate = 41;
+  // Where weights are packed.
+
+  /// At which they reach a multiprocessor.
+  double packed_rate = 31.3;
+  /// To decode a tile. Weights of 8 bits count as FP4.
+  double int4_to_16 = 73.9;
+  double fp4_to_16 = 118;
+  double int4_to_fp8 = 95.5;
+  double fp4_to_fp8 = 138;
+  /// To multiply it by one row of A, of 16 bits or of FP8.
+  double row = 1.69;
+  double fp8_row = 1.01;
+  /// What a warpgroup waits in each step, and for a ring with only one stage to refill.
+  double step_pause = 116;
+  double refill = 187;
+  /// The share by which steps slow where a cluster shares A.
+  double multicast = 0.0467;
+  /// The share of a multiprocessor's spare places that blocks crowd into.
+  double gathering = 0.0909;
+  /// From one kernel's end to the next one's first step. It grows where blocks have found no room
+  /// to wait in, with each block, and if they are persistent.
+  double start = 1150;
+  double start_if_full = 822;
+  double block = 0.371;
+  double persistence = 254;
+  /// To store 64 by 8 results, with and without a split of K, and to end a cluster's tile.
+  double split_quad = 106;
+  double whole_quad = 50;
+  double cluster = 250;
+  /// From one block's end to the start of the next in its place.
+  double restart = 1920;
 };
 
 inline constexpr Coefficients kFitted;

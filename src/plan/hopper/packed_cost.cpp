@@ -9,17 +9,15 @@ namespace gemmsmith::hopper {
 namespace {
 
 // What one tile of weights takes of its multiprocessor. Decoding and multiplying hardly overlap.
-double tile_time(const Matmul& p, const KernelSpec& s, const Grid& g, const Coefficients& c) {
-  const bool is_int4 = p.packing.value().code == Code::int4, is_fp8 = p.a.bits == 8;
-  const double decode = is_fp8    ? (is_int4 ? c.int4_to_fp8 : c.fp4_to_fp8)
-                        : is_int4 ? c.int4
-                                  : c.fp4;
-  const double column = (is_fp8 ? c.fp8_column : c.column) + c.promoted_column * s.sum_groups;
-  return decode + g.height * s.a.rows * column + (s.scratch == 1 ? c.one_run : 0);
+double tile_time(const Matmul& p, double rows, const Coefficients& c) {
+  const bool is_int4 = p.packing.value().code == Code::int4;
+  if (p.a.bits == 8) return (is_int4 ? c.int4_to_fp8 : c.fp4_to_fp8) + rows * c.fp8_row;
+  return (is_int4 ? c.int4_to_16 : c.fp4_to_16) + rows * c.row;
 }
 
-// The tiles of the busiest multiprocessor. Blocks of large clusters fill the gaps in a group.
-double load_of(const KernelSpec& s, const Grid& g) {
+// The tiles of the busiest multiprocessor, if blocks spread evenly. Those of large clusters fill
+// the gaps in their group of multiprocessors.
+double even_load(const KernelSpec& s, const Grid& g) {
   constexpr double kGroup = 16, kSmsForEach = 17.6;
   if (s.cluster_blocks() <= 2 || s.blocks_per_sm == 1) return g.waves;
   return tiles_over(tiles_over(g.tiles(), g.sms / kSmsForEach) * s.cluster_blocks(), kGroup);
@@ -29,38 +27,29 @@ double load_of(const KernelSpec& s, const Grid& g) {
 
 Bounds packed_bounds(const Matmul& p, const KernelSpec& s, const Grid& g, double steps,
                      const Overheads& overheads, const Coefficients& c) {
-  const double load = load_of(s, g) - g.saved;
-  const double rounds = std::max(
-      is_ragged(p) ? load / s.blocks_per_sm : tiles_over(load, s.blocks_per_sm) - g.saved, 1.0);
-  // The bytes of one step.
-  const double a_bytes = s.chunks * s.a.boxes * g.tile_rows * kLineBytes;
-  const double b_bytes = s.chunks * s.b.chunk_bytes;
-  // The share of the next kernel's blocks that start while this one runs.
-  const double beside = g.spare / g.blocks;
+  const double even = even_load(s, g), places = s.blocks_per_sm;
+  const double rounds = is_ragged(p) ? std::max(even / places, 1.0) : tiles_over(even, places);
+  // Blocks that start early gather where there is room, and persistent ones then stay there.
+  const double gathering = s.choice.persistent && rounds > 1 ? 1 : c.gathering;
+  const double load = even - g.saved + gathering * (rounds * places - even);
 
   // The warpgroups of a multiprocessor take turns to work, but pause side by side.
-  const double work = s.chunks * s.slabs * tile_time(p, s, g, c);
-  const double pauses = s.chunks * s.slabs * c.packed_pause + c.packed_step +
-                        c.packed_refill / std::max(s.choice.stages - 1, 1) *
-                            (rounds * steps > s.choice.stages ? 1 : 0);
-  const double busy = load * (s.consumers * work + c.packed_turn) *
-                      (g.crowds && s.cluster_blocks() > 2 ? 1 + c.packed_crowding : 1);
-  const double step = soft_max(busy, rounds * std::max(work + pauses, s.chunks * overheads.loads));
+  const double work = s.chunks * s.slabs * tile_time(p, g.height * s.a.rows, c);
+  const bool refills = rounds * steps > s.choice.stages;
+  const double pause = c.step_pause + (refills ? c.refill / std::max(s.choice.stages - 1, 1) : 0);
+  const double alone = (rounds - g.saved) * std::max(work + pause, s.chunks * overheads.loads);
+  const double step =
+      soft_max(load * s.consumers * work, alone) * (s.choice.cluster > 1 ? 1 + c.multicast : 1);
 
-  const double start = c.packed_launch + c.packed_launch_if_full * (1 - beside) + overheads.lookup +
-                       (a_bytes + b_bytes * (1 - beside)) * g.sharing / c.first_stage_rate +
-                       c.packed_block * g.blocks;
+  const double start = c.start + c.start_if_full * (1 - g.spare / g.blocks) + c.block * g.blocks +
+                       overheads.lookup + (s.choice.persistent ? c.persistence : 0);
   const double quads = s.consumers * s.slabs * s.a.rows / 8.0;
-  const double end = quads * (s.choice.split_k > 1 ? c.split_quad : c.packed_quad) +
-                     c.packed_peer * (s.choice.split_k - 1) +
-                     (s.cluster_blocks() > 1 ? c.packed_cluster : 0);
-  const double restart = s.choice.persistent ? 0 : c.packed_restart;
+  const double end = quads * (s.choice.split_k > 1 ? c.split_quad : c.whole_quad) +
+                     (s.cluster_blocks() > 1 ? c.cluster : 0);
+  const double restarts = s.choice.persistent ? 0 : (rounds - 1) * c.restart;
 
-  const double of_chip = g.products * PackedForm(p.packing.value()).bytes(p.n, p.k);
-  const double of_sm = load * steps * (b_bytes + c.packed_a * a_bytes);
-  return {.chain = start + steps * step * (s.choice.cluster > 1 ? 1 + c.packed_multicast : 1) +
-                   rounds * end + (rounds - 1) * restart,
-          .memory = soft_max(of_chip / c.packed_rate, of_sm / c.packed_sm_rate) + end};
+  return {.chain = start + steps * step + rounds * end + restarts,
+          .memory = load * steps * s.chunks * s.b.chunk_bytes / c.packed_rate + end};
 }
 
 }  // namespace gemmsmith::hopper

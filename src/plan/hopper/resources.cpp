@@ -45,9 +45,10 @@ int held_of_tiles(const Matmul& p, const Packing& x, const KernelSpec& s) {
   const PackedForm form(x);
   const int row = form.bits * 16 / p.a.bits + ceil_div(form.groups * form.scale_bytes, 4) +
                   (x.zero_points ? 2 : 0);
-  const int decoding = 4 * s.slabs + (is_nvfp4(x)                           ? 8
-                                      : s.sum_groups == 0 || form.bits == 8 ? 0
-                                                                            : -8);
+  int decoding = 4 * s.slabs + (is_nvfp4(x) ? 8 : 0);
+  if (s.sum_groups > 0 && form.bits == 4) {
+    decoding -= p.a.bits == 8 && s.a.rows > 128 && s.chunks > 1 ? 14 : s.a.rows < 32 ? 8 : 2;
+  }
   return 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) + decoding + (is_block_scaled(p) ? 12 : 0);
 }
 
