@@ -77,7 +77,7 @@ TEST_CASE("A sample of Hopper's schedules for packed weights compiles cleanly") 
 
 TEST_CASE("The kernels that a server gets compile cleanly") {
   const Problem layer{.m = up_to(16384), .n = 4096, .k = 7168};
-  std::vector<Problem> problems(5, layer);
+  std::vector<Problem> problems(6, layer);
   for (int i = 1; i < 4; ++i) problems[i].a = e4m3;
   problems[1].scaling = Scaling::row;
   problems[2].scaling = problems[3].scaling = Scaling::block;
@@ -86,6 +86,7 @@ TEST_CASE("The kernels that a server gets compile cleanly") {
   problems[4].m = up_to(256);
   problems[4].b = e4m3;
   problems[4].scaling = Scaling::weight_row;
+  problems[5].packing = Packing{};
 
   std::vector<Sample> samples;
   for (const Problem& given : problems) {

@@ -48,29 +48,36 @@ _MEASURES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _compare(stock: Contender, ours: Contender, rounds: int) -> Iterator[str]:
-    yield f"{'ms':24}{'stock':>10}{'gemmsmith':>10}{'speed':>8}"
+def _compare(contenders: dict[str, Contender], rounds: int) -> Iterator[str]:
+    """The last is ours. Its speed is against the fastest of the others."""
+    yield f"{'ms':24}{''.join(f'{name:>10}' for name in contenders)}{'speed':>8}"
     for name, measure in _MEASURES.items():
-        times = [(stock(*measure), ours(*measure)) for _ in range(rounds)]
-        before, after = map(statistics.median, zip(*times, strict=True))
-        yield f"{name:24}{before:10.3f}{after:10.3f}{before / after:7.3f}x"
+        turns = [[each(*measure) for each in contenders.values()] for _ in range(rounds)]
+        times = list(map(statistics.median, zip(*turns, strict=True)))
+        yield f"{name:24}{''.join(f'{x:10.3f}' for x in times)}{min(times[:-1]) / times[-1]:7.3f}x"
+    stock, *_, ours = contenders.values()
     pairs = list(zip(stock(Engine.first_tokens), ours(Engine.first_tokens), strict=True))
     yield f"The first token agrees for {sum(a == b for a, b in pairs)} of {len(pairs)} prompts."
 
 
 def race(models: Sequence[str], layers: int | None, rounds: int, arguments: dict[str, Any]) -> None:
-    def pair(model: str) -> list[Contender]:
-        switches: list[dict[str, str]] = [{"GEMMSMITH_VLLM": "off"}, {}]
-        return [Contender(switch, model, layers, arguments) for switch in switches]
+    def field(model: str) -> dict[str, Contender]:
+        # vLLM's default for int4 is not its fastest kernel for few tokens.
+        marlin = {"marlin": {"linear_backend": "marlin"}} if model.endswith("-int4") else {}
+        stock = {
+            name: Contender({"GEMMSMITH_VLLM": "off"}, model, layers, arguments | more)
+            for name, more in {"stock": {}, **marlin}.items()
+        }
+        return stock | {"gemmsmith": Contender({}, model, layers, arguments)}
 
-    pairs = {model: pair(model) for model in models}
-    contenders = [contender for both in pairs.values() for contender in both]
+    fields = {model: field(model) for model in models}
+    contenders = [contender for each in fields.values() for contender in each.values()]
     try:
         for contender in contenders:
             contender.started.result()
-        for model, (stock, ours) in pairs.items():
+        for model, each in fields.items():
             print(f"\n{model}")
-            for line in _compare(stock, ours, rounds):
+            for line in _compare(each, rounds):
                 print(line, flush=True)
     finally:
         for contender in contenders:
