@@ -105,8 +105,8 @@ TEST_CASE("packed: only a high tile rounds an int4 times its scale, and not with
     const Options options{.schedule = {.tile = Tile{rows, 128, 128}}, .batch_invariant = invariant};
     return first_weights(stored, bf16, f32, /*x=*/1, options).at(0);
   };
-  CHECK(std::vector{weight(64, false), weight(72, false), weight(72, true)} ==
-        std::vector<double>{1785, 1784, 1785});
+  const std::vector got{weight(64, false), weight(72, false), weight(72, true)};
+  CHECK(got == std::vector<double>{1785, 1784, 1785});
 }
 
 TEST_CASE("packed: for FP8 tokens, MXFP4's scales in a chunk may lie 2^26 apart") {
