@@ -1,5 +1,5 @@
 // Quantised weights, from a checkpoint's own tensors to the B of a problem with a `Packing`.
-// docs/weights.md lists the formats. Neither packing nor such a product has ever run on a GPU.
+// docs/weights.md lists the formats.
 #pragma once
 
 #include <cstdint>

@@ -96,7 +96,7 @@ TEST_CASE("packed: every scale of NVFP4 multiplies every code exactly") {
   }
 }
 
-TEST_CASE("packed: only a high tile rounds an int4 times its scale, and not with batch_invariant") {
+TEST_CASE("Only a high tile rounds an int4 times its scale, and not with batch_invariant") {
   if (!on_hopper()) skip("the target is not sm_90a");
   StoredMatrix stored = blank(Packing{}, 1);
   stored.codes[0] = std::byte{8 + 7};
@@ -143,7 +143,7 @@ TEST_CASE("packed: K may end within a group, and N within a tile", "[sanitize]")
   expect_right(cases);
 }
 
-TEST_CASE("packed: each of Hopper's tiles finds its rows, and ends within a step", "[sanitize]") {
+TEST_CASE("Each of Hopper's packed tiles finds its rows, and ends within a step", "[sanitize]") {
   if (!on_hopper()) skip("the target is not sm_90a");
   const Packing packing = GENERATE(Packing{}, kWithZeros, kMxfp4);
   Problem plain{.m = 70, .n = 640, .k = 1360, .packing = packing};

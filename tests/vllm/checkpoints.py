@@ -139,6 +139,12 @@ def _nvfp4(weight):
     return _fp4(weight, scales.float() / 1024) | stored
 
 
+def _modelopt(weight):
+    codes, scales, overall = _nvfp4(weight).values()
+    stored = {"weight": codes, "weight_scale": scales, "weight_scale_2": 1 / overall[0]}
+    return stored | {"input_scale": torch.tensor(1.0)}
+
+
 def _weight_only(form, **weights):
     group = {"targets": ["Linear"], "weights": {"num_bits": 4, "strategy": "group"} | weights}
     config = {"quant_method": "compressed-tensors", "ignore": ["lm_head"]}
@@ -157,6 +163,15 @@ FOUR_BITS = {
     "nvfp4": (
         _weight_only("nvfp4-pack", type="float", group_size=16, strategy="tensor_group"),
         _nvfp4,
+    ),
+    "modelopt": (
+        {
+            "quant_method": "modelopt",
+            "quant_algo": "NVFP4",
+            "group_size": 16,
+            "ignore": ["lm_head"],
+        },
+        _modelopt,
     ),
 }
 

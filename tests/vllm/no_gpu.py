@@ -41,8 +41,8 @@ def _quantize(result, x, scale, group_shape=None):
 def pretend():
     """Must come before anything asks vLLM for its platform."""
     os.environ["VLLM_USE_DEEP_GEMM"] = "0"
-    # This one asks the driver whether it can serve.
-    os.environ["VLLM_DISABLED_KERNELS"] = "HummingMxFp4LinearKernel"
+    # These ask the driver whether to quantise their inputs.
+    os.environ["VLLM_DISABLED_KERNELS"] = "HummingMxFp4LinearKernel,HummingNvFp4LinearKernel"
     _load_a_driver()
     flags = sys.getdlopenflags()
     sys.setdlopenflags(os.RTLD_LAZY)

@@ -139,7 +139,7 @@ def test_new_weights_are_used_where_they_lie(tmp_path):
     assert is_close(second, model)
 
 
-@pytest.mark.parametrize("form", ["awq", "nvfp4"])
+@pytest.mark.parametrize("form", ["awq", "int4", "nvfp4"])
 def test_new_weights_are_packed_where_the_old_ones_lay(tmp_path, form):
     first = checkpoints.save(tmp_path / "first", "mistral", form)
     second = checkpoints.save(tmp_path / "second", "mistral", form, seed=1)

@@ -74,7 +74,7 @@ def test_it_is_as_close_to_transformers_as_stock(tmp_path, family, form, record_
     assert errors[0] < 1.05 * errors[1] < 2 * checkpoint.usual_error
 
 
-@pytest.mark.parametrize("form", ["fp8-row", "gptq"])
+@pytest.mark.parametrize("form", ["fp8-row", "awq"])
 def test_it_follows_sleep_and_new_weights(tmp_path, form):
     first = checkpoints.save(tmp_path / "model", "llama", form)
     second = checkpoints.save(tmp_path / "model" / "next", "llama", form, seed=1)

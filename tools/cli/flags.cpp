@@ -212,8 +212,7 @@ void add_files(Section s, Flags& f, Takers& takers) {
   add("a", {gemm}, "[m,k], or [batch,m,k]");
   add("b", {gemm}, "[n,k], or [batch,n,k]");
   add("layer", {gemm},
-      "A quantised layer, such as DIR:model.layers.0.mlp.up_proj, in place of --b. It has never "
-      "run on a GPU");
+      "A quantised layer, such as DIR:model.layers.0.mlp.up_proj, in place of --b");
   add("c", {gemm}, "[m,n], added to the product");
   add("scale_a", {gemm}, "[1], [m] or [m,k/128]");
   add("scale_b", {gemm}, "[1], [n], [n/128,k/128] or [n,k/128]");

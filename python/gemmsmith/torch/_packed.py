@@ -155,7 +155,7 @@ def pack(
 
     A list of layers is joined, as Q, K and V are. `outputs` and `inputs` take a rank's shard, as
     (rank, ranks), and each layer may have its own `outputs`. A bias is kept for `linear`, but by
-    only the first of the ranks that share the inputs. None of this has ever run on a GPU.
+    only the first of the ranks that share the inputs.
     """
     layers, config = _layers(tensors, outputs), _as_json(quantization_config)
 

@@ -29,8 +29,8 @@ def _require_support() -> None:
 def load(name: str | os.PathLike[str], model_class: Any = None, **keywords: Any) -> Any:
     """As `model_class.from_pretrained`, and then `swap`. The default class is a causal model's.
 
-    The weights of a quantised checkpoint stay packed, and need no other package's kernels. Ours
-    have never run on a GPU.
+    The weights of a quantised checkpoint stay packed, and need no other package's kernels. This
+    loader has run only on the CPU.
     """
     _require_support()
     from gemmsmith.transformers import _quantizer

@@ -1,7 +1,7 @@
 """Computes a layer with gemmsmith, from the tensors that vLLM prepared for its own kernel.
 
-Nothing is copied or repacked, so whatever vLLM does to the weights later, as when it updates them
-or sleeps, needs nothing of us.
+Nothing is copied, so whatever vLLM does to the weights later, as when it updates them or sleeps,
+needs nothing of us. Weights of 4 bits come through `_packing.py`.
 """
 
 import dataclasses

@@ -47,9 +47,8 @@ std::vector<TileShape> shapes_for(const Matmul& p, const Schedule& schedule) {
   const auto oversized = [&](int side, std::int64_t size) {
     return side > (free ? 32 : 64) && side >= 2 * size;
   };
-  const std::int64_t n = std::max<std::int64_t>(p.n, writes_scales(p) ? 2 * kScaleBlock
-                                                     : p.packing      ? 128
-                                                                      : 0);
+  const int least_n = writes_scales(p) ? 2 * kScaleBlock : p.packing ? 2 * PackedForm::kRows : 0;
+  const std::int64_t n = std::max<std::int64_t>(p.n, least_n);
   std::vector<TileShape> shapes = default_shapes();
   std::erase_if(shapes, [&](const TileShape& shape) {
     return shape.swap != schedule.swap.value_or(shape.swap) || oversized(shape.m, p.m.max) ||

@@ -45,9 +45,11 @@ int held_of_tiles(const Matmul& p, const Packing& x, const KernelSpec& s) {
   const PackedForm form(x);
   const int row = form.bits * 16 / p.a.bits + ceil_div(form.groups * form.scale_bytes, 4) +
                   (x.zero_points ? 2 : 0);
-  int decoding = 4 * s.slabs + (is_nvfp4(x) ? 8 : 0);
+  int decoding = (s.slabs > 1 ? 12 : 4) + (is_nvfp4(x) ? 8 : 0);
   if (s.sum_groups > 0 && form.bits == 4) {
-    decoding -= p.a.bits == 8 && s.a.rows > 128 && s.chunks > 1 ? 14 : s.a.rows < 32 ? 8 : 2;
+    // With no room for the next tile's codes, ptxas reads them late.
+    const bool reads_late = p.a.bits == 8 && s.a.rows > 128 && s.chunks > 1;
+    decoding -= reads_late ? 14 : s.a.rows < 32 ? 8 : 2;
   }
   return 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) + decoding + (is_block_scaled(p) ? 12 : 0);
 }
@@ -89,7 +91,8 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
 std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   constexpr int kBeforeManyRows = 48 << 10;
   const int step_bytes = s.b.chunk_bytes * s.chunks;
-  if (p.packing) return (s.a.rows > 8 ? 20 << 10 : 52 << 10) / step_bytes;
+  constexpr int kOfPacked = 20 << 10, kOfPackedBeforeLeastA = 52 << 10;
+  if (p.packing) return (s.a.rows > 8 ? kOfPacked : kOfPackedBeforeLeastA) / step_bytes;
   if (s.a.rows > 32) return kBeforeManyRows / step_bytes;
   // Decoding waits for A too, and then has them all to catch up on. That is worth it only for the
   // least A, and more weights than the chip's shared memory holds.

@@ -203,8 +203,8 @@ Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
 int sum_groups(const Matmul& p, const Options& options, const Tile& tile) {
   const Packing& x = p.packing.value();
   const int groups = PackedForm(x).groups;
-  if (x.code == Code::e2m1)
-    return p.a.type == e4m3 ? 1 : p.a.type == bf16 || is_nvfp4(x) ? 0 : groups;
+  if (x.code == Code::e2m1 && p.a.type == e4m3) return 1;
+  if (x.code == Code::e2m1) return p.a.type == bf16 || is_nvfp4(x) ? 0 : groups;
   const bool may_round = x.code == Code::int4 && p.a.bits == 16 && name(x.scale) == name(p.a.type);
   return may_round && !options.batch_invariant && groups * tile.m > 64 ? 0 : groups;
 }
