@@ -46,7 +46,7 @@ std::string problem_constants(const Matmul& problem, const Tile& fixed);
 /// `more` holds a family's own members.
 std::string side_struct(std::string_view name, const Side& side,
                         std::initializer_list<Constant> more);
-std::string packed_struct(const Packing& packing);
+std::string packed_struct(const Packing& x);
 
 std::string_view scheduler_file(const Matmul& problem);
 
