@@ -1,12 +1,15 @@
 """The plugin inside vLLM's own loader and compiler, with no GPU."""
 
+import gc
 import importlib.metadata
 import json
 import logging
 import os
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import checkpoints
 import no_gpu
@@ -184,6 +187,26 @@ def test_a_layer_that_is_left_says_why(tmp_path, log):
     assert is_close(checkpoint, no_gpu.Model(checkpoint.folder, dtype="float32", **no_gpu.EAGER))
     (line,) = log
     assert f"{LAYERS} down_proj" in line and "to vLLM: cuBLAS is faster in torch.float32" in line
+
+
+def test_weights_that_cannot_be_packed_are_not_kept_beside_vllms():
+    from gemmsmith.vllm import _packing
+
+    class MarlinMxFp4LinearKernel:
+        def process_weights_after_loading(self, layer):
+            layer.weight = layer.weight.clone()
+
+    layer = SimpleNamespace(
+        scheme=SimpleNamespace(kernel=MarlinMxFp4LinearKernel()),
+        weight=torch.zeros(8, 16, dtype=torch.uint8),
+        weight_scale=torch.zeros(8, 7, dtype=torch.uint8),
+    )
+    stored, repacker = weakref.ref(layer.weight), _packing.offer(layer)
+    repacker(layer)
+    gc.collect()
+    assert stored() is None
+    with pytest.raises(gemmsmith.Error, match="weight_scale"):
+        repacker.result()
 
 
 def test_a_miss_that_is_set_to_fail_stops_the_start(tmp_path):

@@ -80,7 +80,8 @@ class Repacker:
         try:
             self.outcome = self._take(layer)
         except Error as error:
-            self.outcome = error
+            # Its frames would keep the tensors that vLLM is about to replace.
+            self.outcome = error.with_traceback(None)
             self.stock(layer)
 
     def _take(self, layer: Any) -> str:
