@@ -85,11 +85,12 @@ Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
 }
 
 std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps) {
+  const double as_built = misfit(sweeps, Coefficients{});
   std::vector<Coefficient> found;
   for (const Coefficient& each : kCoefficients) {
     Coefficients doubled;
     doubled.*each.value *= 2;
-    if (misfit(sweeps, doubled) != misfit(sweeps, Coefficients{})) found.push_back(each);
+    if (misfit(sweeps, doubled) != as_built) found.push_back(each);
   }
   return found;
 }

@@ -13,10 +13,9 @@
 namespace gemmsmith::hopper {
 namespace {
 
-// A cluster lies within one group of 16 or more multiprocessors, and the last group is short.
 double resident_clusters(int sms, int max_sms, int blocks) {
-  const int in_a_group = 16 / blocks;
-  const int fit = blocks <= 2 ? sms / blocks : sms * in_a_group * 10 / 176;
+  const int in_a_group = kSmsOfGroup / blocks;
+  const int fit = blocks <= 2 ? sms / blocks : sms * in_a_group * 10 / kSmsOfTenGroups;
   return std::max(max_sms > 0 ? std::min(fit, max_sms / blocks) : fit, 1);
 }
 

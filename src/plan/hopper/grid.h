@@ -5,6 +5,10 @@
 
 namespace gemmsmith::hopper {
 
+/// A cluster lies within one group of multiprocessors. A group has at least `kSmsOfGroup`, and with
+/// the short last one, ten groups come to `kSmsOfTenGroups`.
+constexpr int kSmsOfGroup = 16, kSmsOfTenGroups = 176;
+
 /// Tiles are counted in clusters. Where only the device knows the sizes, these are expected values.
 struct Grid {
   /// The rows of A in a tile and in all, and the products that have any.

@@ -18,9 +18,9 @@ double tile_time(const Matmul& p, double rows, const Coefficients& c) {
 // The tiles of the busiest multiprocessor, if blocks spread evenly. Those of large clusters fill
 // the gaps in their group of multiprocessors.
 double even_load(const KernelSpec& s, const Grid& g) {
-  constexpr double kGroup = 16, kSmsForEach = 17.6;
   if (s.cluster_blocks() <= 2 || s.blocks_per_sm == 1) return g.waves;
-  return tiles_over(tiles_over(g.tiles(), g.sms / kSmsForEach) * s.cluster_blocks(), kGroup);
+  const double groups = g.sms / (kSmsOfTenGroups / 10.0);
+  return tiles_over(tiles_over(g.tiles(), groups) * s.cluster_blocks(), kSmsOfGroup);
 }
 
 }  // namespace
