@@ -28,6 +28,10 @@ struct gs_chain {
   gs::Chain chain;
 };
 
+struct gs_moe {
+  gs::Moe moe;
+};
+
 struct gs_conv {
   gs::Conv conv;
 };
@@ -205,6 +209,32 @@ size_t gs_chain_workspace_bytes(const gs_chain* chain) {
 
 gs_status gs_chain_launch(const gs_chain* chain, const gs_chain_args* args, void* stream) {
   return guarded([&] { required("chain", chain).chain.launch(gs::from_c(args), stream); });
+}
+
+gs_status gs_compile_moe(const gs_context* context, const gs_moe_problem* problem,
+                         const gs_options* options, gs_moe** moe) {
+  return guarded([&] {
+    required("moe", moe) = nullptr;
+    const gs::Context& compiler = required("context", context).context;
+    *moe = new gs_moe{compiler.compile_moe(gs::from_c(problem), gs::from_c(options))};
+  });
+}
+
+gs_status gs_precompile_moe(const gs_context* context, const gs_moe_problem* problem,
+                            const gs_options* options) {
+  return guarded([&] {
+    required("context", context).context.precompile_moe(gs::from_c(problem), gs::from_c(options));
+  });
+}
+
+void gs_moe_destroy(gs_moe* moe) { delete moe; }
+
+size_t gs_moe_workspace_bytes(const gs_moe* moe, int64_t m) {
+  return moe != nullptr ? moe->moe.workspace_bytes({.m = m}) : 0;
+}
+
+gs_status gs_moe_launch(const gs_moe* moe, const gs_moe_args* args, void* stream) {
+  return guarded([&] { required("moe", moe).moe.launch(gs::from_c(args), stream); });
 }
 
 gs_status gs_inspect(const gs_stored_weights* weights, gs_packed_info* info, size_t size) {

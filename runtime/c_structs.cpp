@@ -36,6 +36,7 @@ constexpr Constants constants_of(Gating) { return {"GS_GATING", GS_GATING_NONE};
 constexpr Constants constants_of(Code) { return {"GS_CODE", GS_CODE_INT4}; }
 constexpr Constants constants_of(ScaleType) { return {"GS_SCALE_TYPE", GS_SCALE_TYPE_F32}; }
 constexpr Constants constants_of(Form) { return {"GS_FORM", GS_FORM_DENSE}; }
+constexpr Constants constants_of(Scoring) { return {"GS_SCORING", GS_SCORING_SOFTMAX}; }
 constexpr Constants constants_of(Axis) { return {"GS_AXIS", GS_AXIS_M}; }
 constexpr Constants constants_of(OnMiss) { return {"GS_ON_MISS", GS_ON_MISS_COMPILE}; }
 
@@ -91,6 +92,10 @@ C defaults() {
   C c{};
   write(Struct{}, c);
   if constexpr (std::is_same_v<Struct, ConvProblem>) std::ranges::fill(c.dilation, 1);
+  if constexpr (std::is_same_v<Struct, MoeProblem>) {
+    write(Routing{}, c.routing);
+    c.routing.scoring = GS_SCORING_UNSET;
+  }
   return c;
 }
 
@@ -131,6 +136,8 @@ struct Reader {
       if (const Tile tile{c.m, c.n, c.k}; tile != Tile{}) value = tile;
     } else if constexpr (std::is_same_v<T, std::optional<Packing>>) {
       if (c.code != GS_CODE_UNSET) (*this)(field, c, value.emplace());
+    } else if constexpr (std::is_same_v<T, std::optional<Routing>>) {
+      if (c.scoring != GS_SCORING_UNSET) (*this)(field, c, value.emplace());
     } else if constexpr (std::is_same_v<T, std::optional<bool>>) {
       if (c != GS_SWITCH_UNSET) value = index_of(field, c, {"GS_SWITCH", GS_SWITCH_OFF}, 2) != 0;
     } else if constexpr (IsOptional<T>) {
@@ -290,6 +297,8 @@ ChainProblem from_c(const gs_norm_problem* norm, const gs_quantizer_problem* qua
   return chain;
 }
 ChainArgs from_c(const gs_chain_args* given) { return read_args<ChainArgs>("chain_args", given); }
+MoeProblem from_c(const gs_moe_problem* given) { return read<MoeProblem>("moe_problem", given); }
+MoeArgs from_c(const gs_moe_args* given) { return read_args<MoeArgs>("moe_args", given); }
 ConvArgs from_c(const gs_conv_args* given) { return read_args<ConvArgs>("conv_args", given); }
 ConvGradientArgs from_c(const gs_conv_gradient_args* given) {
   return read_args<ConvGradientArgs>("conv_gradient_args", given);
@@ -363,6 +372,10 @@ void gs_norm_args_init(gs_norm_args* args, size_t size) {
 void gs_chain_args_init(gs_chain_args* args, size_t size) {
   gs::initialise<gs::ChainArgs>(args, size);
 }
+void gs_moe_problem_init(gs_moe_problem* problem, size_t size) {
+  gs::initialise<gs::MoeProblem>(problem, size);
+}
+void gs_moe_args_init(gs_moe_args* args, size_t size) { gs::initialise<gs::MoeArgs>(args, size); }
 void gs_conv_problem_init(gs_conv_problem* problem, size_t size) {
   gs::initialise<gs::ConvProblem>(problem, size);
 }

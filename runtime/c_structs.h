@@ -19,6 +19,8 @@ NormArgs from_c(const gs_norm_args* given);
 ChainProblem from_c(const gs_norm_problem* norm, const gs_quantizer_problem* quantizer,
                     const gs_problem* product);
 ChainArgs from_c(const gs_chain_args* given);
+MoeProblem from_c(const gs_moe_problem* given);
+MoeArgs from_c(const gs_moe_args* given);
 ConvProblem from_c(const gs_conv_problem* given);
 ConvArgs from_c(const gs_conv_args* given);
 ConvGradientArgs from_c(const gs_conv_gradient_args* given);

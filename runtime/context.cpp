@@ -101,6 +101,14 @@ void Context::precompile_chain(const ChainProblem& problem, const Options& optio
   precompile_operation({"", problem, options});
 }
 
+Moe Context::compile_moe(const MoeProblem& problem, const Options& options) const {
+  return Moe(compile_operation({"", problem, options}));
+}
+
+void Context::precompile_moe(const MoeProblem& problem, const Options& options) const {
+  precompile_operation({"", problem, options});
+}
+
 void Context::pack(const StoredWeights& weights, void* packed, Stream stream) const {
   if (gpu::GpuBackend* gpu = state_->backend->gpu()) {
     const Builder::Purpose purpose("packing weights");

@@ -168,6 +168,11 @@ class GEMMSMITH_EXPORT Context {
   [[nodiscard]] Chain compile_chain(const ChainProblem& problem, const Options& options = {}) const;
   void precompile_chain(const ChainProblem& problem, const Options& options = {}) const;
 
+  /// The same for a layer of experts. It takes no `Schedule`, and `static_weights` is a promise
+  /// about `up` and `down`.
+  [[nodiscard]] Moe compile_moe(const MoeProblem& problem, const Options& options = {}) const;
+  void precompile_moe(const MoeProblem& problem, const Options& options = {}) const;
+
   /// The same for any kind of operation.
   [[nodiscard]] Operation compile_operation(const Request& request) const;
   void precompile_operation(const Request& request) const;

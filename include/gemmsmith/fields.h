@@ -138,6 +138,18 @@ GS_STRUCT(NormProblem,
 
 GS_STRUCT(ChainProblem, GS_FIELD(norm), GS_FIELD(quantizer), GS_REQUIRED(product));
 
+GS_STRUCT(Routing,
+  GS_FIELD(scoring), GS_FIELD(logits), GS_FIELD(bias), GS_FIELD(groups), GS_FIELD(kept_groups),
+  GS_FIELD(renormalize), GS_FIELD(scale));
+
+GS_STRUCT(MoeProblem,
+  GS_REQUIRED(m), GS_REQUIRED(picks), GS_REQUIRED(experts), GS_REQUIRED(hidden), GS_REQUIRED(width),
+  GS_FIELD(x), GS_FIELD(a), GS_FIELD(b), GS_FIELD(up_packing), GS_FIELD(down_packing),
+  GS_FIELD(scaling), GS_FIELD(power_of_two), GS_FIELD(fast_accum), GS_FIELD(bias),
+  GS_FIELD(activation), GS_FIELD(gating), GS_FIELD(ids), GS_FIELD(all_experts), GS_FIELD(routing),
+  GS_FIELD(weighs_input), GS_FIELD(shared), GS_FIELD(max_workspace),
+  GS_FIELD(x_layout), GS_FIELD(y_layout), GS_FIELD(up_layout), GS_FIELD(down_layout));
+
 GS_STRUCT(Tile, GS_REQUIRED(m), GS_REQUIRED(n), GS_REQUIRED(k));
 
 GS_STRUCT(Schedule,
@@ -212,6 +224,12 @@ GS_STRUCT(ChainArgs,
   GS_FIELD(norm_bias), GS_FIELD(sum), GS_FIELD(a), GS_FIELD(scale_a), GS_FIELD(b), GS_FIELD(c),
   GS_FIELD(d), GS_FIELD(scale_b), GS_FIELD(bias), GS_FIELD(operands), GS_FIELD(scale_d),
   GS_FIELD(workspace));
+
+GS_STRUCT(MoeArgs,
+  GS_FIELD(m), GS_FIELD(x), GS_FIELD(up), GS_FIELD(down), GS_FIELD(ids), GS_FIELD(weights),
+  GS_FIELD(y), GS_FIELD(scale_up), GS_FIELD(scale_down), GS_FIELD(scale_x), GS_FIELD(scale_h),
+  GS_FIELD(bias_up), GS_FIELD(bias_down), GS_FIELD(shared), GS_FIELD(expert_map), GS_FIELD(logits),
+  GS_FIELD(routing_bias), GS_FIELD(workspace));
 // clang-format on
 
 #undef GS_STRUCT
@@ -312,6 +330,7 @@ constexpr std::optional<Enum> named(std::string_view text) {
 }
 
 constexpr std::string_view name(Axis axis) { return axis == Axis::m ? "m" : "n"; }
+constexpr std::string_view name(Scoring x) { return x == Scoring::softmax ? "softmax" : "sigmoid"; }
 
 /// Whether `to_json` writes a field that has its default. It always writes a required one.
 enum class Defaults { omit, keep };
@@ -334,6 +353,7 @@ GEMMSMITH_EXPORT std::string describe(const ConvProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const QuantizerProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const NormProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const ChainProblem& problem);
+GEMMSMITH_EXPORT std::string describe(const MoeProblem& problem);
 GEMMSMITH_EXPORT std::string describe(const Request& request);
 
 }  // namespace gemmsmith

@@ -47,8 +47,12 @@ enum {
   GS_TYPE_E5M2,
   GS_TYPE_E4M3FNUZ,
   GS_TYPE_INT8,
-  GS_TYPE_INT32
+  GS_TYPE_INT32,
+  GS_TYPE_INT64
 };
+
+typedef int32_t gs_scoring;
+enum { GS_SCORING_UNSET, GS_SCORING_SOFTMAX, GS_SCORING_SIGMOID };
 
 typedef int32_t gs_scaling;
 enum {
@@ -119,6 +123,7 @@ typedef struct gs_conv gs_conv;
 typedef struct gs_quantizer gs_quantizer;
 typedef struct gs_norm gs_norm;
 typedef struct gs_chain gs_chain;
+typedef struct gs_moe gs_moe;
 
 typedef struct gs_context_options {
   size_t size;
@@ -300,6 +305,41 @@ typedef struct gs_chain_args {
   void *scale_d, *workspace;
 } gs_chain_args;
 
+typedef struct gs_routing {
+  /// `GS_SCORING_UNSET` where a launch gives the ids.
+  gs_scoring scoring;
+  gs_type logits;
+  int64_t groups, kept_groups;
+  gs_bool bias, renormalize;
+  float scale;
+} gs_routing;
+
+typedef struct gs_moe_problem {
+  size_t size;
+  gs_range m;
+  int64_t picks, experts, hidden, width, all_experts, max_workspace;
+  gs_type x, a, b, bias, ids;
+  gs_scaling scaling;
+  gs_packing up_packing, down_packing;
+  gs_bool power_of_two, fast_accum, weighs_input, shared;
+  /// Null for SwiGLU. It is copied.
+  const char* activation;
+  gs_routing routing;
+  gs_layout x_layout, y_layout, up_layout, down_layout;
+  gs_gating gating;
+} gs_moe_problem;
+
+typedef struct gs_moe_args {
+  size_t size;
+  /// May stay `GS_UNSET` where the problem gives an exact value.
+  int64_t m;
+  const void *x, *up, *down, *ids, *weights;
+  void* y;
+  const void *scale_up, *scale_down, *scale_x, *scale_h, *bias_up, *bias_down;
+  const void *shared, *expert_map, *logits, *routing_bias;
+  void* workspace;
+} gs_moe_args;
+
 typedef struct gs_conv_problem {
   size_t size;
   gs_range batch;
@@ -377,6 +417,8 @@ GEMMSMITH_EXPORT void gs_quantizer_args_init(gs_quantizer_args* args, size_t siz
 GEMMSMITH_EXPORT void gs_norm_problem_init(gs_norm_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_norm_args_init(gs_norm_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_chain_args_init(gs_chain_args* args, size_t size);
+GEMMSMITH_EXPORT void gs_moe_problem_init(gs_moe_problem* problem, size_t size);
+GEMMSMITH_EXPORT void gs_moe_args_init(gs_moe_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_problem_init(gs_conv_problem* problem, size_t size);
 GEMMSMITH_EXPORT void gs_conv_args_init(gs_conv_args* args, size_t size);
 GEMMSMITH_EXPORT void gs_conv_gradient_args_init(gs_conv_gradient_args* args, size_t size);
@@ -445,6 +487,17 @@ GEMMSMITH_EXPORT void gs_chain_destroy(gs_chain* chain);
 GEMMSMITH_EXPORT size_t gs_chain_workspace_bytes(const gs_chain* chain);
 GEMMSMITH_EXPORT gs_status gs_chain_launch(const gs_chain* chain, const gs_chain_args* args,
                                            void* stream);
+
+/// The same for layers of experts.
+GEMMSMITH_EXPORT gs_status gs_compile_moe(const gs_context* context, const gs_moe_problem* problem,
+                                          const gs_options* options, gs_moe** moe);
+GEMMSMITH_EXPORT gs_status gs_precompile_moe(const gs_context* context,
+                                             const gs_moe_problem* problem,
+                                             const gs_options* options);
+GEMMSMITH_EXPORT void gs_moe_destroy(gs_moe* moe);
+/// For launches of up to `m` tokens.
+GEMMSMITH_EXPORT size_t gs_moe_workspace_bytes(const gs_moe* moe, int64_t m);
+GEMMSMITH_EXPORT gs_status gs_moe_launch(const gs_moe* moe, const gs_moe_args* args, void* stream);
 
 /// `size` is `sizeof *info`, which may grow.
 GEMMSMITH_EXPORT gs_status gs_inspect(const gs_stored_weights* weights, gs_packed_info* info,

@@ -9,6 +9,7 @@
 #include "gemmsmith/fnuz.h"
 #include "gemmsmith/gemm.h"
 #include "gemmsmith/manifest.h"
+#include "gemmsmith/moe.h"
 #include "gemmsmith/norm.h"
 #include "gemmsmith/operation.h"
 #include "gemmsmith/problem.h"

@@ -12,6 +12,7 @@
 #include "gemmsmith/chain.h"
 #include "gemmsmith/conv.h"
 #include "gemmsmith/export.h"
+#include "gemmsmith/moe.h"
 #include "gemmsmith/norm.h"
 #include "gemmsmith/problem.h"
 #include "gemmsmith/quantizer.h"
@@ -23,7 +24,8 @@ namespace gemmsmith {
 struct Request {
   /// Only for people to read.
   std::string name{};
-  std::variant<Problem, ConvProblem, QuantizerProblem, NormProblem, ChainProblem> problem{};
+  std::variant<Problem, ConvProblem, QuantizerProblem, NormProblem, ChainProblem, MoeProblem>
+      problem{};
   Options options{};
 
   bool operator==(const Request&) const = default;

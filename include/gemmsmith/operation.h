@@ -95,6 +95,7 @@ struct TensorInfo {
 ///     norm         x residual weight bias y sum scale second_residual
 ///     chain        a product's up to its last named operand, x residual norm_weight norm_bias sum
 ///                  second_residual
+///     experts      those of `MoeArgs`, in its order
 class GEMMSMITH_EXPORT Signature {
  public:
   /// Throws `Error` if the request is wrong.
@@ -129,8 +130,8 @@ struct LaunchArgs {
   std::array<const void*, kMaxTensors> tensors{};
   /// As `Args::expected_m`.
   std::int64_t expected_m = 0;
-  /// `Operation::workspace_bytes()` bytes, which no other launch in flight uses. Any content will
-  /// do, and a multiple of 16 suits every operation.
+  /// `Operation::workspace_bytes(sizes)` bytes, which no other launch in flight uses. Any content
+  /// will do, and a multiple of 16 suits every operation.
   void* workspace = nullptr;
 };
 
@@ -146,7 +147,10 @@ class GEMMSMITH_EXPORT Operation : public Signature {
   /// `launch` would clamp or skip, such as ends that decrease. Computes nothing.
   void check(const LaunchArgs& args, Stream stream = nullptr) const;
 
+  /// Enough for any launch.
   [[nodiscard]] std::size_t workspace_bytes() const { return workspace_bytes_; }
+  /// Enough for one of these sizes, or of smaller ones. Only a layer of experts then needs less.
+  [[nodiscard]] std::size_t workspace_bytes(const LaunchSizes& sizes) const;
 
   /// The library's own side of it.
   class Runner;

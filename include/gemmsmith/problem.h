@@ -11,8 +11,8 @@
 
 namespace gemmsmith {
 
-/// `tf32` is stored as `f32` and allows products with 10 bits of mantissa.
-enum class Type { f32, tf32, bf16, f16, e4m3, e5m2, e4m3fnuz, int8, int32 };
+/// `tf32` is stored as `f32` and allows products with 10 bits of mantissa. `int64` is only for ids.
+enum class Type { f32, tf32, bf16, f16, e4m3, e5m2, e4m3fnuz, int8, int32, int64 };
 using enum Type;
 
 constexpr bool is_fp8(Type type) { return type == e4m3 || type == e5m2 || type == e4m3fnuz; }

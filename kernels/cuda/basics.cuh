@@ -33,12 +33,16 @@ DEVICE int warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
 
 DEVICE int from_lane(int value, int lane) { return __shfl_sync(kAllLanes, value, lane); }
 DEVICE int count_lanes(bool holds) { return __popc(__ballot_sync(kAllLanes, holds)); }
+DEVICE int sum_of_lanes(int value) { return __reduce_add_sync(kAllLanes, value); }
 DEVICE int from_lower_lane(int value, int distance) {
   return __shfl_up_sync(kAllLanes, value, distance);
 }
 DEVICE float from_other_lane(float value, int bit) {
   return __shfl_xor_sync(kAllLanes, value, bit);
 }
+
+/// Adds 1 to a count in shared memory, and returns what that was.
+DEVICE int count_up(int* count) { return atomicAdd(count, 1); }
 
 /// The block's place in the order in which tiles are dealt out.
 DEVICE u32 block_rank() { return blockIdx.x; }

@@ -15,6 +15,17 @@ DEVICE bool is_aligned(const void* data, i64 stride_bytes, int bytes) {
   return ((reinterpret_cast<u64>(data) | stride_bytes) & (bytes - 1)) == 0;
 }
 
+/// Combines the values of this lane and all lower ones.
+template <class Combine>
+DEVICE int scan(int value, Combine combine) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const int lower = from_lower_lane(value, distance);
+    if (lane() >= distance) value = combine(value, lower);
+  }
+  return value;
+}
+
 #define INLINED __attribute__((always_inline))
 
 /// Calls an `INLINED` lambda with 0 to `kCount` - 1. `#pragma unroll` gives up silently on a long

@@ -33,6 +33,7 @@ class Scheduler {
 
   DEVICE bool next(const Params& p, Work& work) {
     if (!kPersistent && window_ >= 0) return false;
+    if (kRagged != Ragged::all && window_ < 0) warm_table(p);
     while (index_ >= from_lane(tiles_end_, 31)) {
       window_ += 32;
       if (window_ >= p.products) return false;
@@ -66,15 +67,10 @@ class Scheduler {
     return max(steps * A::kRowStep, A::kFewestRows);
   }
 
-  /// Combines the values of this lane and all lower ones.
-  template <class Combine>
-  static DEVICE int scan(int value, Combine combine) {
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-      const int lower = from_lower_lane(value, distance);
-      if (lane() >= distance) value = combine(value, lower);
-    }
-    return value;
+  /// Brings the first 16 windows into L1 at once, and not each after the one before.
+  static DEVICE void warm_table(const Params& p) {
+    const auto sector = [&](int i) { return p.rows[min(8 * i, p.products - 1)]; };
+    if (p.products > 32) from_lane(sector(lane()) | sector(32 + lane()), 0);
   }
 
   DEVICE void count_tiles(const Params& p) {
@@ -92,16 +88,24 @@ class Scheduler {
     } else if constexpr (kRagged == Ragged::m_counts) {
       end_ = exists ? clamp(p.rows[product], 0, p.m) : 0;
     } else {
-      // The running maximum keeps experts apart and in bounds, whatever their ends say.
       const int floor = from_lane(end_, 31);
-      end_ = scan(exists ? clamp(p.rows[product], floor, p.m) : floor,
-                  [](int x, int y) { return max(x, y); });
-      const int previous = from_lower_lane(end_, 1);
-      begin_ = lane() > 0 ? previous : floor;
+      const auto previous = [&] {
+        const int lower = from_lower_lane(end_, 1);
+        return lane() > 0 ? lower : floor;
+      };
+      end_ = clamp(p.rows[min(product, p.products - 1)], floor, p.m);
+      begin_ = previous();
+      // The running maximum keeps experts apart and in bounds, whatever their ends say.
+      if (count_lanes(end_ < begin_) > 0) {
+        end_ = scan(end_, [](int x, int y) { return max(x, y); });
+        begin_ = previous();
+      }
     }
     const int2 tiles = tiles_of(end_ - begin_, kRagged == Ragged::all ? n_ : p.n);
-    tiles_end_ =
-        from_lane(tiles_end_, 31) + scan(tiles.x * tiles.y, [](int x, int y) { return x + y; });
+    const int own = tiles.x * tiles.y, before = from_lane(tiles_end_, 31);
+    // A window that is only passed over needs no more than its total.
+    tiles_end_ = before + sum_of_lanes(own);
+    if (index_ < tiles_end_) tiles_end_ = before + scan(own, [](int x, int y) { return x + y; });
   }
 
   int index_ = block_rank() / kCluster;

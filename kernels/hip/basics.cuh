@@ -100,6 +100,14 @@ DEVICE float from_other_lane(float value, int bit) {
   return bit_cast<float>(__builtin_amdgcn_ds_bpermute(4 * source, bit_cast<int>(value)));
 }
 
+DEVICE int sum_of_lanes(int value) {
+  for (int bit = 1; bit < 32; bit *= 2)
+    value += bit_cast<int>(from_other_lane(bit_cast<float>(value), bit));
+  return value;
+}
+
+DEVICE int count_up(int* count) { return __atomic_fetch_add(count, 1, __ATOMIC_RELAXED); }
+
 /// Blocks go to the XCDs by turns, and each XCD has an L2 of its own. They are renumbered so that
 /// an XCD gets runs of neighbouring tiles, which share their operands.
 DEVICE u32 block_rank() {

@@ -3,7 +3,7 @@
 `gemmsmith.torch` has operators and layers for PyTorch.
 """
 
-from gemmsmith._native import Chain, Context, Conv, Gemm, Norm, Quantizer, tensors, validate
+from gemmsmith._native import Chain, Context, Conv, Gemm, Moe, Norm, Quantizer, tensors, validate
 from gemmsmith._native import __version__ as __version__
 from gemmsmith._records import (
     ChainProblem,
@@ -13,6 +13,7 @@ from gemmsmith._records import (
     Error,
     Kernel,
     Layout,
+    MoeProblem,
     NamedOperand,
     NormProblem,
     Options,
@@ -20,6 +21,7 @@ from gemmsmith._records import (
     Problem,
     QuantizerProblem,
     Range,
+    Routing,
     Schedule,
     TensorInfo,
     Tile,
@@ -38,6 +40,8 @@ __all__ = [
     "Gemm",
     "Kernel",
     "Layout",
+    "Moe",
+    "MoeProblem",
     "NamedOperand",
     "Norm",
     "NormProblem",
@@ -47,6 +51,7 @@ __all__ = [
     "Quantizer",
     "QuantizerProblem",
     "Range",
+    "Routing",
     "Schedule",
     "TensorInfo",
     "Tile",

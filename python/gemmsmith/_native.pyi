@@ -7,6 +7,7 @@ from gemmsmith._records import (
     ConvProblem,
     Counters,
     Kernel,
+    MoeProblem,
     NormProblem,
     OnMiss,
     Options,
@@ -28,7 +29,7 @@ def inspect(stored: Any, /) -> tuple[Packing, int, int, int, int]: ...
 def packed_bytes(packing: Packing, n: int, k: int, /) -> int: ...
 def unpack(packing: Packing, n: int, k: int, packed: int, values: int, /) -> None: ...
 def tensors(
-    problem: Problem | ConvProblem | QuantizerProblem | NormProblem | ChainProblem,
+    problem: Problem | ConvProblem | QuantizerProblem | NormProblem | ChainProblem | MoeProblem,
 ) -> dict[str, TensorInfo]: ...
 
 @final
@@ -64,6 +65,8 @@ class Context:
     def precompile_norm(self, problem: NormProblem, options: Options | None = None) -> None: ...
     def compile_chain(self, problem: ChainProblem, options: Options | None = None) -> Chain: ...
     def precompile_chain(self, problem: ChainProblem, options: Options | None = None) -> None: ...
+    def compile_moe(self, problem: MoeProblem, options: Options | None = None) -> Moe: ...
+    def precompile_moe(self, problem: MoeProblem, options: Options | None = None) -> None: ...
     def plan(self, problem: Problem, options: Options | None = None) -> tuple[Kernel, ...]: ...
     def candidates(
         self, problem: Problem, options: Options | None = None
@@ -188,3 +191,31 @@ class Chain:
     ) -> None: ...
     @property
     def workspace_bytes(self) -> int: ...
+
+@final
+class Moe:
+    def launch(
+        self,
+        x: _Tensor,
+        up: _Tensor,
+        down: _Tensor,
+        ids: _Tensor,
+        weights: _Tensor,
+        y: _Tensor,
+        *,
+        scale_up: _Tensor | None = None,
+        scale_down: _Tensor | None = None,
+        scale_x: _Tensor | None = None,
+        scale_h: _Tensor | None = None,
+        bias_up: _Tensor | None = None,
+        bias_down: _Tensor | None = None,
+        shared: _Tensor | None = None,
+        expert_map: _Tensor | None = None,
+        logits: _Tensor | None = None,
+        routing_bias: _Tensor | None = None,
+        workspace: _Tensor | None = None,
+        stream: int | None = None,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    def workspace_for(self, m: int) -> int: ...

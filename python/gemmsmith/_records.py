@@ -6,7 +6,7 @@ The extension reads and makes these by the library's table of fields.
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Type = Literal["f32", "tf32", "bf16", "f16", "e4m3", "e5m2", "e4m3fnuz", "int8", "int32"]
+Type = Literal["f32", "tf32", "bf16", "f16", "e4m3", "e5m2", "e4m3fnuz", "int8", "int32", "int64"]
 Scaling = Literal[
     "none", "tensor", "row", "block", "row_tensor", "tensor_row", "block_1x128", "weight_row"
 ]
@@ -178,6 +178,50 @@ class ChainProblem:
     norm: NormProblem | None = None
     quantizer: QuantizerProblem | None = None
     product: Problem
+
+
+class Routing(NamedTuple):
+    """Picks each token's experts from a router's logits."""
+
+    scoring: Literal["softmax", "sigmoid"] = "softmax"
+    logits: Type = "f32"
+    bias: bool = False
+    groups: int = 1
+    kept_groups: int = 1
+    renormalize: bool = False
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoeProblem:
+    """A layer of experts, of which each of m tokens visits `picks`."""
+
+    m: int | Range
+    picks: int
+    experts: int
+    hidden: int
+    width: int
+    x: Type = "bf16"
+    a: Type | None = None
+    b: Type | None = None
+    up_packing: Packing | None = None
+    down_packing: Packing | None = None
+    scaling: Scaling = "none"
+    power_of_two: bool = False
+    fast_accum: bool = False
+    bias: Type | None = None
+    activation: str = "silu(gate) * up"
+    gating: Literal["none", "halves", "interleaved"] = "none"
+    ids: Type = "int32"
+    all_experts: int = 0
+    routing: Routing | None = None
+    weighs_input: bool = False
+    shared: bool = False
+    max_workspace: int = 1 << 30
+    x_layout: Layout = PACKED
+    y_layout: Layout = PACKED
+    up_layout: Layout = PACKED
+    down_layout: Layout = PACKED
 
 
 class Tile(NamedTuple):

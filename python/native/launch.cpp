@@ -18,7 +18,7 @@ using Picked = TensorInfo::Picked;
 using Use = TensorInfo::Use;
 using RawStream = std::optional<std::uintptr_t>;
 
-// The next six functions only put their arguments in the order of the slots.
+// The next seven functions only put their arguments in the order of the slots.
 
 template <Launcher::Function kFunction>
 void multiply(const Compiled<Problem>& self, nb::handle a, nb::handle b, nb::handle d,
@@ -69,6 +69,16 @@ void chain(const Compiled<ChainProblem>& self, nb::handle x, nb::handle a, nb::h
   std::ranges::copy_backward(own, objects.end());
   if (!operands.is_none()) self.place_operands(operands, objects);
   self.run(objects, {workspace, stream});
+}
+
+void mix(const Compiled<MoeProblem>& self, nb::handle x, nb::handle up, nb::handle down,
+         nb::handle ids, nb::handle weights, nb::handle y, nb::handle scale_up,
+         nb::handle scale_down, nb::handle scale_x, nb::handle scale_h, nb::handle bias_up,
+         nb::handle bias_down, nb::handle shared, nb::handle expert_map, nb::handle logits,
+         nb::handle routing_bias, nb::handle workspace, RawStream stream) {
+  self.run(std::array{x, up, down, ids, weights, y, scale_up, scale_down, scale_x, scale_h, bias_up,
+                      bias_down, shared, expert_map, logits, routing_bias},
+           {workspace, stream});
 }
 
 template <class Description>
@@ -160,9 +170,8 @@ void Launcher::run(std::span<const nb::handle> objects, const Extras& extras,
       reject("{} is None. Pass the tensor that takes the result.", keyword);
     }
   }
-  LaunchArgs args{.sizes = sizes_of(tensors, extras.m),
-                  .expected_m = extras.expected_m,
-                  .workspace = borrower.take_workspace(extras.workspace, workspace_bytes())};
+  LaunchArgs args{.sizes = sizes_of(tensors, extras.m), .expected_m = extras.expected_m};
+  args.workspace = borrower.take_workspace(extras.workspace, workspace_bytes(args.sizes));
   for (const int slot : std::span(given).first(count)) {
     const TensorInfo x = operation_.tensor(slot, args.sizes);
     const Tensor& tensor = tensors[slot];
@@ -209,6 +218,17 @@ void bind_launches(nb::module_& module) {
            "bias"_a = none, "norm_weight"_a = none, "norm_bias"_a = none, "residual"_a = none,
            "sum"_a = none, "second_residual"_a = none, nb::kw_only(), "c"_a = none,
            "operands"_a = none, "scale_d"_a = none, "workspace"_a = none, "stream"_a = none);
+  class_for<MoeProblem>(module, "Moe")
+      .def("launch", &mix, "x"_a, "up"_a, "down"_a, "ids"_a, "weights"_a, "y"_a, nb::kw_only(),
+           "scale_up"_a = none, "scale_down"_a = none, "scale_x"_a = none, "scale_h"_a = none,
+           "bias_up"_a = none, "bias_down"_a = none, "shared"_a = none, "expert_map"_a = none,
+           "logits"_a = none, "routing_bias"_a = none, "workspace"_a = none, "stream"_a = none)
+      .def(
+          "workspace_for",
+          [](const Compiled<MoeProblem>& self, std::int64_t m) {
+            return self.workspace_bytes({.m = m});
+          },
+          "m"_a);
 }
 
 }  // namespace gemmsmith::python

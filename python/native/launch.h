@@ -40,7 +40,9 @@ class Launcher {
   /// Puts the tensors of a dict in the slots of the operands that they name.
   void place_operands(nb::handle by_name, std::span<nb::handle> objects) const;
 
-  [[nodiscard]] std::size_t workspace_bytes() const { return operation_.workspace_bytes(); }
+  [[nodiscard]] std::size_t workspace_bytes(const LaunchSizes& sizes = {}) const {
+    return operation_.workspace_bytes(sizes);
+  }
 
  private:
   struct Slot {

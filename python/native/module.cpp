@@ -92,6 +92,7 @@ void bind_context(nb::module_& module) {
   def_compilers<QuantizerProblem>(type, "_quantizer");
   def_compilers<NormProblem>(type, "_norm");
   def_compilers<ChainProblem>(type, "_chain");
+  def_compilers<MoeProblem>(type, "_moe");
 
   const auto kernels = [](const std::vector<Kernel>& found) { return to_python(found); };
   def<Problem>(type, "plan", std::mem_fn(&Context::plan), kernels);

@@ -101,6 +101,7 @@ template ConvProblem from_python(const char*, nb::handle);
 template QuantizerProblem from_python(const char*, nb::handle);
 template NormProblem from_python(const char*, nb::handle);
 template ChainProblem from_python(const char*, nb::handle);
+template MoeProblem from_python(const char*, nb::handle);
 template Packing from_python(const char*, nb::handle);
 template Options from_python(const char*, nb::handle);
 
@@ -136,6 +137,9 @@ Request request_of(nb::handle problem) {
   }
   if (nb::isinstance(problem, class_of("ChainProblem"))) {
     return {.problem = from_python<ChainProblem>("problem", problem)};
+  }
+  if (nb::isinstance(problem, class_of("MoeProblem"))) {
+    return {.problem = from_python<MoeProblem>("problem", problem)};
   }
   return {.problem = from_python<Problem>("problem", problem)};
 }

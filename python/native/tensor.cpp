@@ -72,12 +72,12 @@ class Walk {
 };
 
 nb::dlpack::dtype dtype_of(Type type) {
-  const Code code = type == bf16                    ? Code::Bfloat
-                    : type == e4m3                  ? Code::Float8_E4M3FN
-                    : type == e5m2                  ? Code::Float8_E5M2
-                    : type == e4m3fnuz              ? Code::Float8_E4M3FNUZ
-                    : type == int8 || type == int32 ? Code::Int
-                                                    : Code::Float;
+  const Code code = type == bf16                                     ? Code::Bfloat
+                    : type == e4m3                                   ? Code::Float8_E4M3FN
+                    : type == e5m2                                   ? Code::Float8_E5M2
+                    : type == e4m3fnuz                               ? Code::Float8_E4M3FNUZ
+                    : type == int8 || type == int32 || type == int64 ? Code::Int
+                                                                     : Code::Float;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
 }
 

@@ -59,6 +59,11 @@ class Operation::Runner {
   virtual void check(const LaunchArgs& /*args*/, Stream /*stream*/) const {}
   /// Asked once, when the parts have been loaded.
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
+  /// What a launch of these sizes needs, if that may be less. They have not been checked.
+  [[nodiscard]] virtual std::optional<std::size_t> workspace_for(
+      const LaunchSizes& /*sizes*/) const {
+    return std::nullopt;
+  }
 };
 
 /// A valid request, apart from any target.
@@ -135,5 +140,6 @@ std::unique_ptr<Definition> define(const ConvProblem& problem, const Request& re
 std::unique_ptr<Definition> define(const QuantizerProblem& problem, const Request& request);
 std::unique_ptr<Definition> define(const NormProblem& problem, const Request& request);
 std::unique_ptr<Definition> define(const ChainProblem& problem, const Request& request);
+std::unique_ptr<Definition> define(const MoeProblem& problem, const Request& request);
 
 }  // namespace gemmsmith

@@ -50,12 +50,17 @@ Operation::Operation(Signature signature, std::shared_ptr<const Runner> runner)
       runner_(std::move(runner)),
       workspace_bytes_(runner_->workspace_bytes()) {}
 
+std::size_t Operation::workspace_bytes(const LaunchSizes& sizes) const {
+  return workspace_bytes_ == 0 ? 0 : runner_->workspace_for(sizes).value_or(workspace_bytes_);
+}
+
 void Operation::launch(const LaunchArgs& args, Stream stream) const {
-  if (check_arguments(definition(), args, workspace_bytes_)) runner_->launch(args, stream);
+  if (check_arguments(definition(), args, workspace_bytes(args.sizes)))
+    runner_->launch(args, stream);
 }
 
 void Operation::check(const LaunchArgs& args, Stream stream) const {
-  const std::size_t workspace = args.workspace != nullptr ? workspace_bytes_ : 0;
+  const std::size_t workspace = args.workspace != nullptr ? workspace_bytes(args.sizes) : 0;
   if (check_arguments(definition(), args, workspace)) runner_->check(args, stream);
 }
 

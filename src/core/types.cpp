@@ -10,7 +10,7 @@ namespace gemmsmith {
 namespace {
 
 // Each table is in the order of its enumeration.
-constexpr std::array kSizes{4, 4, 2, 2, 1, 1, 1, 1, 4};
+constexpr std::array kSizes{4, 4, 2, 2, 1, 1, 1, 1, 4, 8};
 static_assert(kSizes.size() == names_of<Type>().size());
 
 struct ScalingFacts {

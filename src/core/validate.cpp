@@ -24,6 +24,7 @@ Type default_output(const Problem& p) {
 
 void validate_inputs(const Problem& p, Type b) {
   if (p.a == int32) reject("a is int32, which is only an output type. Use int8 or a float type.");
+  if (p.a == int64) reject("a is int64, which is only for ids. Use int8 or a float type.");
   const auto is_ocp = [](Type type) { return type == e4m3 || type == e5m2; };
   const bool is_decoded = size_of(p.a) == 2 && size_of(b) == 1;
   if (b != p.a && !(is_ocp(p.a) && is_ocp(b)) && !is_decoded) {

@@ -119,6 +119,25 @@ std::string describe(const ChainProblem& p) {
   return step(p.norm) + step(p.quantizer) + describe(p.product);
 }
 
+std::string describe(const MoeProblem& p) {
+  const std::string_view a = name(p.a.value_or(p.x));
+  const std::string b = p.up_packing ? to_string(*p.up_packing) : std::string(p.b ? name(*p.b) : a);
+  const bool packs_alike = p.down_packing == p.up_packing;
+  return fmt::format("m {}, {} of {} experts, hidden {}, width {}: {} x {} -> {}", to_string(p.m),
+                     p.picks, p.experts, p.hidden, p.width, a, b, name(p.x)) +
+         details(
+             p, {{"x", ""},
+                 {"a", ""},
+                 {"b", ""},
+                 {"up_packing", ""},
+                 {"down_packing",
+                  packs_alike ? "" : ", down " + to_string(p.down_packing.value_or(Packing{}))},
+                 {"scaling", fmt::format(", {} scaling", name(p.scaling))},
+                 {"bias", fmt::format(", {} biases", name(p.bias.value_or(f32)))},
+                 {"activation", fmt::format(", activation \"{}\"", printable(p.activation))},
+                 {"routing", ", routed" + details(p.routing.value_or(Routing{}), {}, "routing ")}});
+}
+
 std::string describe(const Request& request) {
   return std::visit([](const auto& problem) { return describe(problem); }, request.problem);
 }

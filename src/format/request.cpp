@@ -86,6 +86,7 @@ decltype(Request::problem) problem_of_kind(const JsonValue& json) {
   if (kind == kKinds[2]) return QuantizerProblem{};
   if (kind == kKinds[3]) return NormProblem{};
   if (kind == kKinds[4]) return ChainProblem{};
+  if (kind == kKinds[5]) return MoeProblem{};
   json.reject(suggestion(kind, kKinds));
 }
 

@@ -11,7 +11,7 @@ namespace gemmsmith {
 
 /// In the order of `Request::problem`'s alternatives.
 constexpr auto kKinds =
-    std::to_array<std::string_view>({"gemm", "conv", "quantizer", "norm", "chain"});
+    std::to_array<std::string_view>({"gemm", "conv", "quantizer", "norm", "chain", "moe"});
 
 /// Reads the keys of a request, finishes `members`, and validates. Any others must have been taken.
 Request read_request(const JsonValue& object, Members& members);

@@ -71,6 +71,7 @@ template GEMMSMITH_EXPORT std::string to_json(const ConvProblem&, Defaults);
 template GEMMSMITH_EXPORT std::string to_json(const QuantizerProblem&, Defaults);
 template GEMMSMITH_EXPORT std::string to_json(const NormProblem&, Defaults);
 template GEMMSMITH_EXPORT std::string to_json(const ChainProblem&, Defaults);
+template GEMMSMITH_EXPORT std::string to_json(const MoeProblem&, Defaults);
 template GEMMSMITH_EXPORT std::string to_json(const Schedule&, Defaults);
 template GEMMSMITH_EXPORT std::string to_json(const Options&, Defaults);
 template GEMMSMITH_EXPORT std::string to_json(const Winner&, Defaults);

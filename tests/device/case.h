@@ -32,6 +32,7 @@ using ConvCase = CaseOf<ConvProblem>;
 using QuantizerCase = CaseOf<QuantizerProblem>;
 using NormCase = CaseOf<NormProblem>;
 using ChainCase = CaseOf<ChainProblem>;
+using MoeCase = CaseOf<MoeProblem>;
 
 /// A word for each thing that is not the default, such as "schedule.split_k=4".
 std::vector<std::string> features(const AnyCase& c);

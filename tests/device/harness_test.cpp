@@ -7,6 +7,7 @@
 #include "harness/estimate.h"
 #include "harness/product.h"
 #include "harness/random.h"
+#include "harness/shortcuts.h"
 #include "harness/sum.h"
 #include "support/catch.h"
 
@@ -94,6 +95,18 @@ TEST_CASE("One element of K that is dropped or doubled fails the check", "[harne
       CHECK(workload.check().wrong > 16 * 24 / 20);
     }
   }
+}
+
+TEST_CASE("Only kernels that round packed weights get a wider bound", "[harness]") {
+  const Problem p{.m = up_to(4096), .n = 4096, .k = 4096, .packing = Packing{}};
+  const auto rounds = [&](const char* target, int m, const Options& options = {}) {
+    const Request request{.problem = p, .options = options};
+    return shortcuts_of(Context({.target = target}), request, {.m = m}).rounded_weights;
+  };
+  CHECK(rounds("sm_90a", 4096));
+  CHECK_FALSE(rounds("sm_90a", 16));
+  CHECK_FALSE(rounds("sm_90a", 4096, {.batch_invariant = true}));
+  CHECK_FALSE(rounds("sm_80", 4096));
 }
 
 TEST_CASE("The report places a wrong, a missing and a stray element", "[harness]") {

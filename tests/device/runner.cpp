@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "device/watchdog.h"
+#include "harness/shortcuts.h"
 #include "support/catch.h"
 #include "util/parallel.h"
 
@@ -111,6 +112,7 @@ Gemm compile(const Case& c) {
 Workload make_workload(const AnyCase& c) {
   harness::Setup setup = c.setup;
   setup.guard_bands = !settings().sanitize;
+  setup.shortcuts = harness::shortcuts_of(context(), c.request, setup);
   return {device(), c.request.problem, setup};
 }
 

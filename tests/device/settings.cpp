@@ -32,6 +32,7 @@ Settings read_settings() {
   s.packed_every = number("GEMMSMITH_TEST_PACKED_EVERY", s.packed_every);
   s.quantizers = number("GEMMSMITH_TEST_QUANTIZERS", s.quantizers);
   s.norms = number("GEMMSMITH_TEST_NORMS", s.norms);
+  s.layers = number("GEMMSMITH_TEST_LAYERS", s.layers);
   s.patience = number("GEMMSMITH_TEST_PATIENCE", s.patience);
   s.precompile = number("GEMMSMITH_TEST_PRECOMPILE", 0) != 0;
   s.sanitize = number("GEMMSMITH_TEST_SANITIZE", 0) != 0;

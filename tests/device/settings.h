@@ -16,8 +16,8 @@ struct Settings {
   std::int64_t epilogues = 35;
   /// One case in this many has packed weights.
   std::int64_t packed_every = 5;
-  /// The same count, for the random convolutions, quantisers and norms.
-  std::int64_t convolutions = 60, quantizers = 40, norms = 40;
+  /// The same count, for the random convolutions, quantisers, norms and layers of experts.
+  std::int64_t convolutions = 60, quantizers = 40, norms = 40, layers = 40;
   /// Seconds after which a launch counts as hung.
   std::int64_t patience = 60;
   /// Compiles each test's kernels, which needs no device, and then skips it.

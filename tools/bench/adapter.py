@@ -58,6 +58,7 @@ def describe_grouped(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
 
 PACKINGS = {
     "int4g128": gs.Packing("int4", 128, "bf16"),
+    "int4g128z": gs.Packing("int4", 128, "bf16", zero_points=True),
     "int4g32": gs.Packing("int4", 32, "bf16"),
     "mxfp4": gs.Packing("e2m1", 32, "e8m0"),
     "nvfp4": gs.Packing("e2m1", 16, "e4m3"),
@@ -70,13 +71,23 @@ def describe_quantized(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
     return fields, (case.m, case.n)
 
 
+def stored(weight: Any) -> dict[str, torch.Tensor]:
+    """A checkpoint's tensors, from two codes in each byte, their `scales`, any `zeros`, and for
+    NVFP4 an `overall` scale."""
+    is_int4 = PACKINGS[weight.format].code == "int4"
+    codes = weight.values.view(torch.int32) if is_int4 else weight.values
+    tensors = {"weight": codes, "weight_scale": weight.scales}
+    if weight.overall is not None:
+        tensors["weight_scale_2"] = weight.overall
+    if (zeros := getattr(weight, "zeros", None)) is not None:
+        tensors["weight_zero_point"] = sum(zeros[i::8] << 4 * i for i in range(8))
+    return tensors
+
+
 def packed(weight: Any) -> torch.Tensor:
-    """From two codes in each byte, their `scales`, and for NVFP4 an `overall` one."""
-    code, group, *_ = PACKINGS[weight.format]
-    codes = weight.values.view(torch.int32) if code == "int4" else weight.values
-    tensors = {"weight": codes, "weight_scale": weight.scales, "weight_scale_2": weight.overall}
-    config = {"config_groups": {"all": {"weights": {"num_bits": 4, "group_size": group}}}}
-    return gt.pack({name: x for name, x in tensors.items() if x is not None}, config).data
+    packing = PACKINGS[weight.format]
+    fields = {"num_bits": 4, "group_size": packing.group, "symmetric": not packing.zero_points}
+    return gt.pack(stored(weight), {"config_groups": {"all": {"weights": fields}}}).data
 
 
 def describe_batched(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
@@ -191,10 +202,45 @@ def prepare_conv(case: Any, inputs: Any, conv: gs.Conv) -> Launch:
     return in_turn((y, dx, dweight), forward, backward)
 
 
+@functools.cache
+def compiled_layer(problem: gs.MoeProblem, dependent_launch: bool) -> gs.Moe:
+    options = gs.Options(static_weights=True, dependent_launch=dependent_launch)
+    return context().compile_moe(problem, options)
+
+
+def layer_problem(case: Any) -> gs.MoeProblem:
+    return gs.MoeProblem(
+        m=serving_range(case.tokens),
+        picks=case.top,
+        experts=case.experts,
+        hidden=case.hidden,
+        width=case.inner,
+        up_packing=PACKINGS.get(case.weights),
+        down_packing=PACKINGS.get(case.weights),
+        scaling="block" if case.dtype == "e4m3" else "none",
+    )
+
+
+def prepare_layer(case: Any, inputs: Any, layer: gs.Moe) -> Launch:
+    y = torch.empty_like(inputs.x)
+    given = {"x": inputs.x, "ids": inputs.ids, "weights": inputs.shares, "y": y}
+    for name, weight in (("up", inputs.gate_up), ("down", inputs.down)):
+        if case.weights not in PACKINGS:
+            given |= {name: weight.values, f"scale_{name}": weight.scales}
+            continue
+        # Several sets of inputs may share a weight.
+        weight.gemmsmith = weight.gemmsmith if hasattr(weight, "gemmsmith") else packed(weight)
+        given[name] = weight.gemmsmith
+    workspace = y.new_empty(layer.workspace_for(case.tokens), dtype=torch.uint8)
+    return in_turn(y, bound(layer, layer.launch, **given, workspace=workspace))
+
+
 def prepare(case: Any, inputs: Any, dependent_launch: bool = DEPENDENT_LAUNCH) -> Launch:
     kind = type(case).__name__
     if kind == "Patch":
         return prepare_conv(case, inputs, conv_for(case, dependent_launch))
+    if kind == "Experts":
+        return prepare_layer(case, inputs, compiled_layer(layer_problem(case), dependent_launch))
     gemm = gemm_for(case, dependent_launch)
     _, shape = DESCRIBE[kind](case)
     d = inputs.a.new_empty(shape, dtype=OUTPUTS[case.dtype])

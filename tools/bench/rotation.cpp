@@ -36,6 +36,8 @@ std::vector<Inputs> rotations(harness::Device& device, const harness::AnyProblem
                               harness::Setup setup) {
   // A chip draws less power on whole numbers, and may then run faster.
   setup.whole_numbers = false;
+  // Every schedule, and every peer, is checked on these.
+  setup.shortcuts = {.rounded_weights = device.is_gpu(), .fp8_sums = device.is_gpu()};
   const auto workload = std::make_shared<harness::Workload>(device, problem, std::move(setup));
   std::vector<Inputs> all;
   for (const harness::Pass& pass : workload->passes())

@@ -44,6 +44,7 @@ constexpr auto kDtypes = std::to_array<Dtype>({{"F32", 4, f32},
                                                {"F8_E4M3FNUZ", 1, e4m3fnuz},
                                                {"I8", 1, int8},
                                                {"I32", 4, int32},
+                                               {"I64", 8, int64},
                                                {"F64", 8},
                                                {"F8_E8M0", 1}});
 

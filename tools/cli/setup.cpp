@@ -30,7 +30,7 @@ std::vector<double> floats_of(const Input& input) {
     return values;
   }
   const std::optional<Type> type = type_of(tensor.dtype);
-  if (!type || type == int8 || type == int32) {
+  if (!type || type == int8 || type == int32 || type == int64) {
     reject("{} is not of a float type that gemmsmith reads. Save it as F32, BF16 or F16.",
            input.label());
   }

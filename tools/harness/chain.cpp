@@ -20,7 +20,7 @@ struct Step {
 
   // Its tensors lie in their buffers as the chain's do.
   [[nodiscard]] Setup setup_within(const Setup& chain) const {
-    Setup setup{.m = chain.m, .guard_bands = chain.guard_bands};
+    Setup setup{.m = chain.m, .shortcuts = chain.shortcuts, .guard_bands = chain.guard_bands};
     for (Slot own = 0; const Slot slot : slots) {
       if (chain.misalign.contains(slot)) setup.misalign[own] = chain.misalign.at(slot);
       ++own;

@@ -41,7 +41,7 @@ constexpr Format format(Type type) {
   }
 }
 
-bool is_integer(Type type) { return type == int8 || type == int32; }
+bool is_integer(Type type) { return type == int8 || type == int32 || type == int64; }
 
 double value_of(const Format& f, std::uint32_t code) {
   if (code == f.nan) return kNan;
@@ -111,6 +111,8 @@ void decode(Type type, const std::byte* first, std::int64_t step, std::span<doub
       return convert<std::int8_t>(first, step, values, same);
     case int32:
       return convert<std::int32_t>(first, step, values, same);
+    case int64:
+      return convert<std::int64_t>(first, step, values, same);
   }
 }
 
@@ -128,7 +130,7 @@ std::vector<double> decode_all(Type type, std::span<const std::byte> elements) {
 
 void encode(Type type, double value, std::byte* element) {
   static_assert(std::endian::native == std::endian::little);
-  std::uint32_t code = 0;
+  std::uint64_t code = 0;
   if (!is_integer(type)) {
     code = code_of(format(type), value);
   } else if (!std::isnan(value)) {
@@ -145,7 +147,7 @@ Bytes encode_all(Type type, std::span<const double> values) {
 }
 
 double largest(Type type) {
-  if (is_integer(type)) return type == int8 ? INT8_MAX : INT32_MAX;
+  if (is_integer(type)) return type == int8 ? INT8_MAX : type == int32 ? INT32_MAX : 0x1p62;
   return value_of(format(type), format(type).largest);
 }
 

@@ -26,6 +26,7 @@ Setup complete(const ConvProblem& problem, Setup setup);
 Setup complete(const QuantizerProblem& problem, Setup setup);
 Setup complete(const NormProblem& problem, Setup setup);
 Setup complete(const ChainProblem& problem, Setup setup);
+Setup complete(const MoeProblem& problem, Setup setup);
 
 /// `setup` is complete.
 Placement place(const Problem& problem, const Setup& setup, Slot slot);
@@ -33,24 +34,28 @@ Placement place(const ConvProblem& problem, const Setup& setup, Slot slot);
 Placement place(const QuantizerProblem& problem, const Setup& setup, Slot slot);
 Placement place(const NormProblem& problem, const Setup& setup, Slot slot);
 Placement place(const ChainProblem& problem, const Setup& setup, Slot slot);
+Placement place(const MoeProblem& problem, const Setup& setup, Slot slot);
 
 Drawing drawing(const Problem& problem, const Workload& workload, Slot slot);
 Drawing drawing(const ConvProblem& problem, const Workload& workload, Slot slot);
 Drawing drawing(const QuantizerProblem& problem, const Workload& workload, Slot slot);
 Drawing drawing(const NormProblem& problem, const Workload& workload, Slot slot);
 Drawing drawing(const ChainProblem& problem, const Workload& workload, Slot slot);
+Drawing drawing(const MoeProblem& problem, const Workload& workload, Slot slot);
 
 Junk junk(const Problem& problem, const Setup& setup);
 Junk junk(const ConvProblem& problem, const Setup& setup);
 Junk junk(const QuantizerProblem& problem, const Setup& setup);
 Junk junk(const NormProblem& problem, const Setup& setup);
 Junk junk(const ChainProblem& problem, const Setup& setup);
+Junk junk(const MoeProblem& problem, const Setup& setup);
 
 std::vector<Pass> passes(const Problem& problem, const Workload& workload);
 std::vector<Pass> passes(const ConvProblem& problem, const Workload& workload);
 std::vector<Pass> passes(const QuantizerProblem& problem, const Workload& workload);
 std::vector<Pass> passes(const NormProblem& problem, const Workload& workload);
 std::vector<Pass> passes(const ChainProblem& problem, const Workload& workload);
+std::vector<Pass> passes(const MoeProblem& problem, const Workload& workload);
 
 /// As `Workload::check` says.
 Report check(const Problem& problem, const Workload& workload, Slot result, double budget);
@@ -58,5 +63,6 @@ Report check(const ConvProblem& problem, const Workload& workload, Slot result, 
 Report check(const QuantizerProblem& problem, const Workload& workload, Slot result, double budget);
 Report check(const NormProblem& problem, const Workload& workload, Slot result, double budget);
 Report check(const ChainProblem& problem, const Workload& workload, Slot result, double budget);
+Report check(const MoeProblem& problem, const Workload& workload, Slot result, double budget);
 
 }  // namespace gemmsmith::harness

@@ -149,21 +149,12 @@ std::vector<Sum> dot_products(const Workload& workload, const Patch& patch, Rows
   return sums;
 }
 
-Arithmetic arithmetic(const Problem& p, bool on_gpu) {
-  if (p.d == int32) return Arithmetic::exact;
-  if (p.a == tf32) return Arithmetic::tf32;
-  // Hopper may apply such a scale to its weights, in a tile of many rows.
-  if (on_gpu && p.packing && p.packing->code == Code::int4) {
-    if (p.a == bf16 && p.packing->scale == ScaleType::bf16) return Arithmetic::bf16_weights;
-    if (p.a == f16 && p.packing->scale == ScaleType::f16) return Arithmetic::f16_weights;
-  }
-  if (!on_gpu || size_of(p.a) != 1 || p.a == int8) return Arithmetic::fp32;
-  // Of packed weights, only int4 and MXFP4 are ever decoded to FP8.
-  if (p.packing && p.packing->code != Code::int4 &&
-      p.packing != Packing{Code::e2m1, 32, ScaleType::e8m0}) {
-    return Arithmetic::fp32;
-  }
-  return p.fast_accum ? Arithmetic::fp8_fast : Arithmetic::fp8_promoted;
+Arithmetic packed_arithmetic(Type a, const Packing& x, Shortcuts allowed) {
+  const bool is_int4 = x.code == Code::int4, rounds = is_int4 && allowed.rounded_weights;
+  if (rounds && a == bf16 && x.scale == ScaleType::bf16) return Arithmetic::bf16_weights;
+  if (rounds && a == f16 && x.scale == ScaleType::f16) return Arithmetic::f16_weights;
+  const bool fits_fp8 = is_int4 || x == Packing{Code::e2m1, 32, ScaleType::e8m0};
+  return a == e4m3 && fits_fp8 && allowed.fp8_sums ? Arithmetic::fp8_promoted : Arithmetic::fp32;
 }
 
 // What a symbol stands for at each element of a patch, row after row.
@@ -218,7 +209,7 @@ class Binder {
   }
 
   [[nodiscard]] Values products(RowsOfB rows) const {
-    const Arithmetic kind = arithmetic(workload_.problem(), workload_.device().is_gpu());
+    const Arithmetic kind = arithmetic_of(workload_.problem(), workload_);
     Values values;
     for (const Sum& sum : dot_products(workload_, patch_, rows)) {
       values.push_back({sum.value(), std::isfinite(sum.value()) ? sum.error(kind) : 0});
@@ -237,6 +228,14 @@ std::string epilogue_of(const Problem& p) {
 }
 
 }  // namespace
+
+Arithmetic arithmetic_of(const Problem& p, const Workload& workload) {
+  if (p.packing) return packed_arithmetic(p.a, *p.packing, workload.setup().shortcuts);
+  if (p.d == int32) return Arithmetic::exact;
+  if (p.a == tf32) return Arithmetic::tf32;
+  if (!workload.device().is_gpu() || size_of(p.a) != 1 || p.a == int8) return Arithmetic::fp32;
+  return p.fast_accum ? Arithmetic::fp8_fast : Arithmetic::fp8_promoted;
+}
 
 std::vector<Estimate> reference(const Workload& workload, const Patch& patch) {
   const Expression expression = parse_expression(epilogue_of(workload.problem()));

@@ -7,6 +7,7 @@
 
 #include "harness/estimate.h"
 #include "harness/product.h"
+#include "harness/sum.h"
 
 namespace gemmsmith::harness {
 
@@ -18,5 +19,8 @@ struct Patch {
 
 /// The epilogue's results, row after row, before they are scaled and stored as D.
 std::vector<Estimate> reference(const Workload& workload, const Patch& patch);
+
+/// How a product, or one that is a part of `workload`, adds up on its device.
+Arithmetic arithmetic_of(const Problem& product, const Workload& workload);
 
 }  // namespace gemmsmith::harness

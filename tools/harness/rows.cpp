@@ -13,8 +13,8 @@ namespace {
 constexpr double kElementCost = 64;
 
 void decode_row(const Placement& placement, const Bytes& image, std::int64_t row,
-                std::span<double> values) {
-  const Matrix& matrix = placement.of(0);
+                std::span<double> values, std::int64_t product = 0) {
+  const Matrix& matrix = placement.of(product);
   decode(placement.type, image.data() + matrix.at(row, 0) * size_of(placement.type),
          matrix.column_step(), values);
 }
@@ -57,9 +57,10 @@ double next_power_of_two(double x) {
   return !std::isfinite(x) || std::frexp(x, &exponent) == 0.5 ? x : std::ldexp(1.0, exponent);
 }
 
-std::vector<double> input_row(const Workload& workload, Slot slot, std::int64_t row) {
+std::vector<double> input_row(const Workload& workload, Slot slot, std::int64_t row,
+                              std::int64_t product) {
   std::vector<double> values(workload.placement(slot).of(0).columns);
-  decode_row(workload.placement(slot), workload.image(slot), row, values);
+  decode_row(workload.placement(slot), workload.image(slot), row, values, product);
   return values;
 }
 

@@ -1,4 +1,4 @@
-// What the checks of quantisers and norms share. Both take one matrix, row by row.
+// What the checks share that take one matrix, row by row.
 #pragma once
 
 #include <cstdint>
@@ -46,7 +46,8 @@ class ScaleTable {
 /// The smallest that is not below `x`.
 double next_power_of_two(double x);
 
-std::vector<double> input_row(const Workload& workload, Slot slot, std::int64_t row);
+std::vector<double> input_row(const Workload& workload, Slot slot, std::int64_t row,
+                              std::int64_t product = 0);
 
 /// With no bound, the sign of a zero counts too.
 struct Expected {

@@ -36,6 +36,27 @@ struct ChainRole {
   enum : Slot { x = Role::groups, residual, norm_weight, norm_bias, sum, second_residual };
 };
 
+struct MoeRole {
+  enum : Slot {
+    x,
+    up,
+    down,
+    ids,
+    weights,
+    y,
+    scale_up,
+    scale_down,
+    scale_x,
+    scale_h,
+    bias_up,
+    bias_down,
+    shared,
+    expert_map,
+    logits,
+    routing_bias
+  };
+};
+
 constexpr Slot named_role(std::size_t i) { return Role::named + static_cast<Slot>(i); }
 
 /// The arrays of `Args`. They may be malformed: the reference clamps as `Args` says.
@@ -44,6 +65,14 @@ struct Tables {
   std::vector<std::int32_t> ends{}, counts{};
   /// If empty: random rows, of which `scatter` names none twice.
   std::vector<std::int32_t> gather{}, scatter{};
+};
+
+/// What a kernel may do with packed weights, where their format allows it.
+struct Shortcuts {
+  /// It multiplies an int4 by its scale in A's type.
+  bool rounded_weights = false;
+  /// It multiplies an FP8 A in FP8.
+  bool fp8_sums = false;
 };
 
 struct Setup {
@@ -66,6 +95,7 @@ struct Setup {
   bool in_place = false;
   /// Follows from `values`, if those give a packed B: what the library unpacks it to.
   std::shared_ptr<const std::vector<float>> unpacked{};
+  Shortcuts shortcuts{};
 
   // For a convolution.
 

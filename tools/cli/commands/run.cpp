@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/job.h"
 #include "cli/report.h"
+#include "harness/shortcuts.h"
 #include "harness/workload.h"
 #include "util/fail.h"
 
@@ -77,6 +78,7 @@ void run_command(const Flags& flags, Report& report) {
     report.line("workspace", fmt::format("{} B", operation.workspace_bytes()));
   report.json["workspace_bytes"] = operation.workspace_bytes();
 
+  setup.shortcuts = harness::shortcuts_of(context, job.request, setup);
   harness::Workload workload(*device, job.request.problem, std::move(setup));
   operation.launch(workload.args(operation));
   device->synchronize();
