@@ -49,6 +49,7 @@ def test_a_whole_model_gives_stock_logits_and_gradients(device, family):
     references = torch.autograd.grad(exact_logits, list(exact.parameters()), dy.double())
     for result, reference in zip(gradients, references, strict=True):
         assert_close(result, reference, 1e-4)
+    assert widths_left_to_pytorch(lambda: ours(x)) == routers(family)
     with torch.no_grad():
         assert_close(ours(x).logits, exact_logits, 1e-4)
         assert widths_left_to_pytorch(lambda: ours(x)) == routers(family)

@@ -6,6 +6,7 @@ from gemmsmith.torch._functions import (
     grouped_mm,
     layer_norm,
     linear,
+    moe,
     quantize,
     rms_norm,
     scaled_mm,
@@ -19,6 +20,7 @@ from gemmsmith.torch._layers import (
     ConvTranspose3d,
     Linear,
 )
+from gemmsmith.torch._moe import Router
 from gemmsmith.torch._packed import Packed, pack
 from gemmsmith.torch._packed_layer import PackedLinear
 from gemmsmith.torch._settings import configure
@@ -34,6 +36,7 @@ __all__ = [
     "Linear",
     "Packed",
     "PackedLinear",
+    "Router",
     "SwapReport",
     "bmm",
     "configure",
@@ -41,6 +44,7 @@ __all__ = [
     "grouped_mm",
     "layer_norm",
     "linear",
+    "moe",
     "pack",
     "quantize",
     "rms_norm",

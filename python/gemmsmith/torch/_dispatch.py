@@ -44,8 +44,8 @@ def _register(
 ) -> Any:
     def refuse(ctx: Any, *gradients: Any) -> None:
         raise Error(
-            f"gemmsmith's {name} has no gradient. For training, use linear or bmm with no "
-            "keywords, or the convolutions. Otherwise call it under torch.no_grad().",
+            f"gemmsmith's {name} has no gradient. For training, use linear, bmm or grouped_mm "
+            "with no keywords, or the convolutions. Otherwise call it under torch.no_grad().",
             "unsupported",
         )
 

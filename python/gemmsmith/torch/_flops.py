@@ -24,6 +24,10 @@ def bmm(a: Size, b: Size, *_: Size, out_shape: Size | None) -> int:
     return 2 * math.prod(a) * b[-1]
 
 
+def grouped(a: Size, b: Size, *_: Any, out_shape: Size) -> int:
+    return 2 * a[-2] * a[-1] * b[-1]
+
+
 def _patches(x: Size, weight: Size, y: Size, transposed: bool) -> int:
     return 2 * x[0] * math.prod((x if transposed else y)[2:]) * math.prod(weight)
 

@@ -11,8 +11,10 @@ from gemmsmith import Error
 from gemmsmith._records import Granularity, Scaling
 from gemmsmith.torch import _operators
 from gemmsmith.torch._autocast import cast, prepare_layer
+from gemmsmith.torch._moe import Router, format_of
 from gemmsmith.torch._packed import Packed
 from gemmsmith.torch._scales import BY_SHAPE
+from gemmsmith.torch._tensors import FLOATS
 
 
 def _epilogue(
@@ -130,7 +132,7 @@ def scaled_mm(
 def grouped_mm(
     a: Tensor,
     b: Tensor,
-    ends: Tensor,
+    ends: Tensor | None = None,
     scale_a: Tensor | None = None,
     scale_b: Tensor | None = None,
     bias: Tensor | None = None,
@@ -147,14 +149,75 @@ def grouped_mm(
 
     `ends` is int32, on the device: the row after each expert's last. Rows past the last end are
     zeros, or in `out` are left as they were. Each expert has its own `scale_b` and bias.
+
+    With wide floats and no argument past `ends` but `static_weights`, it has gradients, and the
+    other forms of `torch._grouped_mm`: ends cut the n of a 2D b, or the k where both are 2D.
     """
     _check_scales(a, scale_a, scale_b)
     if scale_b is None and out is None:
         a, b, bias, static_weights = prepare_layer(a, b, bias, static_weights)
+        is_plain = bias is None and out_dtype is None and a.dtype == b.dtype and a.dtype in FLOATS
+        if is_plain and not (epilogue or operands or interleaved or fast_accum):
+            if ends is None:
+                return _operators.bmm(a, b)
+            if a.dim() == 2 or b.dim() == 2:
+                return _operators.grouped(a, b, ends, static_weights)
     b, fused = _k_last(b, 3), _epilogue(epilogue, operands, interleaved)
     scaling = "none" if scale_b is None else BY_SHAPE
     scaled = scale_a, scale_b, scaling, out_dtype, fast_accum, None, "none"
     return _product(out, a, b, bias, static_weights, *fused, *scaled, ends)[0]
+
+
+def moe(
+    x: Tensor,
+    gate_up: Tensor | Packed,
+    down: Tensor | Packed,
+    topk_ids: Tensor | None = None,
+    topk_weights: Tensor | None = None,
+    *,
+    activation: str = "silu(gate) * up",
+    interleaved: bool = False,
+    bias_gate_up: Tensor | None = None,
+    bias_down: Tensor | None = None,
+    scaling: Scaling = "none",
+    scale_gate_up: Tensor | None = None,
+    scale_down: Tensor | None = None,
+    scale_x: Tensor | None = None,
+    scale_h: Tensor | None = None,
+    power_of_two: bool = False,
+    fast_accum: bool = False,
+    weighs_input: bool = False,
+    shared: Tensor | None = None,
+    expert_map: Tensor | None = None,
+    router: Router | None = None,
+    static_weights: bool = False,
+    out: Tensor | None = None,
+    workspace: Tensor | None = None,
+) -> Tensor:
+    """A layer of experts, with no gradient. docs/moe.md has its keywords.
+
+    x is [..., hidden], `gate_up` is [experts, 2 * width, hidden] and `down` is [experts, hidden,
+    width]. Each token's experts and their weights are [..., picks], or else come from a `router`.
+    """
+    if (topk_ids is None, topk_weights is None) != (router is not None,) * 2:
+        raise Error("Pass both topk_ids and topk_weights, or else a router.")
+    formats = format_of(gate_up), format_of(down)
+    if isinstance(gate_up, Packed):
+        gate_up, bias_gate_up = gate_up.data, gate_up.bias if bias_gate_up is None else bias_gate_up
+    if isinstance(down, Packed):
+        down, bias_down = down.data, down.bias if bias_down is None else bias_down
+    logits, *routing, routing_bias = (
+        (None, 0, "", 1, 1, False, 1.0, None) if router is None else router
+    )
+    extras = [scale_gate_up, scale_down, scale_x, scale_h, bias_gate_up, bias_down]
+    extras += [shared, expert_map, logits, routing_bias]
+    how = activation, interleaved, scaling, power_of_two, fast_accum, weighs_input, static_weights
+    args = x, gate_up, down, topk_ids, topk_weights, extras, *formats, *how, *routing
+    if out is None and workspace is None:
+        return _operators.moe(*args)
+    y = x.new_empty(x.shape) if out is None else out
+    _operators.moe_out(*args, y, workspace)
+    return y
 
 
 def bmm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:

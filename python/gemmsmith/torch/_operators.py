@@ -11,7 +11,17 @@ import torch
 from torch import Tensor, is_grad_enabled
 
 from gemmsmith._records import Granularity, Packing, Scaling
-from gemmsmith.torch import _batches, _convolutions, _flops, _norms, _products, _quantizers, _shapes
+from gemmsmith.torch import (
+    _batches,
+    _convolutions,
+    _flops,
+    _grouped,
+    _moe,
+    _norms,
+    _products,
+    _quantizers,
+    _shapes,
+)
 from gemmsmith.torch._dispatch import define
 from gemmsmith.torch._tensors import as_matrix
 from gemmsmith.torch._watchers import are_direct, are_traced
@@ -180,6 +190,51 @@ bmm_out = define(
     _batches.bmm_out,
     lambda a, b, out: None,
     flops=_flops.bmm,
+)
+
+
+def _save_grouped(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+    a, b, ends, _ = inputs
+    ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None, ends)
+
+
+def _grouped_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    """The gradients of each form are two of the forms."""
+    a, b, ends = ctx.saved_tensors
+    wants_da, wants_db = ctx.needs_input_grad[:2]
+    da = grouped(dy, b.mT, ends, False) if wants_da else None
+    return da, grouped(a.mT, dy, ends, False) if wants_db else None, None, None
+
+
+def _fake_grouped(a: Tensor, b: Tensor, ends: Tensor, static_weights: bool) -> Tensor:
+    return a.new_empty(_grouped.result_shape(a.shape, b.shape, ends.shape))
+
+
+grouped = define(
+    "grouped_mm(Tensor a, Tensor b, Tensor ends, bool static_weights) -> Tensor",
+    _grouped.grouped,
+    _fake_grouped,
+    _grouped_backward,
+    _save_grouped,
+    flops=_flops.grouped,
+)
+
+_MOE = (
+    "Tensor x, Tensor up, Tensor down, Tensor? ids, Tensor? weights, Tensor?[] extras, "
+    "int[] up_format, int[] down_format, str activation, bool interleaved, str scaling, "
+    "bool power_of_two, bool fast_accum, bool weighs_input, bool static_weights, int picks, "
+    "str scoring, int groups, int kept_groups, bool renormalize, float scale"
+)
+
+moe = define(
+    f"moe({_MOE}) -> Tensor", _moe.compute, lambda x, *_: x.new_empty(x.shape), flops=_moe.flops
+)
+
+moe_out = define(
+    f"moe_out({_MOE}, Tensor(a!) out, Tensor(b!)? workspace) -> ()",
+    _moe.compute_into,
+    lambda *_: None,
+    flops=_moe.flops,
 )
 
 

@@ -108,12 +108,6 @@ def _compute(experts: Any, x: Tensor, ids: Tensor, routing: Tensor) -> Tensor | 
     return (unsorted.view(tokens, picks, rows.shape[-1]) * routing[..., None]).sum(1).to(x.dtype)
 
 
-def _needs_gradients(experts: Any, *inputs: Tensor) -> bool:
-    """FP8 weights get none, whatever they say."""
-    weights = () if isinstance(experts, finegrained_fp8.FP8Experts) else experts.parameters()
-    return any(x.requires_grad for x in (*inputs, *weights))
-
-
 def _forward(
     experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
 ) -> Any:
@@ -123,14 +117,18 @@ def _forward(
         if (y := _compute(experts, *given)) is None:
             raise Error(f"The experts take no {hidden_states.dtype} on {hidden_states.device}.")
         return y
-    if not (torch.is_grad_enabled() and _needs_gradients(experts, hidden_states, top_k_weights)):
+    # FP8 weights get no gradient, whatever they say.
+    is_fp8 = isinstance(experts, finegrained_fp8.FP8Experts)
+    learners = hidden_states, top_k_weights, *(() if is_fp8 else experts.parameters())
+    learns = torch.is_grad_enabled() and any(x.requires_grad for x in learners)
+    if not (is_fp8 and learns):
         try:
-            with torch.no_grad():
+            with torch.set_grad_enabled(learns):
                 if (y := _compute(experts, *given)) is not None:
                     return y
         except Error as error:
             give_way(error)
-    if not isinstance(experts, finegrained_fp8.FP8Experts):
+    if not is_fp8:
         return moe.grouped_mm_experts_forward(experts, *given)
     if experts.activation_scheme == "static" or experts.down_proj.itemsize > 1:
         # Only the class's own loop takes these.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gemmsmith._records import Scaling
-from gemmsmith.torch import PackedLinear, linear, quantize
+from gemmsmith.torch import PackedLinear, grouped_mm, linear, quantize
 from gemmsmith.torch._layers import why_not_tensor
 from gemmsmith.torch._scales import GRANULARITIES
 from gemmsmith.torch._stand_ins import are_for_a_graph
@@ -59,6 +59,8 @@ class Projection(NamedTuple):
         weight = self.weight.mT if self.transposed else self.weight
         # Anything but a parameter was computed for this call, and so are converted scales.
         static_weights = static_weights and type(self.weight) is nn.Parameter
+        if ends is not None and self.scale is None and torch.is_grad_enabled():
+            return self._with_gradients(x, weight, ends)
         if self.scale is None:
             return linear(x, weight, self.bias, ends=ends, static_weights=static_weights)
         assert self.scaling
@@ -79,6 +81,15 @@ class Projection(NamedTuple):
             static_weights=static_weights and self.scale.dtype == torch.float32,
             out_dtype=x.dtype,
         )
+
+    def _with_gradients(self, x: Tensor, weight: Tensor, ends: Tensor) -> Tensor:
+        y = grouped_mm(x, weight.mT, ends)
+        if self.bias is None:
+            return y
+        # Rows past the last end get a bias of zeros.
+        rows = torch.arange(len(x), dtype=ends.dtype, device=ends.device)
+        biases = nn.functional.pad(self.bias, (0, 0, 0, 1)).to(y.dtype)
+        return y + biases[torch.searchsorted(ends, rows, right=True)]
 
 
 class PackedProjection(NamedTuple):
