@@ -60,6 +60,7 @@ MODELS = {
     "qwen3_moe in int4": ("qwen3_moe", makers.FORMATS["int4"]),
     "qwen3_moe in NVFP4": ("qwen3_moe", makers.modelopt, "hf_quant_config.json"),
     "deepseek_v3 in FP8": ("deepseek_v3", makers.block_fp8),
+    "mixtral in FP8 by e8m0": ("mixtral", makers.FORMATS["deepseek in e8m0"]),
     "gpt_oss in MXFP4": ("gpt_oss", untouched),
 }
 
@@ -75,7 +76,7 @@ def test_a_quantised_model_stays_packed_and_has_its_logits(kind, tmp_path, devic
     assert held < 1.3 * (tmp_path / "model.safetensors").stat().st_size
 
 
-@pytest.mark.parametrize("kind", ["mixtral in AWQ", "qwen3_moe in int4", "gpt_oss in MXFP4"])
+@pytest.mark.parametrize("kind", [x for x in MODELS if not x.startswith("gpt2")])
 def test_precompile_yields_all_that_it_asks_for(kind, tmp_path):
     family, *how = MODELS[kind]
     save(families.small(family).bfloat16(), tmp_path, *how)

@@ -68,6 +68,8 @@ struct Shard {
   bool bias = false, transposed = false, gated = false, keeps_f32 = false;
   /// Ranks share its K, so only one of them adds the bias.
   bool summed = false;
+  /// It is one matrix of a model of Transformers.
+  bool as_stored = false;
   /// A checkpoint's blocks of scales are cut, where parts are joined or by the ranks' shares.
   bool cuts_rows = false, cuts_columns = false;
 };

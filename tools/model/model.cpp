@@ -139,7 +139,9 @@ class Derivation {
             serving_.tp, layer.name, shards.front().k, harness::kScaleBlock,
             layer.experts > 0 ? ", or divide the experts with --ep" : "");
       }
+      const std::optional<Scheme> packed = schemes_.packed_from(scheme, layer);
       for (const Shard& shard : shards) {
+        if (packed && shard.as_stored) add(layer, shard, *packed, 0);
         if (has_blocks && shard.cuts_columns) continue;
         add(layer, shard, scheme, std::exchange(weights, 0));
         if (shard.keeps_f32) add_products(shard, plain_problem(layer, shard, {f32}, f32), f32, 0);

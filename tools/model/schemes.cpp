@@ -22,10 +22,15 @@ std::optional<Quantization> quantization_of(const Config& text, const Files& fil
   return found.has_weights() ? std::optional(std::move(found)) : std::nullopt;
 }
 
-std::optional<Type> type_of_scales(const Headers& headers) {
+ScaleType as_scale(Type type) { return named<ScaleType>(name(stored_type(type))).value(); }
+
+// Those of FP4 are left out, since its format settles them. No `Type` stands for e8m0.
+std::optional<ScaleType> type_of_scales(const Headers& headers) {
   for (const auto& [name, x] : headers) {
-    const bool are_scales = name.ends_with(".scales") || name.ends_with(".weight_scale");
-    if (are_scales && x.type && is_wide_float(*x.type)) return x.type;
+    const bool of_blocks = name.ends_with(".weight_scale_inv");
+    if (!of_blocks && !name.ends_with(".scales") && !name.ends_with(".weight_scale")) continue;
+    if (x.type && is_wide_float(*x.type)) return as_scale(*x.type);
+    if (of_blocks && !x.type) return ScaleType::e8m0;
   }
   return std::nullopt;
 }
@@ -49,13 +54,19 @@ std::vector<Scheme> Schemes::of(const Layer& layer) const {
   return schemes;
 }
 
+std::optional<Scheme> Schemes::packed_from(const Scheme& scheme, const Layer& layer) const {
+  if (!stored_scales_ || scheme.packing || layer.parts.front().stored != scheme.type) return {};
+  const std::optional<Code> code = named<Code>(name(scheme.type));
+  if (!code) return {};
+  return settled({.packing = Packing{*code, 0}});
+}
+
 // Packed weights take no f32 activations, so their layer narrows those.
 Scheme Schemes::settled(Scheme scheme) const {
   scheme.type = wide_ == f16 ? f16 : bf16;
   Packing& packing = scheme.packing.value();
   if (packing.code == Code::e2m1) return scheme;
-  const Type type = stored_scales_.value_or(packing.scale == ScaleType::f16 ? f16 : wide_);
-  packing.scale = named<ScaleType>(name(stored_type(type))).value();
+  packing.scale = stored_scales_.value_or(as_scale(packing.scale == ScaleType::f16 ? f16 : wide_));
   return scheme;
 }
 

@@ -19,6 +19,9 @@ class Schemes {
   /// Several where its parts differ, or where nothing settles it. The likeliest is first.
   [[nodiscard]] std::vector<Scheme> of(const Layer& layer) const;
 
+  /// What `gemmsmith.transformers.load` makes of a layer that is stored in 8 bits.
+  [[nodiscard]] std::optional<Scheme> packed_from(const Scheme& scheme, const Layer& layer) const;
+
  private:
   [[nodiscard]] std::optional<Scheme> stored_scheme(const Layer& layer, const Matrix& x) const;
   [[nodiscard]] Scheme served_scheme(const Layer& layer, const Matrix& x) const;
@@ -29,7 +32,7 @@ class Schemes {
   Type wide_;
   bool all_wide_;
   /// Of the scales of packed weights, if the checkpoint is at hand.
-  std::optional<Type> stored_scales_;
+  std::optional<ScaleType> stored_scales_;
   std::optional<Quantization> quantization_;
 };
 

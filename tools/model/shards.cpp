@@ -112,7 +112,8 @@ void add_parts(const Layer& layer, std::vector<Shard>& shards) {
          .experts = x.experts,
          .bias = x.bias,
          .transposed = x.transposed,
-         .keeps_f32 = x.keeps_f32});
+         .keeps_f32 = x.keeps_f32,
+         .as_stored = true});
   }
 }
 
