@@ -26,7 +26,8 @@ DEVICE u32 to_halves(Int8, u32 word) {
 
 DEVICE float widen(E4m3 x) { return widen(F16{u16(to_halves(x, u32{x.bits} << 8))}); }
 DEVICE float widen(E8m0 x) {
-  return __uint_as_float(u32{x.bits} << 23 | (x.bits == 0 || x.bits == 255 ? 1 << 22 : 0));
+  const float power = __uint_as_float(max(x.bits << 23, 1 << 22));
+  return fmaf(power, 0, power);  // Infinity becomes NaN.
 }
 
 /// The low two bytes of a word.
@@ -57,6 +58,9 @@ template <class T>
 DEVICE u32 offset_for(T, u32 zero) {
   return twice(0x8000 | Constants<T>::kUnits | zero);
 }
+
+/// The nibble, in each half of a word, that holds this one of its four pairs.
+DEVICE int nibble_of(int pair) { return pair % 2 * 2 + pair / 2; }
 
 /// Nibbles `i` and `i` + 4 of a word.
 template <class T>

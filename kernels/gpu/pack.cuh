@@ -1,4 +1,5 @@
-// The kernel that packs weights. Neighbouring threads write neighbouring parts of a tile.
+// The kernel that packs weights. A block takes one band of pieces, in as many chunks as it has
+// threads for.
 #pragma once
 
 #include "gpu/pack.h"
@@ -6,10 +7,12 @@
 extern "C" __global__ void __launch_bounds__(gemmsmith::packer::kThreads)
     gemmsmith_pack(const __grid_constant__ gemmsmith::packer::Params p) {
   using namespace gemmsmith;
-  const i64 count = i64{p.products} * p.chunks * p.pieces;
-  const i64 threads = i64{gridDim.x} * packer::kThreads;
-  for (i64 i = i64{blockIdx.x} * packer::kThreads + threadIdx.x; i < count; i += threads) {
-    const i64 column = i / p.pieces;
-    packer::pack_piece(p, column / p.chunks, column % p.chunks, i % p.pieces);
+  const u32 chunks = packer::kThreads / p.band;
+  const u32 across = ceil_div(p.chunks, chunks), down = ceil_div(p.pieces, p.band);
+  for (u64 block = blockIdx.x; block < u64{across} * down * p.products; block += gridDim.x) {
+    const u64 band = block / across;
+    const int chunk = block % across * chunks + threadIdx.x / p.band;
+    const int piece = band % down * p.band + threadIdx.x % p.band;
+    if (chunk < p.chunks && piece < p.pieces) packer::pack_piece(p, band / down, chunk, piece);
   }
 }

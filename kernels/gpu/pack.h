@@ -58,8 +58,10 @@ struct Params {
   Byte* to;
   /// The shard's first row in the result, and the rows to write, with any padding.
   int to_row, to_rows, products, chunks;
-  /// Those rows, or for AWQ the runs of 8 of the source's rows that they touch.
+  /// Those rows. For AWQ, four to each run of 8 of the source's rows that they touch.
   int pieces;
+  /// The pieces of a chunk that are taken before the next chunk's, to keep both sides in order.
+  int band;
   /// As in `PackedForm`.
   int bits, group, groups, scale_bytes, scales_at, zeros_at, tile_bytes;
   bool has_zeros, has_overall;
@@ -137,29 +139,13 @@ ANYWHERE Codes<kBits> load_codes(const Params& p, int product, int chunk, int ro
   return codes;
 }
 
-/// AWQ's codes for the 8 rows that share its words, from the source's row `8 * octet`. Quad i of
-/// theirs is one square of 8 by 8 nibbles in each run.
-ANYWHERE void load_squares(Quad (&rows)[8], const Params& p, int product, int chunk, int octet,
-                           int i) {
-  const Plane& x = p.from.codes;
-  const int first = chunk * kTileDepth + 8 * i;
-  const Byte* at = x.data + product * x.product + octet * x.row;
-  UNROLLED (int j = 0; j < 32; ++j) {
-    const int k = first + j / 8 * 32 + j % 8;
-    rows[j % 8].of[j / 8] = k < p.k ? load_word(at + (p.first_k + k) * x.column) : 0;
-  }
-  for (int j = 0; j < 4; ++j) exchange(rows[2 * j], rows[2 * j + 1], 4, 0x0f0f0f0f);
-  for (int j = 0; j < 4; ++j) exchange(rows[j + (j & 2)], rows[j + (j & 2) + 2], 8, 0x00ff00ff);
-  for (int j = 0; j < 4; ++j) exchange(rows[j], rows[j + 4], 16, 0x0000ffff);
-}
-
 /// Word i of a run has pair i of each lane. Afterwards, a word has the four pairs of one.
 ANYWHERE void store_codes(Quad* to, Codes<4> codes, Word /*flips*/) {
   Quad* x = codes.quads;
-  for (int i = 0; i < 4; i += 2) exchange(x[i], x[i + 1], 4, 0x0f0f0f0f);
-  for (int i = 0; i < 2; ++i) exchange(x[i], x[i + 2], 8, 0x00ff00ff);
-  for (int i = 0; i < 4; i += 2) exchange(x[i], x[i + 1], 16, 0x0000ffff);
-  for (int lane = 0; lane < 4; ++lane) to[lane] = x[lane % 2 * 2 + lane / 2];
+  for (int i = 0; i < 2; ++i) exchange(x[i], x[i + 2], 4, 0x0f0f0f0f);
+  for (int i = 0; i < 4; i += 2) exchange(x[i], x[i + 1], 8, 0x00ff00ff);
+  for (int i = 0; i < 2; ++i) exchange(x[i], x[i + 2], 16, 0x0000ffff);
+  for (int lane = 0; lane < 4; ++lane) to[lane] = x[lane];
 }
 
 ANYWHERE void store_codes(Quad* to, Codes<8> codes, Word flips) {
@@ -171,6 +157,28 @@ ANYWHERE void store_codes(Quad* to, Codes<8> codes, Word flips) {
     for (int j = 0; j < 4; ++j) quad.of[j] = x[own + j % 2 * 4].of[i % 2 * 2 + j / 2] ^ flips;
     to[i] = quad;
   }
+}
+
+/// One lane's quarter of the 8 rows that share AWQ's words, from the source's row `8 * octet`. Its
+/// 8 words of each run are a square of nibbles, which is transposed.
+ANYWHERE void load_quarters(Quad (&rows)[8], const Params& p, int product, int chunk, int octet,
+                            int lane) {
+  const Plane& x = p.from.codes;
+  const int first = chunk * kTileDepth + 2 * lane;
+  const Byte* at = x.data + product * x.product + octet * x.row + (p.first_k + first) * x.column;
+  const auto k_of = [](int i) { return i / 8 * 32 + i % 2 * 16 + i / 2 % 2 * 8 + i / 4 % 2; };
+  if (count_of(p, chunk, 0) == kTileDepth && ((reinterpret_cast<Offset>(at) | x.column) & 3) == 0) {
+    UNROLLED (int i = 0; i < 32; ++i) {
+      rows[i % 8].of[i / 8] = *reinterpret_cast<const Word*>(at + k_of(i) * x.column);
+    }
+  } else {
+    UNROLLED (int i = 0; i < 32; ++i) {
+      rows[i % 8].of[i / 8] = load_bits(at + k_of(i) * x.column, first + k_of(i) < p.k ? 32 : 0);
+    }
+  }
+  for (int j = 0; j < 4; ++j) exchange(rows[2 * j], rows[2 * j + 1], 4, 0x0f0f0f0f);
+  for (int j = 0; j < 4; ++j) exchange(rows[j + (j & 2)], rows[j + (j & 2) + 2], 8, 0x00ff00ff);
+  for (int j = 0; j < 4; ++j) exchange(rows[j], rows[j + 4], 16, 0x0000ffff);
 }
 
 ANYWHERE Byte zero_point(const Source& from, int product, int row, int group) {
@@ -189,66 +197,95 @@ ANYWHERE float overall_scale(const Source& from, int product) {
   return from.overall_divides ? 1 / scale : scale;
 }
 
-template <int kBytes>
-ANYWHERE void copy_bytes(Byte* to, const Byte* from, bool exists) {
-  Byte bytes[kBytes];
-  for (int i = 0; i < kBytes; ++i) bytes[i] = exists ? from[i] : 0;
-  for (int i = 0; i < kBytes; ++i) to[i] = bytes[i];
+/// A power of two of bytes, to a multiple of it. They move at once if they come from one too.
+template <int kMost = 16>
+ANYWHERE void copy_bytes(Byte* to, const Byte* from, int bytes) {
+  struct alignas(kMost) Run {
+    Byte bytes[kMost];
+  };
+  if constexpr (kMost == 1) {
+    for (int i = 0; i < bytes; ++i) to[i] = from[i];
+  } else if (bytes == kMost && reinterpret_cast<Offset>(from) % kMost == 0) {
+    *reinterpret_cast<Run*>(to) = *reinterpret_cast<const Run*>(from);
+  } else {
+    copy_bytes<kMost / 2>(to, from, bytes);
+  }
 }
 
-/// `row` counts from the shard's first.
-template <int kBits>
-ANYWHERE void store_row(const Params& p, int product, int chunk, int row, const Codes<kBits>& x) {
-  const Source& from = p.from;
-  const Word from_row = p.first_row + row, to_row = p.to_row + row, in_tile = to_row % kTileRows;
-  const int count = count_of(p, chunk, row);
-  Byte* const matrix = p.to + product * p.product_bytes;
-  Byte* const tile = matrix + (Offset{to_row / kTileRows} * p.chunks + chunk) * p.tile_bytes;
-  store_codes(reinterpret_cast<Quad*>(tile + in_tile * sizeof(x)), x, from.flips);
+/// Where a chunk of one of the shard's rows goes.
+struct Place {
+  ANYWHERE Place(const Params& p, int product, int chunk, int row)
+      : matrix(p.to + product * p.product_bytes),
+        tile(matrix + (Offset{Word(p.to_row + row) / kTileRows} * p.chunks + chunk) * p.tile_bytes),
+        in_tile(Word(p.to_row + row) % kTileRows) {}
 
-  const Byte* const scales = from.scales.data + product * from.scales.product +
-                             from_row / from.scale_rows * from.scales.row;
+  template <int kBits>
+  [[nodiscard]] ANYWHERE Quad* codes() const {
+    return reinterpret_cast<Quad*>(tile + in_tile * sizeof(Codes<kBits>));
+  }
+
+  Byte *matrix, *tile;
+  Word in_tile;
+};
+
+/// With their zero points, and any overall scale. `row` counts from the shard's first.
+ANYWHERE void pack_scales(const Params& p, int product, int chunk, int row) {
+  const Source& from = p.from;
+  const Place place(p, product, chunk, row);
+  const int count = count_of(p, chunk, row), size = p.scale_bytes;
+  const Word from_row = p.first_row + row, entry = place.in_tile * p.groups;
   const Word first_k = p.first_k + chunk * kTileDepth, covered = from.scale_columns;
-  Word group = first_k / covered, within = first_k % covered, entry = in_tile * p.groups;
-  for (int k = 0; k < kTileDepth; k += p.group, ++entry) {
-    Byte* const to = tile + p.scales_at + entry * p.scale_bytes;
-    const Byte* const scale = scales + group * from.scales.column;
-    p.scale_bytes == 1   ? copy_bytes<1>(to, scale, k < count)
-    : p.scale_bytes == 2 ? copy_bytes<2>(to, scale, k < count)
-                         : copy_bytes<4>(to, scale, k < count);
+  const Byte* const scales =
+      from.scales.data + product * from.scales.product +
+      (from.scale_rows > 1 ? from_row / from.scale_rows : from_row) * from.scales.row;
+  Byte* const to = place.tile + p.scales_at + entry * size;
+  Word group = first_k / covered, within = first_k % covered;
+  if (p.has_overall && chunk == 0) {
+    reinterpret_cast<float*>(place.matrix + p.overall_at)[p.to_row + row] =
+        count > 0 ? overall_scale(from, product) : 0;
+  }
+  if (count == kTileDepth && !p.has_zeros && from.scale_columns == p.group &&
+      from.scales.column == size) {
+    return copy_bytes(to, scales + group * size, p.groups * size);
+  }
+  for (int i = 0; i < p.groups; ++i) {
+    const bool exists = i * p.group < count;
+    if (exists) copy_bytes<4>(to + i * size, scales + group * from.scales.column, size);
+    for (int j = 0; !exists && j < size; ++j) to[i * size + j] = 0;
     if (p.has_zeros) {
-      tile[p.zeros_at + entry] = k < count ? zero_point(from, product, from_row, group) : 0;
+      place.tile[p.zeros_at + entry + i] = exists ? zero_point(from, product, from_row, group) : 0;
     }
     if ((within += p.group) == covered) ++group, within = 0;
   }
-  if (p.has_overall && chunk == 0) {
-    reinterpret_cast<float*>(matrix + p.overall_at)[to_row] =
-        count > 0 ? overall_scale(from, product) : 0;
-  }
 }
 
+template <int kBits>
 ANYWHERE void pack_row(const Params& p, int product, int chunk, int row) {
-  p.bits == 4 ? store_row(p, product, chunk, row, load_codes<4>(p, product, chunk, row))
-              : store_row(p, product, chunk, row, load_codes<8>(p, product, chunk, row));
+  const Codes<kBits> codes = load_codes<kBits>(p, product, chunk, row);
+  pack_scales(p, product, chunk, row);
+  store_codes(Place(p, product, chunk, row).codes<kBits>(), codes, p.from.flips);
 }
 
-/// `index` counts from the octet that holds the shard's first row.
-ANYWHERE void pack_octet(const Params& p, int product, int chunk, int index) {
-  const int octet = p.first_row / 8 + index, first = 8 * octet - p.first_row;
+/// A piece of AWQ is one lane's quarter of 8 rows, and the scales of two of them. Pieces count from
+/// the 8 that hold the shard's first row.
+ANYWHERE void pack_quarters(const Params& p, int product, int chunk, int piece) {
+  const int octet = p.first_row / 8 + piece / 4, lane = piece % 4, first = 8 * octet - p.first_row;
   const auto is_wanted = [&](int row) { return row >= 0 && row < p.to_rows; };
-  Quad squares[4][8] = {};
-  UNROLLED (int i = 0; i < 4; ++i) {
-    if (first < p.rows) load_squares(squares[i], p, product, chunk, octet, i);
-  }
+  Quad rows[8] = {};
+  if (first < p.rows) load_quarters(rows, p, product, chunk, octet, lane);
   UNROLLED (int j = 0; j < 8; ++j) {
-    const int at = nibble_of(true, j);
-    const Codes<4> codes{{squares[0][at], squares[1][at], squares[2][at], squares[3][at]}};
-    if (is_wanted(first + j)) store_row(p, product, chunk, first + j, codes);
+    if (!is_wanted(first + j)) continue;
+    Place(p, product, chunk, first + j).codes<4>()[lane] = rows[nibble_of(true, j)];
+  }
+  for (int row = first + lane; row < first + 8; row += 4) {
+    if (is_wanted(row)) pack_scales(p, product, chunk, row);
   }
 }
 
 ANYWHERE void pack_piece(const Params& p, int product, int chunk, int piece) {
-  p.from.is_awq ? pack_octet(p, product, chunk, piece) : pack_row(p, product, chunk, piece);
+  p.from.is_awq ? pack_quarters(p, product, chunk, piece)
+  : p.bits == 4 ? pack_row<4>(p, product, chunk, piece)
+                : pack_row<8>(p, product, chunk, piece);
 }
 
 }  // namespace gemmsmith::packer

@@ -1,6 +1,7 @@
 // The main loop for sums that leave the tensor core, to be scaled and added in FP32. A step has
 // `kPromotions`, of which `kScratch` are in flight at once. It ends with none, without which the
-// compiler serialises them. The emitter chooses the `Promotions`, which have
+// compiler serialises them. The emitter chooses the `Promotions`, which are made
+// of the consumer, and have
 //     start(sums, consumer, ring, index)   to issue and commit one's multiplies
 //     add_to(sums, index)                  for when they have ended
 //     release(ring)                        for when all of the step's have
@@ -44,7 +45,7 @@ DEVICE void main_loop(Sums& sums, const Consumer& self, Ring& ring, const Work& 
   }
 #pragma unroll
   for (int i = 0; i < kSlabs * 4 * kQuads; ++i) sums[i / (4 * kQuads)][i % (4 * kQuads)] = 0;
-  Promotions<kUsed> promotions;
+  Promotions<kUsed> promotions(self);
   int steps = work.steps();
   // Looking ahead keeps the barrier from standing between one step's sums and the next multiply.
   // Where scales leave no slack, it even pays to wait there, and release this stage later.

@@ -33,7 +33,8 @@ DEVICE u32 decode_pair(Code code, const PackedRow& row, int pair) {
     return decode(BytePair{words[pair / 2], pair % 2}, code, A::Type{});
   } else {
     const u32 offset = offset_for(A::Type{}, row.zero_point(group));
-    const u32 values = decode_nibbles(code, A::Type{}, words[pair / 4], pair % 4, offset);
+    const u32 values =
+        decode_nibbles(code, A::Type{}, words[pair / 4], nibble_of(pair % 4), offset);
     if constexpr (kSumGroups > 0) return values;
     return times(A::Type{}, values, both_halves(decode_scales(row.scales, group / 2), group % 2));
   }

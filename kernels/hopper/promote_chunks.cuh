@@ -55,6 +55,7 @@ class PromotionScales {
 template <int kUsed>
 class Promotions {
  public:
+  DEVICE explicit Promotions(const Consumer&) {}
   DEVICE void start(Sums&, const Consumer& self, const Ring& ring, int index) {
     const auto [chunk, slab, part] = place_of(index);
     begin_multiplies();

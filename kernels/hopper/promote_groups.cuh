@@ -16,9 +16,11 @@ constexpr int kRuns = kChunkElements / kRunElements, kPromotions = kChunks * kSl
 template <int kUsed>
 class Promotions {
  public:
+  DEVICE explicit Promotions(const Consumer& self) : own_(self) {}
+
   DEVICE void start(Sums& sums, const Consumer& self, const Ring& ring, int index) {
     const int tile = index / kRuns, run = index % kRuns, set = set_of(index);
-    if (index == 0) read(self, ring, 0);
+    if (index == 0) read(ring, 0);
     const auto& rows = rows_[tile % 2];
     Words<4> slices[kSlices];
 #pragma unroll
@@ -28,7 +30,7 @@ class Promotions {
       slices[i / 2].of[i % 2] = words.x;
       slices[i / 2].of[i % 2 + 2] = words.y;
     }
-    if (run == kRuns - 1 && index + 1 < kPromotions) read(self, ring, tile + 1);
+    if (run == kRuns - 1 && index + 1 < kPromotions) read(ring, tile + 1);
 
     begin_multiplies();
 #pragma unroll
@@ -79,13 +81,14 @@ class Promotions {
     return describe<A>(ring.stage_units() + box, slice % 4);
   }
 
-  DEVICE void read(const Consumer& self, const Ring& ring, int tile) {
+  DEVICE void read(const Ring& ring, int tile) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      rows_[tile % 2][half].read(ring, tile / kSlabs, self.left(tile % kSlabs, half));
+      rows_[tile % 2][half].read(ring, own_, tile / kSlabs, tile % kSlabs, half);
     }
   }
 
+  PackedRow::Place own_;
   /// Of the tile that multiplies, and of the next.
   PackedRow rows_[2][2];
   /// For each group in flight: its sums, the scales of its two rows, and where those of A lie.

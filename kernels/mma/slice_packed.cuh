@@ -75,7 +75,7 @@ class Slice {
       if constexpr (requires(Code code) { code.bits; }) {
         return decode_bytes(Code{}, B::Type{}, words.of[i / 2] >> i % 2 * 16);
       } else {
-        const u32 values = decode_nibbles(Code{}, B::Type{}, words.of[0], i, offset);
+        const u32 values = decode_nibbles(Code{}, B::Type{}, words.of[0], nibble_of(i), offset);
         return kScaled ? times(B::Type{}, values, scales[i / 2]) : values;
       }
     }

@@ -54,9 +54,10 @@ struct PackedForm {
   ///
   /// A tensor core gives each of four lanes one pair out of every 8 elements. Each quarter of the
   /// row is one lane's, in runs of four pairs. Two nibbles of a pair lie 16 bits apart, so that one
-  /// mask leaves each in its half of a word.
+  /// mask leaves each in its half of a word. Pairs 0 and 2 share their bytes, as do 1 and 3, since
+  /// a multiply of FP8 gives those to one lane.
   [[nodiscard]] constexpr int element_at(int place) const {
-    const int pair = bits == 4 ? place % 4 : place / 2 % 4;
+    const int pair = bits == 4 ? place % 2 * 2 + place / 2 % 2 : place / 2 % 4;
     const int odd = bits == 4 ? place / 4 % 2 : place % 2;
     return place / 8 % 4 * 32 + pair * 8 + place / 32 * 2 + odd;
   }

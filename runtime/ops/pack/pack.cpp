@@ -140,7 +140,9 @@ class Job {
             .to_rows = to_rows,
             .products = static_cast<int>(products()),
             .chunks = ceil_div(columns.size, kTileDepth),
-            .pieces = x.source.is_awq ? ceil_div(rows.first % 8 + to_rows, 8) : to_rows,
+            .pieces = x.source.is_awq ? 4 * ceil_div(rows.first % 8 + to_rows, 8) : to_rows,
+            // Few where rows lie along K, and else enough to use whole lines of the cache.
+            .band = x.source.codes.row > x.source.codes.column ? 16 : kThreads,
             .bits = form.bits,
             .group = info_.packing.group,
             .groups = form.groups,
@@ -159,13 +161,9 @@ class Job {
   PackedInfo info_;
 };
 
-// Few rows at a time where they lie along K, and else enough to use whole lines of the cache.
-int rows_in_task(const Params& p) { return p.from.codes.row > p.from.codes.column ? 8 : 256; }
-int pieces_in_task(const Params& p) { return rows_in_task(p) / (p.from.is_awq ? 8 : 1); }
-
 // A copy of the argument tells the compiler that no store can change it.
-void run_task(Params p, int product, int first) {
-  const int end = std::min(first + pieces_in_task(p), p.pieces);
+void pack_band(Params p, int product, int first) {
+  const int end = std::min(first + p.band, p.pieces);
   for (int chunk = 0; chunk < p.chunks; ++chunk) {
     for (int piece = first; piece < end; ++piece) pack_piece(p, product, chunk, piece);
   }
@@ -187,7 +185,8 @@ void pack_on(gpu::GpuBackend& gpu, const StoredWeights& weights, void* packed, S
     kernel.read(host, device, bytes, stream);
   };
   for (Params& p : job.launches(packed, read)) {
-    const std::int64_t blocks = ceil_div(std::int64_t{p.products} * p.chunks * p.pieces, kThreads);
+    const std::int64_t blocks = std::int64_t{p.products} * ceil_div(p.pieces, p.band) *
+                                ceil_div(p.chunks, kThreads / p.band);
     kernel.launch(std::min<std::int64_t>(blocks, gpu::kMaxHipBlocks), &p, stream,
                   /*dependent=*/false);
   }
@@ -203,13 +202,14 @@ void pack(const StoredWeights& weights, void* packed) {
   const auto read = [](void* to, const void* from, std::size_t bytes) {
     std::memcpy(to, from, bytes);
   };
-  for (const packer::Params& p : packer::Job(weights).launches(packed, read)) {
-    const int pieces = packer::pieces_in_task(p);
-    const std::size_t tasks = ceil_div(p.pieces, pieces);
+  for (packer::Params& p : packer::Job(weights).launches(packed, read)) {
+    // Longer runs suit a CPU's prefetcher.
+    p.band *= 4;
+    const std::size_t tasks = ceil_div(p.pieces, p.band);
     const auto task = [&](std::size_t i) {
-      packer::run_task(p, static_cast<int>(i / tasks), static_cast<int>(i % tasks) * pieces);
+      packer::pack_band(p, static_cast<int>(i / tasks), static_cast<int>(i % tasks) * p.band);
     };
-    run_in_parallel(p.products * tasks, task, packer::kTileRows / packer::rows_in_task(p));
+    run_in_parallel(p.products * tasks, task);
   }
 }
 

@@ -116,7 +116,12 @@ class Lister {
   void add_splits(Choice choice) {
     // Blocks that decode do best two to a multiprocessor.
     const std::int64_t enough_blocks = is_mixed(problem_) || problem_.packing ? 264 : 160;
-    const std::int64_t least_tiles = ceil_div(problem_.n, choice.tile.n) * problem_.batch.max *
+    // One token visits only a few experts, and needs no high tile.
+    constexpr std::int64_t kFewPicks = 4;
+    const bool may_be_sparse = problem_.ragged == Ragged::m_runs && choice.tile.m == 8;
+    const std::int64_t products =
+        may_be_sparse ? std::min(problem_.batch.max, kFewPicks) : problem_.batch.max;
+    const std::int64_t least_tiles = ceil_div(problem_.n, choice.tile.n) * products *
                                      std::max<std::int64_t>(problem_.m.min / choice.tile.m, 1);
     for (const int split : values(set_.split_k, {1, 2, 3, 4, 6, 8})) {
       if (split > 1 && !set_.split_k && least_tiles * split > enough_blocks) break;

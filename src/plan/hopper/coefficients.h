@@ -71,6 +71,9 @@ struct Coefficients {
   double cluster = 250;
   /// From one block's end to the start of the next in its place.
   double restart = 1920;
+  /// What a block waits where it must find each tile among the experts: at first, and for each.
+  double ragged_start = 1500;
+  double ragged_tile = 600;
 };
 
 inline constexpr Coefficients kFitted;

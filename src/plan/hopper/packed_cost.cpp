@@ -48,7 +48,9 @@ Bounds packed_bounds(const Matmul& p, const KernelSpec& s, const Grid& g, double
                      (s.cluster_blocks() > 1 ? c.cluster : 0);
   const double restarts = s.choice.persistent ? 0 : (rounds - 1) * c.restart;
 
-  return {.chain = start + steps * step + rounds * end + restarts,
+  const double search = is_ragged(p) ? c.ragged_start + rounds * c.ragged_tile : 0;
+
+  return {.chain = start + search + steps * step + rounds * end + restarts,
           .memory = load * steps * s.chunks * s.b.chunk_bytes / c.packed_rate + end};
 }
 

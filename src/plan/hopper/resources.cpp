@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/matmul.h"
+#include "plan/hopper/packed_resources.h"
 #include "util/math.h"
 
 namespace gemmsmith::hopper {
@@ -12,8 +13,6 @@ namespace {
 
 constexpr int kSharedPerSm = 233472, kSharedReservedPerBlock = 1024;
 constexpr int kSubtileBytes = 64 * 128, kSubtileRegisters = 16;
-/// The elements of K in one word of 4-bit codes, over the four lanes of a row.
-constexpr int kShortestRun = 32;
 /// What three warpgroups may hold between them. ptxas does not check it.
 constexpr int kRegistersOfThree = 504;
 
@@ -38,20 +37,6 @@ int producer_registers(const Matmul& p, const KernelSpec& s) {
   if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block_scaled(p) || p.gather))
     return 56;
   return 40;
-}
-
-// Two rows of a tile and of the next, and what it takes to decode them.
-int held_of_tiles(const Matmul& p, const Packing& x, const KernelSpec& s) {
-  const PackedForm form(x);
-  const int row = form.bits * 16 / p.a.bits + ceil_div(form.groups * form.scale_bytes, 4) +
-                  (x.zero_points ? 2 : 0);
-  int decoding = (s.slabs > 1 ? 12 : 4) + (is_nvfp4(x) ? 8 : 0);
-  if (s.sum_groups > 0 && form.bits == 4) {
-    // With no room for the next tile's codes, ptxas reads them late.
-    const bool reads_late = p.a.bits == 8 && s.a.rows > 128 && s.chunks > 1;
-    decoding -= reads_late ? 14 : s.a.rows < 32 ? 8 : 2;
-  }
-  return 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) + decoding + (is_block_scaled(p) ? 12 : 0);
 }
 
 int consumer_overhead(const Matmul& p, const KernelSpec& s) {
@@ -79,7 +64,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
     // Sums for each group of rows, the words of both sides, and those being decoded.
     registers += s.row_groups() * (s.right().rows / 2 + 6) + s.right().rows;
   } else if (p.packing) {
-    registers += held_of_tiles(p, *p.packing, s);
+    registers += held_of_tiles(p, s);
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }
@@ -91,8 +76,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
 std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   constexpr int kBeforeManyRows = 48 << 10;
   const int step_bytes = s.b.chunk_bytes * s.chunks;
-  constexpr int kOfPacked = 20 << 10, kOfPackedBeforeLeastA = 52 << 10;
-  if (p.packing) return (s.a.rows > 8 ? kOfPacked : kOfPackedBeforeLeastA) / step_bytes;
+  if (p.packing) return early_packed_bytes(s) / step_bytes;
   if (s.a.rows > 32) return kBeforeManyRows / step_bytes;
   // Decoding waits for A too, and then has them all to catch up on. That is worth it only for the
   // least A, and more weights than the chip's shared memory holds.
@@ -105,28 +89,9 @@ std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   return std::min<std::int64_t>(std::llround(kOfMultiprocessor / sharing / step_bytes), steps / 2);
 }
 
-// What the runs of packed weights in flight hold: their decoded words, and their groups' sums.
-int held_by_runs(const KernelSpec& s) {
-  const int groups = std::min(s.scratch, s.chunks * s.slabs * s.sum_groups);
-  return s.scratch * s.run_elements * s.a.format.bits / 64 + groups * (s.a.rows / 2 + 2);
-}
-
-// A second run lets a warpgroup decode while it multiplies. Each has 16 words where there is room.
-void choose_runs(int room, KernelSpec& s) {
-  constexpr int kDepth = PackedForm::kDepth;
-  for (const int most : {2, 1}) {
-    const int longest = std::min(kDepth / std::max(s.sum_groups, 1), 1024 / s.a.format.bits);
-    for (s.run_elements = longest;; s.run_elements /= 2) {
-      s.scratch = std::min(most, s.chunks * s.slabs * kDepth / s.run_elements);
-      if (held_by_runs(s) <= room) return;
-      if (s.run_elements == kShortestRun) break;
-    }
-  }
-}
-
 }  // namespace
 
-int assign_registers(const Matmul& p, KernelSpec& s) {
+void assign_registers(const Matmul& p, KernelSpec& s) {
   const int slab = s.right().rows / 2, producer = producer_registers(p, s);
   s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
   const int threads = 128 * s.consumers + 32 * (s.producer_warps + s.choice.makers.warps);
@@ -162,7 +127,7 @@ int assign_registers(const Matmul& p, KernelSpec& s) {
   const bool trades = s.consumers > 1 && !s.makes_a() && needed > register_limit(3 * 128, 1) - 16;
   s.producer_registers = trades ? producer : 0;
   s.threads = trades ? 128 * (s.consumers + 1) : threads;
-  return needed;
+  s.registers_needed = needed;
 }
 
 void lay_out_shared(const Matmul& p, KernelSpec& s) {
@@ -249,18 +214,16 @@ void trade_buffer_for_stage(const Matmul& p, KernelSpec& s) {
   if (wanted <= with_two) s.staging_buffers = 2;
 }
 
-void share_multiprocessor(const Matmul& p, KernelSpec& s, int registers_needed) {
+void share_multiprocessor(const Matmul& p, KernelSpec& s) {
   // ptxas needs some slack to meet a cap without spilling. Packed weights find it in shorter runs.
-  const int for_shorter_runs =
-      p.packing ? s.scratch * (s.run_elements - kShortestRun) * p.a.bits / 64 : 0;
-  const int least = p.packing ? registers_needed - for_shorter_runs : registers_needed + 16;
+  const int least = s.registers_needed + (p.packing ? -saved_by_shortest_runs(s) : 16);
   const auto fit = [&](int blocks) {
     return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
            std::max(least, producer_registers(p, s) + 8) <= register_limit(s.threads, blocks);
   };
   while (s.producer_registers == 0 && !s.makes_a() && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
-  if (p.packing && registers_needed > s.registers) s.run_elements = kShortestRun;
+  if (p.packing && s.registers_needed > s.registers) s.run_elements = kShortestRun;
 
   // Subtiles that leave at once should not wait for each other's buffers.
   while (s.staging_buffers > 0 && s.staging_buffers < s.subtiles() - s.held_subtiles &&

@@ -7,8 +7,8 @@ namespace gemmsmith::hopper {
 
 constexpr int kMaxStages = 64;
 
-/// Sets the register budgets and what depends on them, and returns what a consumer needs.
-int assign_registers(const Matmul& problem, KernelSpec& spec);
+/// Sets the register budgets and what depends on them.
+void assign_registers(const Matmul& problem, KernelSpec& spec);
 
 /// The stages that fit with `blocks_wanted` blocks on a multiprocessor, and that K can use.
 int most_stages(const Matmul& problem, KernelSpec spec);
@@ -17,7 +17,7 @@ int most_stages(const Matmul& problem, KernelSpec spec);
 void lay_out_shared(const Matmul& problem, KernelSpec& spec);
 
 /// Sets the blocks that share a multiprocessor, and spends the shared memory that they leave over.
-void share_multiprocessor(const Matmul& problem, KernelSpec& spec, int registers_needed);
+void share_multiprocessor(const Matmul& problem, KernelSpec& spec);
 
 /// Makes do with one staging buffer, where that is what leaves room for another stage.
 void trade_buffer_for_stage(const Matmul& problem, KernelSpec& spec);

@@ -282,11 +282,11 @@ std::optional<KernelSpec> make_spec(const Matmul& problem, const Options& option
   if (!cluster_is_legal(problem, options, s, rules)) return std::nullopt;
 
   const auto [m, n, k] = choice.tile;
-  const int needed = assign_registers(problem, s);
-  if (!rules.require(needed <= s.registers,
+  assign_registers(problem, s);
+  if (!rules.require(s.registers_needed <= s.registers,
                      "tile {}x{}x{} needs about {} registers a thread; sm_90a has {} for it. Use a "
                      "smaller tile.",
-                     m, n, k, needed, s.registers)) {
+                     m, n, k, s.registers_needed, s.registers)) {
     return std::nullopt;
   }
   trade_buffer_for_stage(problem, s);
@@ -301,7 +301,7 @@ std::optional<KernelSpec> make_spec(const Matmul& problem, const Options& option
                      most > 0 ? fmt::format("{} stages or ", most) : "")) {
     return std::nullopt;
   }
-  share_multiprocessor(problem, s, needed);
+  share_multiprocessor(problem, s);
   return s;
 }
 

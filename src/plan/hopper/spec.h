@@ -141,6 +141,8 @@ struct KernelSpec {
   int producer_warps = 1, threads = 0, blocks_per_sm = 1;
   /// `producer_registers` is 0 unless the two roles trade registers.
   int registers = 0, producer_registers = 0;
+  /// What a consumer is expected to need.
+  int registers_needed = 0;
 
   int staging_at = 0, partials_at = 0, warp_sums_at = 0;
   int map_draft_at = 0, maxima_at = 0, zeros_at = 0;
