@@ -48,7 +48,9 @@ class Yardstick(unittest.TestCase):
         from cases import COMPARISONS
 
         for name, module in COMPARISONS.items():
-            self.assertIn(f"\ndef {name}() -> ", (YARDSTICK / f"{module}.py").read_text())
+            self.assertIn(
+                f"\ndef {name.replace('-', '_')}() -> ", (YARDSTICK / f"{module}.py").read_text()
+            )
 
     def test_a_summary_needs_no_floor(self):
         from results import Row, summary

@@ -54,6 +54,8 @@ constexpr auto kCoefficients = std::to_array<Coefficient>({
     {"whole_quad", &Coefficients::whole_quad},
     {"cluster", &Coefficients::cluster},
     {"restart", &Coefficients::restart},
+    {"ragged_start", &Coefficients::ragged_start},
+    {"ragged_tile", &Coefficients::ragged_tile},
 });
 static_assert(sizeof(Coefficients) == kCoefficients.size() * sizeof(double));
 

@@ -5,6 +5,7 @@ import json
 import math
 import multiprocessing
 import statistics
+import sys
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -12,8 +13,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+sys.path += [str(Path(__file__).resolve().parents[1] / x) for x in ("bench", "yardstick")]
+import adapter
+from problems import random_codes
+
 import gemmsmith as gs
-import gemmsmith.torch as gt
 
 # The N and K of each model's four layers.
 FITTED = {
@@ -26,10 +30,16 @@ HELD_OUT = {
     "Mistral NeMo": [(6144, 5120), (5120, 4096), (28672, 5120), (5120, 14336)],
     "Gemma 3 4B": [(4096, 2560), (2560, 2048), (20480, 2560), (2560, 10240)],
 }
+# A rank's experts, the picks of a token, the hidden size, an expert's width, and the format.
+FITTED_EXPERTS = {
+    "Kimi K2.5, an eighth": (384, 8, 7168, 256, "int4g32"),
+    "gpt-oss-20b": (32, 4, 2880, 2880, "mxfp4"),
+}
+HELD_OUT_EXPERTS = {"Qwen3 30B-A3B": (128, 8, 2048, 768, "int4g128")}
 FORMATS = [
     {"a": a, "packing": packing}
     for a in ("bf16", "e4m3")
-    for packing in (gs.Packing("int4"), gs.Packing("e2m1", 32, "e8m0"))
+    for packing in (adapter.PACKINGS["int4g128"], adapter.PACKINGS["mxfp4"])
 ]
 DTYPES = {"bf16": torch.bfloat16, "e4m3": torch.float8_e4m3fn}
 ROTATION_BYTES = 200e6  # Four times the L2 cache.
@@ -44,6 +54,7 @@ class Case(NamedTuple):
     model: str
     held_out: bool
     fields: dict[str, Any]
+    picks: int = 0
 
 
 def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
@@ -65,6 +76,13 @@ def packed() -> Iterator[Case]:
         for j, m in enumerate((4, 24, 96, 600) if held_out else (1, 16, 32, 64, 128, 256, 2048)):
             yield Case(model, held_out, {"m": m, **layer, **FORMATS[0]})
             yield Case(model, held_out, {"m": m, **layer, **FORMATS[1 + (i + j) % 3]})
+    for model, (experts, picks, hidden, width, name) in (FITTED_EXPERTS | HELD_OUT_EXPERTS).items():
+        both = {"a": "bf16", "packing": adapter.PACKINGS[name], "form": "experts", "batch": experts}
+        up = {"n": 2 * width, "k": hidden, "gather": True, "epilogue": "silu(gate) * up"}
+        for tokens in (1, 4, 16, 128, 2048):
+            for layer in (up, {"n": hidden, "k": width}):
+                fields = {"m": tokens * picks, **layer, **both}
+                yield Case(model, model in HELD_OUT_EXPERTS, fields, picks)
 
 
 def options(schedule: gs.Schedule) -> gs.Options:
@@ -77,7 +95,10 @@ def is_snug(tile: int, m: int) -> bool:
 
 def schedules(context: gs.Context, problem: gs.Problem) -> list[gs.Schedule]:
     ranked = [kernel.schedule for kernel in context.candidates(problem, options(gs.Schedule()))]
-    snug = [s for s in ranked if is_snug(s.tile.m, problem.m)]
+    if problem.form == "experts":
+        snug = [s for s in ranked if s.tile.m <= max(8, 4 * problem.m / problem.batch)]
+    else:
+        snug = [s for s in ranked if is_snug(s.tile.m, problem.m)]
     return snug[:SNUG] + [s for s in ranked if s not in snug][:OTHERS]
 
 
@@ -91,14 +112,28 @@ def weights(problem: gs.Problem) -> dict[str, torch.Tensor]:
     n, k, packing = problem.n, problem.k, problem.packing
     if packing is None:
         return {"b": torch.randn(n, k).to(torch.float8_e4m3fn), "scale_b": torch.ones(n)}
-    codes = torch.randint(256, (n, k // 2), dtype=torch.uint8)
-    scales = torch.rand(n, k // packing.group) + 0.5
-    if packing.code == "int4":
-        tensors = {"weight": codes.view(torch.int32), "weight_scale": scales.bfloat16()}
-    else:
-        tensors = {"weight": codes, "weight_scale": scales.to(torch.float8_e8m0fnu)}
-    config = {"config_groups": {"all": {"weights": {"num_bits": 4, "group_size": packing.group}}}}
-    return {"b": gt.pack(tensors, config).data}
+    name = next(name for name, x in adapter.PACKINGS.items() if x == packing)
+    return {"b": adapter.packed(random_codes((n, k), name))}
+
+
+def routed(problem: gs.Problem, picks: int) -> dict[str, torch.Tensor]:
+    """Some experts are more popular than others."""
+    popularity = torch.exp(0.5 * torch.randn(problem.batch))
+    ids = torch.multinomial(popularity.expand(problem.m // picks, -1), picks).flatten()
+    tables = {"ends": ids.bincount(minlength=problem.batch).cumsum(0).int()}
+    return tables | ({"gather": (ids.argsort() // picks).int()} if problem.gather else {})
+
+
+def launches_of_experts(problem: gs.Problem, picks: int) -> list[dict[str, torch.Tensor]]:
+    """They share their weights, and stay out of the cache by their routing."""
+    m, n, k = problem.m, problem.n, problem.k
+    with torch.device("cuda"):
+        shared = {"a": torch.randn(m, k).to(DTYPES[problem.a])}
+        shared["b"] = weights(problem)["b"].repeat(problem.batch, 1)
+        shared["d"] = torch.empty(m, n // 2 if problem.epilogue else n, dtype=torch.bfloat16)
+        visited = shared["b"].nbytes * min(m / problem.batch, 1)
+        count = int(min(LAP_BYTES / visited, LAP_PRODUCTS / (m * n * k), MOST_LAUNCHES // 2))
+        return [shared | routed(problem, picks) for _ in range(max(count, 2))]
 
 
 def launches(problem: gs.Problem) -> list[dict[str, torch.Tensor]]:
@@ -137,7 +172,7 @@ def label(s: gs.Schedule) -> str:
 
 def measure(context: gs.Context, case: Case) -> dict[str, Any]:
     problem = gs.Problem(**case.fields)
-    lap = launches(problem)
+    lap = launches_of_experts(problem, case.picks) if case.picks else launches(problem)
     us = {
         label(s): round(microseconds(context.compile(problem, options(s)), lap), 2)
         for s in schedules(context, problem)

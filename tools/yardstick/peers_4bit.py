@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import adapter
 import torch
 from cases import Quantized
 from problems import GROUPS
@@ -13,6 +14,7 @@ from race import Call, Inputs, Prepare
 
 try:
     from vllm import _custom_ops as vllm
+    from vllm.model_executor.layers.quantization.utils.marlin_utils import marlin_zero_points
     from vllm.scalar_type import scalar_types
 except ImportError:
     vllm = None
@@ -22,8 +24,10 @@ try:
 except ImportError:
     HummingLayer = None
 
-HUMMING_FORMATS = {
+HUMMING_FORMATS: dict[str, dict[str, Any]] = {
+    "e4m3": {"dtype": "float8e4m3", "group_size_n": 128},
     "int4g128": {"dtype": "uint4"},
+    "int4g128z": {"dtype": "uint4", "has_zero_point": True},
     "int4g32": {"dtype": "uint4"},
     "mxfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e8m0"},
     "nvfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e4m3", "scale_2_type": "tensor"},
@@ -34,11 +38,16 @@ def humming_version() -> str | None:
     return importlib.metadata.version("humming-kernels") if HummingLayer else None
 
 
+def code_of(weight: Inputs) -> Any:
+    return scalar_types.uint4b8 if weight.zeros is None else scalar_types.uint4
+
+
 def machete(c: Quantized, t: Inputs) -> Call:
-    code, scales = scalar_types.uint4b8, t.weight.scales.T.contiguous()
+    code, scales = code_of(t.weight), t.weight.scales.T.contiguous()
+    zeros = None if t.weight.zeros is None else (-scales * t.weight.zeros.T).contiguous()
     b = vllm.machete_prepack_B(t.weight.values.view(torch.int32).T, t.a.dtype, code, scales.dtype)
     group = GROUPS[c.weights][0]
-    return lambda: vllm.machete_mm(t.a, b, code, b_group_scales=scales, b_group_size=group)
+    return lambda: vllm.machete_mm(t.a, b, code, None, scales, zeros, group)
 
 
 def marlin(c: Quantized, t: Inputs) -> Call:
@@ -46,41 +55,54 @@ def marlin(c: Quantized, t: Inputs) -> Call:
     b = vllm.gptq_marlin_repack(words, words.new_empty(0), c.k, c.n, 4)
     scales = t.weight.scales.T.reshape(-1, 8, 8).mT.reshape(-1, c.n).contiguous()
     locks = b.new_zeros(torch.cuda.get_device_properties(0).multi_processor_count)
-    rest = *[None] * 5, locks, scalar_types.uint4b8, c.m, c.n, c.k
+    zeros = (
+        None if t.weight.zeros is None else marlin_zero_points(t.weight.zeros.T, *scales.shape, 4)
+    )
+    rest = None, None, zeros, None, None, locks, code_of(t.weight), c.m, c.n, c.k
     return lambda: vllm.marlin_gemm(t.a, None, b, None, scales, *rest, use_fp32_reduce=True)
 
 
-def humming_layer(c: Quantized, w: Inputs) -> Any:
-    layer = HummingLayer(
-        shape_n=c.n,
-        shape_k=c.k,
-        weight_config={**HUMMING_FORMATS[c.weights], "group_size": GROUPS[c.weights][0]},
-        input_config={"dtype": "float8e4m3"} if c.dtype == "e4m3" else None,
+def humming_layer(w: Inputs, inputs: dict[str, Any] | None) -> Any:
+    """Made once for all who use `w`."""
+    if hasattr(w, "humming"):
+        return w.humming
+    *experts, n, row_bytes = w.values.shape
+    is_fp8 = w.format == "e4m3"
+    w.humming = HummingLayer(
+        shape_n=n,
+        shape_k=row_bytes if is_fp8 else 2 * row_bytes,
+        weight_config={
+            **HUMMING_FORMATS[w.format],
+            "group_size": 128 if is_fp8 else GROUPS[w.format][0],
+        },
+        input_config=inputs and dict(inputs),
         torch_dtype=torch.bfloat16,
+        num_experts=experts[0] if experts else None,
         pad_n_to_multiple=256,
         pad_k_to_multiple=128,
     ).cuda()
-    tensors = {"weight": w.values.view(torch.int32), "weight_scale": w.scales}
-    layer.load_from_tensors(tensors | ({} if w.overall is None else {"weight_scale_2": w.overall}))
-    layer.transform()
-    return layer
+    stored = {"weight_scale": w.scales} if is_fp8 else adapter.stored(w)
+    tensors = {name.replace("weight_zero", "zero"): x for name, x in stored.items()}
+    w.humming.load_from_tensors(tensors | {"weight": w.values.view(torch.int32)})
+    w.humming.transform()
+    return w.humming
 
 
 def humming(c: Quantized, pdl: bool, t: Inputs) -> Call:
-    if not hasattr(t, "humming"):
-        t.humming = humming_layer(c, t.weight)
-    tuning = dict(get_heuristics_config(t.humming.humming_config, shape_m=c.m))
+    layer = humming_layer(t.weight, {"dtype": "float8e4m3"} if c.dtype == "e4m3" else None)
+    tuning = dict(get_heuristics_config(layer.humming_config, shape_m=c.m))
     given = {
         "outputs": t.a.new_empty(c.m, c.n, dtype=torch.bfloat16),
         "input_scale": None if t.scale_a is None else t.scale_a[:, None],
         "tuning_config": json.dumps(tuning | {"use_pdl": pdl}),
     }
-    return lambda: t.humming(t.a, **given)
+    return lambda: layer(t.a, **given)
 
 
 def contenders(c: Quantized) -> Iterator[tuple[str, Prepare]]:
     if vllm and c.weights.startswith("int4") and c.dtype == "bf16":
-        yield "machete", functools.partial(machete, c)
+        if c.weights != "int4g32":
+            yield "machete", functools.partial(machete, c)
         yield "marlin", functools.partial(marlin, c)
     for pdl in (False, True) if HummingLayer else ():
         yield f"humming/pdl={pdl}", functools.partial(humming, c, pdl)

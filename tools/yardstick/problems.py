@@ -19,6 +19,7 @@ DTYPES = {
 # The K that shares a scale of 4-bit weights, and the scale's type.
 GROUPS = {
     "int4g128": (128, torch.bfloat16),
+    "int4g128z": (128, torch.bfloat16),
     "int4g32": (32, torch.bfloat16),
     "mxfp4": (32, torch.float8_e8m0fnu),
     "nvfp4": (16, torch.float8_e4m3fn),
@@ -64,16 +65,18 @@ def dequantise(
     return x.float() * scale
 
 
-def random_weight(c: Quantized) -> Inputs:
-    """A byte holds two codes, with the even K in its low half. An int4's code is 8 more than it."""
-    group, scale_type = GROUPS[c.weights]
-    sizes = (torch.rand(c.n, c.k // group, device="cuda") + 0.5) * c.k**-0.5 / 4
-    overall = torch.full((1,), 2.0**-12, device="cuda") if c.weights == "nvfp4" else None
+def random_codes(shape: tuple[int, ...], weights: str) -> Inputs:
+    """A byte holds two codes, with the even K in its low half. An int4 is its code less its zero
+    point, or less 8."""
+    (*rows, k), (group, scale_type) = shape, GROUPS[weights]
+    sizes = (torch.rand(*rows, k // group, device="cuda") + 0.5) * k**-0.5 / 4
+    overall = torch.full((1,), 2.0**-12, device="cuda") if weights == "nvfp4" else None
     return Inputs(
-        format=c.weights,
-        values=torch.randint(256, (c.n, c.k // 2), device="cuda", dtype=torch.uint8),
+        format=weights,
+        values=torch.randint(256, (*rows, k // 2), device="cuda", dtype=torch.uint8),
         scales=(sizes if overall is None else sizes / overall).to(scale_type),
         overall=overall,
+        zeros=torch.randint_like(sizes, 16, dtype=torch.int32) if weights.endswith("z") else None,
     )
 
 
@@ -82,7 +85,10 @@ def decode_weight(w: Inputs) -> torch.Tensor:
     codes = torch.stack([w.values & 15, w.values >> 4], -1).flatten(1).int()
     scale = w.scales.float() * (1 if w.overall is None else w.overall)
     table = torch.tensor(values, device="cuda", dtype=torch.float32)
-    return table[codes] * scale.repeat_interleave(GROUPS[w.format][0], 1)
+    groups = table[codes].view(*scale.shape, -1)
+    if w.zeros is not None:
+        groups += 8 - w.zeros[..., None]
+    return (groups * scale[..., None]).flatten(1)
 
 
 def group_sizes(c: Grouped) -> list[int]:
@@ -96,7 +102,8 @@ def make_inputs(c: Case) -> Inputs:
     """Row-major tensors, as a user holds them. Grouped rows are packed, with no padding."""
     if isinstance(c, Quantized):
         scale_a = scales((c.m, c.k), "row" if c.dtype == "e4m3" else "none", 1)
-        return Inputs(a=random((c.m, c.k), c.dtype), scale_a=scale_a, weight=random_weight(c))
+        weight = random_codes((c.n, c.k), c.weights)
+        return Inputs(a=random((c.m, c.k), c.dtype), scale_a=scale_a, weight=weight)
     if isinstance(c, Patch):
         y = (c.x[0], c.out_channels, *(s // p for s, p in zip(c.x[2:], c.kernel, strict=True)))
         return Inputs(

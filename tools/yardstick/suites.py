@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import peers
 import torch
 from cases import COMPARISONS, SUITES, Case
 from problems import trial_of, visible
@@ -17,6 +16,7 @@ from results import OURS, SERIAL, Row, Run, summary, table
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 import adapter
+import peers
 
 import gemmsmith as gs
 
@@ -51,7 +51,8 @@ def time_case(c: Case, entries: dict[str, bool]) -> Row:
 def time_suite(name: str, entries: dict[str, bool]) -> Iterable[Row]:
     if name in SUITES:
         return (time_case(c, entries) for c in SUITES[name])
-    rows: Iterable[Row] = getattr(importlib.import_module(COMPARISONS[name]), name)()
+    module = importlib.import_module(COMPARISONS[name])
+    rows: Iterable[Row] = getattr(module, name.replace("-", "_"))()
     return rows
 
 
