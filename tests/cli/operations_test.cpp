@@ -96,5 +96,15 @@ TEST_CASE_METHOD(Program, "a command takes one entry of a manifest") {
   refuses("bench " + entry + "1 --sweep", {"apply to a GEMM"});
 }
 
+TEST_CASE_METHOD(Program, "the commands take a layer of experts") {
+  require_cpu();
+  test::write_text(path("m.json"), R"({"version": 1, "problems": [{"kind": "moe", "m": [0, 8],
+      "picks": 2, "experts": 4, "hidden": 32, "width": 16, "ids": "int64", "routing": {}}]})");
+  const std::string layer = " --target cpu --manifest m.json --m 3";
+  CHECK(json("run --check --out o" + layer)["check"]["checked"] == 3 * 32);
+  CHECK(read_safetensors(path("o")).at("ids").dtype == "I64");
+  CHECK(json("precompile --target cpu --manifest m.json")["targets"][0]["stored"] > 2);
+}
+
 }  // namespace
 }  // namespace gemmsmith::cli

@@ -181,6 +181,16 @@ TEST_CASE("The chains of one row compile cleanly") {
   expect_clean_logs(samples);
 }
 
+TEST_CASE("The steps of a layer of experts compile cleanly") {
+  MoeProblem p{.m = 1, .picks = 8, .experts = 64, .hidden = 7168, .width = 256, .all_experts = 512};
+  p.routing = {Scoring::sigmoid, bf16, true, 8, 4, true, 2.5};
+  std::vector<Sample> samples;
+  for (const auto& [name, text] : Context({.target = "sm_90a"}).emit_operation({.problem = p})) {
+    samples.emplace_back(name, gpu::source_of(gpu::architectures().front(), name, text));
+  }
+  expect_clean_logs(samples);
+}
+
 std::string source_for(const Problem& problem, Schedule schedule) {
   schedule.tile = {128, 128, 64};
   schedule.stages = 4;

@@ -34,7 +34,8 @@ const std::string kSample = R"json({"version": 1, "problems": [
   {"kind": "quantizer", "m": [0, 64], "k": 96, "x": "f32", "q": "int8", "granularity": "tensor", "given_scale": true, "x_layout": {"stride": 100}, "q_layout": {"stride": 112}},
   {"kind": "quantizer", "m": 1, "k": 256, "granularity": "block_1x128", "scale_layout": {"transposed": true}, "power_of_two": true},
   {"kind": "norm", "m": [0, 8], "k": 64, "centered": true, "eps": 1e-06, "weight": "f32", "weight_offset": 1.0, "residual": true, "granularity": "row", "sum_layout": {"stride": 72}},
-  {"kind": "chain", "norm": {"m": 1, "k": 64}, "product": {"m": 1, "n": 8, "k": 64}}
+  {"kind": "chain", "norm": {"m": 1, "k": 64}, "product": {"m": 1, "n": 8, "k": 64}},
+  {"kind": "moe", "m": [0, 8], "picks": 2, "experts": 4, "hidden": 64, "width": 32, "ids": "int64", "routing": {"scoring": "sigmoid"}}
 ]}
 )json";
 
@@ -111,7 +112,14 @@ std::vector<Request> sample() {
                        .granularity = Granularity::row,
                        .sum_layout = {.stride = 72}}},
       {"",
-       ChainProblem{.norm = NormProblem{.m = 1, .k = 64}, .product = {.m = 1, .n = 8, .k = 64}}}};
+       ChainProblem{.norm = NormProblem{.m = 1, .k = 64}, .product = {.m = 1, .n = 8, .k = 64}}},
+      {"", MoeProblem{.m = up_to(8),
+                      .picks = 2,
+                      .experts = 4,
+                      .hidden = 64,
+                      .width = 32,
+                      .ids = int64,
+                      .routing = Routing{Scoring::sigmoid}}}};
 }
 
 TEST_CASE("A manifest of version 1 is read and written with every field") {

@@ -47,7 +47,7 @@ def test_each_form_has_gradients(device, ragged, dtype):
 def test_each_form_is_traced(ragged):
     a, b = (random(*shape, grad=True) for shape in FORMS[ragged])
     ends = torch.tensor(ENDS, dtype=torch.int32)
-    torch.library.opcheck(torch.ops.gemmsmith.grouped_mm, (a, b, ends, False))
+    torch.library.opcheck(torch.ops.gemmsmith.grouped, (a, b, ends, False))
 
 
 def test_with_no_ends_it_is_a_batch():

@@ -164,6 +164,36 @@ TEST_CASE("A chain is compiled and launched from C") {
   gs_chain_destroy(chain);
 }
 
+TEST_CASE("A layer of experts is compiled and launched from C") {
+  gs_moe_problem problem = initialised(gs_moe_problem_init);
+  problem.m = {0, 4}, problem.experts = 2, problem.picks = problem.hidden = problem.width = 1;
+  problem.x = GS_TYPE_F32, problem.activation = "gate * up";
+  problem.routing.scoring = GS_SCORING_SOFTMAX, problem.routing.renormalize = 1;
+  gs_context_options options = initialised(gs_context_options_init);
+  options.target = "cpu";
+  gs_context* context = nullptr;
+  if (gs_context_create(&options, &context) != GS_OK) test::skip(gs_last_error());
+  CHECK(gs_precompile_moe(context, nullptr, nullptr) == GS_INVALID_ARGUMENT);
+  gs_moe* moe = nullptr;
+  const gs_status compiled = gs_compile_moe(context, &problem, nullptr, &moe);
+  gs_context_destroy(context);
+  if (compiled == GS_UNAVAILABLE) test::skip(gs_last_error());
+  REQUIRE(compiled == GS_OK);
+
+  const std::array<float, 4> up{1, 1, 3, 5};
+  const std::array<float, 2> down{1, 7}, logits{0, 1};
+  float x = 2, weight = 0, y = 0;
+  std::int32_t id = 0;
+  std::vector<std::byte> workspace(gs_moe_workspace_bytes(moe, 1));
+  gs_moe_args args = initialised(gs_moe_args_init);
+  args.m = 1, args.x = &x, args.up = &up, args.down = &down, args.logits = &logits;
+  args.ids = &id, args.weights = &weight, args.y = &y, args.workspace = workspace.data();
+  CHECK(gs_moe_launch(moe, &args, nullptr) == GS_OK);
+  CHECK(id == 1);
+  CHECK(y == Approx(6 * 10 * 7));
+  gs_moe_destroy(moe);
+}
+
 TEST_CASE("Every field of gs_options arrives") {
   gs_options c = initialised(gs_options_init);
   Options o;

@@ -27,8 +27,9 @@ void survey(const Request& request) {
   std::set<std::string> lines;
   const auto line = [&](const hopper::KernelSpec& s) {
     const auto [m, n, k] = s.choice.tile;
-    return fmt::format("{}x{}x{}{}{}: {} of {} registers", m, n, k,
+    return fmt::format("{}x{}x{}{}{}{}: {} of {} registers", m, n, k,
                        s.choice.persistent ? " persistent" : "",
+                       s.choice.cluster > 1 ? " multicast" : "",
                        s.choice.split_k > 1 ? " split" : "", s.registers_needed, s.registers);
   };
   for (const hopper::KernelSpec& s : hopper::list_candidates(problem, request.options)) {

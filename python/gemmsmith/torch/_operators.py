@@ -211,7 +211,7 @@ def _fake_grouped(a: Tensor, b: Tensor, ends: Tensor, static_weights: bool) -> T
 
 
 grouped = define(
-    "grouped_mm(Tensor a, Tensor b, Tensor ends, bool static_weights) -> Tensor",
+    "grouped(Tensor a, Tensor b, Tensor ends, bool static_weights) -> Tensor",
     _grouped.grouped,
     _fake_grouped,
     _grouped_backward,

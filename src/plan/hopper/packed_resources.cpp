@@ -27,12 +27,12 @@ int held_of_tiles(const Matmul& p, const KernelSpec& s) {
 }
 
 // A second run lets a warpgroup decode while it multiplies. Each has 16 words where there is room.
-// FP8 does better with one whole run than with two shorter ones.
+// FP8 does better with a lower tile than with shorter runs.
 void choose_runs(int room, KernelSpec& s) {
   constexpr int kDepth = PackedForm::kDepth;
   const int longest = std::min(kDepth / std::max(s.sum_groups, 1), 1024 / s.a.format.bits);
+  const int shortest = s.a.format.bits == 8 ? longest : kShortestRun;
   for (const int most : {2, 1}) {
-    const int shortest = most > 1 && s.a.format.bits == 8 ? longest : kShortestRun;
     for (s.run_elements = longest;; s.run_elements /= 2) {
       s.scratch = std::min(most, s.chunks * s.slabs * kDepth / s.run_elements);
       if (held_by_runs(s) <= room) return;
