@@ -66,6 +66,8 @@ struct Params {
   int bits, group, groups, scale_bytes, scales_at, zeros_at, tile_bytes;
   bool has_zeros, has_overall;
   Offset overall_at, product_bytes;
+  /// On a GPU, the blocks of earlier launches. No memory holds the tiles that would overflow this.
+  Word first_block;
 };
 
 struct alignas(16) Quad {
@@ -262,8 +264,10 @@ ANYWHERE void pack_scales(const Params& p, int product, int chunk, int row) {
 template <int kBits>
 ANYWHERE void pack_row(const Params& p, int product, int chunk, int row) {
   const Codes<kBits> codes = load_codes<kBits>(p, product, chunk, row);
-  pack_scales(p, product, chunk, row);
+  // Where the codes leave registers for it, the scales are loaded while they are on their way.
+  if (kBits == 4) pack_scales(p, product, chunk, row);
   store_codes(Place(p, product, chunk, row).codes<kBits>(), codes, p.from.flips);
+  if (kBits == 8) pack_scales(p, product, chunk, row);
 }
 
 /// A piece of AWQ is one lane's quarter of 8 rows, and the scales of two of them. Pieces count from

@@ -13,6 +13,7 @@ DEVICE float __fmul_rn(float x, float y) { return x * y; }
 DEVICE float __fdiv_rn(float x, float y) { return x / y; }
 DEVICE float __frcp_rn(float x) { return 1 / x; }
 DEVICE float __fmaf_rn(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+DEVICE float fmaf(float x, float y, float z) { return __fmaf_rn(x, y, z); }
 DEVICE float fabsf(float x) { return __builtin_fabsf(x); }
 DEVICE float fminf(float x, float y) { return __builtin_fminf(x, y); }
 DEVICE float fmaxf(float x, float y) { return __builtin_fmaxf(x, y); }

@@ -91,7 +91,7 @@ TEST_CASE("Alpha and beta must be finite") {
 }
 
 TEST_CASE("An integer that is no enumerator is refused") {
-  const int value = GENERATE(-1, 9, 1000);
+  const int value = GENERATE(-1, 10, 1000);
   for (const Problem& p :
        {with(dense(), &P::a, Type{value}), with(dense(), &P::b, Type{value}),
         with(dense(), &P::d, Type{value}), with(dense(), &P::bias, Type{value}),

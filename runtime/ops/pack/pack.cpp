@@ -51,6 +51,8 @@ int group_of(const Layer& x, Shard inputs) {
   return whole_rows ? usual : std::gcd(std::gcd(usual, covers), part);
 }
 
+bool lies_along_k(const Source& x) { return x.codes.row > x.codes.column; }
+
 std::string describe(const Layer& x) {
   return fmt::format("{} with {} scales, k {} and {} experts", name(x.code), name(x.scale), x.k,
                      x.experts);
@@ -141,8 +143,9 @@ class Job {
             .products = static_cast<int>(products()),
             .chunks = ceil_div(columns.size, kTileDepth),
             .pieces = x.source.is_awq ? 4 * ceil_div(rows.first % 8 + to_rows, 8) : to_rows,
-            // Few where rows lie along K, and else enough to use whole lines of the cache.
-            .band = x.source.codes.row > x.source.codes.column ? 16 : kThreads,
+            .band = x.source.is_awq          ? kThreads
+                    : lies_along_k(x.source) ? 16
+                                             : 32,
             .bits = form.bits,
             .group = info_.packing.group,
             .groups = form.groups,
@@ -153,7 +156,8 @@ class Job {
             .has_zeros = info_.packing.zero_points,
             .has_overall = form.has_overall,
             .overall_at = form.overall_at(info_.n, info_.k),
-            .product_bytes = form.bytes(info_.n, info_.k)};
+            .product_bytes = form.bytes(info_.n, info_.k),
+            .first_block = 0};
   }
 
   const StoredWeights& weights_;
@@ -187,8 +191,10 @@ void pack_on(gpu::GpuBackend& gpu, const StoredWeights& weights, void* packed, S
   for (Params& p : job.launches(packed, read)) {
     const std::int64_t blocks = std::int64_t{p.products} * ceil_div(p.pieces, p.band) *
                                 ceil_div(p.chunks, kThreads / p.band);
-    kernel.launch(std::min<std::int64_t>(blocks, gpu::kMaxHipBlocks), &p, stream,
-                  /*dependent=*/false);
+    for (; p.first_block < blocks; p.first_block += gpu::kMaxHipBlocks) {
+      kernel.launch(std::min<std::int64_t>(blocks - p.first_block, gpu::kMaxHipBlocks), &p, stream,
+                    /*dependent=*/false);
+    }
   }
 }
 
@@ -204,7 +210,7 @@ void pack(const StoredWeights& weights, void* packed) {
   };
   for (packer::Params& p : packer::Job(weights).launches(packed, read)) {
     // Longer runs suit a CPU's prefetcher.
-    p.band *= 4;
+    p.band = packer::lies_along_k(p.from) ? 64 : 512;
     const std::size_t tasks = ceil_div(p.pieces, p.band);
     const auto task = [&](std::size_t i) {
       packer::pack_band(p, static_cast<int>(i / tasks), static_cast<int>(i % tasks) * p.band);

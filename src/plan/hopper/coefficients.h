@@ -43,37 +43,37 @@ struct Coefficients {
   // Where weights are packed.
 
   /// At which they reach a multiprocessor.
-  double packed_rate = 31.3;
+  double packed_rate = 39.4;
   /// To decode a tile. Weights of 8 bits count as FP4.
-  double int4_to_16 = 73.9;
-  double fp4_to_16 = 118;
-  double int4_to_fp8 = 95.5;
-  double fp4_to_fp8 = 138;
+  double int4_to_16 = 78.6;
+  double fp4_to_16 = 121;
+  double int4_to_fp8 = 71.3;
+  double fp4_to_fp8 = 106;
   /// To multiply it by one row of A, of 16 bits or of FP8.
-  double row = 1.69;
-  double fp8_row = 1.01;
+  double row = 1.59;
+  double fp8_row = 0.966;
   /// What a warpgroup waits in each step, and for a ring with only one stage to refill.
-  double step_pause = 116;
-  double refill = 187;
+  double step_pause = 79.8;
+  double refill = 312;
   /// The share by which steps slow where a cluster shares A.
-  double multicast = 0.0467;
+  double multicast = 0.0428;
   /// The share of a multiprocessor's spare places that blocks crowd into.
-  double gathering = 0.0909;
+  double gathering = 0.174;
   /// From one kernel's end to the next one's first step. It grows where blocks have found no room
   /// to wait in, with each block, and if they are persistent.
-  double start = 1150;
-  double start_if_full = 822;
-  double block = 0.371;
-  double persistence = 254;
+  double start = 1190;
+  double start_if_full = 1220;
+  double block = 0.109;
+  double persistence = 31.9;
   /// To store 64 by 8 results, with and without a split of K, and to end a cluster's tile.
-  double split_quad = 106;
-  double whole_quad = 50;
-  double cluster = 250;
+  double split_quad = 80.5;
+  double whole_quad = 48.3;
+  double cluster = 232;
   /// From one block's end to the start of the next in its place.
   double restart = 1920;
   /// What a block waits where it must find each tile among the experts: at first, and for each.
-  double ragged_start = 1500;
-  double ragged_tile = 600;
+  double ragged_start = 3240;
+  double ragged_tile = 844;
 };
 
 inline constexpr Coefficients kFitted;
