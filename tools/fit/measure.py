@@ -79,9 +79,10 @@ def packed() -> Iterator[Case]:
     for model, (experts, picks, hidden, width, name) in (FITTED_EXPERTS | HELD_OUT_EXPERTS).items():
         both = {"a": "bf16", "packing": adapter.PACKINGS[name], "form": "experts", "batch": experts}
         up = {"n": 2 * width, "k": hidden, "gather": True, "epilogue": "silu(gate) * up"}
+        down: dict[str, Any] = {"n": hidden, "k": width}
         for tokens in (1, 4, 16, 128, 2048):
-            for layer in (up, {"n": hidden, "k": width}):
-                fields = {"m": tokens * picks, **layer, **both}
+            for product in (up, down):
+                fields = {"m": tokens * picks, **product, **both}
                 yield Case(model, model in HELD_OUT_EXPERTS, fields, picks)
 
 

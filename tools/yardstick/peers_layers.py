@@ -3,20 +3,23 @@
 import functools
 import json
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 from cases import Experts
-from peers_4bit import HummingLayer, humming_layer, vllm
+from peers_4bit import humming_layer, humming_version
 from race import Call, Inputs, Prepare
 
 torch._dynamo.config.recompile_limit = 256
 
 
-@torch.compile(dynamic=False)
-def weighted_sum(rows: torch.Tensor, shares: torch.Tensor) -> Any:
+def _weighted_sum(rows: torch.Tensor, shares: torch.Tensor) -> Any:
     terms = (rows[:, i].float() * shares[:, i, None] for i in range(shares.shape[1]))
     return functools.reduce(torch.add, terms).bfloat16()
+
+
+weighted_sum = torch.compile(_weighted_sum, dynamic=False)
 
 
 def humming(c: Experts, pdl: bool, t: Inputs) -> Call:
@@ -73,7 +76,7 @@ def vllm_triton(c: Experts, t: Inputs) -> Call:
 
 
 def contenders(c: Experts) -> Iterator[tuple[str, Prepare]]:
-    for pdl in (False, True) if HummingLayer and c.weights != "bf16" else ():
+    for pdl in (False, True) if humming_version() and c.weights != "bf16" else ():
         yield f"humming/pdl={pdl}", functools.partial(humming, c, pdl)
-    if vllm and c.weights in ("bf16", "e4m3"):
+    if find_spec("vllm") and c.weights in ("bf16", "e4m3"):
         yield "vllm", functools.partial(vllm_triton, c)

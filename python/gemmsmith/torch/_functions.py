@@ -37,7 +37,7 @@ def _product(out: Tensor | None, *args: Any) -> tuple[Tensor, Tensor]:
 def _packed_product(
     out: Tensor | None, x: Tensor, w: Packed, bias: Tensor | None, static: bool, *args: Any
 ) -> tuple[Tensor, Tensor]:
-    x, data, bias, static = prepare_layer(x, w.data, w.bias if bias is None else bias, static)
+    x, data, bias, static = prepare_layer(x, *_with_bias(w, bias), static)
     args = x, data, bias, static, *args, *w.packing, w.n, w.k
     if out is None:
         return _operators.packed_product(*args)
@@ -168,6 +168,12 @@ def grouped_mm(
     return _product(out, a, b, bias, static_weights, *fused, *scaled, ends)[0]
 
 
+def _with_bias(weight: Tensor | Packed, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    if isinstance(weight, Packed):
+        return weight.data, weight.bias if bias is None else bias
+    return weight, bias
+
+
 def moe(
     x: Tensor,
     gate_up: Tensor | Packed,
@@ -202,17 +208,15 @@ def moe(
     if (topk_ids is None, topk_weights is None) != (router is not None,) * 2:
         raise Error("Pass both topk_ids and topk_weights, or else a router.")
     formats = format_of(gate_up), format_of(down)
-    if isinstance(gate_up, Packed):
-        gate_up, bias_gate_up = gate_up.data, gate_up.bias if bias_gate_up is None else bias_gate_up
-    if isinstance(down, Packed):
-        down, bias_down = down.data, down.bias if bias_down is None else bias_down
+    up_data, bias_gate_up = _with_bias(gate_up, bias_gate_up)
+    down_data, bias_down = _with_bias(down, bias_down)
     logits, *routing, routing_bias = (
         (None, 0, "", 1, 1, False, 1.0, None) if router is None else router
     )
     extras = [scale_gate_up, scale_down, scale_x, scale_h, bias_gate_up, bias_down]
     extras += [shared, expert_map, logits, routing_bias]
     how = activation, interleaved, scaling, power_of_two, fast_accum, weighs_input, static_weights
-    args = x, gate_up, down, topk_ids, topk_weights, extras, *formats, *how, *routing
+    args = x, up_data, down_data, topk_ids, topk_weights, extras, *formats, *how, *routing
     if out is None and workspace is None:
         return _operators.moe(*args)
     y = x.new_empty(x.shape) if out is None else out

@@ -54,7 +54,10 @@ def _over_runs_of_k(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
     y = a.new_empty(count, m, n)
     if not (k and y.numel()):
         return y.zero_()
-    (a, of_a), (b, of_b) = as_it_lies(a), as_it_lies(b)
+    # A kernel would skip a group with a larger stride.
+    (a, of_a), (b, of_b) = (
+        as_it_lies(x if max(x.stride()) <= 1 << 30 else x.contiguous()) for x in (a, b)
+    )
     ends = ends.clamp(0, k).cummax(0).values.long()
     starts = torch.nn.functional.pad(ends[:-1], (1, 0))
 
