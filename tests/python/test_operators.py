@@ -260,7 +260,7 @@ def test_flops_are_counted():
     with FlopCounterMode(display=False) as counter:
         everything(*inputs_of_everything(5, "cpu"))
     counts = {str(op): flops for op, flops in counter.get_flop_counts()["Global"].items()}
-    shares = {"linear": 1, "product": 4, "bmm": 1}
+    shares = {"linear": 1, "product": 3, "grouped": 1, "bmm": 1}
     assert counts == {f"gemmsmith.{op}": 2 * 5 * 32 * 32 * n for op, n in shares.items()}
 
 
@@ -292,7 +292,7 @@ def test_tracers_see_operators_that_keep_the_rules():
     inputs = inputs_of_everything(5, "cpu")
     graph = make_fx(everything)(*inputs).graph
     called = {str(node.target) for node in graph.nodes if "gemmsmith" in str(node.target)}
-    names = "linear product quantize bmm quantize_with"
+    names = "linear product grouped quantize bmm quantize_with"
     assert called == {f"gemmsmith.{name}.default" for name in names.split()}
     x, weight = random(4, 6, grad=True), random(5, 6, grad=True)
     torch.library.opcheck(torch.ops.gemmsmith.linear, (x, weight, None, False))
@@ -375,8 +375,11 @@ X, Q = torch.zeros(4, 6), torch.zeros(4, 6).to(E4M3)
         (lambda: gt.scaled_mm(Q, Q.T, X[:, :2], X[:1, :4]), "scale_a is [4, 2] and scale_b is [1,"),
         (lambda: gt.scaled_mm(Q, Q.T, X[0, 0].half(), X[0, 0]), "scale_a is f16"),
         (lambda: gt.grouped_mm(X, X.T[None], torch.tensor([4])), "ends is int64"),
-        (lambda: gt.grouped_mm(X, X.T[None], torch.tensor([2, 4]).int()), "b is f32 [1, 4, 6]"),
-        (lambda: gt.grouped_mm(X, X.T, torch.tensor([4]).int()), "[experts, k, n]"),
+        (
+            lambda: gt.grouped_mm(X, X.T[None], torch.tensor([2, 4]).int()),
+            "b is [1, 6, 4] and ends is [2]",
+        ),
+        (lambda: gt.grouped_mm(X, X.T, torch.tensor([4]).int(), epilogue="acc"), "[experts, k, n]"),
         (lambda: gt.quantize(X, "column"), "granularity is 'column'"),
         (lambda: gt.quantize(X, scale=X[0, 0]), 'Use "tensor"'),
         (lambda: torch.func.jvp(gt.linear, (X, X), (X, X)), "forward-mode"),
