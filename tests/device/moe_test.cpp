@@ -95,6 +95,7 @@ Values result_of(const MoeCase& c, Slot slot = R::y) {
 
 TEST_CASE("moe: random layers are right", "[sanitize]") {
   std::vector<MoeCase> cases;
+  cases.reserve(settings().layers);
   for (std::int64_t i = 0; i < settings().layers; ++i)
     cases.push_back(random_layer(settings().first + i));
   expect_right(cases, settings().first);

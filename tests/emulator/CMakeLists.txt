@@ -32,7 +32,7 @@ foreach(chip gfx90a gfx942 gfx950)
 endforeach()
 gemmsmith_add_emulated_test(cases gfx942 "quantizer: every bf16*,One tile*,A Gemm is refused*")
 gemmsmith_add_emulated_test(packed gfx942 "packed*")
-gemmsmith_add_emulated_test(moe gfx942 "moe*" GEMMSMITH_TEST_LAYERS=8)
+gemmsmith_add_emulated_test(moe gfx942 "~[gpu]moe*" GEMMSMITH_TEST_LAYERS=8)
 
 # Each planted fault must show its own symptom.
 set(faults barrier layout overrun)

@@ -15,17 +15,18 @@
 namespace gemmsmith::moe {
 namespace {
 
-using namespace cpu;
+using cpu::Block, cpu::Cells, cpu::Count, cpu::Isa, cpu::LoadedObject;
+namespace ir = cpu::ir;
 
 std::string emit_sums(const Isa& isa, Type type) {
   using ir::Value;
-  ir::Module module = make_module(
+  ir::Module module = cpu::make_module(
       isa, fmt::format("; gemmsmith: adds up rows of {}, for {} vectors.\n", name(type), isa.name));
   const auto define = [&](const char* name, const char* comment, const auto& body) {
     ir::Function f(
         module, name, comment,
         {{ir::kPointer, "sums"}, {ir::kPointer, "x"}, {ir::kI64, "count"}, {ir::kFloat, "weight"}});
-    for_each_vector(
+    cpu::for_each_vector(
         f, "column", f.parameter("count"), isa.lanes, [&](const Value& i, const Count& count) {
           const Value sums = f.parameter("sums") + i * 4, x = f.parameter("x") + i * size_of(type);
           body(sums, x, splat(f.parameter("weight"), isa.lanes), count);
@@ -34,13 +35,14 @@ std::string emit_sums(const Isa& isa, Type type) {
   };
   define("add", "Adds x times the weight to the sums.",
          [&](const Value& sums, const Value& x, const Value& weight, const Count& count) {
-           const Value before = load_floats(isa, f32, sums, count);
-           store_elements(isa, f32, multiply_add(load_floats(isa, type, x, count), weight, before),
-                          sums, count);
+           const Value before = cpu::load_floats(isa, f32, sums, count);
+           cpu::store_elements(isa, f32,
+                               multiply_add(cpu::load_floats(isa, type, x, count), weight, before),
+                               sums, count);
          });
   define("store", "Rounds the sums into x.",
          [&](const Value& sums, const Value& x, const Value&, const Count& count) {
-           store_elements(isa, type, load_floats(isa, f32, sums, count), x, count);
+           cpu::store_elements(isa, type, cpu::load_floats(isa, f32, sums, count), x, count);
          });
   return module.text();
 }
@@ -50,8 +52,8 @@ class Adder {
  public:
   Adder(Parts& parts, Type type, const char* job) : size_(size_of(type)) {
     parts.add_cpu_kernel({.reason = "Adds up rows in FP32.", .name = job},
-                         source_for(*parts.cpu(), fmt::format("cpu_sums_{}", name(type)),
-                                    emit_sums(parts.cpu()->isa, type)),
+                         cpu::source_for(*parts.cpu(), fmt::format("cpu_sums_{}", name(type)),
+                                         emit_sums(parts.cpu()->isa, type)),
                          [this](std::shared_ptr<const LoadedObject> object) {
                            object_ = std::move(object);
                            object_->bind(add_, "add");
@@ -78,12 +80,12 @@ class Adder {
 class CpuSteps final : public Steps {
  public:
   CpuSteps(Parts& parts, const MoeProblem& p, const Options& options)
-      : p_(p), max_threads_(thread_limit(options, *parts.cpu())), rows_(parts, p.x, "sum") {
+      : p_(p), max_threads_(cpu::thread_limit(options, *parts.cpu())), rows_(parts, p.x, "sum") {
     if (p.routing) logits_.emplace(parts, p.routing->logits, "route");
   }
 
   void route(const Params& x, Stream stream) const override {
-    require_no_stream(stream);
+    cpu::require_no_stream(stream);
     const std::int64_t experts = routed_experts(p_);
     for_each_token(x.tokens, experts * p_.picks, [&](std::int64_t token) {
       std::array<float, kMaxRoutedExperts> all_logits{};
@@ -100,7 +102,7 @@ class CpuSteps final : public Steps {
 
   // Until it is placed, a pair holds its expert, and `ends` holds each expert's next row.
   void sort(const Params& x, Stream stream) const override {
-    require_no_stream(stream);
+    cpu::require_no_stream(stream);
     const std::span ends(x.ends, p_.experts);
     const auto pairs = static_cast<int>(x.tokens * p_.picks);
     std::ranges::fill(ends, 0);

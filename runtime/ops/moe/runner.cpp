@@ -96,7 +96,7 @@ class Piece {
  private:
   template <class T = void>
   [[nodiscard]] T* kept(std::int64_t offset) const {
-    return static_cast<T*>(static_cast<void*>(static_cast<std::byte*>(args_.workspace) + offset));
+    return reinterpret_cast<T*>(static_cast<std::byte*>(args_.workspace) + offset);
   }
 
   [[nodiscard]] void* own_rows(MoeSlot slot, std::int64_t row_bytes) const {
