@@ -1,5 +1,5 @@
 // Compiles Hopper's schedules for a problem, and compares the registers that the planner expects
-// them to need with what ptxas makes of them. The estimates in resources.cpp are set from this.
+// them to need with what ptxas makes of them. The planner's estimates are set from this.
 #include "compile/spills.h"
 
 #include <fmt/format.h>
