@@ -1,5 +1,7 @@
 #include "gemmsmith/context.h"
 
+#include <atomic>
+
 #include "compile/builder.h"
 #include "core/validate.h"
 #include "cpu/launcher.h"
@@ -28,6 +30,13 @@ struct Context::State {
     return std::invoke(use, Parts(signature.definition(), *backend, tuning, builder));
   }
 
+  /// To find it by its source again would take longer than packing a layer does.
+  const gpu::Module& packer_of(gpu::GpuBackend& gpu) {
+    const Builder::Purpose purpose("packing weights");
+    if (packer == nullptr) packer = gpu.load({packer::program(gpu.architecture())}).front();
+    return *packer;
+  }
+
   /// A server must not stop for the sake of its record.
   void note(const Request& request) {
     try {
@@ -41,6 +50,7 @@ struct Context::State {
   std::unique_ptr<Backend> backend;
   const Tuning tuning;
   const std::filesystem::path manifest;
+  std::atomic<const gpu::Module*> packer = nullptr;
 };
 
 Context::Context() : Context(ContextOptions{}) {}
@@ -111,8 +121,7 @@ void Context::precompile_moe(const MoeProblem& problem, const Options& options) 
 
 void Context::pack(const StoredWeights& weights, void* packed, Stream stream) const {
   if (gpu::GpuBackend* gpu = state_->backend->gpu()) {
-    const Builder::Purpose purpose("packing weights");
-    return packer::pack_on(*gpu, weights, packed, stream);
+    return packer::pack_with(state_->packer_of(*gpu), weights, packed, stream);
   }
   cpu::require_no_stream(stream);
   gemmsmith::pack(weights, packed);

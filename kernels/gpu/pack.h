@@ -88,7 +88,7 @@ ANYWHERE Word load_bits(const Byte* at, int bits) {
 }
 
 /// The place of a row in a word that lies along N.
-ANYWHERE int nibble_of(bool is_awq, int row) {
+ANYWHERE int place_in_word(bool is_awq, int row) {
   return is_awq ? row % 2 * 4 + row / 2 % 4 : row % 8;
 }
 
@@ -188,7 +188,7 @@ ANYWHERE Byte zero_point(const Source& from, int product, int row, int group) {
   if (from.zeros_are == Zeros::none) return 8;
   const Word word = load_word(x.data + product * x.product + row / 8 * x.row + group * x.column);
   const Word sum = word + (from.zeros_are == Zeros::less_ones ? 0x11111111 : 0);
-  return ((sum >> 4 * nibble_of(from.is_awq, row)) + (from.zeros_are == Zeros::less_one ? 1 : 0)) &
+  return ((sum >> 4 * place_in_word(from.is_awq, row)) + (from.zeros_are == Zeros::less_one ? 1 : 0)) &
          15;
 }
 
@@ -279,7 +279,7 @@ ANYWHERE void pack_quarters(const Params& p, int product, int chunk, int piece) 
   if (first < p.rows) load_quarters(rows, p, product, chunk, octet, lane);
   UNROLLED (int j = 0; j < 8; ++j) {
     if (!is_wanted(first + j)) continue;
-    Place(p, product, chunk, first + j).codes<4>()[lane] = rows[nibble_of(true, j)];
+    Place(p, product, chunk, first + j).codes<4>()[lane] = rows[place_in_word(true, j)];
   }
   for (int row = first + lane; row < first + 8; row += 4) {
     if (is_wanted(row)) pack_scales(p, product, chunk, row);

@@ -60,6 +60,7 @@ PACKINGS = {
     "int4g128": gs.Packing("int4", 128, "bf16"),
     "int4g128z": gs.Packing("int4", 128, "bf16", zero_points=True),
     "int4g32": gs.Packing("int4", 32, "bf16"),
+    "int8g128": gs.Packing("int8", 128, "bf16"),
     "mxfp4": gs.Packing("e2m1", 32, "e8m0"),
     "nvfp4": gs.Packing("e2m1", 16, "e4m3"),
 }
@@ -72,10 +73,10 @@ def describe_quantized(case: Any) -> tuple[dict[str, Any], tuple[int, ...]]:
 
 
 def stored(weight: Any) -> dict[str, torch.Tensor]:
-    """A checkpoint's tensors, from two codes in each byte, their `scales`, any `zeros`, and for
+    """A checkpoint's tensors, from bytes of codes, their `scales`, any `zeros`, and for
     NVFP4 an `overall` scale."""
-    is_int4 = PACKINGS[weight.format].code == "int4"
-    codes = weight.values.view(torch.int32) if is_int4 else weight.values
+    is_fp4 = PACKINGS[weight.format].code == "e2m1"
+    codes = weight.values if is_fp4 else weight.values.view(torch.int32)
     tensors = {"weight": codes, "weight_scale": weight.scales}
     if weight.overall is not None:
         tensors["weight_scale_2"] = weight.overall
@@ -86,7 +87,8 @@ def stored(weight: Any) -> dict[str, torch.Tensor]:
 
 def packed(weight: Any) -> torch.Tensor:
     packing = PACKINGS[weight.format]
-    fields = {"num_bits": 4, "group_size": packing.group, "symmetric": not packing.zero_points}
+    bits = 8 if packing.code == "int8" else 4
+    fields = {"num_bits": bits, "group_size": packing.group, "symmetric": not packing.zero_points}
     return gt.pack(stored(weight), {"config_groups": {"all": {"weights": fields}}}).data
 
 

@@ -43,21 +43,23 @@ def layers() -> dict[str, tuple[dict[str, torch.Tensor], dict[str, Any]]]:
     }
 
 
-def seconds(work: Callable[[], object], device: str) -> float:
-    """A GPU gets several layers at once, as when a model loads."""
-    count, start = 1 if device == "cpu" else 8, time.perf_counter()
+def seconds(work: Callable[[], object], device: str) -> tuple[float, float]:
+    """Until it is done, and until the host is. A GPU gets several layers, as when a model loads."""
+    count, start = 1 if device == "cpu" else 16, time.perf_counter()
     for _ in range(count):
         work()
+    queued = time.perf_counter()
     torch.get_device_module(device).synchronize()
-    return (time.perf_counter() - start) / count
+    return (time.perf_counter() - start) / count, (queued - start) / count
 
 
 def race(name: str, tensors: dict[str, torch.Tensor], config: Any, device: str) -> None:
     steps = lambda: gt.pack(tensors, config), lambda: [x.clone() for x in tensors.values()]
-    rounds = [[seconds(step, device) for step in steps] for _ in range(1 + ROUNDS)]
-    ours, copy = map(statistics.median, zip(*rounds[1:], strict=True))
+    rounds = [[x for step in steps for x in seconds(step, device)] for _ in range(1 + ROUNDS)]
+    ours, host, copy, _ = map(statistics.median, zip(*rounds[1:], strict=True))
     rate = sum(x.nbytes for x in tensors.values()) / ours / 1e9
-    print(f"{name}: {rate:.1f} GB/s, {copy / ours:.2f}x of a copy")
+    times = f"{ours * 1e6:.0f} us, and {host * 1e6:.0f} on the host"
+    print(f"{name}: {rate:.1f} GB/s, {copy / ours:.2f}x of a copy. {times}")
 
 
 def main() -> None:

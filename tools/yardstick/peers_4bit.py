@@ -1,4 +1,4 @@
-"""The kernels that a server would use for 4-bit weights: Humming, and vLLM's Marlin and Machete."""
+"""The kernels that a server would use for packed weights: Humming, and vLLM's Marlin and Machete."""
 
 import functools
 import importlib.metadata
@@ -9,7 +9,7 @@ from typing import Any
 import adapter
 import torch
 from cases import Quantized
-from problems import GROUPS
+from problems import GROUPS, bits_of
 from race import Call, Inputs, Prepare
 
 try:
@@ -29,6 +29,7 @@ HUMMING_FORMATS: dict[str, dict[str, Any]] = {
     "int4g128": {"dtype": "uint4"},
     "int4g128z": {"dtype": "uint4", "has_zero_point": True},
     "int4g32": {"dtype": "uint4"},
+    "int8g128": {"dtype": "uint8"},
     "mxfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e8m0"},
     "nvfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e4m3", "scale_2_type": "tensor"},
 }
@@ -39,6 +40,8 @@ def humming_version() -> str | None:
 
 
 def code_of(weight: Inputs) -> Any:
+    if bits_of(weight.format) == 8:
+        return scalar_types.uint8b128
     return scalar_types.uint4b8 if weight.zeros is None else scalar_types.uint4
 
 
@@ -52,7 +55,7 @@ def machete(c: Quantized, t: Inputs) -> Call:
 
 def marlin(c: Quantized, t: Inputs) -> Call:
     words = t.weight.values.view(torch.int32).T.contiguous()
-    b = vllm.gptq_marlin_repack(words, words.new_empty(0), c.k, c.n, 4)
+    b = vllm.gptq_marlin_repack(words, words.new_empty(0), c.k, c.n, bits_of(c.weights))
     scales = t.weight.scales.T.reshape(-1, 8, 8).mT.reshape(-1, c.n).contiguous()
     locks = b.new_zeros(torch.cuda.get_device_properties(0).multi_processor_count)
     zeros = (
@@ -70,7 +73,7 @@ def humming_layer(w: Inputs, inputs: dict[str, Any] | None) -> Any:
     is_fp8 = w.format == "e4m3"
     w.humming = HummingLayer(
         shape_n=n,
-        shape_k=row_bytes if is_fp8 else 2 * row_bytes,
+        shape_k=row_bytes * 8 // bits_of(w.format),
         weight_config={
             **HUMMING_FORMATS[w.format],
             "group_size": 128 if is_fp8 else GROUPS[w.format][0],
@@ -100,7 +103,7 @@ def humming(c: Quantized, pdl: bool, t: Inputs) -> Call:
 
 
 def contenders(c: Quantized) -> Iterator[tuple[str, Prepare]]:
-    if vllm and c.weights.startswith("int4") and c.dtype == "bf16":
+    if vllm and c.weights.startswith("int") and c.dtype == "bf16":
         if c.weights != "int4g32":
             yield "machete", functools.partial(machete, c)
         yield "marlin", functools.partial(marlin, c)

@@ -16,15 +16,20 @@ DTYPES = {
 }
 
 
-# The K that shares a scale of 4-bit weights, and the scale's type.
+# The K that shares a scale of packed weights, and the scale's type.
 GROUPS = {
     "int4g128": (128, torch.bfloat16),
     "int4g128z": (128, torch.bfloat16),
     "int4g32": (32, torch.bfloat16),
+    "int8g128": (128, torch.bfloat16),
     "mxfp4": (32, torch.float8_e8m0fnu),
     "nvfp4": (16, torch.float8_e4m3fn),
 }
 E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
+
+
+def bits_of(weights: str) -> int:
+    return 8 if weights in ("int8g128", "e4m3") else 4
 
 
 def out_dtype(dtype: str) -> torch.dtype:
@@ -67,13 +72,14 @@ def dequantise(
 
 def random_codes(shape: tuple[int, ...], weights: str) -> Inputs:
     """A byte holds two codes, with the even K in its low half. An int4 is its code less its zero
-    point, or less 8."""
+    point, or less 8. An int8 has a byte, and is that less 128."""
     (*rows, k), (group, scale_type) = shape, GROUPS[weights]
-    sizes = (torch.rand(*rows, k // group, device="cuda") + 0.5) * k**-0.5 / 4
+    bits = bits_of(weights)
+    sizes = (torch.rand(*rows, k // group, device="cuda") + 0.5) * k**-0.5 / 2 ** (bits - 2)
     overall = torch.full((1,), 2.0**-12, device="cuda") if weights == "nvfp4" else None
     return Inputs(
         format=weights,
-        values=torch.randint(256, (*rows, k // 2), device="cuda", dtype=torch.uint8),
+        values=torch.randint(256, (*rows, k * bits // 8), device="cuda", dtype=torch.uint8),
         scales=(sizes if overall is None else sizes / overall).to(scale_type),
         overall=overall,
         zeros=torch.randint_like(sizes, 16, dtype=torch.int32) if weights.endswith("z") else None,
@@ -83,6 +89,8 @@ def random_codes(shape: tuple[int, ...], weights: str) -> Inputs:
 def decode_weight(w: Inputs) -> torch.Tensor:
     values = E2M1 + [-x for x in E2M1] if "fp4" in w.format else range(-8, 8)
     codes = torch.stack([w.values & 15, w.values >> 4], -1).flatten(1).int()
+    if bits_of(w.format) == 8:
+        values, codes = range(-128, 128), w.values.int()
     scale = w.scales.float() * (1 if w.overall is None else w.overall)
     table = torch.tensor(values, device="cuda", dtype=torch.float32)
     groups = table[codes].view(*scale.shape, -1)
@@ -167,7 +175,7 @@ def work(c: Case) -> tuple[int, int]:
     item, out = DTYPES[c.dtype].itemsize, out_dtype(c.dtype).itemsize
     if isinstance(c, Quantized):
         group, scale_type = GROUPS[c.weights]
-        row = c.k // 2 + c.k // group * scale_type.itemsize
+        row = c.k * bits_of(c.weights) // 8 + c.k // group * scale_type.itemsize
         return 2 * c.m * c.n * c.k, c.n * row + c.m * (c.k * item + c.n * out)
     if isinstance(c, Patch):
         x, w = math.prod(c.x), c.out_channels * c.x[1] * math.prod(c.kernel)

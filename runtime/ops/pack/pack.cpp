@@ -76,7 +76,7 @@ class Job {
 
   [[nodiscard]] const PackedInfo& info() const { return info_; }
 
-  /// One launch for each layer. `read` copies from the tensors' memory to the host's.
+  /// One launch for each layer, with its `band` left to the target. `read` copies from the tensors' memory to the host's.
   std::vector<Params> launches(void* packed, const auto& read) const {
     if (packed == nullptr || !is_aligned(packed, kPackedAlignment)) {
       reject("packed is at {}. Pass {} bytes at a multiple of {}.", packed, info_.bytes,
@@ -143,9 +143,7 @@ class Job {
             .products = static_cast<int>(products()),
             .chunks = ceil_div(columns.size, kTileDepth),
             .pieces = x.source.is_awq ? 4 * ceil_div(rows.first % 8 + to_rows, 8) : to_rows,
-            .band = x.source.is_awq          ? kThreads
-                    : lies_along_k(x.source) ? 16
-                                             : 32,
+            .band = 0,
             .bits = form.bits,
             .group = info_.packing.group,
             .groups = form.groups,
@@ -182,13 +180,13 @@ gpu::Program program(const gpu::Architecture& architecture) {
   return {gpu::source_of(architecture, entry, text.take()), {kThreads}};
 }
 
-void pack_on(gpu::GpuBackend& gpu, const StoredWeights& weights, void* packed, Stream stream) {
+void pack_with(const gpu::Module& kernel, const StoredWeights& weights, void* packed, Stream stream) {
   const Job job(weights);
-  const gpu::Module& kernel = *gpu.load({program(gpu.architecture())}).front();
   const auto read = [&](void* host, const void* device, std::size_t bytes) {
     kernel.read(host, device, bytes, stream);
   };
   for (Params& p : job.launches(packed, read)) {
+    p.band = p.from.is_awq ? kThreads : lies_along_k(p.from) ? 16 : 32;
     const std::int64_t blocks = std::int64_t{p.products} * ceil_div(p.pieces, p.band) *
                                 ceil_div(p.chunks, kThreads / p.band);
     for (; p.first_block < blocks; p.first_block += gpu::kMaxHipBlocks) {

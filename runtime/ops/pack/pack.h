@@ -9,6 +9,7 @@ namespace gemmsmith::packer {
 /// One kernel serves every format.
 gpu::Program program(const gpu::Architecture& architecture);
 
-void pack_on(gpu::GpuBackend& gpu, const StoredWeights& weights, void* packed, Stream stream);
+/// `kernel` is that program.
+void pack_with(const gpu::Module& kernel, const StoredWeights& weights, void* packed, Stream stream);
 
 }  // namespace gemmsmith::packer
