@@ -139,15 +139,34 @@ GS_STRUCT(NormProblem,
 GS_STRUCT(ChainProblem, GS_FIELD(norm), GS_FIELD(quantizer), GS_REQUIRED(product));
 
 GS_STRUCT(Routing,
-  GS_FIELD(scoring), GS_FIELD(logits), GS_FIELD(bias), GS_FIELD(groups), GS_FIELD(kept_groups),
-  GS_FIELD(renormalize), GS_FIELD(scale));
+  GS_FIELD(scoring, "softmax (default) or sigmoid"),
+  GS_FIELD(logits, "The router's type: f32 (default), bf16 or f16"),
+  GS_FIELD(bias, "Add a bias to the scores to pick by"),
+  GS_FIELD(groups, "Equal runs of experts"),
+  GS_FIELD(kept_groups, "Those that a token picks from"),
+  GS_FIELD(renormalize, "Divide a token's weights by their sum"),
+  GS_FIELD(scale, "Multiplies the weights"));
 
 GS_STRUCT(MoeProblem,
-  GS_REQUIRED(m), GS_REQUIRED(picks), GS_REQUIRED(experts), GS_REQUIRED(hidden), GS_REQUIRED(width),
-  GS_FIELD(x), GS_FIELD(a), GS_FIELD(b), GS_FIELD(up_packing), GS_FIELD(down_packing),
+  GS_REQUIRED(m),
+  GS_REQUIRED(picks, "The experts that a token visits"),
+  GS_REQUIRED(experts, "Those that this rank holds"),
+  GS_REQUIRED(hidden, "Columns of x and y"),
+  GS_REQUIRED(width, "Columns of an expert's activation"),
+  GS_FIELD(x),
+  GS_FIELD(a, "What x and the activation are quantised to"),
+  GS_FIELD(b),
+  GS_FIELD(up_packing, "As --packing, for the first product alone"),
+  GS_FIELD(down_packing, "The same for the second"),
   GS_FIELD(scaling), GS_FIELD(power_of_two), GS_FIELD(fast_accum), GS_FIELD(bias),
-  GS_FIELD(activation), GS_FIELD(gating), GS_FIELD(ids), GS_FIELD(all_experts), GS_FIELD(routing),
-  GS_FIELD(weighs_input), GS_FIELD(shared), GS_FIELD(max_workspace),
+  GS_FIELD(activation, "Of gate and up, or of acc. Default: 'silu(gate) * up'"),
+  GS_FIELD(gating),
+  GS_FIELD(ids, "int32 (default) or int64"),
+  GS_FIELD(all_experts, "Those that ids count, where a map gives the local ones"),
+  GS_FIELD(routing),
+  GS_FIELD(weighs_input, "Routing weights multiply x, and not the results"),
+  GS_FIELD(shared, "Add a shared expert's result"),
+  GS_FIELD(max_workspace, "The bytes within which tokens run in pieces"),
   GS_FIELD(x_layout), GS_FIELD(y_layout), GS_FIELD(up_layout), GS_FIELD(down_layout));
 
 GS_STRUCT(Tile, GS_REQUIRED(m), GS_REQUIRED(n), GS_REQUIRED(k));

@@ -30,7 +30,7 @@ TEST_CASE_METHOD(Program, "run quantises a tensor from a file") {
   refuses("run --kind quantizer --k 8", {"m is not given"});
   refuses("run --n 8" + kQuantizer, {"--n applies to a GEMM", "--granularity", "a quantiser"});
   refuses("run --kind quantizer --x f:x --m 3", {"m is 3 in --m, but 2 in --x"});
-  refuses("run --transpose b" + kQuantizer, {"\"b\"", "x, q or scale"});
+  refuses("run --transpose b" + kQuantizer, {"\"b\"", "x, q, scale"});
 }
 
 TEST_CASE_METHOD(Program, "run normalises tensors from a file") {
@@ -48,7 +48,7 @@ TEST_CASE_METHOD(Program, "run normalises tensors from a file") {
   refuses("run --centered --x f:x --weight f:w --weight-dtype f16",
           {"--weight-dtype is f16", "f32"});
   refuses("run --centered --m 1 --k 8 --n 8", {"--n applies to a GEMM", "a norm"});
-  refuses("run --stride q=8" + kNorm, {"\"q\"", "x, residual, y, sum or scale"});
+  refuses("run --stride q=8" + kNorm, {"\"q\"", "x, residual, y, sum, scale"});
 }
 
 TEST_CASE_METHOD(Program, "every command takes a convolution and a quantiser and a norm") {
@@ -104,6 +104,24 @@ TEST_CASE_METHOD(Program, "the commands take a layer of experts") {
   CHECK(json("run --check --out o" + layer)["check"]["checked"] == 3 * 32);
   CHECK(read_safetensors(path("o")).at("ids").dtype == "I64");
   CHECK(json("precompile --target cpu --manifest m.json")["targets"][0]["stored"] > 2);
+}
+
+TEST_CASE_METHOD(Program, "flags and files describe a layer of experts") {
+  require_cpu();
+  const std::string run = "run --target cpu --check --experts 4 --width 32 ";
+  const auto routed = json(
+      run + "--m 3 --picks 2 --hidden 64 --packing mxfp4 --renormalize --ids-dtype int64 --out o");
+  CHECK(routed["check"]["checked"] == 3 * 64);
+  CHECK(routed["problem"]["down_packing"]["code"] == "e2m1");
+  CHECK(routed["problem"]["routing"]["renormalize"] == true);
+
+  const auto given = json(run + "--x o:y --ids o:ids --weights o:weights --scaling row");
+  CHECK(given["check"]["checked"] == 3 * 64);
+  CHECK(given["problem"]["ids"] == "int64");
+  CHECK_FALSE(given["problem"].contains("routing"));
+  refuses(run + "--m 3 --hidden 64", {"--picks, or --ids FILE"});
+  refuses(run + "--x o:y --picks 2 --hidden 65", {"65"});
+  refuses(run + "--m 3 --picks 2 --hidden 64 --n 8", {"a layer of experts"});
 }
 
 }  // namespace

@@ -32,6 +32,16 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"NormProblem", "bias", "--bias-dtype", "bias_dtype"},
     {"NormProblem", "residual", "--with-residual", "residual"},
     {"NormProblem", "second_residual", "--with-second-residual", "second_residual"},
+    {"MoeProblem", "x", "--dtype", "x"},
+    {"MoeProblem", "a", "--a-dtype", "a"},
+    {"MoeProblem", "b", "--b-dtype", "b"},
+    {"MoeProblem", "bias", "--bias-dtype", "bias"},
+    {"MoeProblem", "ids", "--ids-dtype", "ids"},
+    {"MoeProblem", "shared", "--with-shared", "shared"},
+    {"Routing", "logits", "--logits-dtype", "logits"},
+    {"Routing", "bias", "--with-routing-bias", "bias"},
+    {"Routing", "groups", "--routing-groups", "groups"},
+    {"Routing", "scale", "--routing-scale", "scale"},
     {"Layout", "transposed", "--transpose", "transposed"},
     {"Options", "max_threads", "--threads", "max_threads"},
 });
@@ -57,8 +67,13 @@ Layout* find_layout(Struct& problem, std::string_view name) {
 template <class Struct>
 Layout& layout_named(Struct& problem, std::string_view name) {
   if (Layout* layout = find_layout(problem, lower_case(name))) return *layout;
-  reject("a layout is given for \"{}\", and no tensor has that name. Use {} or scale.", name,
-         std::is_same_v<Struct, NormProblem> ? "x, residual, y, sum" : "x, q");
+  std::vector<std::string_view> names;
+  for_each_field<Struct>([&](const auto& field) {
+    const std::string_view own = field.name;
+    if (own.ends_with("_layout")) names.push_back(own.substr(0, own.rfind('_')));
+  });
+  reject("a layout is given for \"{}\", and no tensor has that name. Use one of {}.", name,
+         fmt::join(names, ", "));
 }
 
 // A name that is not built in joins the problem's operands.
@@ -128,11 +143,12 @@ Struct fields_of(const Flags& flags) {
       if (!flags.texts.contains(flag)) return;
       for (const auto size : split_sides(flags.texts.at(flag)))
         parse(flag, size, value.emplace_back());
-    } else if constexpr (!HasFields<T> && !IsVector<T>) {
+    } else if constexpr (!HasFields<T> && !IsVector<T> &&
+                         !std::is_same_v<T, std::optional<Routing>>) {
       if (flags.texts.contains(flag)) parse(flag, flags.texts.at(flag), value);
     }
   });
-  read_layouts(flags, problem);
+  if constexpr (!std::is_same_v<Struct, Routing>) read_layouts(flags, problem);
   return problem;
 }
 
@@ -140,6 +156,8 @@ template Problem fields_of(const Flags&);
 template ConvProblem fields_of(const Flags&);
 template QuantizerProblem fields_of(const Flags&);
 template NormProblem fields_of(const Flags&);
+template MoeProblem fields_of(const Flags&);
+template Routing fields_of(const Flags&);
 
 std::vector<std::int64_t> listed_m(const Flags& flags) {
   std::vector<std::int64_t> sizes;

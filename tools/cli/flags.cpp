@@ -18,7 +18,8 @@ namespace {
 using enum Kind;
 
 // In the order of `Kind`.
-constexpr std::array kKindNames{"a GEMM", "a convolution", "a quantiser", "a norm"};
+constexpr std::array kKindNames{"a GEMM", "a convolution", "a quantiser", "a norm",
+                                "a layer of experts"};
 
 constexpr const char* kFilesHeading = "Tensors, from safetensors files or sharded checkpoints";
 constexpr const char* kModelHeading = "A model, in place of a problem";
@@ -29,6 +30,23 @@ constexpr auto kSharedWithEntry =
 constexpr auto kSharedWithModel = std::to_array<std::string_view>(
     {kModelHeading, "Launch", "Schedule", "--dtype", "--out-dtype", "--bias-dtype", "--scaling",
      "--fast-accum", "--transpose", "--gather", "--scatter"});
+
+constexpr auto kTensorsOfExperts = std::to_array<std::pair<const char*, const char*>>({
+    {"up", "[experts,2*width,hidden], or half of that with no gate"},
+    {"down", "[experts,hidden,width]"},
+    {"ids", "[m,picks]"},
+    {"weights", "[m,picks]"},
+    {"scale_up", "As --scale-b, for each expert"},
+    {"scale_down", "The same"},
+    {"scale_x", "[1], where --scaling gives all of x one scale"},
+    {"scale_h", "[1], the same for the activation"},
+    {"bias_up", "[experts,2*width]"},
+    {"bias_down", "[experts,hidden]"},
+    {"shared", "[m,hidden], added to y"},
+    {"expert_map", "[all_experts]"},
+    {"logits", "[m,experts], in place of --ids and --weights"},
+    {"routing_bias", "[experts]"},
+});
 
 // The kinds of operation that take each flag. All take one that is not listed.
 using Takers = std::map<std::string, std::vector<Kind>>;
@@ -165,7 +183,9 @@ void add_fields(Section s, Kind kind, Flags& f, Takers& takers) {
   bool has_layouts = false;
   for_each_field<Struct>([&]<class T, class Access>(const Field<Struct, T, Access>& field) {
     has_layouts = has_layouts || std::is_same_v<T, Layout>;
-    if (std::is_same_v<T, Layout> || std::is_same_v<T, std::vector<NamedOperand>>) return;
+    if (std::is_same_v<T, Layout> || std::is_same_v<T, std::vector<NamedOperand>> ||
+        std::is_same_v<T, std::optional<Routing>>)
+      return;
     const std::string flag = flag_of(Fields<Struct>::kName, field.name);
     if (is_first_taker(takers, flag, kind)) {
       bool is_on = false;
@@ -217,12 +237,13 @@ void add_files(Section s, Flags& f, Takers& takers) {
   add("scale_a", {gemm}, "[1], [m] or [m,k/128]");
   add("scale_b", {gemm}, "[1], [n], [n/128,k/128] or [n,k/128]");
   add("scale_d", {gemm}, "[1], by which an FP8 D is divided");
-  add("x", {conv, quantizer, norm}, "[batch,in,size...] or [batch,size...,in]; else [m,k]");
+  add("x", {conv, quantizer, norm, moe}, "[batch,in,size...] or [batch,size...,in]; else [m,k]");
   add("weight", {conv, norm}, "[out,in,kernel...], or transposed [in,out,kernel...]; a norm's [k]");
   add("bias", {gemm, conv, norm}, "[n], added to each row; with --epilogue, its operand bias");
   add("dy", {conv}, "The gradient of y. Implies --gradients");
   add("residual", {norm}, "[m,k], added to x");
   add("scale", {quantizer, norm}, "[1]. Implies --given-scale and --granularity tensor");
+  for (const auto& [tensor, help] : kTensorsOfExperts) add(tensor, {moe}, help);
   s.value("--seed", "N", f.seed, "For the tensors left out, which are random");
 }
 
@@ -286,7 +307,7 @@ void add_deploy(Section s, DeployFlags& f, Takes takes) {
 
 void add_source(Section s, Flags& f) {
   s.value("--kind", "NAME", f.kind,
-          "gemm, conv, quantizer or norm. Default: the one that the flags suit");
+          "gemm, conv, quantizer, norm or moe. Default: the one that the flags suit");
   s.value("--manifest", "FILE", f.manifest, "A list of problems, in place of the flags of one");
   s.value("--entry", "NAME|N", f.entry, "One problem of the manifest, by name or counted from 0");
 }
@@ -385,6 +406,11 @@ void add_command(CLI::App& program, const Command& command, Flags& f) {
       takers);
   add_fields<NormProblem>({app, "Norm of x[m,k], with a quantiser's flags and --bias-dtype"}, norm,
                           f, takers);
+  add_fields<MoeProblem>(
+      {app, "Layer of experts, with --m, --dtype, --b-dtype, --packing, --scaling and --gating"},
+      moe, f, takers);
+  takers["--packing"].push_back(moe);
+  add_fields<Routing>({app, "Its routing, which any of these switches on"}, moe, f, takers);
   add_files({app, kFilesHeading}, f, takers);
   add_options({app, "Schedule"}, f.options.schedule);
   add_options({app, "Launch"}, f.options);

@@ -22,8 +22,8 @@ struct GroupSize {
   std::optional<std::int64_t> n{}, k{};
 };
 
-/// In the order of `Request::problem`.
-enum class Kind { gemm, conv, quantizer, norm };
+/// The operations that flags can describe.
+enum class Kind { gemm, conv, quantizer, norm, moe };
 
 /// A tensor that a flag gives as FILE[:TENSOR].
 struct TensorFile {

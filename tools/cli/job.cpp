@@ -100,7 +100,7 @@ void require_fit(const Job& job, const TensorInfo& tensor, const Input& input) {
 
 Job make_job(const Flags& flags) {
   if (!flags.manifest) {
-    constexpr std::array kByKind{product_job, conv_job, quantizer_job, norm_job};
+    constexpr std::array kByKind{product_job, conv_job, quantizer_job, norm_job, moe_job};
     return kByKind.at(static_cast<std::size_t>(flags.kind))(flags);
   }
   const std::vector<Request> entries = read_entries(flags);

@@ -41,6 +41,7 @@ Job product_job(const Flags& flags);
 Job conv_job(const Flags& flags);
 Job quantizer_job(const Flags& flags);
 Job norm_job(const Flags& flags);
+Job moe_job(const Flags& flags);
 
 /// Steps of `product_job`. This one opens C, the bias and the epilogue's other operands, and sets
 /// their types, beta and the gating. A's type is settled. `bias` counts if no flag gives one.
