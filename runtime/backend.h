@@ -27,6 +27,8 @@ class Launcher {
   /// `call` has something to write, and the workspace if there is one.
   virtual void launch(const Call& call, Stream stream) const = 0;
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
+  /// Whether that launch would count in `Call::progress`, for the next product to follow.
+  [[nodiscard]] virtual bool reports_progress(const Call& /*call*/) const { return false; }
   /// Waits for `stream`, and copies from the device's memory.
   virtual void read(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
 };

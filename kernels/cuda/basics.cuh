@@ -34,6 +34,7 @@ DEVICE int warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
 DEVICE int from_lane(int value, int lane) { return __shfl_sync(kAllLanes, value, lane); }
 DEVICE int count_lanes(bool holds) { return __popc(__ballot_sync(kAllLanes, holds)); }
 DEVICE int sum_of_lanes(int value) { return __reduce_add_sync(kAllLanes, value); }
+DEVICE int largest_of_lanes(int value) { return __reduce_max_sync(kAllLanes, value); }
 DEVICE int from_lower_lane(int value, int distance) {
   return __shfl_up_sync(kAllLanes, value, distance);
 }

@@ -57,6 +57,12 @@ DEVICE u32 mask_and_set(u32 x, u32 mask, u32 set) {
   return x;
 }
 
+/// Those of x where `mask` is set, and else those of y.
+DEVICE u32 choose_bits(u32 mask, u32 x, u32 y) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xe2;" : "+r"(x) : "r"(mask), "r"(y));
+  return x;
+}
+
 namespace op {
 
 #define INSTRUCTION(name, text)         \

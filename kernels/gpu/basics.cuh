@@ -26,6 +26,12 @@ DEVICE int scan(int value, Combine combine) {
   return value;
 }
 
+/// The next kernel is released before the wait, and so may start while the previous one still runs.
+DEVICE void join_kernels(bool release_next) {
+  if (release_next) release_next_kernel();
+  follow_previous_kernel(false);
+}
+
 #define INLINED __attribute__((always_inline))
 
 /// Calls an `INLINED` lambda with 0 to `kCount` - 1. `#pragma unroll` gives up silently on a long

@@ -74,11 +74,14 @@ DEVICE u32 decode_nibbles(E2m1, F16 type, u32 word, int i, u32) {
   const u32 top = word << (12 - 4 * i);
   return times(type, (top & twice(0x8000)) | (top & twice(0x7000)) >> 3, twice(0x7400));
 }
+DEVICE u32 as_tiny_bf16(u32 word, int i) {
+  // One choice of bits parts the signs from the magnitudes, for both nibbles of a byte.
+  const u32 signs = i < 2 ? word << 8 : word, magnitudes = i < 2 ? word << 2 : word >> 6;
+  const u32 both = choose_bits(twice(0x01dc), magnitudes, signs);
+  return (i % 2 ? both : both << 4) & twice(0x81c0);
+}
 DEVICE u32 decode_nibbles(E2m1, Bf16 type, u32 word, int i, u32) {
-  // One multiply makes two copies of a nibble: one for its sign, and one for its magnitude.
-  const int shift = i % 2 * 4;
-  const u32 copies = (word >> i / 2 * 8 & twice(15 << shift)) * (0x1040 >> shift);
-  return times(type, copies & twice(0x81c0), twice(0x7e80));
+  return times(type, as_tiny_bf16(word, i), twice(0x7e80));
 }
 
 template <int kBytes>

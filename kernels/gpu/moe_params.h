@@ -18,9 +18,12 @@ struct Params {
   const int* expert_map;
 
   /// The sort writes these: each expert's end, each pair's row or -1, and each row's token. Where
-  /// weights multiply the input, it also writes each row's.
+  /// weights multiply the input, it also writes each row's. With no sort, `row_of_pair`
+  /// is null, and each pair is its own row.
   int *ends, *row_of_pair, *token_of_row;
   float* weight_of_row;
+  /// The sort clears one for each expert and one more, unless this is null.
+  unsigned long long* progress;
 
   /// The experts' results, with no gaps.
   const void* rows;

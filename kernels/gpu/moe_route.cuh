@@ -16,16 +16,15 @@ DEVICE float minus_infinity() { return __uint_as_float(0xff800000); }
 
 DEVICE int expert_at(int i) { return i * 32 + lane(); }
 
-DEVICE float over_lanes(float value, auto combine) {
-#pragma unroll
-  for (int bit = 1; bit < 32; bit *= 2) value = combine(value, from_other_lane(value, bit));
-  return value;
-}
+/// None is a NaN. With the magnitudes of negative ones inverted, they are ordered as integers are.
 DEVICE float largest(float value) {
-  return over_lanes(value, [](float x, float y) { return fmaxf(x, y); });
+  const auto flipped = [](int bits) { return bits ^ (bits >> 31 & 0x7fffffff); };
+  return __uint_as_float(flipped(largest_of_lanes(flipped(to_bits(value)))));
 }
 DEVICE float total(float value) {
-  return over_lanes(value, [](float x, float y) { return x + y; });
+#pragma unroll
+  for (int bit = 1; bit < 32; bit *= 2) value += from_other_lane(value, bit);
+  return value;
 }
 
 /// One value for each of a token's experts.
@@ -45,11 +44,12 @@ struct Best {
 
 /// Finds the highest key, and takes it out of the running.
 DEVICE Best take_best(Values& keys) {
-  float key = minus_infinity(), negated = minus_infinity();
+  float key = minus_infinity();
+  int negated = -kOwn * 32;
   keys.each([&](float x, int) { key = fmaxf(key, x); });
   key = largest(key);
-  keys.each([&](float x, int i) { negated = x == key ? fmaxf(negated, -expert_at(i)) : negated; });
-  const int expert = -largest(negated);
+  keys.each([&](float x, int i) { negated = x == key ? max(negated, -expert_at(i)) : negated; });
+  const int expert = -largest_of_lanes(negated);
   keys.each([&](float& x, int i) { x = expert_at(i) == expert ? minus_infinity() : x; });
   return {key, expert};
 }
@@ -126,7 +126,7 @@ DEVICE void route_token(const Params& p, i64 token, bool exists) {
 
 DEVICE void route(const Params& p) {
   constexpr int kTokens = kRouteThreads / 32;
-  follow_previous_kernel(p.release_next);
+  join_kernels(p.release_next);
   for (int first = blockIdx.x * kTokens; first < p.tokens; first += gridDim.x * kTokens) {
     const int token = first + threadIdx.x / 32;
     route_token(p, min(token, p.tokens - 1), token < p.tokens);

@@ -49,8 +49,11 @@ DEVICE void sort(const Params& p) {
   const int pairs = p.tokens * kPicks, share = ceil_div(pairs, gridDim.x);
   const int first = min(int(blockIdx.x) * share, pairs);
   __syncthreads();
-  follow_previous_kernel(p.release_next);
+  join_kernels(p.release_next);
 
+  for (int i = threadIdx.x; p.progress && blockIdx.x == 0 && i <= kExperts; i += kSortThreads) {
+    p.progress[i] = 0;
+  }
   visit_pairs(p, 0, pairs, [&](int pair, int expert) {
     if (expert >= 0) count_up((pair < first ? earlier : later) + expert);
   });

@@ -61,7 +61,8 @@ struct alignas(sizeof(T) == 1 ? 8 : 16) Unit {
 
   /// Whether each unit of `x` can be moved as a whole.
   static DEVICE bool suits(const Rows& x) {
-    return kK % kUnit == 0 && is_aligned(x.data, x.stride * sizeof(T), alignof(Unit));
+    return Team::kAligned ||
+           (kK % kUnit == 0 && is_aligned(x.data, x.stride * sizeof(T), alignof(Unit)));
   }
   static DEVICE int shift(int j) { return j % kPerWord * 8 * sizeof(T); }
   DEVICE float operator[](int j) const { return element_of<T>(words, j); }

@@ -34,15 +34,8 @@ class HeldPiece : public Piece {
   Unit<In> x_[kUnits];
 };
 
-/// It releases the next kernel before it waits. A product that follows can then load its weights
-/// while the kernel before this one still runs.
-DEVICE void begin(const PieceParams& p) {
-  if (p.release_next) release_next_kernel();
-  follow_previous_kernel(false);
-}
-
 DEVICE void measure(const QuantizeParams& p) {
-  begin(p.pieces);
+  join_kernels(p.pieces.release_next);
   measure_tensor(p.pieces, [&](i64 turn, float so_far) INLINED {
     HeldPiece piece(p, turn);
     piece.load_round(0);
@@ -51,7 +44,7 @@ DEVICE void measure(const QuantizeParams& p) {
 }
 
 DEVICE void quantize(const QuantizeParams& p) {
-  begin(p.pieces);
+  join_kernels(p.pieces.release_next);
   float scale = kOneScale ? tensor_scale<Out>(p.pieces) : 0;
 #pragma unroll 1
   for (i64 turn = Team::index(); turn < p.pieces.turns; turn += Team::count()) {

@@ -48,11 +48,19 @@ class Scheduler {
 
     const int2 tiles = tiles_of(work.end[kA] - begin, work.end[kB]);
     const int index = index_ - (from_lane(tiles_end_, hit) - tiles.x * tiles.y);
-    work.place(tile_at(index, tiles.x, tiles.y, kBand * tiles.y, kBand, tiles.x % kBand), begin,
-               height_for(work.end[kA] - begin, tiles.x));
+    // With few tokens, the divisions would take a good part of a short tile's time.
+    if (tiles.x == 1) {
+      work.place({0, index}, begin, height_for(work.end[kA] - begin, 1));
+    } else {
+      work.place(tile_at(index, tiles.x, tiles.y, kBand * tiles.y, kBand, tiles.x % kBand), begin,
+                 height_for(work.end[kA] - begin, tiles.x));
+    }
     index_ += gridDim.x / kCluster;
     return true;
   }
+
+  /// Takes a later tile next, in place of its own.
+  DEVICE void skip_to(int index) { index_ = index; }
 
  private:
   static DEVICE int2 tiles_of(int m, int n) {

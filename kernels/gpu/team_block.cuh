@@ -6,6 +6,8 @@
 namespace gemmsmith::pieces {
 
 struct Team {
+  static constexpr bool kAligned = false;
+
   /// The teams that share out the turns, and this one's place among them.
   static DEVICE u32 count() { return gridDim.x; }
   static DEVICE u32 index() { return blockIdx.x; }

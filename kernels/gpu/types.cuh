@@ -57,4 +57,9 @@ struct alignas(4 * kCount) Words {
 template <class... Types>
 struct List {};
 
+template <class, class>
+constexpr bool kSame = false;
+template <class T>
+constexpr bool kSame<T, T> = true;
+
 }  // namespace gemmsmith

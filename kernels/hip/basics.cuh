@@ -100,10 +100,16 @@ DEVICE float from_other_lane(float value, int bit) {
   return bit_cast<float>(__builtin_amdgcn_ds_bpermute(4 * source, bit_cast<int>(value)));
 }
 
-DEVICE int sum_of_lanes(int value) {
+DEVICE int over_lanes(int value, auto combine) {
   for (int bit = 1; bit < 32; bit *= 2)
-    value += bit_cast<int>(from_other_lane(bit_cast<float>(value), bit));
+    value = combine(value, bit_cast<int>(from_other_lane(bit_cast<float>(value), bit)));
   return value;
+}
+DEVICE int sum_of_lanes(int value) {
+  return over_lanes(value, [](int x, int y) { return x + y; });
+}
+DEVICE int largest_of_lanes(int value) {
+  return over_lanes(value, [](int x, int y) { return max(x, y); });
 }
 
 DEVICE int count_up(int* count) { return __atomic_fetch_add(count, 1, __ATOMIC_RELAXED); }

@@ -51,6 +51,7 @@ DEVICE float larger_magnitude(float x, float y) {
   return __float_as_uint(x) > __float_as_uint(y) ? x : y;
 }
 
+DEVICE u32 choose_bits(u32 mask, u32 x, u32 y) { return (x & mask) | (y & ~mask); }
 DEVICE u32 mask_and_set(u32 x, u32 mask, u32 set) { return (x & mask) | set; }
 
 namespace op {

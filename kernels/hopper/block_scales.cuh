@@ -25,6 +25,11 @@ DEVICE int scale_at(int slot, int entry) {
   return kScalesAt + (slot * kScaleSlotSize + Side::kFirstScale + entry) * 4;
 }
 
+/// For a chunk of the ring's step. Of the makers' row, all entries are one.
+DEVICE int right_scale_at(const Ring& ring, int chunk, int entry) {
+  return kMakesA ? ring.row_scale_at(chunk) : scale_at<Right>(ring.scale_slot() + chunk, entry);
+}
+
 /// With `kMapsScales`, TMA brings those of A, which keep a row's run together as it is in memory.
 DEVICE int mapped_scales_at(u32 slot) {
   return kMappedScalesAt + (slot / kScaleRun * A::kRows * kScaleRun + slot % kScaleRun) * 4;

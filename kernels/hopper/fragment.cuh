@@ -14,6 +14,11 @@ constexpr int kFewer = 8 * kUsed > Right::kFewestRows ? kUsed - Right::kRowStep 
 /// The floats from the block scale of one row of Left to that of the next.
 constexpr int kLeftScalePitch = kMapsScales ? kScaleRun : 1;
 
+/// Where a chunk of Right starts within the step, in units of 16 bytes.
+DEVICE int right_at(int chunk) {
+  return kMakesA ? chunk * Right::kBoxes * 8 : (chunk * kChunkBytes + Right::kAt) / 16;
+}
+
 using Sums = Sum[kSlabs][4 * kQuads];
 
 /// Keeps the compiler from moving a sum's uses above this point, such as into a multiply in flight.

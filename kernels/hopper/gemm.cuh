@@ -12,16 +12,26 @@ namespace gemmsmith::hopper {
 template <class Epilogue, class OutputScales>
 DEVICE void consume(const Params& p) {
   // The next kernel is released only now, so that what it reads early is at least two kernels old.
+  // One that looks ahead has a next kernel that asks less.
   bool followed = waiting(p) != Waiting::after_a_tile;
-  if (followed) follow_previous_kernel(p.release_dependents);
-  if constexpr (kMakesA) meet_over_row();
+  if (looks_ahead(p)) {
+    if (p.release_dependents) release_next_kernel();
+    see_ended_kernels();
+  } else if (followed) {
+    follow_previous_kernel(p.release_dependents);
+  }
 
   const Consumer self;
   Ring ring;
   Scheduler scheduler;
   SplitK split;
   Store store;
+  Tickets tickets;
+  bool has_row = !kMakesA;
   for (Work work; scheduler.next(p, work);) {
+    if (looks_ahead(p) && !follows_progress(p)) wait_for_previous_kernel();
+    if (!has_row) wait_for_row();
+    has_row = true;
     // A warpgroup whose rows lie past the end leaves the tensor cores to the other one.
     if (kSkipsIdleSlabs && self.slab_row(0) >= work.rows<Left>()) {
       skip_tile(ring, work.steps());
@@ -45,10 +55,14 @@ DEVICE void consume(const Params& p) {
     const auto owns = [&](int quad) { return split.owns(self, quad); };
     store.take(p, work, self, scales.apply(p, work, self, result, owns), owns);
     epilogue.release_inputs(self, ring);
+    report_progress(p, work, self);
+    tickets.take(p, scheduler);
     if (!followed) follow_previous_kernel(p.release_dependents);
     followed = true;
   }
   store.finish(p, self);
+  // Whoever waits for this kernel also waits for the one before.
+  if (looks_ahead(p) && blockIdx.x == gridDim.x - 1) wait_for_previous_kernel();
 }
 
 template <class Epilogue, class OutputScales, class Makers = void>

@@ -132,8 +132,8 @@ class WideningMatrix {
                              kTileColumns - 8);
       const int first = input_box_at(ring, kFirstBox + column / 64) +
                         swizzled(lane() % 8 / 2 * 2 + lane() / 8 % 2, column / 8 % 8);
-      load_transposed(held_,
-                      shared_address(zeros ? kZerosAt : first) + place.quad * (zeros ? 0 : 1024));
+      load_matrices<true>(
+          held_, shared_address(zeros ? kZerosAt : first) + place.quad * (zeros ? 0 : 1024));
     }
     return __uint_as_float(held_[2 * place.half + place.next]);
   }

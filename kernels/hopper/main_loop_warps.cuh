@@ -7,6 +7,7 @@
 
 #include "hopper/decode.cuh"
 #include "hopper/main_loop.cuh"
+#include "hopper/mma_sync.cuh"
 
 namespace gemmsmith::hopper {
 
@@ -16,17 +17,6 @@ static_assert(Left::kRows <= 64 && kChunks % 2 == 0 && kScratch == 0 && kFewer<k
 constexpr int kRowGroups = ceil_div(Left::kRows, 16);
 
 using WarpSums = float4[kRowGroups][kQuads];
-
-#define MMA(Type, type)                                                      \
-  DEVICE void mma(Type, float4& d, const u32(&a)[4], const u32* b) {         \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type               \
-        ".f32 "                                                              \
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
-        : "+f"(d.x), "+f"(d.y), "+f"(d.z), "+f"(d.w)                         \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
-  }
-MMA(Bf16, "bf16")
-MMA(F16, "f16")
 
 /// Threads read both sides, so they may pair up the elements of K in any order, and load 16 bytes
 /// at a time. Each lane of a row takes 16 elements, chosen so that no banks conflict.

@@ -12,14 +12,19 @@ class Makers {
   static DEVICE void run(const Params& p) {
     // TMA fills the last step of B with zeros, which must not meet a NaN.
     for (u32 i = kUnits + Team::thread(); i < kPaddedUnits; i += pieces::kThreads) row()[i] = {};
+    if constexpr (kBlockScaled) {
+      const int block = ceil_div(pieces::kK, 128) + Team::thread();
+      if (block * 128 < kPaddedUnits * kUnit) *shared_at<float>(kRowScaleAt + 8 * block) = 0;
+    }
     NormParams own = p.makers;
+    own.x.data = row_to_make<pieces::In>(p);
     own.y = {row(), 0};
-    own.pieces.turns = 1;
+    own.pieces.turns = pieces::kPiecesAcross;
+    own.pieces.scale_column = 2;
     own.pieces.release_next = false;
     if (kMakesScale) own.pieces.scale = shared_at<float>(kRowScaleAt);
     pieces::make(own);
-    fence_async_proxy();
-    meet_over_row();
+    announce_row();
     if (Team::writes_sums()) store(p.makers);
   }
 
@@ -35,6 +40,7 @@ class Makers {
 
   /// Nothing waits for this but the kernel's end.
   static DEVICE void store(const NormParams& p) {
+    Team::sync();
     for (u32 i = Team::thread(); i < kUnits; i += pieces::kThreads) {
       static_cast<Unit*>(p.y.data)[i] = row()[i];
     }

@@ -8,9 +8,8 @@ namespace gemmsmith::hopper {
 template <int kUsed>
 DEVICE void multiply_slab(Partial (&sums)[4 * kQuads], const Consumer& self, const Ring& ring,
                           int chunk, int slab, bool add, int first_quad = 0) {
-  const int right = kMakesA ? chunk * 8 : (chunk * kChunkBytes + Right::kAt) / 16 + first_quad * 64;
   multiply<kUsed>(sums, ring, (chunk * kChunkBytes + Left::kAt) / 16 + slab * 512 + self.slab_units,
-                  right, add);
+                  right_at(chunk) + first_quad * 64, add);
 }
 
 }  // namespace gemmsmith::hopper

@@ -6,19 +6,15 @@
 
 namespace gemmsmith::hopper {
 
-/// `left` and `right` are offsets within the ring's stage, in units of 16 bytes. For the makers'
-/// row, `right` counts from the step's part of that.
+/// `left` and `right` are offsets within the step, in units of 16 bytes.
 template <int kUsed>
 DEVICE void multiply(Partial (&sums)[4 * kQuads], const Ring& ring, u32 left, u32 right, bool add) {
 #pragma unroll
   for (int box = 0; box < Right::kBoxes; ++box) {
     const LeftOperand slab(ring, left, box);
-    const u32 units =
-        (kMakesA ? ring.row_units() : ring.stage_units()) + right + box * Right::kRows * 8;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      wgmma<8 * kUsed>(sums, slab.slice(i),
-                       kMakesA ? describe_row(units, i) : describe<Right>(units, i),
+      wgmma<8 * kUsed>(sums, slab.slice(i), describe_right(ring, right, box, i),
                        add || box > 0 || i > 0);
     }
   }

@@ -1,5 +1,6 @@
 // What a thread reads of one row of a tile of packed weights. The emitter chooses the file that has
 //     decode_slice(row, slice)   its two words of Left, for the chunk's `slice`th multiply
+//     is_rare(row)               whether that needs its slower form, `decode_slice<true>`
 //     scale_of_sums(row, group)  what is then left to apply, for each of `kSumGroups`
 #pragma once
 

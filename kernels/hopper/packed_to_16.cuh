@@ -25,24 +25,39 @@ DEVICE u32 decode_scales(const Record<E8m0, 4>& scales, int pair) {
 }
 DEVICE u32 decode_scales(const auto& scales, int pair) { return scales.units[pair]; }
 
-template <class Code>
+/// MXFP4 takes one multiply, by 2^126 times its scale. That would overflow for scales past 2, which
+/// few weights have.
+constexpr bool kHasRareScales = kSumGroups == 0 && kSame<Packed::Scale, E8m0>;
+
+DEVICE u32 is_rare(const PackedRow& row) { return row.scales.units[0] & 0x80808080; }
+
+DEVICE u32 raised_scales(const PackedRow& row, int pair) {
+  return __byte_perm(row.scales.units[0], 0, pair ? 0x4342 : 0x4140) * 128 + twice(126 * 128);
+}
+
+template <bool kRare, class Code>
 DEVICE u32 decode_pair(Code code, const PackedRow& row, int pair) {
   const u32* words = row.quarters[0].of;
   const int group = pair * Packed::kGroups / 16;
   if constexpr (requires { code.bits; }) {
     return decode(BytePair{words[pair / 2], pair % 2}, code, A::Type{});
+  } else if constexpr (kHasRareScales && !kRare) {
+    return times(Bf16{}, as_tiny_bf16(words[pair / 4], nibble_of(pair % 4)),
+                 both_halves(raised_scales(row, group / 2), group % 2));
   } else {
     const u32 offset = offset_for(A::Type{}, row.zero_point(group));
-    const u32 values =
-        decode_nibbles(code, A::Type{}, words[pair / 4], nibble_of(pair % 4), offset);
+    // What the rare form has in common with the usual one would be kept in registers.
+    const u32 word = kRare ? afresh(words[pair / 4]) : words[pair / 4];
+    const u32 values = decode_nibbles(code, A::Type{}, word, nibble_of(pair % 4), offset);
     if constexpr (kSumGroups > 0) return values;
     return times(A::Type{}, values, both_halves(decode_scales(row.scales, group / 2), group % 2));
   }
 }
 
+template <bool kRare = false>
 DEVICE uint2 decode_slice(const PackedRow& row, int slice) {
-  return {decode_pair(Packed::Code{}, row, 2 * slice),
-          decode_pair(Packed::Code{}, row, 2 * slice + 1)};
+  return {decode_pair<kRare>(Packed::Code{}, row, 2 * slice),
+          decode_pair<kRare>(Packed::Code{}, row, 2 * slice + 1)};
 }
 
 DEVICE float scale_of_sums(const PackedRow& row, int group) { return widen(row.scales[group]); }

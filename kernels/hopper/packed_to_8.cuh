@@ -5,6 +5,9 @@
 
 namespace gemmsmith::hopper {
 
+constexpr bool kHasRareScales = false;
+DEVICE u32 is_rare(const PackedRow&) { return 0; }
+
 constexpr u32 kEachByte = 0x01010101;
 
 /// Unlike `__byte_perm`, this spends no instruction on clearing the top bits of its selectors.
@@ -60,6 +63,7 @@ DEVICE float scale_of_sums(E2m1, const PackedRow& row, int) {
 
 /// A slice has one word in each of a lane's two quarters. Of its own bytes of those, the low
 /// nibbles make the first word of Left, and the high ones the second.
+template <bool kRare = false>
 DEVICE uint2 decode_slice(const PackedRow& row, int slice) {
   const u32 word = permute(row.quarters[0].of[slice], row.quarters[1].of[slice], row.own_bytes);
   return decode_words(Packed::Code{}, row, slice, word);

@@ -16,6 +16,15 @@ struct alignas(64) TensorMap {
 /// Cache policies, as `createpolicy` encodes them.
 constexpr unsigned long long kEvictNormal = 0x1000000000000000, kEvictFirst = 0x12F0000000000000;
 
+/// What stands for the experts' ends, where their rows are not sorted.
+struct Picks {
+  /// One for each row of D: int64 if they are wide, or else int32.
+  const void* ids;
+  bool are_wide;
+  /// Those that share a row of D, and the rows of D that share one of A.
+  Divisor clusters, rows;
+};
+
 struct Params : gpu::Params {
   /// Of A and B: for whole tiles, and for the `edge_rows` that are left over after them, or strips.
   TensorMap maps[2], edge_maps[2];
@@ -30,6 +39,11 @@ struct Params : gpu::Params {
   unsigned long long policies[2];
 
   bool d_mapped;
+  /// All but A and its scales is older than the previous kernel.
+  bool only_a_is_new;
+  Picks picks;
+  /// Null, or what progress.cuh counts in.
+  unsigned long long* progress;
   TensorMap* workspace;
   /// For the warps that make A. A quantiser reads only x, y and `pieces`.
   NormParams makers;

@@ -5,11 +5,10 @@
 #include "hopper/device_map.cuh"
 #include "hopper/load_inputs.cuh"
 #include "hopper/load_tma.cuh"
+#include "hopper/progress.cuh"
 
 namespace gemmsmith::hopper {
 
-template <class Side>
-constexpr bool kHostLocates = Side::kLoad == Load::host_map || Side::kLoad == Load::tiles;
 template <class Side>
 constexpr bool kThreadsMayLoad = !kHostLocates<Side> && Side::kLoad != Load::device_map;
 
@@ -87,21 +86,29 @@ class Loader {
   int product_ = -1, slot_ = 0;
 };
 
+/// An expert's tile may have fewer steps than are worth loading early.
+constexpr bool kEarlyStepsSpanTiles = kMayLookAhead && kInputStages == 0;
+
 /// Starts on static weights while the previous kernel drains, and returns the steps so loaded.
 DEVICE int load_weights_early(const Params& p, bool leads) {
-  if constexpr (!kHostLocates<B> || Scheduler::kReadsMemory) return 0;
-  Work work;
-  if (!Scheduler().next(p, work)) return 0;
-  const int steps = min(p.early_steps, work.steps());
+  if (!kHostLocates<B> || kPicked || (Scheduler::kReadsMemory && !looks_ahead(p))) return 0;
+  if (follows_progress(p)) return 0;
+  Scheduler scheduler;
   Ring ring;
   Loader<B> b;
-  b.start_tile(p, work, leads);
+  int loaded = 0;
+  for (Work work; scheduler.next(p, work);) {
+    const int steps = min(p.early_steps - loaded, work.steps());
+    b.start_tile(p, work, leads);
 #pragma unroll 1
-  for (int i = 0; i < steps; ++i, ring.advance()) {
-    b.load(p, work, work.first_step() + i, ring, leads);
-    if (kMakesA && elect()) ring.full().arrive_and_expect(b.announced_bytes());
+    for (int i = 0; i < steps; ++i, ring.advance()) {
+      b.load(p, work, work.first_step() + i, ring, leads);
+      if (kMakesA && elect()) ring.full().arrive_and_expect(b.announced_bytes());
+    }
+    loaded += steps;
+    if (!kEarlyStepsSpanTiles || loaded == p.early_steps) break;
   }
-  return steps;
+  return loaded;
 }
 
 /// The tables may yet change, but L2 would see that too. They are the first link of a chain of
@@ -123,20 +130,23 @@ constexpr bool kWaitsLate =
 
 DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
+  if (looks_ahead(p)) see_ended_kernels();
   int early_steps = load_weights_early(p, leads);
   prefetch_tables(p);
   if (waiting(p) != Waiting::before_loading) {
     see_ended_kernels();
-  } else if (!kWaitsLate) {
+  } else if (!kWaitsLate && !looks_ahead(p)) {
     wait_for_previous_kernel();
   }
 
-  bool waits = true;
+  bool waits = kWaitsLate || (looks_ahead(p) && !kMakesA && !follows_progress(p));
   Ring ring;
   Loader<A> a;
   Loader<B> b;
   Scheduler scheduler;
+  Tickets tickets;
   for (Work work; scheduler.next(p, work);) {
+    if (follows_progress(p)) wait_for_expert(p, work.product);
     a.start_tile(p, work, leads);
     b.start_tile(p, work, leads);
     const int steps = work.steps();
@@ -144,15 +154,16 @@ DEVICE void produce(const Params& p) {
     for (int i = 0; i < steps; ++i, ring.advance()) {
       if (kMakesA && i < early_steps) continue;
       const int step = work.first_step() + i;
+      if (i == steps - 1) tickets.draw(p, scheduler);
       ring.wait_until_empty();
-      if (kWaitsLate && waits) wait_for_previous_kernel();
+      if (waits) wait_for_previous_kernel();
       waits = false;
       if (i >= early_steps) b.load(p, work, step, ring, leads);
       if (!kMakesA) a.load(p, work, step, ring, leads);
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
       const auto load_run = [&](int lead) {
         const int first = step * kChunks, left = (steps - i) * kChunks;
-        if constexpr (!kMapsScales) load_scales(p, work, first, left, lead, ring, a);
+        if constexpr (!kMapsScales && !kMakesA) load_scales(p, work, first, left, lead, ring, a);
         if constexpr (B::kLoad != Load::tiles) load_scales(p, work, first, left, lead, ring, b);
       };
       int bytes = (kMakesA ? 0 : a.announced_bytes()) + b.announced_bytes();
@@ -165,7 +176,7 @@ DEVICE void produce(const Params& p) {
       if (leads) prefetch_inputs(p, work, i, steps);
     }
     load_inputs(p, work, ring, leads);
-    early_steps = 0;
+    early_steps = kEarlyStepsSpanTiles ? early_steps - steps : 0;
   }
   // The block must stay until its multicast group has stopped signalling it.
   if constexpr (kMulticast > 1) {

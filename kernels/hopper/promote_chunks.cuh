@@ -22,7 +22,8 @@ DEVICE PromotionPlace place_of(int promotion) {
 template <int kUsed>
 class PromotionScales {
  public:
-  DEVICE void fetch(const Consumer& self, int slot, int slab) {
+  DEVICE void fetch(const Consumer& self, const Ring& ring, int chunk, int slab) {
+    const int slot = ring.scale_slot() + chunk;
     const int first = kMapsScales ? mapped_scales_at(slot) : scale_at<Left>(slot, 0);
     const float* left = shared_at<float>(first + self.left_scale_at);
     const auto left_at = [&](int half) {
@@ -31,7 +32,7 @@ class PromotionScales {
     };
     left_[0] = left_at(0);
     left_[1] = Left::kScaleSpan % 16 == 0 && !Left::kGated ? left_[0] : left_at(1);
-    right_ = shared_at<float2>(scale_at<Right>(slot, kByRow ? self.right(0, 0) : 0));
+    right_ = shared_at<float2>(right_scale_at(ring, chunk, kByRow ? self.right(0, 0) : 0));
 #pragma unroll
     for (int i = 0; i < kEarlyScalePairs && i < kUsed; ++i) early_[i] = right_pair(i);
   }
@@ -63,7 +64,7 @@ class Promotions {
     commit_multiplies();
     if constexpr (kBlockScaled) {
       __syncwarp();  // Or else ptxas makes the second instruction of the multiply wait for them.
-      scales_[index % kScratch].fetch(self, ring.scale_slot() + chunk, slab);
+      scales_[index % kScratch].fetch(self, ring, chunk, slab);
     }
   }
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "hopper/main_loop.cuh"
-#include "hopper/packed_row.cuh"
+#include "hopper/packed_run.cuh"
 #include "hopper/wgmma.cuh"
 
 namespace gemmsmith::hopper {
@@ -22,20 +22,13 @@ class Promotions {
     const int tile = index / kRuns, run = index % kRuns, set = set_of(index);
     if (index == 0) read(ring, 0);
     const auto& rows = rows_[tile % 2];
-    Words<4> slices[kSlices];
-#pragma unroll
-    for (int i = 0; i < 2 * kSlices; ++i) {
-      uint2 words = decode_slice(rows[i % 2], run * kSlices + i / 2);
-      asm volatile("" : "+r"(words.x), "+r"(words.y));  // Or else it sinks among the multiplies.
-      slices[i / 2].of[i % 2] = words.x;
-      slices[i / 2].of[i % 2 + 2] = words.y;
-    }
+    const PackedRun left(rows, run);
     if (run == kRuns - 1 && index + 1 < kPromotions) read(ring, tile + 1);
 
     begin_multiplies();
 #pragma unroll
     for (int i = 0; i < kSlices; ++i) {
-      wgmma<8 * kUsed>(kSumGroups > 0 ? partials_[set] : sums[tile % kSlabs], slices[i],
+      wgmma<8 * kUsed>(kSumGroups > 0 ? partials_[set] : sums[tile % kSlabs], left.slices[i],
                        right(ring, tile / kSlabs, run * kSlices + i),
                        kSumGroups == 0 || i > 0 || index % kRunsOfGroup > 0);
     }
@@ -44,7 +37,7 @@ class Promotions {
     for (int half = 0; half < 2; ++half) {
       scales_[set][half] = scale_of_sums(rows[half], run / kRunsOfGroup);
     }
-    scales_of_a_[set] = scale_at<A>(ring.scale_slot() + tile / kSlabs, self.right(0, 0));
+    scales_of_a_[set] = right_scale_at(ring, tile / kSlabs, self.right(0, 0));
   }
 
   /// The codes have gone through the multiplies, but a scale may still be on its way.
@@ -71,14 +64,13 @@ class Promotions {
   }
 
  private:
-  static constexpr int kSlices = kRunElements * A::kBits / 256;
+  static constexpr int kSlices = PackedRun::kSlices;
   static constexpr int kRunsOfGroup = kSumGroups > 0 ? kRuns / kSumGroups : kRuns;
 
   static DEVICE int set_of(int index) { return index / kRunsOfGroup % kScratch; }
 
   static DEVICE u64 right(const Ring& ring, int chunk, int slice) {
-    const int box = chunk * kChunkBytes / 16 + slice / 4 * A::kRows * 8;
-    return describe<A>(ring.stage_units() + box, slice % 4);
+    return describe_right(ring, right_at(chunk), slice / 4, slice % 4);
   }
 
   DEVICE void read(const Ring& ring, int tile) {

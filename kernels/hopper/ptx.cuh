@@ -141,12 +141,18 @@ DEVICE void store_matrices(u32 row, const u32* words) {
   }
 }
 
-/// Loads four such matrices, transposed.
-DEVICE void load_transposed(u32 (&words)[4], u32 row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"(row)
-               : "memory");
+template <bool kTranspose>
+DEVICE void load_matrices(u32 (&words)[4], u32 row) {
+#define LDMATRIX(form)                                                                    \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])           \
+               : "r"(row)                                                                 \
+               : "memory")
+  if constexpr (kTranspose) {
+    LDMATRIX(".trans");
+  } else {
+    LDMATRIX("");
+  }
 }
 
 /// Returns when all but this thread's latest `kPending` groups of stores have left shared memory.

@@ -14,8 +14,21 @@ DEVICE u32 producer_thread() { return threadIdx.x - 32 * kConsumerWarps; }
 constexpr bool kMakesA = kMakerWarps > 0;
 constexpr int kMakersBarrier = 14, kRowBarrier = 15;
 
-/// Makers come here when the row is ready, and consumers when they need it.
-DEVICE void meet_over_row() { sync_threads(kRowBarrier, 32 * (kConsumerWarps + kMakerWarps)); }
+/// Makers follow the producers.
+DEVICE u32 maker_thread() { return producer_thread() - 32 * kProducerWarps; }
+
+/// What they make it from.
+template <class T>
+DEVICE T* row_to_make(const Params& p) {
+  const int row = kPicked ? picked_row(p) / p.picks.rows : 0;
+  return static_cast<T*>(p.makers.x.data) + row * p.makers.x.stride;
+}
+
+DEVICE void announce_row() {
+  fence_async_proxy();
+  arrive_at(kRowBarrier, 32 * (kConsumerWarps + kMakerWarps));
+}
+DEVICE void wait_for_row() { sync_threads(kRowBarrier, 32 * (kConsumerWarps + kMakerWarps)); }
 
 /// A tile with K as its slow dimension lies in squares of 64 by 64 elements of 16 bits.
 constexpr int kSquareBytes = 64 * 128;
@@ -80,7 +93,13 @@ class Ring {
 
   /// The same address for the step's part of the makers' row.
   DEVICE u32 row_units() const { return row_units_; }
+  DEVICE int row_at() const { return kRowAt + 16 * (row_units_ - units_of(kRowAt)); }
   DEVICE void seek_row(int step) { row_units_ = units_of(kRowAt) + step * kRowStepUnits; }
+
+  /// The row's block scales lie 8 bytes apart, as its chunks lie 8 units apart.
+  DEVICE int row_scale_at(int chunk) const {
+    return kRowScaleAt + row_units_ - units_of(kRowAt) + 8 * chunk;
+  }
 
   /// `box` counts through all chunks of the stage.
   template <class Side>
@@ -93,7 +112,7 @@ class Ring {
   DEVICE int scale_slot() const { return scale_slot_; }
 
  private:
-  static constexpr int kRowStepUnits = kChunks * 8;
+  static constexpr int kRowStepUnits = kChunks * A::kBoxes * 8;
 
   static DEVICE u32 units_of(int at) { return (shared_address(at) & 0x3FFFF) / 16; }
   DEVICE Barrier empty() const { return {barrier_ + 8 * kStages}; }

@@ -44,6 +44,8 @@ class Store {
         }
       }
     });
+    // Or else ptxas takes the scheduler's shuffles, and so the whole main loop, for divergent.
+    if constexpr (Scheduler::kReadsMemory) __syncwarp();
   }
 
   DEVICE void advance(const Params&, const Consumer&) {}

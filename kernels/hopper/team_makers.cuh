@@ -6,12 +6,14 @@
 namespace gemmsmith::pieces {
 
 struct Team {
+  /// The launcher has seen that all rows are whole units.
+  static constexpr bool kAligned = true;
+
   static DEVICE u32 count() { return 1; }
   static DEVICE u32 index() { return 0; }
-  static DEVICE bool writes_sums() { return blockIdx.x == 0; }
+  static DEVICE bool writes_sums() { return !gpu::kPicked && blockIdx.x == 0; }
 
-  /// They follow the producers.
-  static DEVICE u32 thread() { return hopper::producer_thread() - 32 * gpu::kProducerWarps; }
+  static DEVICE u32 thread() { return hopper::maker_thread(); }
   static DEVICE void sync() { sync_threads(hopper::kMakersBarrier, kThreads); }
 
   template <class T, int kSite>

@@ -23,6 +23,12 @@ DEVICE u64 describe_row(u32 units, int slice) {
   return u64{128 >> 4} << 32 | units + 2 * slice + (1 << 16);
 }
 
+/// The same for a chunk of Right, wherever that lies.
+DEVICE u64 describe_right(const Ring& ring, u32 chunk_at, int box, int slice) {
+  if constexpr (kMakesA) return describe_row(ring.row_units() + chunk_at + box * 8, slice);
+  return describe<Right>(ring.stage_units() + chunk_at + box * Right::kRows * 8, slice);
+}
+
 DEVICE void begin_multiplies() { PTX("wgmma.fence.sync.aligned;"); }
 DEVICE void commit_multiplies() { PTX("wgmma.commit_group.sync.aligned;"); }
 

@@ -10,6 +10,16 @@ constexpr int kHostMapRank = kAddressing == Addressing::single ? 2 : 4;
 
 DEVICE Waiting waiting(const Params& p) { return kConvolves ? p.waiting : Waiting::before_loading; }
 
+template <class Side>
+constexpr bool kHostLocates = Side::kLoad == Load::host_map || Side::kLoad == Load::tiles;
+
+/// Experts then find their tiles, and load their weights, before the previous kernel has ended.
+constexpr bool kMayLookAhead = kRagged == Ragged::m_runs && kHostLocates<A> && kHostLocates<B>;
+DEVICE bool looks_ahead(const Params& p) { return kMayLookAhead && p.only_a_is_new; }
+
+/// With `kPicked`, the row of D that all of the block's tiles lie in.
+DEVICE int picked_row(const Params& p) { return int(blockIdx.x / kCluster) / p.picks.clusters; }
+
 /// In a host's map, a dimension that all products share has one element.
 DEVICE Corner host_map_corner(const Params& p, TensorId id, const Work& work, int x, int y) {
   const int2 at = batch_position(p, work.product);

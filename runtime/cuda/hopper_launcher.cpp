@@ -138,12 +138,21 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
   }
 }
 
+int HopperLauncher::kernel_for(const Call& call, const Stored& a, const Stored& b) const {
+  const int kernel = plan_.kernel_for(call.expected_m);
+  return suits(plan_.kernels[kernel], problem_, call, a, b) ? kernel
+                                                            : plan_.generic.value_or(kernel);
+}
+
 void HopperLauncher::launch(const Call& call, Stream stream) const {
   const Stored a = stored_a(problem_, call), b = stored_b(problem_, call);
-  int kernel = plan_.kernel_for(call.expected_m);
-  if (!suits(plan_.kernels[kernel], problem_, call, a, b)) kernel = plan_.generic.value_or(kernel);
   Params params{};
-  start(params, call, kernel, a, b, stream);
+  start(params, call, kernel_for(call, a, b), a, b, stream);
+}
+
+bool HopperLauncher::reports_progress(const Call& call) const {
+  const int kernel = kernel_for(call, stored_a(problem_, call), stored_b(problem_, call));
+  return plan_.kernels[kernel].reports_progress && gpu::releases_dependents(options_);
 }
 
 bool HopperLauncher::try_launch(const Call& call, const NormParams& makers, Stream stream) const {
@@ -153,6 +162,14 @@ bool HopperLauncher::try_launch(const Call& call, const NormParams& makers, Stre
   params.makers = makers;
   start(params, call, 0, a, b, stream);
   return true;
+}
+
+void HopperLauncher::launch_picked(const Call& call, const NormParams& makers,
+                                   const hopper::Picks& picks, Stream stream) const {
+  Params params{};
+  params.makers = makers;
+  params.picks = picks;
+  start(params, call, 0, {}, stored_b(problem_, call), stream);
 }
 
 void HopperLauncher::start(Params& params, const Call& call, int kernel, const Stored& a,
@@ -165,13 +182,17 @@ void HopperLauncher::start(Params& params, const Call& call, int kernel, const S
   set_tiles(params, call, kernel);
   set_policies(params, p, call, spec);
   set_maps(params, call, spec, a, b);
-  if (options_.static_weights && options_.dependent_launch) {
+  params.only_a_is_new = call.only_a_is_new && options_.dependent_launch;
+  if ((options_.static_weights || call.only_a_is_new) && options_.dependent_launch) {
     params.early_steps = call.follows_a_short_step ? spec.early_steps_in_chain : spec.early_steps;
   }
+  params.progress = reinterpret_cast<decltype(params.progress)>(call.progress);
   params.release_dependents = gpu::releases_dependents(options_);
 
-  scope.start(std::min<std::int64_t>(params.tiles, most_clusters(kernel)), &params,
-              options_.dependent_launch);
+  const std::int64_t clusters = spec.choice.picked
+                                    ? call.m * params.picks.clusters.value
+                                    : std::min<std::int64_t>(params.tiles, most_clusters(kernel));
+  scope.start(clusters, &params, options_.dependent_launch);
 }
 
 void HopperLauncher::read(void* host, const void* device, std::size_t bytes, Stream stream) const {

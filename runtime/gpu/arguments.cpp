@@ -13,19 +13,19 @@ static_assert(sizeof(Group) == sizeof(GroupRecord) &&
               offsetof(Group, a_stride) == offsetof(GroupRecord, stride));
 static_assert(Role(kNamed) == Role::named && std::size(Params{}.tensors) == kNamed + kMaxOperands);
 
-Divisor divisor(std::int64_t value) {
-  const auto d = static_cast<std::uint64_t>(value);
-  const auto shift = static_cast<unsigned>(std::bit_width(d - 1));
-  const std::uint64_t excess = (std::uint64_t{1} << shift) - d;
-  return {static_cast<int>(value), static_cast<unsigned>((excess << 32) / d + 1), shift};
-}
-
 Tensor tensor(const View& view) {
   const Strides& s = view.strides;
   return {view.data, s.row, s.column, s.batch, s.inner};
 }
 
 }  // namespace
+
+Divisor divisor(std::int64_t value) {
+  const auto d = static_cast<std::uint64_t>(value);
+  const auto shift = static_cast<unsigned>(std::bit_width(d - 1));
+  const std::uint64_t excess = (std::uint64_t{1} << shift) - d;
+  return {static_cast<int>(value), static_cast<unsigned>((excess << 32) / d + 1), shift};
+}
 
 void set_operands(Params& params, const Matmul& p, const Call& call) {
   params.m = static_cast<int>(call.m);

@@ -14,6 +14,8 @@ inline bool releases_dependents(const Options& options) {
   return options.dependent_launch && options.max_sms == 0;
 }
 
+Divisor divisor(std::int64_t value);
+
 /// Sets the sizes, the tensors and the tables.
 void set_operands(Params& params, const Matmul& problem, const Call& call);
 

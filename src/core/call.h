@@ -33,6 +33,12 @@ struct Call {
   void* workspace = nullptr;
   /// The previous kernel makes A, and takes less time than loading the weights does.
   bool follows_a_short_step = false;
+  /// All but A and its scales is older than the previous kernel, and the next kernel reads nothing
+  /// early that is any newer.
+  bool only_a_is_new = false;
+  /// For two products of experts, of which the second takes the first one's D as its A: a zero for
+  /// each expert and one more, in which they count so that they can overlap.
+  std::uint64_t* progress = nullptr;
 
   [[nodiscard]] const View& view(Role role) const {
     if (role >= Role::named) return operands[named_index(role)];

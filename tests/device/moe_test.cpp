@@ -129,6 +129,75 @@ TEST_CASE("moe: one handle takes no tokens and one and pieces") {
   CHECK(layer.workspace_bytes({.m = 1}) < layer.workspace_bytes() / 4);
 }
 
+std::vector<MoeProblem> each_kind_of_layer(MoeProblem p) {
+  std::vector<MoeProblem> all{p};
+  const auto add = [&](std::optional<Type> b, Scaling scaling,
+                       std::optional<Packing> packing = {}) {
+    p.b = b;
+    p.scaling = scaling;
+    p.up_packing = p.down_packing = packing;
+    all.push_back(p);
+  };
+  for (const Scaling scaling : {Scaling::tensor, Scaling::row, Scaling::block}) add(e4m3, scaling);
+  add(int8, Scaling::block_1x128);
+  add(e4m3, Scaling::weight_row);
+  add({}, Scaling::none, kMxfp4);
+  add({}, Scaling::none, kNvfp4);
+  add({}, Scaling::none, Packing{Code::int4, 32, ScaleType::bf16, true});
+  add({}, Scaling::row, kMxfp4);
+  add({}, Scaling::block_1x128, Packing{});
+  return all;
+}
+
+bool skips_the_sort(const MoeCase& c) {
+  return std::ranges::any_of(context().plan_operation({"", c.problem, c.options}),
+                             [](const Kernel& x) { return x.name == "up for few tokens"; });
+}
+
+TEST_CASE("moe: a few tokens need no sort", "[sanitize]") {
+  if (!on_hopper()) skip("the target is not sm_90a");
+  // The longest row takes its makers several turns, and ends within a step.
+  const MoeProblem shapes[] = {{.m = 1, .picks = 8, .experts = 9, .hidden = 8320, .width = 128},
+                               {.m = 2,
+                                .picks = 3,
+                                .experts = 5,
+                                .hidden = 640,
+                                .width = 1408,
+                                .bias = bf16,
+                                .ids = int64,
+                                .weighs_input = true,
+                                .x_layout = {.stride = 648}}};
+  std::vector<MoeCase> cases;
+  for (const MoeProblem& shape : shapes) {
+    for (const MoeProblem& p : each_kind_of_layer(shape)) {
+      MoeCase& c = cases.emplace_back(p);
+      if (p.ids == int64)
+        c.setup.values = {{R::ids, encode_all(int64, Values{4, 4, -1, 0, 0x1p32, 5})}};
+      CAPTURE(describe(c));
+      CHECK(skips_the_sort(c));
+    }
+  }
+  expect_right(cases);
+}
+
+TEST_CASE("moe: the second product follows the first from expert to expert", "[sanitize]") {
+  if (!on_hopper()) skip("the target is not sm_90a");
+  // A block has several tiles of each, and some experts have two rows of them.
+  const Packing packing = GENERATE(false, true) ? kMxfp4 : Packing{Code::int4, 32};
+  const MoeProblem p{.m = 30,
+                     .picks = 8,
+                     .experts = 70,
+                     .hidden = 2048,
+                     .width = 256,
+                     .up_packing = packing,
+                     .down_packing = packing,
+                     .bias = bf16};
+  const Schedule of_up = context().plan_operation({"", p}).front().schedule;
+  // Only such a kernel reports its progress.
+  CHECK((of_up.tile->m <= 16 && of_up.split_k == 1));
+  expect_right<MoeProblem>({{p}});
+}
+
 TEST_CASE("moe: several blocks sort the pairs of many experts") {
   expect_right<MoeProblem>({{{.m = 300, .picks = 8, .experts = 70, .hidden = 16, .width = 16}}});
 }
@@ -178,11 +247,11 @@ TEST_CASE("moe: the check sees a wrong expert and a wrong weight") {
 }
 
 TEST_CASE("moe: a dependent launch waits for all that is not static", "[gpu]") {
-  MoeCase c{{.m = 2, .picks = 2, .experts = 4, .hidden = 512, .width = 256},
-            {.static_weights = true}};
+  MoeCase c{{.picks = 2, .experts = 4, .hidden = 512, .width = 256}, {.static_weights = true}};
   c.problem.b = int8;
   c.problem.scaling = Scaling::row;
   c.problem.shared = true;
+  c.problem.m = GENERATE(2, 24);
   if (GENERATE(false, true)) c.problem.routing = Routing{.bias = true};
   precompile_each({c});
   const Moe layer = context().compile_moe(c.problem, c.options);

@@ -24,12 +24,12 @@ Bytes packed_on_host(const StoredWeights& weights) {
   return packed;
 }
 
-// Each row's first weight, times the one element of A. The others are zeros.
-std::vector<double> first_weights(const StoredMatrix& stored, Type a, Type d = f32, double x = 1,
-                                  const Options& options = {}) {
+// Each row's weight in that column, times the one element of A. The others are zeros.
+std::vector<double> weights_at(int column, const StoredMatrix& stored, Type a, Type d = f32,
+                               double x = 1, const Options& options = {}) {
   const StoredWeights weights = stored.weights();
   std::vector<double> row(stored.k);
-  row[0] = x;
+  row[column] = x;
   Case c{
       {.m = 1, .n = stored.n, .k = stored.k, .a = a, .d = d, .packing = inspect(weights).packing},
       options};
@@ -58,7 +58,7 @@ TEST_CASE("packed: every code is decoded exactly") {
   stored.scales = encode_all(f32, std::vector(256, 1.0));
   for (int i = 0; i < 256; ++i) stored.codes[i * 128] = static_cast<std::byte>(i);
   for (const Type a : {bf16, f16}) {
-    for (int i = 0; const double got : first_weights(stored, a)) {
+    for (int i = 0; const double got : weights_at(0, stored, a)) {
       CAPTURE(name(code), name(a), i, got);
       CHECK(is_same(got, harness::decode(type, &stored.codes[128 * i++])));
     }
@@ -72,14 +72,32 @@ TEST_CASE("packed: the ends of E8M0 are 2^-127 and NaN") {
     stored.scales[4 * row++] = static_cast<std::byte>(byte);
   }
   for (const Type a : {bf16, f16}) {
-    const std::vector<double> got = first_weights(stored, a);
+    const std::vector<double> got = weights_at(0, stored, a);
     CHECK(std::vector(got.begin(), got.end() - 1) == std::vector{0x1p-127, 128.0, 0x1p127});
     CHECK(std::isnan(got.back()));
   }
 }
 
+constexpr std::array kFp4{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+
+TEST_CASE("packed: every scale of MXFP4 multiplies its own group exactly") {
+  const int group = GENERATE(0, 1, 2, 3);
+  StoredMatrix stored = blank(kMxfp4, 16 * 252);
+  for (int row = 0; row < stored.n; ++row) {
+    stored.codes[row * 64 + group * 16] = static_cast<std::byte>(row / 252);
+    for (int i = 0; i < 4; ++i) {
+      stored.scales[row * 4 + i] = static_cast<std::byte>(i == group ? row % 252 + 1 : 120 + 3 * i);
+    }
+  }
+  int wrong = 0;
+  for (int row = 0; const double got : weights_at(32 * group, stored, bf16)) {
+    const int code = row / 252, exponent = row++ % 252 + 1 - 127;
+    wrong += got == std::ldexp(code < 8 ? kFp4[code] : -kFp4[code - 8], exponent) ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("packed: every scale of NVFP4 multiplies every code exactly") {
-  constexpr std::array kMagnitudes{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
   StoredMatrix stored = blank(kNvfp4, 16 * 128);
   stored.overall = encode_all(f32, std::array{1.0});
   for (int row = 0; row < stored.n; ++row) {
@@ -88,8 +106,8 @@ TEST_CASE("packed: every scale of NVFP4 multiplies every code exactly") {
   }
   for (const Type a : {bf16, f16}) {
     int wrong = 0;
-    for (int row = 0; const double got : first_weights(stored, a)) {
-      const double value = kMagnitudes[row % 8] * (row % 16 < 8 ? 1 : -1);
+    for (int row = 0; const double got : weights_at(0, stored, a)) {
+      const double value = kFp4[row % 8] * (row % 16 < 8 ? 1 : -1);
       wrong += is_same(got, value * harness::decode(e4m3, &stored.scales[8 * row++])) ? 0 : 1;
     }
     CHECK(wrong == 0);
@@ -103,7 +121,7 @@ TEST_CASE("Only a high tile rounds an int4 times its scale, and not with batch_i
   harness::encode(bf16, 255, stored.scales.data());
   const auto weight = [&](int rows, bool invariant) {
     const Options options{.schedule = {.tile = Tile{rows, 128, 128}}, .batch_invariant = invariant};
-    return first_weights(stored, bf16, f32, /*x=*/1, options).at(0);
+    return weights_at(0, stored, bf16, f32, /*x=*/1, options).at(0);
   };
   const std::vector got{weight(64, false), weight(72, false), weight(72, true)};
   CHECK(got == std::vector<double>{1785, 1784, 1785});
@@ -118,7 +136,7 @@ TEST_CASE("packed: for FP8 tokens, MXFP4's scales in a chunk may lie 2^26 apart"
     stored.scales[row * 4 + 1 + row % 3] = static_cast<std::byte>(127 + row / 16);
   }
   int wrong = 0;
-  for (int row = 0; const double got : first_weights(stored, e4m3)) {
+  for (int row = 0; const double got : weights_at(0, stored, e4m3)) {
     wrong += got == kMagnitudes[row % 8] * (row % 16 < 8 ? 1 : -1) ? 0 : 1;
     ++row;
   }
@@ -130,7 +148,7 @@ TEST_CASE("packed: an overall scale comes before the result is rounded") {
   stored.codes[0] = std::byte{6};
   harness::encode(e4m3, 40, stored.scales.data());
   stored.overall = encode_all(f32, std::array{1e-3});
-  const std::vector<double> got = first_weights(stored, f16, f16, /*x=*/625);
+  const std::vector<double> got = weights_at(0, stored, f16, f16, /*x=*/625);
   CHECK(got == std::vector{100.0});
 }
 

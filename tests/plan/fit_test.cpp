@@ -23,17 +23,19 @@ TEST_CASE("The planner loses little on timings that it was not fitted to") {
 }
 
 TEST_CASE("The planner loses little on packed weights that it was not fitted to") {
-  std::vector<fit::Sweep> sweeps = timings(true, "h200-packed.json");
-  const auto of_experts =
-      std::ranges::partition(sweeps, [](const auto& x) { return is_single(x.problem); });
-  const fit::Score dense = fit::score({sweeps.begin(), of_experts.begin()}, hopper::kFitted);
-  CHECK(dense.problems >= 96);
-  CHECK(dense.loss < 0.04);
-  CHECK(dense.worst_loss < 0.4);
-  CHECK(dense.untimed < dense.problems / 5);
-  const fit::Score experts = fit::score(of_experts, hopper::kFitted);
-  CHECK(experts.problems >= 10);
-  CHECK(experts.loss < 0.1);
+  const fit::Score score = fit::score(timings(true, "h200-packed.json"), hopper::kFitted);
+  CHECK(score.problems >= 96);
+  CHECK(score.loss < 0.04);
+  CHECK(score.worst_loss < 0.4);
+  CHECK(score.untimed < score.problems / 5);
+}
+
+TEST_CASE("The planner loses little on experts that it was not fitted to") {
+  const fit::Score score = fit::score(timings(true, "h200-experts.json"), hopper::kFitted);
+  CHECK(score.problems >= 20);
+  CHECK(score.loss < 0.05);
+  CHECK(score.worst_loss < 0.3);
+  CHECK(score.untimed < score.problems / 4);
 }
 
 TEST_CASE("A fit mends wrong coefficients, but never by what is held out") {

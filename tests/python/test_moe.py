@@ -30,6 +30,32 @@ def exactly(x, gate_up, down, ids, weights):
     return torch.einsum("...pi,...phi,...p->...h", h, down.double()[ids], weights.double())
 
 
+@pytest.mark.parametrize("sizes", [(56_000, 16, 7168, 128), (300, 512, 4096, 2048)], ids=str)
+def test_the_last_row_and_the_last_expert_lie_past_32_bits(gpu, sizes):
+    tokens, experts, hidden, width = sizes
+    if torch.cuda.mem_get_info()[0] < 32 << 30:
+        pytest.skip("the GPU has less than 32 GiB free")
+    x, gate_up, down = (
+        torch.empty(shape, device=gpu, dtype=torch.bfloat16).normal_(std=std)
+        for shape, std in [
+            ((tokens, hidden), 1),
+            ((experts, 2 * width, hidden), hidden**-0.5),
+            ((experts, hidden, width), width**-0.5),
+        ]
+    )
+    weights, ids = torch.rand(tokens, experts, device=gpu).topk(8)
+    ids[-1, 0] = experts - 1
+    own = gate_up[ids[-1]], down[ids[-1]], torch.arange(8, device=gpu)
+    exact = exactly(x[-1], *own, weights[-1])
+    # In pieces, all at once, and alone.
+    whole = torch.empty(7 << 30, device=gpu, dtype=torch.uint8)
+    for first, workspace in (0, None), (0, whole), (-1, None):
+        y = poisoned(*x[first:].shape, device=gpu, dtype=x.dtype)
+        gt.moe(x[first:], gate_up, down, ids[first:], weights[first:], out=y, workspace=workspace)
+        assert_close(y[-1], exact, 1e-2)
+        assert y.isfinite().all()
+
+
 def arguments_of(block, family, x):
     """A block of Transformers: its weights with K last, what else experts have, and the rest."""
     experts = block.experts

@@ -87,7 +87,9 @@ Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
 std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps) {
   const double as_built = misfit(sweeps, Coefficients{});
   std::vector<Coefficient> found;
+  const bool of_experts = std::ranges::all_of(sweeps, is_ragged, &Sweep::problem);
   for (const Coefficient& each : kCoefficients) {
+    if (of_experts && !each.name.starts_with("expert_")) continue;
     Coefficients doubled;
     doubled.*each.value *= 2;
     if (misfit(sweeps, doubled) != as_built) found.push_back(each);

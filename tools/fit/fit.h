@@ -54,8 +54,27 @@ constexpr auto kCoefficients = std::to_array<Coefficient>({
     {"whole_quad", &Coefficients::whole_quad},
     {"cluster", &Coefficients::cluster},
     {"restart", &Coefficients::restart},
-    {"ragged_start", &Coefficients::ragged_start},
-    {"ragged_tile", &Coefficients::ragged_tile},
+    {"expert_memory_rate", &Coefficients::expert_memory_rate},
+    {"expert_chunk", &Coefficients::expert_chunk},
+    {"expert_block", &Coefficients::expert_block},
+    {"expert_short_ring", &Coefficients::expert_short_ring},
+    {"expert_last_wave", &Coefficients::expert_last_wave},
+    {"expert_start", &Coefficients::expert_start},
+    {"expert_tail", &Coefficients::expert_tail},
+    {"expert_tail_if_dealt", &Coefficients::expert_tail_if_dealt},
+    {"expert_int4", &Coefficients::expert_int4},
+    {"expert_fp4", &Coefficients::expert_fp4},
+    {"expert_row", &Coefficients::expert_row},
+    {"expert_line", &Coefficients::expert_line},
+    {"expert_step", &Coefficients::expert_step},
+    {"expert_tile", &Coefficients::expert_tile},
+    {"expert_quad", &Coefficients::expert_quad},
+    {"expert_staged_quad", &Coefficients::expert_staged_quad},
+    {"expert_alone", &Coefficients::expert_alone},
+    {"expert_pause", &Coefficients::expert_pause},
+    {"expert_refill", &Coefficients::expert_refill},
+    {"expert_next_tile", &Coefficients::expert_next_tile},
+    {"expert_restart", &Coefficients::expert_restart},
 });
 static_assert(sizeof(Coefficients) == kCoefficients.size() * sizeof(double));
 
@@ -69,7 +88,8 @@ struct Score {
 
 Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients);
 
-/// Those that make a difference to the sweeps that are not held out.
+/// Those that make a difference to the sweeps that are not held out. Where all are of experts, only
+/// their own: the others are better known from dense layers.
 std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps);
 
 /// The best of `start` and of `trials` others, by the sweeps that are not held out.

@@ -6,8 +6,9 @@ import math
 import multiprocessing
 import statistics
 import sys
+from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ import torch
 
 sys.path += [str(Path(__file__).resolve().parents[1] / x) for x in ("bench", "yardstick")]
 import adapter
+import layers as mixtures
+from cases import Experts
 from problems import random_codes
 
 import gemmsmith as gs
@@ -30,12 +33,13 @@ HELD_OUT = {
     "Mistral NeMo": [(6144, 5120), (5120, 4096), (28672, 5120), (5120, 14336)],
     "Gemma 3 4B": [(4096, 2560), (2560, 2048), (20480, 2560), (2560, 10240)],
 }
-# A rank's experts, the picks of a token, the hidden size, an expert's width, and the format.
 FITTED_EXPERTS = {
-    "Kimi K2.5, an eighth": (384, 8, 7168, 256, "int4g32"),
-    "gpt-oss-20b": (32, 4, 2880, 2880, "mxfp4"),
+    "Kimi K2.5, an eighth": (mixtures.KIMI_TP8, ["int4g32"]),
+    "gpt-oss-20b": (mixtures.GPT_OSS_20B, ["mxfp4"]),
+    "DeepSeek-V3, an eighth": (mixtures.DEEPSEEK_TP8, ["e4m3"]),
+    "Qwen3 30B-A3B": (mixtures.QWEN3_30B, ["bf16", "e4m3"]),
 }
-HELD_OUT_EXPERTS = {"Qwen3 30B-A3B": (128, 8, 2048, 768, "int4g128")}
+HELD_OUT_EXPERTS = {"OLMoE 1B-7B": ((64, 8, 2048, 1024), ["int4g128", "e4m3"])}
 FORMATS = [
     {"a": a, "packing": packing}
     for a in ("bf16", "e4m3")
@@ -48,13 +52,16 @@ LAP_BYTES, LAP_PRODUCTS = 2e9, 2e11
 MOST_LAUNCHES, LAPS = 64, 3
 # Of the planner's favourites: those whose tile is no higher than it needs to be, and the others.
 SNUG, OTHERS = 25, 3
+# Its favourites for experts, and those of them that may share the sides of a tile.
+OF_EXPERTS, OF_A_TILE = 36, 5
 
 
 class Case(NamedTuple):
     model: str
     held_out: bool
     fields: dict[str, Any]
-    picks: int = 0
+    #: The layer that a product of experts is part of.
+    layer: Experts | None = None
 
 
 def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
@@ -76,14 +83,20 @@ def packed() -> Iterator[Case]:
         for j, m in enumerate((4, 24, 96, 600) if held_out else (1, 16, 32, 64, 128, 256, 2048)):
             yield Case(model, held_out, {"m": m, **layer, **FORMATS[0]})
             yield Case(model, held_out, {"m": m, **layer, **FORMATS[1 + (i + j) % 3]})
-    for model, (experts, picks, hidden, width, name) in (FITTED_EXPERTS | HELD_OUT_EXPERTS).items():
-        both = {"a": "bf16", "packing": adapter.PACKINGS[name], "form": "experts", "batch": experts}
-        up = {"n": 2 * width, "k": hidden, "gather": True, "epilogue": "silu(gate) * up"}
-        down: dict[str, Any] = {"n": hidden, "k": width}
-        for tokens in (1, 4, 16, 128, 2048):
+
+
+def experts() -> Iterator[Case]:
+    for model, (sizes, formats) in (FITTED_EXPERTS | HELD_OUT_EXPERTS).items():
+        for c in mixtures.cases([(sizes, x) for x in formats], [4, 16, 128, 1024, 4096]):
+            both = {"m": c.tokens * c.top, "a": c.dtype, "form": "experts", "batch": c.experts}
+            if c.weights in adapter.PACKINGS:
+                both["packing"] = adapter.PACKINGS[c.weights]
+            elif c.dtype == "e4m3":
+                both["scaling"] = "block"
+            up = {"n": 2 * c.inner, "k": c.hidden, "gather": True, "epilogue": "silu(gate) * up"}
+            down: dict[str, Any] = {"n": c.hidden, "k": c.inner}
             for product in (up, down):
-                fields = {"m": tokens * picks, **product, **both}
-                yield Case(model, model in HELD_OUT_EXPERTS, fields, picks)
+                yield Case(model, model in HELD_OUT_EXPERTS, product | both, c)
 
 
 def options(schedule: gs.Schedule) -> gs.Options:
@@ -94,12 +107,20 @@ def is_snug(tile: int, m: int) -> bool:
     return tile - 8 < m / math.ceil(m / tile)
 
 
+def varied(ranked: list[gs.Schedule]) -> Iterator[gs.Schedule]:
+    seen: Counter[tuple[int, int]] = Counter()
+    for s in ranked:
+        seen[s.tile.m, s.tile.n] += 1
+        if seen[s.tile.m, s.tile.n] <= (OF_A_TILE if s.tile.m <= 16 else 2):
+            yield s
+
+
 def schedules(context: gs.Context, problem: gs.Problem) -> list[gs.Schedule]:
     ranked = [kernel.schedule for kernel in context.candidates(problem, options(gs.Schedule()))]
     if problem.form == "experts":
-        snug = [s for s in ranked if s.tile.m <= max(8, 4 * problem.m / problem.batch)]
-    else:
-        snug = [s for s in ranked if is_snug(s.tile.m, problem.m)]
+        low = [s for s in ranked if s.tile.m <= max(8, 4 * problem.m / problem.batch)]
+        return list(islice(varied(low), OF_EXPERTS))
+    snug = [s for s in ranked if is_snug(s.tile.m, problem.m)]
     return snug[:SNUG] + [s for s in ranked if s not in snug][:OTHERS]
 
 
@@ -117,24 +138,27 @@ def weights(problem: gs.Problem) -> dict[str, torch.Tensor]:
     return {"b": adapter.packed(random_codes((n, k), name))}
 
 
-def routed(problem: gs.Problem, picks: int) -> dict[str, torch.Tensor]:
-    """Some experts are more popular than others."""
-    popularity = torch.exp(0.5 * torch.randn(problem.batch))
-    ids = torch.multinomial(popularity.expand(problem.m // picks, -1), picks).flatten()
+def routed(problem: gs.Problem, layer: Experts, seed: int) -> dict[str, torch.Tensor]:
+    ids = mixtures.routing(layer, torch.Generator().manual_seed(seed)).flatten().cuda()
     tables = {"ends": ids.bincount(minlength=problem.batch).cumsum(0).int()}
-    return tables | ({"gather": (ids.argsort() // picks).int()} if problem.gather else {})
+    return tables | ({"gather": (ids.argsort() // layer.top).int()} if problem.gather else {})
 
 
-def launches_of_experts(problem: gs.Problem, picks: int) -> list[dict[str, torch.Tensor]]:
+def launches_of_experts(problem: gs.Problem, layer: Experts) -> list[dict[str, torch.Tensor]]:
     """They share their weights, and stay out of the cache by their routing."""
     m, n, k = problem.m, problem.n, problem.k
+    one = mixtures.random_weight((1, n, k), layer.weights)
+    b = adapter.packed(one) if problem.packing else one.values
     with torch.device("cuda"):
         shared = {"a": torch.randn(m, k).to(DTYPES[problem.a])}
-        shared["b"] = weights(problem)["b"].repeat(problem.batch, 1)
+        shared["b"] = b.expand(problem.batch, *b.shape[1:]).contiguous()
         shared["d"] = torch.empty(m, n // 2 if problem.epilogue else n, dtype=torch.bfloat16)
-        visited = shared["b"].nbytes * min(m / problem.batch, 1)
-        count = int(min(LAP_BYTES / visited, LAP_PRODUCTS / (m * n * k), MOST_LAUNCHES // 2))
-        return [shared | routed(problem, picks) for _ in range(max(count, 2))]
+        if problem.scaling == "block":
+            shared["scale_a"] = torch.ones(m, k // 128)
+            shared["scale_b"] = one.scales.repeat(problem.batch, 1, 1)
+    visited = shared["b"].nbytes * min(m / problem.batch, 1)
+    count = int(min(LAP_BYTES / visited, LAP_PRODUCTS / (m * n * k), MOST_LAUNCHES // 2))
+    return [shared | routed(problem, layer, seed) for seed in range(max(count, 2))]
 
 
 def launches(problem: gs.Problem) -> list[dict[str, torch.Tensor]]:
@@ -173,7 +197,7 @@ def label(s: gs.Schedule) -> str:
 
 def measure(context: gs.Context, case: Case) -> dict[str, Any]:
     problem = gs.Problem(**case.fields)
-    lap = launches_of_experts(problem, case.picks) if case.picks else launches(problem)
+    lap = launches_of_experts(problem, case.layer) if case.layer else launches(problem)
     us = {
         label(s): round(microseconds(context.compile(problem, options(s)), lap), 2)
         for s in schedules(context, problem)
@@ -192,7 +216,7 @@ def write(cases: list[Case], output: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    kinds = {"mixed": mixed, "packed": packed}
+    kinds = {"mixed": mixed, "packed": packed, "experts": experts}
     parser.add_argument("kind", choices=kinds, help="of the problems")
     parser.add_argument("output", type=Path, help="the file of timings to write")
     args = parser.parse_args()

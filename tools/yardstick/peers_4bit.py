@@ -1,4 +1,4 @@
-"""The kernels that a server would use for packed weights: Humming, and vLLM's Marlin and Machete."""
+"""What a server would use for packed weights: Humming, and vLLM's Marlin and Machete."""
 
 import functools
 import importlib.metadata

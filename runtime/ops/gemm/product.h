@@ -52,8 +52,9 @@ class LoadedProduct {
 
   /// Checks nothing, since the operation's own arguments have been.
   void launch(const Args& args, Stream stream = nullptr) const {
-    launcher_->launch(resolve(problem_, by_slot(args)), stream);
+    launcher_->launch(call(args), stream);
   }
+  [[nodiscard]] Call call(const Args& args) const { return resolve(problem_, by_slot(args)); }
 
  private:
   friend class Parts;

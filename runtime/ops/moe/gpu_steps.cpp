@@ -40,10 +40,10 @@ std::string sort_constants(const MoeProblem& p) {
 }
 
 std::string sum_constants(const MoeProblem& p) {
-  return alias("Element", gpu::device_type(p.x)) + define({{"kPicks", static_cast<int>(p.picks)},
-                                                           {"kHidden", static_cast<int>(p.hidden)},
-                                                           {"kWeighsInput", p.weighs_input},
-                                                           {"kShared", p.shared}});
+  return ids_of(p) + alias("Element", gpu::device_type(p.x)) +
+         define({{"kHidden", static_cast<int>(p.hidden)},
+                 {"kWeighsInput", p.weighs_input},
+                 {"kShared", p.shared}});
 }
 
 gpu::Program emit(const gpu::Architecture& architecture, std::string_view step, int threads,

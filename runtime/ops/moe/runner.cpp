@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ops/gemm/product.h"
+#include "ops/moe/few_tokens.h"
 #include "ops/moe/problem.h"
 #include "ops/moe/steps.h"
 #include "ops/moe/workspace.h"
@@ -48,13 +49,14 @@ class Piece {
             .logits = own_rows(kLogits, routed_experts(p_) * logit),
             .routing_bias = static_cast<const float*>(args_.tensors[kRoutingBias]),
             .scale = p_.routing.value_or(Routing{}).scale,
-            .ids = own_rows(kIds, p_.picks * size_of(p_.ids)),
-            .weights = static_cast<float*>(own_rows(kWeights, p_.picks * 4)),
+            .ids = ids(),
+            .weights = weights(),
             .expert_map = static_cast<const int*>(args_.tensors[kExpertMap]),
             .ends = kept<int>(at_.ends),
             .row_of_pair = kept<int>(at_.row_of_pair),
             .token_of_row = kept<int>(at_.token_of_row),
             .weight_of_row = kept<float>(at_.weight_of_row),
+            .progress = p_.up_packing ? kept<unsigned long long>(at_.progress) : nullptr,
             .rows = kept(at_.rows),
             .shared = shared,
             .y = y,
@@ -70,6 +72,7 @@ class Piece {
   [[nodiscard]] const void* x() const {
     return own_rows(kX, std::max(p_.x_layout.stride, p_.hidden) * size_of(p_.x));
   }
+  [[nodiscard]] std::uint64_t* progress() const { return kept<std::uint64_t>(at_.progress); }
   [[nodiscard]] const void* h() const { return kept(at_.h); }
   [[nodiscard]] Input quantized_x() const { return {kept(at_.x_q), scale(kScaleX, at_.x_scales)}; }
   [[nodiscard]] Input quantized_h() const { return {kept(at_.h_q), scale(kScaleH, at_.h_scales)}; }
@@ -93,7 +96,24 @@ class Piece {
     return down;
   }
 
+  [[nodiscard]] Args unsorted_up() const {
+    Args args = unsorted(up({x(), quantized_x().scale}));
+    if (p_.weighs_input) args.operands.front() = weights();
+    return args;
+  }
+  [[nodiscard]] Args unsorted_down() const { return unsorted(down({h(), quantized_h().scale})); }
+
  private:
+  [[nodiscard]] void* ids() const { return own_rows(kIds, p_.picks * size_of(p_.ids)); }
+  [[nodiscard]] float* weights() const {
+    return static_cast<float*>(own_rows(kWeights, p_.picks * 4));
+  }
+
+  [[nodiscard]] Args unsorted(Args args) const {
+    args.ends = static_cast<const std::int32_t*>(ids());
+    return args;
+  }
+
   template <class T = void>
   [[nodiscard]] T* kept(std::int64_t offset) const {
     return reinterpret_cast<T*>(static_cast<std::byte*>(args_.workspace) + offset);
@@ -132,7 +152,8 @@ class MoeRunner final : public Runner {
         most_tokens_(tokens_in_piece(p)),
         up_(parts, "up", up_product(p), options),
         down_(parts, "down", down_product(p), options),
-        steps_((parts.gpu() != nullptr ? gpu_steps : cpu_steps)(parts, p, options)) {
+        steps_((parts.gpu() != nullptr ? gpu_steps : cpu_steps)(parts, p, options)),
+        few_(FewTokens::assemble(parts, p, options)) {
     if (!quantizes(p)) return;
     of_x_.emplace(parts, x_quantizer(p), options);
     of_h_.emplace(parts, h_quantizer(p), options);
@@ -159,21 +180,35 @@ class MoeRunner final : public Runner {
   }
 
   void launch(const Piece& piece, Stream stream) const {
-    const Params params = piece.params();
-    Input x{piece.x(), nullptr}, h{piece.h(), nullptr};
+    Params params = piece.params();
     if (p_.routing) steps_->route(params, stream);
-    steps_->sort(params, stream);
-    if (of_x_) x = of_x_->launch(piece.tokens(), x.a, piece.quantized_x(), stream);
-    up_.launch(piece.up(x), stream);
-    if (of_h_) h = of_h_->launch(piece.pairs(), h.a, piece.quantized_h(), stream);
-    down_.launch(piece.down(h), stream);
+    if (few_ && few_->try_launch(piece.unsorted_up(), piece.unsorted_down(), stream)) {
+      params.row_of_pair = nullptr;
+    } else {
+      steps_->sort(params, stream);
+      multiply_sorted(piece, stream);
+    }
     steps_->sum(params, stream);
+  }
+
+  void multiply_sorted(const Piece& piece, Stream stream) const {
+    Input x{piece.x(), nullptr}, h{piece.h(), nullptr};
+    if (of_x_) x = of_x_->launch(piece.tokens(), x.a, piece.quantized_x(), stream);
+    Call up = up_.call(piece.up(x));
+    if (p_.up_packing && up_.launcher().reports_progress(up)) up.progress = piece.progress();
+    up_.launcher().launch(up, stream);
+    if (of_h_) h = of_h_->launch(piece.pairs(), h.a, piece.quantized_h(), stream);
+    Call down = down_.call(piece.down(h));
+    down.only_a_is_new = true;
+    down.progress = up.progress;
+    down_.launcher().launch(down, stream);
   }
 
   const MoeProblem& p_;
   std::int64_t most_tokens_;
   LoadedProduct up_, down_;
   std::unique_ptr<Steps> steps_;
+  std::unique_ptr<FewTokens> few_;
   std::optional<Quantizing> of_x_, of_h_;
 };
 

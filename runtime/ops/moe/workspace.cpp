@@ -21,6 +21,7 @@ Workspace::Workspace(const MoeProblem& p, std::int64_t tokens) {
   row_of_pair = take(4 * pairs);
   token_of_row = take(4 * pairs);
   weight_of_row = take(p.weighs_input ? 4 * pairs : 0);
+  progress = take(p.up_packing ? 8 * (p.experts + 1) : 0);
   x_q = take(narrow * tokens * p.hidden);
   x_scales = take(narrow * 4 * tokens * scales.across(p.hidden));
   h = take(wide * pairs * p.width);

@@ -39,11 +39,14 @@ std::string schedule_constants(const KernelSpec& s) {
                  {"kConsumers", s.consumers},
                  {"kSlabs", s.slabs},
                  {"kProducerWarps", s.producer_warps},
+                 {"kPicked", c.picked},
                  {"kMakerWarps", c.makers.warps},
                  {"kMakesScale", c.makers.scale},
                  {"kStepsOverlap", s.steps_overlap},
                  {"kStaggers", s.staggers},
                  {"kSkipsIdleSlabs", s.skips_idle_slabs},
+                 {"kReportsProgress", s.reports_progress},
+                 {"kFollowsProgress", s.follows_progress},
                  {"kMapsScales", s.maps_scales},
                  {"kTmaStore", s.tma_store},
                  {"kStoresInTurns", s.stores_in_turns}});
@@ -77,6 +80,8 @@ std::string resource_constants(const KernelSpec& s) {
                  {"kRowAt", s.row_at},
                  {"kRowScaleAt", s.row_scale_at},
                  {"kMakersScratchAt", s.makers_scratch_at},
+                 {"kTicketsAt", s.tickets_at},
+                 {"kTicketSlots", s.ticket_slots},
                  {"kRingBarriersAt", s.ring_barriers_at},
                  {"kSplitBarriersAt", s.split_barriers_at}});
 }
@@ -102,8 +107,11 @@ std::string staged_inputs(const KernelSpec& s) {
 
 void include_main_loop(SourceText& text, const KernelSpec& s) {
   if (s.warps_divide_k()) return text.include("hopper/main_loop_warps.cuh");
-  if (s.multiply == Multiply::packed) {
+  if (s.b.load == Load::tiles) {
     text.include(s.a.format.bits == 8 ? "hopper/packed_to_8.cuh" : "hopper/packed_to_16.cuh");
+    if (s.multiply == Multiply::packed_by_warps) {
+      return text.include("hopper/main_loop_packed_warps.cuh");
+    }
     text.include("hopper/promote_groups.cuh");
     return text.include("hopper/main_loop_promoted.cuh");
   }
@@ -120,6 +128,7 @@ void include_main_loop(SourceText& text, const KernelSpec& s) {
 }
 
 void include_makers(SourceText& text, const MakersText& makers) {
+  if (makers.file.empty()) return text.include("hopper/makers_copy.cuh");
   text.append(makers.constants);
   text.include("hopper/team_makers.cuh");
   text.include(makers.file);
@@ -170,7 +179,9 @@ Source emit_kernel(const Matmul& problem, const KernelSpec& spec, std::string_vi
   const bool patches = !views.empty();
   const Architecture& architecture = architectures().front();
   const std::string entry =
-      entry_name(problem, spec.choice.tile, patches) + (spec.makes_a() ? "_chain" : "");
+      entry_name(problem, spec.choice.tile, patches) + (spec.choice.picked ? "_picked"
+                                                        : spec.makes_a()   ? "_chain"
+                                                                           : "");
   SourceText text = begin_source(architecture, entry);
   text.include("hopper/ptx.cuh");
   text.include("hopper/vocabulary.h");
@@ -188,7 +199,7 @@ Source emit_kernel(const Matmul& problem, const KernelSpec& spec, std::string_vi
   if (spec.multiply <= Multiply::packed) text.append(wgmma_wrapper(problem, spec));
   text.append(staged_inputs(spec));
   text.append("\n}  // namespace gemmsmith::hopper\n");
-  text.include(scheduler_file(problem));
+  text.include(spec.choice.picked ? "hopper/scheduler_picked.cuh" : scheduler_file(problem));
   text.include(patches ? "hopper/load_patches.cuh" : "hopper/load_threads.cuh");
   include_main_loop(text, spec);
   text.include(patches                    ? "hopper/store_patches.cuh"

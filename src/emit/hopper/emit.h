@@ -14,7 +14,7 @@ namespace gemmsmith::hopper {
 /// With the text of its operands' `views`, it is a pass of a convolution.
 Source emit(const Matmul& problem, const KernelSpec& spec, std::string_view views = {});
 
-/// The norm or the quantiser that a kernel's makers run.
+/// The norm or the quantiser that a kernel's makers run. With no `file`, they copy the row.
 struct MakersText {
   /// What `file` needs, and then the statement that runs it on the `NormParams` p.
   std::string constants;

@@ -34,6 +34,12 @@ inline Rows expected_rows(const Matmul& p, double m, int tile_m) {
   const double batch = std::max<double>(p.batch.max * p.inner_batch, 1);
   const double mean = p.ragged == Ragged::m_runs ? m / batch : m;
   if (!is_ragged(p)) return {batch * mean, batch, batch * tiles_over(m, tile_m)};
+  if (p.ragged == Ragged::m_runs) {
+    // Both follow routings in which the experts' popularity is log-normal, with a sigma of 0.5.
+    const double root = (1 + mean / 4) * (1 + mean / 4), products = batch * (1 - 1 / (root * root));
+    const double r = mean / tile_m;
+    return {m, products, products + batch * r * r * r * r / (r * r * (r + 0.5) + 0.7)};
+  }
   // Some products are empty, and the others waste half a tile on average.
   const double products = batch * mean / std::sqrt(1 + mean * mean);
   return {batch * mean, products, products * soft_max(0.97, mean / tile_m + 0.5)};

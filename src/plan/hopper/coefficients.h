@@ -71,9 +71,45 @@ struct Coefficients {
   double cluster = 232;
   /// From one block's end to the start of the next in its place.
   double restart = 1920;
-  /// What a block waits where it must find each tile among the experts: at first, and for each.
-  double ragged_start = 3240;
-  double ragged_tile = 844;
+
+  // For experts.
+
+  /// At which their weights reach the chip.
+  double expert_memory_rate = 4724;
+  /// The shares by which that slows: for each further chunk in a stage, each further block on a
+  /// multiprocessor, a ring with one chunk on its way, and a launch of one wave.
+  double expert_chunk = 0.03539;
+  double expert_block = 0.0358;
+  double expert_short_ring = 0.1122;
+  double expert_last_wave = 0.1631;
+
+  // For experts whose weights are packed.
+
+  /// From one kernel's end to the next one's first step.
+  double expert_start = 3953;
+  /// The tiles that the busiest multiprocessor has over the mean: of persistent blocks, and of
+  /// those that the chip deals out.
+  double expert_tail = 0.633;
+  double expert_tail_if_dealt = 0.4862;
+  /// To decode a tile, to multiply it by one row of A, and to take in 128 bytes of A.
+  double expert_int4 = 86.56;
+  double expert_fp4 = 102.5;
+  double expert_row = 1.449;
+  double expert_line = 0.1613;
+  /// What a warpgroup spends on a step and on a tile, and on 64 by 8 results: stored directly, or
+  /// through shared memory.
+  double expert_step = 27.38;
+  double expert_tile = 63.98;
+  double expert_quad = 84.84;
+  double expert_staged_quad = 31.57;
+  /// The share by which steps slow for a lone warpgroup.
+  double expert_alone = 0.2264;
+  /// What a block waits: in each step, for a ring with only one stage to refill, and for its next
+  /// tile or the next block.
+  double expert_pause = 133;
+  double expert_refill = 345.8;
+  double expert_next_tile = 400.7;
+  double expert_restart = 5232;
 };
 
 inline constexpr Coefficients kFitted;

@@ -1,21 +1,21 @@
 // Times are in nanoseconds. The coefficients were fitted to 13,400 timings on an H100 SXM, of many
 // schedules on the layers of several models, weighted towards ranking the best first. Those for
 // exact FP32 and for unaligned operands are counted from their instructions instead. Those for
-// decoding are in coefficients.h.
+// decoding and for the loads of experts are in coefficients.h.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/matmul.h"
+#include "plan/hopper/expert_cost.h"
 #include "plan/hopper/packed_cost.h"
 
 namespace gemmsmith::hopper {
 namespace {
 
 double resident_clusters(int sms, int max_sms, int blocks) {
-  const int in_a_group = kSmsOfGroup / blocks;
-  const int fit = blocks <= 2 ? sms / blocks : sms * in_a_group * 10 / kSmsOfTenGroups;
+  const int fit = clusters_that_fit(sms, blocks);
   return std::max(max_sms > 0 ? std::min(fit, max_sms / blocks) : fit, 1);
 }
 
@@ -260,6 +260,9 @@ double CostModel::memory(const Grid& g) const {
   double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
   if (g.crowds) stalls += kCrowding;
   if (is_block_scaled(problem_)) stalls += kCopiedScale * s.copied_scales() / s.b.rows;
+  const bool of_experts = problem_.ragged == Ragged::m_runs;
+  if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s), coefficients_);
+  const double speedup = of_experts ? coefficients_.expert_memory_rate / kRate : 1;
   const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
@@ -270,7 +273,7 @@ double CostModel::memory(const Grid& g) const {
                       (s.a.rows > 32 ? kIdleBehindA : 0);
   const double early = g.spare * s.early_steps * s.chunks * s.b.lines() * kLineBytes;
   const double filled = is_single(problem_) ? kMostFilled * std::min(early / kBytesToFill, 1.0) : 0;
-  return bytes(g) * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) +
+  return bytes(g) * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) / speedup +
          idle * (1 - filled);
 }
 
@@ -303,6 +306,9 @@ Bounds CostModel::bounds(const Grid& g) const {
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
   if (!s.warps_divide_k() && !p.packing) return {chain(g), memory(g), power(g)};
+  if (p.packing && p.ragged == Ragged::m_runs) {
+    return packed_expert_bounds(p, s, g, steps_, coefficients_);
+  }
   const double rows = row_time(p, s.a) * s.a.lines() + row_time(p, s.b) * s.b.lines();
   const double loads = std::max(rows, straddling_time(s, g.tile_rows));
   return (p.packing ? packed_bounds : few_rows_bounds)(

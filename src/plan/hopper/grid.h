@@ -9,6 +9,12 @@ namespace gemmsmith::hopper {
 /// the short last one, ten groups come to `kSmsOfTenGroups`.
 constexpr int kSmsOfGroup = 16, kSmsOfTenGroups = 176;
 
+/// Clusters of that many `blocks`, where a multiprocessor has `places` for one.
+constexpr int clusters_that_fit(int sms, int blocks, int places = 1) {
+  if (blocks <= 2) return sms * places / blocks;
+  return sms * (kSmsOfGroup * places / blocks) * 10 / kSmsOfTenGroups;
+}
+
 /// Tiles are counted in clusters. Where only the device knows the sizes, these are expected values.
 struct Grid {
   /// The rows of A in a tile and in all, and the products that have any.

@@ -8,13 +8,6 @@
 namespace gemmsmith::hopper {
 namespace {
 
-// What one tile of weights takes of its multiprocessor. Decoding and multiplying hardly overlap.
-double tile_time(const Matmul& p, double rows, const Coefficients& c) {
-  const bool is_int4 = p.packing.value().code == Code::int4;
-  if (p.a.bits == 8) return (is_int4 ? c.int4_to_fp8 : c.fp4_to_fp8) + rows * c.fp8_row;
-  return (is_int4 ? c.int4_to_16 : c.fp4_to_16) + rows * c.row;
-}
-
 // The tiles of the busiest multiprocessor, if blocks spread evenly. Those of large clusters fill
 // the gaps in their group of multiprocessors.
 double even_load(const KernelSpec& s, const Grid& g) {
@@ -24,6 +17,13 @@ double even_load(const KernelSpec& s, const Grid& g) {
 }
 
 }  // namespace
+
+// Decoding and multiplying hardly overlap.
+double tile_time(const Matmul& p, double rows, const Coefficients& c) {
+  const bool is_int4 = p.packing.value().code == Code::int4;
+  if (p.a.bits == 8) return (is_int4 ? c.int4_to_fp8 : c.fp4_to_fp8) + rows * c.fp8_row;
+  return (is_int4 ? c.int4_to_16 : c.fp4_to_16) + rows * c.row;
+}
 
 Bounds packed_bounds(const Matmul& p, const KernelSpec& s, const Grid& g, double steps,
                      const Overheads& overheads, const Coefficients& c) {
@@ -48,9 +48,7 @@ Bounds packed_bounds(const Matmul& p, const KernelSpec& s, const Grid& g, double
                      (s.cluster_blocks() > 1 ? c.cluster : 0);
   const double restarts = s.choice.persistent ? 0 : (rounds - 1) * c.restart;
 
-  const double search = is_ragged(p) ? c.ragged_start + rounds * c.ragged_tile : 0;
-
-  return {.chain = start + search + steps * step + rounds * end + restarts,
+  return {.chain = start + steps * step + rounds * end + restarts,
           .memory = load * steps * s.chunks * s.b.chunk_bytes / c.packed_rate + end};
 }
 

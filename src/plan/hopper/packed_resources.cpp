@@ -26,6 +26,14 @@ int held_of_tiles(const Matmul& p, const KernelSpec& s) {
   return 2 * row * (s.chunks * s.slabs > 1 ? 2 : 1) + decoding + (is_block_scaled(p) ? 12 : 0);
 }
 
+// Two tiles are in flight.
+int held_by_warps(const Matmul& p, const KernelSpec& s) {
+  const Packing& x = p.packing.value();
+  const PackedForm form(x);
+  const int row = form.bits + ceil_div(form.groups * form.scale_bytes, 4) + (x.zero_points ? 2 : 0);
+  return 2 * (2 * row + (s.sum_groups > 0 ? 4 : 0)) + 14;
+}
+
 // A second run lets a warpgroup decode while it multiplies. Each has 16 words where there is room.
 // FP8 does better with a lower tile than with shorter runs.
 void choose_runs(int room, KernelSpec& s) {

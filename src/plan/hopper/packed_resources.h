@@ -10,6 +10,8 @@ constexpr int kShortestRun = 32;
 
 /// Two rows of a tile and of the next, and what it takes to decode them.
 int held_of_tiles(const Matmul& problem, const KernelSpec& spec);
+/// The same with `mma.sync`, where that includes what is decoded.
+int held_by_warps(const Matmul& problem, const KernelSpec& spec);
 
 /// Sets the length of a run and how many are in flight, to fit in `room` if any do.
 void choose_runs(int room, KernelSpec& spec);

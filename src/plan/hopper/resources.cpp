@@ -63,6 +63,8 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   if (s.warps_divide_k()) {
     // Sums for each group of rows, the words of both sides, and those being decoded.
     registers += s.row_groups() * (s.right().rows / 2 + 6) + s.right().rows;
+  } else if (s.multiply == Multiply::packed_by_warps) {
+    registers += held_by_warps(p, s);
   } else if (p.packing) {
     registers += held_of_tiles(p, s);
   } else if (s.multiply != Multiply::described) {
@@ -95,10 +97,12 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
   const int slab = s.right().rows / 2, producer = producer_registers(p, s);
   s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
   const int threads = 128 * s.consumers + 32 * (s.producer_warps + s.choice.makers.warps);
-  if (s.makes_a()) s.registers = register_limit(threads, 1);
+  if (s.makes_a()) s.registers = register_limit(threads, s.choice.blocks_wanted);
   int needed = s.slabs * slab + consumer_overhead(p, s);
 
-  if (p.packing) {
+  if (s.multiply == Multiply::packed_by_warps) {
+    s.run_elements = PackedForm::kDepth / 2;
+  } else if (p.packing) {
     choose_runs(s.registers - needed, s);
     needed += held_by_runs(s);
   } else if (is_block_scaled(p) || (is_fp8(p.a.type) && !p.fast_accum)) {
@@ -158,7 +162,9 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
     s.row_at = take(static_cast<int>(p.a.bytes(round_up(p.k, s.choice.tile.k))));
     // The tensor core reads seven units past the row, which these cover.
     s.makers_scratch_at = take(kMakersSites * kMakersSiteBytes);
-    s.row_scale_at = take(16);
+    const std::int64_t blocks =
+        is_block_scaled(p) ? round_up(p.k, s.choice.tile.k) / kScaleBlock : 1;
+    s.row_scale_at = take(static_cast<int>(round_up(8 * blocks, 16)));
   }
   const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
   s.partials_at = take(warps * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16);
@@ -181,6 +187,9 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
   }
   if (writes_scales(p) && s.choice.swap) s.maxima_at = take((warps + 2) * s.a.rows * 4);
   if (std::ranges::any_of(s.inputs, &EpilogueInput::widens)) s.zeros_at = take(16);
+  // The producer is at most a ring ahead, and draws a ticket before it waits for a stage.
+  s.ticket_slots = s.follows_progress ? stages + 2 : 0;
+  s.tickets_at = take(round_up(4 * s.ticket_slots, 8));
   s.ring_barriers_at = take(2 * stages * 8);
   s.split_barriers_at = take(split > 1 ? 2 * warps * 8 : 0);
   s.shared_bytes = std::max(end, reach) + std::int64_t{s.choice.stages - stages} * s.stage_bytes();
@@ -221,9 +230,11 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s) {
     return s.shared_bytes <= shared_limit(blocks) && blocks * s.threads <= 2048 &&
            std::max(least, producer_registers(p, s) + 8) <= register_limit(s.threads, blocks);
   };
+  if (s.makes_a()) s.blocks_per_sm = s.choice.blocks_wanted;
   while (s.producer_registers == 0 && !s.makes_a() && fit(s.blocks_per_sm + 1)) ++s.blocks_per_sm;
   if (s.producer_registers == 0) s.registers = register_limit(s.threads, s.blocks_per_sm);
-  if (p.packing && s.registers_needed > s.registers) s.run_elements = kShortestRun;
+  if (s.multiply == Multiply::packed && s.registers_needed > s.registers)
+    s.run_elements = kShortestRun;
 
   // Subtiles that leave at once should not wait for each other's buffers.
   while (s.staging_buffers > 0 && s.staging_buffers < s.subtiles() - s.held_subtiles &&

@@ -188,12 +188,17 @@ bool modes_are_legal(const Matmul& p, const Options& options, const Choice& c, R
                        options.max_sms);
 }
 
-// The two ways to decode add in different orders.
+// The two instructions add in different orders.
 Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
   constexpr int kFewRows = 32;
-  if (p.packing) return Multiply::packed;
+  if (p.packing) {
+    // A dense layer of so few rows is bound by memory.
+    const bool suits_warps = p.ragged == Ragged::m_runs && c.tile.m == 8 && p.a.bits == 16;
+    return suits_warps && !options.batch_invariant ? Multiply::packed_by_warps : Multiply::packed;
+  }
   if (!is_mixed(p)) return p.a.type == f32 ? Multiply::fma : Multiply::described;
-  const bool suits_warps = c.tile.m <= kFewRows && c.tile.n <= 64 && c.tile.k > chunk_elements(p);
+  const bool suits_warps =
+      c.tile.m <= kFewRows && c.tile.n <= 64 && c.tile.k > chunk_elements(p) && !c.picked;
   return suits_warps && !options.batch_invariant ? Multiply::decoded_by_warps : Multiply::decoded;
 }
 
@@ -235,15 +240,21 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c)
   s.maps_scales = maps_scales(p, s);
   const bool many_scales = is_block_scaled(p) && s.copied_scales() > 48;
   s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
+  // Each warp gathers four rows at a time.
+  if (s.multiply == Multiply::packed_by_warps && s.a.load == Load::aligned) s.producer_warps = 2;
 
   s.split_run = (is_gated(p) || writes_scales(p) ? 1 : s.slabs) * s.right().rows / 8;
 
   const int out = p.d.bytes(1);
-  const int few_rows = has_own_addresses(p) ? 32 : 16;
+  const bool may_overlap = p.ragged == Ragged::m_runs && p.packing && p.a.bits == 16 && !c.picked &&
+                           s.cluster_blocks() == 1;
+  const int few_rows = has_own_addresses(p) || (may_overlap && p.gather) ? 32 : 16;
   const bool few_results = c.swap && (c.tile.m <= few_rows || (is_gated(p) && s.slabs == 1));
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
   s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
+  s.reports_progress = may_overlap && p.gather && !staged;
+  s.follows_progress = may_overlap && s.a.load == Load::host_map;
   return s;
 }
 

@@ -36,6 +36,8 @@ struct Choice {
   bool tma = true, persistent = true, swap = false, device_maps = false;
   /// Assumes nothing of the problem's sizes or of its operands' alignment.
   bool generic = false;
+  /// The experts' rows are not sorted: an id picks each one's weights.
+  bool picked = false;
   Makers makers{};
 };
 
@@ -47,7 +49,9 @@ enum class Multiply {
   decoded,
   /// The same, from tiles of packed weights.
   packed,
-  /// `mma.sync`, from such registers. The warps of a warpgroup divide K among them.
+  /// `mma.sync`, from such tiles.
+  packed_by_warps,
+  /// `mma.sync`, from decoded registers. The warps of a warpgroup divide K among them.
   decoded_by_warps,
   /// Plain FMA, for exact `f32`.
   fma,
@@ -119,6 +123,8 @@ struct KernelSpec {
   /// One warpgroup ends each tile ahead of the other.
   bool staggers = false;
   bool skips_idle_slabs = false;
+  /// It can be the first, or the second, of two products of experts that overlap.
+  bool reports_progress = false, follows_progress = false;
   /// The steps of static weights that are loaded while the previous kernel drains.
   int early_steps = 0;
   /// The same, behind a norm or a quantiser.
@@ -148,6 +154,7 @@ struct KernelSpec {
   int map_draft_at = 0, maxima_at = 0, zeros_at = 0;
   int scales_at = 0, scale_slots = 0, scale_slot_size = 0, mapped_scales_at = 0;
   int row_at = 0, row_scale_at = 0, makers_scratch_at = 0;
+  int tickets_at = 0, ticket_slots = 0;
   int ring_barriers_at = 0, split_barriers_at = 0;
   std::int64_t shared_bytes = 0;
   /// Pairs of tensor maps that each block keeps in the workspace.
