@@ -3,12 +3,15 @@
 import dataclasses
 import json
 
+import mixtures
 import safetensors.torch
 import torch
 import transformers
 
 VOCABULARY = 1024
 TOKENS = torch.randint(VOCABULARY, (96,), generator=torch.Generator().manual_seed(1))
+#: What a mixture's block is tried on.
+HIDDEN = torch.randn(96, 256, generator=torch.Generator().manual_seed(2)).bfloat16()
 FP8 = torch.float8_e4m3fn
 
 _SIZES = {
@@ -179,21 +182,27 @@ FOUR_BITS = {
 def _random_model(family, dtype, seed):
     """Rows and norms differ, so that one in another's place shows. Values are exact in `dtype`."""
     torch.manual_seed(seed)
-    config = transformers.AutoConfig.for_model(family, **_SIZES)
+    config = transformers.AutoConfig.for_model(family, **_SIZES | mixtures.SIZES.get(family, {}))
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     for name, x in model.named_parameters():
-        if x.dim() == 2:
-            x.normal_(0, 0.04).mul_(torch.linspace(0.5, 1.5, len(x))[:, None])
+        if x.dim() >= 2:
+            x.normal_(0, 0.04).mul_(torch.linspace(0.5, 1.5, x.shape[-2])[:, None])
         elif "bias" in name:
             x.normal_(0, 0.2)
         else:
             x.add_(torch.randn_like(x), alpha=0.2)
         x.copy_(x.to(dtype))
+    mixtures.take_apart(model)
     return model.eval()
 
 
 def _log_probabilities(model):
     return model(TOKENS[None]).logits[0].float().log_softmax(-1)
+
+
+def _last_block(model):
+    y = model.model.layers[-1].mlp(HIDDEN.to(model.dtype)[None])
+    return (y[0] if isinstance(y, tuple) else y)[0]
 
 
 def _linear_layers(model):
@@ -251,11 +260,16 @@ class Checkpoint:
     expected: torch.Tensor
     #: The error of Transformers in the checkpoint's own type, with inputs rounded as it asks.
     usual_error: float
+    #: For a mixture, the same for its last block on `HIDDEN`.
+    block: "Checkpoint | None" = None
+    routes: bool = False
 
     def error(self, log_probabilities):
         """For as many of the first tokens as there are rows."""
         expected = self.expected[: len(log_probabilities)]
-        return (log_probabilities.float() - expected).square().mean().sqrt().item()
+        squares = (log_probabilities.float() - expected).square()
+        # Any rounding may give a few tokens other experts.
+        return (squares.mean(-1).quantile(0.75) if self.routes else squares.mean()).sqrt().item()
 
 
 @torch.no_grad()
@@ -274,13 +288,26 @@ def save(folder, family, form="bf16", seed=0, adapter=False):
         for name, layer in _linear_layers(model).items():
             del tensors[f"{name}.weight"]
             tensors |= {f"{name}.{key}": x.contiguous() for key, x in store(layer.weight).items()}
+    if form == "gpt-oss":
+        config["quantization_config"] = {"quant_method": "mxfp4"}
+        tensors |= mixtures.gpt_oss_tensors(model, _mxfp4)
+    tensors |= {name: x for name, x in model.named_buffers() if ".mlp." in name}
+    tensors = {name: x for name, x in tensors.items() if x is not None}
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config))
     safetensors.torch.save_file(tensors, folder / "model.safetensors")
     if adapter:
         _adapt(model, folder / "adapter")
 
-    exact = Checkpoint(str(folder), _log_probabilities(model), 0)
+    routes = family in mixtures.SIZES
+    whole, block = (
+        Checkpoint(str(folder), f(model), 0, routes=routes)
+        for f in (_log_probabilities, _last_block)
+    )
     for layer, rounds in rounding.items():
         layer.register_forward_pre_hook(lambda _, x, f=rounds: f(x[0][0].float())[None].to(dtype))
-    return dataclasses.replace(exact, usual_error=exact.error(_log_probabilities(model.to(dtype))))
+    model.to(dtype)
+    block = dataclasses.replace(block, usual_error=block.error(_last_block(model)))
+    return dataclasses.replace(
+        whole, usual_error=whole.error(_log_probabilities(model)), block=block
+    )

@@ -1,7 +1,9 @@
 """These tests take gemmsmith from where pip installed it, beside a release of vLLM."""
 
+import logging
 import os
 
+import no_gpu
 import pytest
 
 
@@ -16,3 +18,20 @@ def pytest_configure(config):
 def own_caches(tmp_path_factory):
     for variable in ("GEMMSMITH_CACHE_DIR", "VLLM_CACHE_ROOT"):
         os.environ.setdefault(variable, str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def platform():
+    no_gpu.pretend()
+
+
+@pytest.fixture
+def log(monkeypatch):
+    """The plugin's lines. vLLM would not repeat one that an earlier test has logged."""
+    from gemmsmith.vllm._switch import logger
+
+    lines = []
+    monkeypatch.setattr(logger, "info_once", logger.info)
+    monkeypatch.setattr(logger, "level", logging.INFO)
+    monkeypatch.setattr(logger, "handle", lambda record: lines.append(record.getMessage()))
+    return lines

@@ -3,7 +3,7 @@
 The platform claims to be an H200 but keeps its tensors on the CPU, where gemmsmith computes too.
 Attention is PyTorch's. vLLM's own CUDA kernels cannot run, so a layer that needs one fails.
 
-Usage, as one of two ranks: no_gpu.py CHECKPOINT RANK MEETING RESULT
+Usage, as one of two ranks: no_gpu.py CHECKPOINT RANK MEETING RESULT [--experts]
 """
 
 import copy
@@ -40,7 +40,7 @@ def _quantize(result, x, scale, group_shape=None):
 @functools.cache
 def pretend():
     """Must come before anything asks vLLM for its platform."""
-    os.environ["VLLM_USE_DEEP_GEMM"] = "0"
+    os.environ |= {"VLLM_USE_DEEP_GEMM": "0", "VLLM_DISABLE_SHARED_EXPERTS_STREAM": "1"}
     # These ask the driver whether to quantise their inputs.
     os.environ["VLLM_DISABLED_KERNELS"] = "HummingMxFp4LinearKernel,HummingNvFp4LinearKernel"
     _load_a_driver()
@@ -62,6 +62,7 @@ def pretend():
         is_integrated_gpu = classmethod(lambda cls, device_id=0: False)
         is_pin_memory_available = classmethod(lambda cls: False)
         support_static_graph_mode = classmethod(lambda cls: False)
+        num_compute_units = classmethod(lambda cls, device_id=0: 132)
         device_count = classmethod(lambda cls: 2)
 
         @classmethod
@@ -111,8 +112,12 @@ class Model:
                 distributed.initialize_model_parallel(ranks)
             self.model = get_model(vllm_config=config)
         for layer in config.compilation_config.static_forward_context.values():
-            layer.impl.forward = _attend
-        self.model.apply(lambda module: setattr(module, "use_fused_embedding", False))
+            if hasattr(layer, "impl"):
+                layer.impl.forward = _attend
+        for module in self.model.modules():
+            module.use_fused_embedding = False
+            # A router's own kernels.
+            vars(module).update({x: False for x in vars(module) if x.startswith("allow_")})
 
     @torch.inference_mode()
     def log_probabilities(self, tokens):
@@ -126,6 +131,20 @@ class Model:
         with set_current_vllm_config(config), set_forward_context(None, config, len(tokens)):
             hidden = self.model(input_ids=tokens, positions=torch.arange(len(tokens)))
         return self.model.compute_logits(hidden).float().log_softmax(-1)
+
+    @torch.inference_mode()
+    def last_block(self, x):
+        from vllm.config import set_current_vllm_config
+        from vllm.forward_context import set_forward_context
+
+        with set_current_vllm_config(self.config), set_forward_context(None, self.config, len(x)):
+            block, x = self.model.model.layers[-1].mlp, x.to(self.config.model_config.dtype)
+            # A block from Transformers takes a batch.
+            return (
+                block(x[None])[0]
+                if type(self.model).__name__.startswith("Transformers")
+                else block(x)
+            )
 
     def reload(self, folder):
         from vllm.config import set_current_vllm_config
@@ -153,11 +172,12 @@ class Model:
 if __name__ == "__main__":
     from checkpoints import TOKENS
 
-    folder, rank, meeting, result = sys.argv[1:]
+    folder, rank, meeting, result, *flags = sys.argv[1:]
     pretend()
-    model = Model(folder, int(rank), meeting, tensor_parallel_size=2)
+    more = EAGER | {"enable_expert_parallel": True} if flags else {}
+    model = Model(folder, int(rank), meeting, tensor_parallel_size=2, **more)
     layers = [x for x in model.model.modules() if hasattr(getattr(x, "quant_method", 0), "apply")]
-    shapes = {tuple(layer.weight.shape) for layer in layers}
+    shapes = {tuple(layer.weight.shape) for layer in layers if hasattr(layer, "weight")}
     torch.save((model.log_probabilities(TOKENS), model.operators(TOKENS), shapes), result)
     # A rank that ends closes connections which the other may still be reading.
     torch.distributed.barrier()

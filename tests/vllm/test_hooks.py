@@ -3,7 +3,6 @@
 import gc
 import importlib.metadata
 import json
-import logging
 import os
 import subprocess
 import sys
@@ -22,22 +21,7 @@ import gemmsmith.vllm
 
 LAYERS = 2
 
-
-@pytest.fixture(scope="module", autouse=True)
-def platform():
-    no_gpu.pretend()
-
-
-@pytest.fixture
-def log(monkeypatch):
-    """The plugin's lines. vLLM would not repeat one that an earlier test has logged."""
-    from gemmsmith.vllm._switch import logger
-
-    lines = []
-    monkeypatch.setattr(logger, "info_once", logger.info)
-    monkeypatch.setattr(logger, "level", logging.INFO)
-    monkeypatch.setattr(logger, "handle", lambda record: lines.append(record.getMessage()))
-    return lines
+pytestmark = pytest.mark.usefixtures("platform")
 
 
 def is_close(checkpoint, model):

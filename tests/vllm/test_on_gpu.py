@@ -59,6 +59,10 @@ def serve(checkpoint, scenario="plain", environment=None, **keywords):
         ("starcoder2", "bf16"),
         ("qwen2", "awq"),
         ("llama", "nvfp4"),
+        ("glm4_moe", "bf16"),
+        ("olmoe", "fp8-block"),
+        ("olmoe", "int4"),
+        ("gpt_oss", "gpt-oss"),
     ],
 )
 def test_it_is_as_close_to_transformers_as_stock(tmp_path, family, form, record_property):

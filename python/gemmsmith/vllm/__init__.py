@@ -1,4 +1,4 @@
-"""The plugin that runs vLLM's linear layers, and what lies between them, on gemmsmith's kernels.
+"""The plugin that runs vLLM's linear layers and experts, and what lies between them.
 
 vLLM finds `register` through the package's entry point, and calls it in each of its processes.
 """

@@ -34,7 +34,7 @@ from gemmsmith.torch._tensors import type_of
 
 #: More than any step or image has. One range then serves all, whatever the server's flags, so
 #: nothing compiles after start-up.
-_ROWS = up_to(1 << 20)
+ROWS = up_to(1 << 20)
 
 #: Up to here, decoding FP8 weights for 16-bit inputs takes less time than a quantiser does. One
 #: row, though, the product quantises itself.
@@ -76,10 +76,10 @@ def _kernels(
     granularity = GRANULARITIES[scaling][0]
     # Weights change only between steps, and a step begins with an ordinary launch, which waits.
     how = options(device, static_weights=True)
-    inputs: dict[str, Any] = {"m": _ROWS, "k": k, "x": x, "granularity": granularity}
+    inputs: dict[str, Any] = {"m": ROWS, "k": k, "x": x, "granularity": granularity}
     inputs |= {"given_scale": given_scale, "power_of_two": power_of_two}
     product = Problem(
-        m=_ROWS,
+        m=ROWS,
         n=n,
         k=k,
         a=weight,

@@ -19,7 +19,8 @@ class Report:
         self._add(layer, f"leaves {{}} to vLLM: {reason}")
 
     def _add(self, layer: Any, outcome: str) -> None:
-        kind = getattr(layer, "prefix", "").rpartition(".")[2] or type(layer).__name__
+        name = getattr(layer, "prefix", "") or getattr(layer, "layer_name", "")
+        kind = name.rpartition(".")[2] or type(layer).__name__
         self.outcomes[id(layer)] = kind, outcome
 
     def log(self) -> None:

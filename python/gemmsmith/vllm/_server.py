@@ -10,11 +10,12 @@ from vllm.config import (
     CompilationConfig,
     CompilationMode,
     VllmConfig,
+    get_current_vllm_config,
     get_current_vllm_config_or_none,
 )
 from vllm.platforms import current_platform
 
-from gemmsmith.vllm import _switch
+from gemmsmith.vllm import _experts, _switch
 from gemmsmith.vllm._fusion import Fusion
 from gemmsmith.vllm._report import Report
 
@@ -72,10 +73,13 @@ def register() -> None:
     """Joins as soon as a model has its first part.
 
     The compiler reads its passes when the model is built. A model from Transformers is given vLLM's
-    layers only after that, and vLLM has no hook before it.
+    layers only after that, and vLLM has no hook before it. Experts are found by the same hook,
+    since models have their own subclasses of them.
     """
 
-    def hook(*_: object) -> None:
-        join()
+    def hook(parent: object, name: str, part: object) -> None:
+        report = join()
+        if report and name == "routed_experts" and hasattr(parent, "router"):
+            _experts.offer(parent, part, get_current_vllm_config(), report)
 
     torch.nn.modules.module.register_module_module_registration_hook(hook)

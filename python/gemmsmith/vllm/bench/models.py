@@ -50,11 +50,12 @@ _ARCHITECTURES = {
 }
 
 _FP8: _Config = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+_FP8_BLOCK = _FP8 | {"weight_block_size": [128, 128]}
 _FORMATS: dict[str, _Config | None] = {
     "bf16": None,
     "fp8": _by_row("float"),
     "fp8-static": _FP8 | {"activation_scheme": "static"},
-    "fp8-block": _FP8 | {"weight_block_size": [128, 128]},
+    "fp8-block": _FP8_BLOCK,
     "int8": _by_row("int"),
     "int4": _compressed("pack", weights={"num_bits": 4, "strategy": "group", "group_size": 128}),
 }
@@ -66,13 +67,44 @@ MODELS: dict[str, _Config] = {
     for form, quantization in _FORMATS.items()
 }
 
+_QWEN3_MOE = _sizes(2048, 6144, 48, (32, 4, 128), 151936) | {
+    "architectures": ["Qwen3MoeForCausalLM"],
+    "model_type": "qwen3_moe",
+    "rope_theta": 1e6,
+    "moe_intermediate_size": 768,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "norm_topk_prob": True,
+}
+_ROUTERS = [f"model.layers.{i}.mlp.gate" for i in range(48)]
+MODELS |= {
+    "qwen3-30b-a3b-bf16": _QWEN3_MOE,
+    "qwen3-30b-a3b-fp8": _QWEN3_MOE
+    | {"quantization_config": _FP8_BLOCK | {"modules_to_not_convert": ["lm_head", *_ROUTERS]}},
+    "gpt-oss-20b": _sizes(2880, 2880, 24, (64, 8, 64), 201088)
+    | {
+        "architectures": ["GptOssForCausalLM"],
+        "model_type": "gpt_oss",
+        "max_position_embeddings": 131072,
+        "rope_theta": 1.5e5,
+        "num_local_experts": 32,
+        "num_experts_per_tok": 4,
+        "sliding_window": 128,
+        "swiglu_limit": 7.0,
+        "quantization_config": {"quant_method": "mxfp4"},
+    },
+}
+
 
 def randomize(model: torch.nn.Module) -> None:
     """vLLM's dummy weights are zeros in 8 bits, on which a GPU draws less power and runs faster."""
     torch.manual_seed(0)
     for name, parameter in model.named_parameters():
         x = parameter.data
-        if x.itemsize == 1:
+        if x.dtype == torch.uint8:
+            # MXFP4.
+            x.fill_(118) if "scale" in name else x.random_(256)
+        elif x.itemsize == 1:
             spread, most = (64, 448) if x.is_floating_point() else (32, 127)
             x.copy_(torch.randn_like(x, dtype=torch.bfloat16).mul_(spread).clamp_(-most, most))
         elif x.dtype == torch.int32:
@@ -83,7 +115,12 @@ def randomize(model: torch.nn.Module) -> None:
             x.fill_(1e-4 if x.dtype == torch.float32 else 1e-3)
         elif "input_scale" in name:
             x.fill_(0.02)
+        elif "bias" in name or "sinks" in name:
+            x.zero_()
         elif x.dim() == 1:
             x.fill_(1)
+        elif ".gate." in name or ".router." in name:
+            # Each token's embedding outweighs what the layers add, so these spread the tokens.
+            x.normal_(0, 0.02)
         else:
             x.normal_(0, 1 if "embed" in name else 0.005)
