@@ -160,7 +160,8 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
   }
   if (s.makes_a()) {
     s.row_at = take(static_cast<int>(p.a.bytes(round_up(p.k, s.choice.tile.k))));
-    // The tensor core reads seven units past the row, which these cover.
+    // The tensor core reads seven units past the row. To memcheck, it reads eight whole rows.
+    reach = std::max(reach, end + 7 * 32);
     s.makers_scratch_at = take(kMakersSites * kMakersSiteBytes);
     const std::int64_t blocks =
         is_block_scaled(p) ? round_up(p.k, s.choice.tile.k) / kScaleBlock : 1;
