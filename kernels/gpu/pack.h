@@ -188,7 +188,8 @@ ANYWHERE Byte zero_point(const Source& from, int product, int row, int group) {
   if (from.zeros_are == Zeros::none) return 8;
   const Word word = load_word(x.data + product * x.product + row / 8 * x.row + group * x.column);
   const Word sum = word + (from.zeros_are == Zeros::less_ones ? 0x11111111 : 0);
-  return ((sum >> 4 * place_in_word(from.is_awq, row)) + (from.zeros_are == Zeros::less_one ? 1 : 0)) &
+  return ((sum >> 4 * place_in_word(from.is_awq, row)) +
+          (from.zeros_are == Zeros::less_one ? 1 : 0)) &
          15;
 }
 

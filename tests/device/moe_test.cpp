@@ -149,12 +149,13 @@ std::vector<MoeProblem> each_kind_of_layer(MoeProblem p) {
   return all;
 }
 
-bool skips_the_sort(const MoeCase& c) {
-  return std::ranges::any_of(context().plan_operation({"", c.problem, c.options}),
-                             [](const Kernel& x) { return x.name == "up for few tokens"; });
+void expect_no_sort(const MoeCase& c) {
+  INFO(describe(c));
+  const std::vector<Kernel> plan = context().plan_operation({"", c.problem, c.options});
+  CHECK(std::ranges::count(plan, "up for few tokens", &Kernel::name) == 1);
 }
 
-TEST_CASE("moe: a few tokens need no sort", "[sanitize]") {
+TEST_CASE("moe: a few tokens need no sort", "[gpu][sanitize]") {
   if (!on_hopper()) skip("the target is not sm_90a");
   // The longest row takes its makers several turns, and ends within a step.
   const MoeProblem shapes[] = {{.m = 1, .picks = 8, .experts = 9, .hidden = 8320, .width = 128},
@@ -173,14 +174,13 @@ TEST_CASE("moe: a few tokens need no sort", "[sanitize]") {
       MoeCase& c = cases.emplace_back(p);
       if (p.ids == int64)
         c.setup.values = {{R::ids, encode_all(int64, Values{4, 4, -1, 0, 0x1p32, 5})}};
-      CAPTURE(describe(c));
-      CHECK(skips_the_sort(c));
+      expect_no_sort(c);
     }
   }
   expect_right(cases);
 }
 
-TEST_CASE("moe: the second product follows the first from expert to expert", "[sanitize]") {
+TEST_CASE("moe: the second product follows the first from expert to expert", "[gpu][sanitize]") {
   if (!on_hopper()) skip("the target is not sm_90a");
   // A block has several tiles of each, and some experts have two rows of them.
   const Packing packing = GENERATE(false, true) ? kMxfp4 : Packing{Code::int4, 32};

@@ -25,6 +25,7 @@ TITLES = {
     "decode-int4": "int4 weights, M = 1 to 64",
     "prefill-int4": "int4 weights, M = 256 and 4096",
     "other-int4": "int4 with zero points, or in groups of 32, M = 1 to 512",
+    "int8-weights": "int8 in groups of 128, M = 1 to 512",
     "decode-fp4": "MXFP4 and NVFP4 weights, M = 1 and 32",
     "fp8-by-4bit": "4-bit weights by FP8 tokens, M = 32 to 4096",
     "layer-decode": "layers of experts, 1 to 128 tokens",

@@ -33,7 +33,7 @@ class FewTokens {
   };
 
   FewTokens(const MoeProblem& problem, int sms, Product up, Product down);
-  void launch(const Product& product, const Call& call, Stream stream) const;
+  void launch(const Product& x, const Call& call, Stream stream) const;
 
   const MoeProblem& p_;
   std::int64_t most_pairs_;

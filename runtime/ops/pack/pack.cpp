@@ -76,7 +76,8 @@ class Job {
 
   [[nodiscard]] const PackedInfo& info() const { return info_; }
 
-  /// One launch for each layer, with its `band` left to the target. `read` copies from the tensors' memory to the host's.
+  /// One launch for each layer, with its `band` left to the target. `read` copies from the tensors'
+  /// memory to the host's.
   std::vector<Params> launches(void* packed, const auto& read) const {
     if (packed == nullptr || !is_aligned(packed, kPackedAlignment)) {
       reject("packed is at {}. Pass {} bytes at a multiple of {}.", packed, info_.bytes,
@@ -180,7 +181,8 @@ gpu::Program program(const gpu::Architecture& architecture) {
   return {gpu::source_of(architecture, entry, text.take()), {kThreads}};
 }
 
-void pack_with(const gpu::Module& kernel, const StoredWeights& weights, void* packed, Stream stream) {
+void pack_with(const gpu::Module& kernel, const StoredWeights& weights, void* packed,
+               Stream stream) {
   const Job job(weights);
   const auto read = [&](void* host, const void* device, std::size_t bytes) {
     kernel.read(host, device, bytes, stream);

@@ -10,6 +10,7 @@ namespace gemmsmith::packer {
 gpu::Program program(const gpu::Architecture& architecture);
 
 /// `kernel` is that program.
-void pack_with(const gpu::Module& kernel, const StoredWeights& weights, void* packed, Stream stream);
+void pack_with(const gpu::Module& kernel, const StoredWeights& weights, void* packed,
+               Stream stream);
 
 }  // namespace gemmsmith::packer
