@@ -34,15 +34,16 @@ def _read_plain(layer: Any, _: Any) -> Weights:
     return Weights(str(layer.w13_weight.dtype).removeprefix("torch."), {}, _both("", "weight"))
 
 
-def _read_8bit(layer: Any, _: Any) -> Weights:
+def _read_8bit(layer: Any, method: Any) -> Weights:
     b = type_of("w13_weight", layer.w13_weight.dtype)
     if b not in ("e4m3", "int8"):
         leave("its weights are not yet quantised.")
     scale = "weight_scale_inv" if hasattr(layer, "w13_weight_scale_inv") else "weight_scale"
     names = _both("", "weight") | _both("scale_", scale)
     if (block := getattr(layer, "weight_block_size", None)) is not None:
-        if tuple(block) != (128, 128):
-            leave("its blocks are not 128 x 128.")
+        # vLLM makes them smaller where a rank's shard would cut them.
+        if tuple(getattr(method, "moe_block_shape", block)) != (128, 128):
+            leave("its blocks are not 128 x 128 on this rank.")
         return Weights(f"{b} with block scales", {"b": b, "scaling": "block"}, names)
 
     # Gates and ups keep their own scales, where vLLM would round one of them again.
