@@ -64,7 +64,7 @@ def _require_plain(runner: Any, layer: Any, config: VllmConfig) -> None:
         leave("vLLM's kernel pads their inputs itself.")
 
 
-def _activation(layer: Any) -> dict[str, str]:
+def _activation(layer: Any) -> dict[str, Any]:
     name, limit = layer.activation.value, layer.swiglu_limit
     is_plain = layer.swiglu_alpha is None and layer.swiglu_beta is None
     if is_plain and name == "silu" and limit is not None:
