@@ -35,7 +35,7 @@ inline Rows expected_rows(const Matmul& p, double m, int tile_m) {
   const double mean = p.ragged == Ragged::m_runs ? m / batch : m;
   if (!is_ragged(p)) return {batch * mean, batch, batch * tiles_over(m, tile_m)};
   if (p.ragged == Ragged::m_runs) {
-    // Both follow routings in which the experts' popularity is log-normal, with a sigma of 0.5.
+    // Both follow the routings that tests/plan/expected_rows_test.cpp draws.
     const double root = (1 + mean / 4) * (1 + mean / 4), products = batch * (1 - 1 / (root * root));
     const double r = mean / tile_m;
     return {m, products, products + batch * r * r * r * r / (r * r * (r + 0.5) + 0.7)};
