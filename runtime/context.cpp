@@ -32,8 +32,10 @@ struct Context::State {
 
   /// To find it by its source again would take longer than packing a layer does.
   const gpu::Module& packer_of(gpu::GpuBackend& gpu) {
-    const Builder::Purpose purpose("packing weights");
-    if (packer == nullptr) packer = gpu.load({packer::program(gpu.architecture())}).front();
+    if (packer == nullptr) {
+      const Builder::Purpose purpose("packing weights");
+      packer = gpu.load({packer::program(gpu.architecture())}).front();
+    }
     return *packer;
   }
 

@@ -186,7 +186,7 @@ void HopperLauncher::start(Params& params, const Call& call, int kernel, const S
   if ((options_.static_weights || call.only_a_is_new) && options_.dependent_launch) {
     params.early_steps = call.follows_a_short_step ? spec.early_steps_in_chain : spec.early_steps;
   }
-  params.progress = reinterpret_cast<decltype(params.progress)>(call.progress);
+  params.progress = call.progress;
   params.release_dependents = gpu::releases_dependents(options_);
 
   const std::int64_t clusters = spec.choice.picked

@@ -38,7 +38,7 @@ struct Call {
   bool only_a_is_new = false;
   /// For two products of experts, of which the second takes the first one's D as its A: a zero for
   /// each expert and one more, in which they count so that they can overlap.
-  std::uint64_t* progress = nullptr;
+  unsigned long long* progress = nullptr;
 
   [[nodiscard]] const View& view(Role role) const {
     if (role >= Role::named) return operands[named_index(role)];

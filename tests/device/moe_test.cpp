@@ -193,7 +193,7 @@ TEST_CASE("moe: the second product follows the first from expert to expert", "[g
                      .down_packing = packing,
                      .bias = bf16};
   const Schedule of_up = context().plan_operation({"", p}).front().schedule;
-  // Only such a kernel reports its progress.
+  // Such a kernel reports its progress.
   CHECK((of_up.tile->m <= 16 && of_up.split_k == 1));
   expect_right<MoeProblem>({{p}});
 }

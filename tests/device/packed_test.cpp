@@ -128,7 +128,6 @@ TEST_CASE("Only a high tile rounds an int4 times its scale, and not with batch_i
 }
 
 TEST_CASE("packed: for FP8 tokens, MXFP4's scales in a chunk may lie 2^26 apart") {
-  constexpr std::array kMagnitudes{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
   StoredMatrix stored = blank(kMxfp4, 16 * 27);
   for (int row = 0; row < stored.n; ++row) {
     stored.codes[row * 64] = static_cast<std::byte>(row % 16);
@@ -137,7 +136,7 @@ TEST_CASE("packed: for FP8 tokens, MXFP4's scales in a chunk may lie 2^26 apart"
   }
   int wrong = 0;
   for (int row = 0; const double got : weights_at(0, stored, e4m3)) {
-    wrong += got == kMagnitudes[row % 8] * (row % 16 < 8 ? 1 : -1) ? 0 : 1;
+    wrong += got == kFp4[row % 8] * (row % 16 < 8 ? 1 : -1) ? 0 : 1;
     ++row;
   }
   CHECK(wrong == 0);

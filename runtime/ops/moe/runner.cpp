@@ -56,7 +56,7 @@ class Piece {
             .row_of_pair = kept<int>(at_.row_of_pair),
             .token_of_row = kept<int>(at_.token_of_row),
             .weight_of_row = kept<float>(at_.weight_of_row),
-            .progress = p_.up_packing ? kept<unsigned long long>(at_.progress) : nullptr,
+            .progress = progress(),
             .rows = kept(at_.rows),
             .shared = shared,
             .y = y,
@@ -72,7 +72,9 @@ class Piece {
   [[nodiscard]] const void* x() const {
     return own_rows(kX, std::max(p_.x_layout.stride, p_.hidden) * size_of(p_.x));
   }
-  [[nodiscard]] std::uint64_t* progress() const { return kept<std::uint64_t>(at_.progress); }
+  [[nodiscard]] unsigned long long* progress() const {
+    return p_.up_packing ? kept<unsigned long long>(at_.progress) : nullptr;
+  }
   [[nodiscard]] const void* h() const { return kept(at_.h); }
   [[nodiscard]] Input quantized_x() const { return {kept(at_.x_q), scale(kScaleX, at_.x_scales)}; }
   [[nodiscard]] Input quantized_h() const { return {kept(at_.h_q), scale(kScaleH, at_.h_scales)}; }

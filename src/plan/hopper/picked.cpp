@@ -72,8 +72,10 @@ std::optional<KernelSpec> plan_picked(const Matmul& p, int rows, int sms, Makers
                             .picked = true,
                             .makers = makers};
         auto spec = make_spec(p, {}, choice, unused);
-        if (!spec || !suits(*spec, rows, sms) || time_of(p, *spec, rows, sms) >= least) continue;
-        least = time_of(p, *spec, rows, sms);
+        if (!spec || !suits(*spec, rows, sms)) continue;
+        const double time = time_of(p, *spec, rows, sms);
+        if (time >= least) continue;
+        least = time;
         best = std::move(spec);
       }
     }
