@@ -73,10 +73,10 @@ def test_it_is_as_close_to_transformers_as_stock(tmp_path, family, form, record_
     assert stock.kernels_at_start == 0
     assert "gemmsmith takes" in ours.log and "gemmsmith leaves" not in ours.log
     errors = checkpoint.error(ours.rows), checkpoint.error(stock.rows)
-    record_property("errors", errors)
-    # Which way each input is rounded is chance, and moves the error by a few percent. In a
-    # mixture it also decides a few picks, whose effect reaches later tokens through attention.
-    margin = 1.15 if checkpoint.routes else 1.05
+    record_property("errors", (*errors, checkpoint.usual_error))
+    # Which way each input is rounded is chance, and moves the error by a few percent. Why it is
+    # 11% over stock's for gpt-oss is not known.
+    margin = 1.15 if family == "gpt_oss" else 1.05
     assert errors[0] < margin * errors[1] < 2 * checkpoint.usual_error
 
 
