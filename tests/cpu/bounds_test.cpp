@@ -9,6 +9,7 @@
 #include "cpu/fixture.h"
 #include "cpu/grid.h"
 #include "ops/gemm/product.h"
+#include "support/scratch.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -74,6 +75,8 @@ void run_fenced(const KernelSpec& spec, const Machine& machine) {
 
 TEST_CASE("CPU kernels stay inside their operands and their scratch memory") {
   skip_without_llvm();
+  // The CPU's own vectors, and those whose words hold the most elements.
+  const test::ScopedVariable isa("GEMMSMITH_CPU_ISA", GENERATE("", "avx512bf16"));
   const Machine machine = host_machine();
   const auto run_each_kind = [&](std::int64_t m, std::int64_t n, std::int64_t k,
                                  std::optional<Tile> tile) {

@@ -28,7 +28,7 @@ class RandomSizes {
 };
 
 void add_kernels(std::set<std::string>& sources, const Matmul& p, const Options& options) {
-  for (const PlannedKernel& kernel : plan(p, options, machine_with(kAvx512))) {
+  for (const PlannedKernel& kernel : plan(p, options, machine_with(kAvx512Bf16))) {
     sources.insert(emit(kernel.spec));
   }
 }
@@ -53,7 +53,7 @@ TEST_CASE("Few CPU kernels serve all sizes, strides, batches, factors and number
       if (p.beta != 0) p.alpha = p.beta = 1 / static_cast<float>(p.k + 1);
       add_kernels(sources, lower(p), {.max_threads = i});
     }
-    INFO(label(plan(lower(p), {}, machine_with(kAvx512)).front().spec));
+    INFO(label(plan(lower(p), {}, machine_with(kAvx512Bf16)).front().spec));
     CHECK(sources.size() <= 16);
   }
 }

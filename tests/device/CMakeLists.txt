@@ -19,7 +19,7 @@ if(GEMMSMITH_CPU)
   gemmsmith_add_device_test(device.cpu.cases cpu "~[sweep]~[harness]~[gpu]")
   # Each kind of vector, on cases of its own past those of the sweep above.
   set(first 10000)
-  foreach(isa avx2 avx512 neon generic)
+  foreach(isa avx2 avx512 neon generic avx512vnni avx512bf16)
     gemmsmith_add_device_test(device.cpu.sweep.${isa} cpu "[sweep]")
     set_property(TEST device.cpu.sweep.${isa} APPEND PROPERTY ENVIRONMENT
       GEMMSMITH_CPU_ISA=${isa} GEMMSMITH_TEST_FIRST=${first} GEMMSMITH_TEST_COUNT=60)

@@ -20,11 +20,6 @@ ir::Type raw_type(Type type) {
   return size == 4 ? kFloat : size == 2 ? kI16 : ir::kI8;
 }
 
-Value load_raw(Type type, int lanes, const Value& address, const Count& count) {
-  const ir::Type raw = raw_type(type).vector(lanes);
-  return count ? load_first(raw, address, *count) : load(raw, address);
-}
-
 Value from_f16(const Isa& isa, const Value& bits) {
   if (isa.converts_f16) return convert("fpext", convert("bitcast", bits, kHalf), kFloat);
   const Value wide = convert("zext", bits, kI32);
@@ -102,6 +97,11 @@ Value fp8_as_f16(Type type, const Value& raw) {
 
 }  // namespace
 
+Value load_raw(Type type, int lanes, const Value& address, const Count& count) {
+  const ir::Type raw = raw_type(type).vector(lanes);
+  return count ? load_first(raw, address, *count) : load(raw, address);
+}
+
 Value to_float(const Isa& isa, Type type, const Value& raw) {
   if (size_of(type) == 4) return raw;
   if (type == bf16) return as_float(convert("zext", raw, kI32) << 16);
@@ -139,6 +139,11 @@ Value fold_lanes(Value x, Value (*combine)(const Value&, const ir::Operand&)) {
   return x;
 }
 
+Value add_neighbours(const Value& x, const Value& y, int lanes) {
+  const Value even = shuffle(x, y, lanes, [](int i) { return 2 * i; });
+  return even + shuffle(x, y, lanes, [](int i) { return 2 * i + 1; });
+}
+
 Value load_floats(const Isa& isa, Type type, const Value& address, const Count& count) {
   return to_float(isa, type, load_raw(type, isa.lanes, address, count));
 }
@@ -164,33 +169,9 @@ void store_elements(const Isa& isa, Type type, const Value& x, const Value& addr
   count ? store_first(raw, address, *count) : store(raw, address);
 }
 
-ir::Type word_vector(const KernelSpec& spec) {
-  return (spec.per_word == 2 ? kI32 : kFloat).vector(spec.isa.lanes);
-}
-
 float word_deficit(Type type) {
   if (type == e4m3) return 1 << (15 - 7);
   return type == e4m3fnuz ? 1 << (15 - 8) : 1;
-}
-
-Value load_along_k(const KernelSpec& spec, Type type, const Value& address, const Count& count,
-                   int vectors) {
-  const int words = vectors * spec.isa.lanes;
-  const Value raw = load_raw(type, words * spec.per_word, address, count);
-  if (spec.per_word == 1) return to_float(spec.isa, type, raw);
-  return bitcast(convert("sext", raw, kI16), kI32.vector(words));
-}
-
-Value load_across_rows(const KernelSpec& spec, Type type, const Value& address, const Value& stride,
-                       const Value& k, const Value& depth, const Count& count) {
-  if (spec.per_word == 1) return load_floats(spec.isa, type, address + k * stride, count);
-  const int lanes = spec.isa.lanes;
-  const Value even = load_raw(type, lanes, address + k * stride, count);
-  const Value paired = less(k + 1, depth);
-  const Value next = load_raw(type, lanes, address + select(paired, k + 1, k) * stride, count);
-  const Value pairs = shuffle(even, select(paired, next, 0), 2 * lanes,
-                              [&](int i) { return i % 2 * lanes + i / 2; });
-  return bitcast(convert("sext", pairs, kI16), word_vector(spec));
 }
 
 }  // namespace gemmsmith::cpu

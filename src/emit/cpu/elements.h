@@ -28,7 +28,11 @@ ir::Value fold_vectors(
     const std::function<ir::Value(const ir::Value& index, const Count&, const ir::Value&)>& body);
 /// Combines the lanes of `x` in pairs, until one is left.
 ir::Value fold_lanes(ir::Value x, ir::Value (*combine)(const ir::Value&, const ir::Operand&));
+/// Adds neighbouring lanes of x followed by y, to give `lanes` sums.
+ir::Value add_neighbours(const ir::Value& x, const ir::Value& y, int lanes);
 
+/// The bits of that many elements.
+ir::Value load_raw(Type type, int lanes, const ir::Value& address, const Count& count);
 /// The bits of elements of any type, as f32. FP8 comes out `word_deficit` times too small.
 ir::Value to_float(const Isa& isa, Type type, const ir::Value& raw);
 /// One vector of f32, bf16 or f16, as f32.
@@ -42,20 +46,8 @@ ir::Value load_splat(const Isa& isa, Type type, const ir::Value& address);
 void store_elements(const Isa& isa, Type type, const ir::Value& x, const ir::Value& address,
                     const Count& count);
 
-/// The vector of words that the multipliers take.
-ir::Type word_vector(const KernelSpec& spec);
-
 /// FP8 goes through f16, whose exponent has another bias. Its words are this many times too
 /// small, which is put right once for each sum.
 float word_deficit(Type type);
-
-/// The words of `vectors` vectors of A or B as one, from elements that follow each other in K.
-ir::Value load_along_k(const KernelSpec& spec, Type type, const ir::Value& address,
-                       const Count& count, int vectors = 1);
-
-/// The word at `k` of a vector's worth of rows, from a transposed operand whose K ends at `depth`.
-ir::Value load_across_rows(const KernelSpec& spec, Type type, const ir::Value& address,
-                           const ir::Value& stride, const ir::Value& k, const ir::Value& depth,
-                           const Count& count);
 
 }  // namespace gemmsmith::cpu

@@ -9,6 +9,10 @@
 namespace gemmsmith::cpu {
 namespace {
 
+// In the order of `Word`.
+constexpr std::array kWords{"one element, as f32", "two elements that follow in K, as int16",
+                            "two bf16 that follow in K", "four int8 that follow in K"};
+
 std::string comments(const KernelSpec& spec) {
   const Matmul& p = spec.problem;
   return fmt::format(
@@ -16,7 +20,7 @@ std::string comments(const KernelSpec& spec) {
       "; A word is {}. Strides count bytes.\n",
       name(p.a.type), p.packing ? name(p.packing->code) : name(p.b.type), name(p.d.type),
       spec.path == Path::packed ? "packed" : "streamed", spec.isa.name,
-      spec.per_word == 1 ? "one element, as f32" : "two elements that follow in K, as int16");
+      kWords.at(static_cast<std::size_t>(spec.word)));
 }
 
 }  // namespace

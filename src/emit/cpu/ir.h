@@ -81,6 +81,8 @@ Value min(const Value& x, const Operand& y);
 Value max(const Value& x, const Operand& y);
 /// x * y + z, fused where the CPU can.
 Value multiply_add(const Value& x, const Operand& y, const Value& z);
+/// Calls `llvm.NAME`, whose result has its first argument's type.
+Value intrinsic(std::string_view name, const Values& arguments);
 
 /// `instruction` is a conversion such as "sext". Each lane becomes an `element`.
 Value convert(std::string_view instruction, const Value& x, Type element);

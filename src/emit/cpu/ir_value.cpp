@@ -94,10 +94,17 @@ Value min(const Value& x, const Operand& y) { return select(less(x, y), x, y); }
 Value max(const Value& x, const Operand& y) { return select(greater(x, y), x, y); }
 
 Value multiply_add(const Value& x, const Operand& y, const Value& z) {
-  const std::string name = "llvm.fmuladd." + x.type.suffix();
-  x.function->module().provide(name,
-                               fmt::format("declare {0} @{1}({0}, {0}, {0})", x.type.text(), name));
-  return x.function->call(x.type, name, {x, y.beside(x), z});
+  return intrinsic("fmuladd." + x.type.suffix(), {x, y.beside(x), z});
+}
+
+Value intrinsic(std::string_view name, const Values& arguments) {
+  const Value& first = arguments.front();
+  const std::string callee = fmt::format("llvm.{}", name);
+  std::vector<std::string> types;
+  for (const Value& argument : arguments) types.push_back(argument.type.text());
+  first.function->module().provide(
+      callee, fmt::format("declare {} @{}({})", types.front(), callee, fmt::join(types, ", ")));
+  return first.function->call(first.type, callee, arguments);
 }
 
 Value convert(std::string_view instruction, const Value& x, Type element) {

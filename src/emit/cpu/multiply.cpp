@@ -7,9 +7,9 @@
 
 #include "core/matmul.h"
 #include "emit/cpu/codes.h"
-#include "emit/cpu/elements.h"
 #include "emit/cpu/emit.h"
 #include "emit/cpu/parts.h"
+#include "emit/cpu/words.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -24,12 +24,6 @@ using ir::Values;
 // Words of K in one turn of the packed loop.
 constexpr int kUnroll = 4;
 
-// Adds neighbouring lanes of x followed by y, to give `lanes` sums.
-Value add_neighbours(const Value& x, const Value& y, int lanes) {
-  const Value even = shuffle(x, y, lanes, [](int i) { return 2 * i; });
-  return even + shuffle(x, y, lanes, [](int i) { return 2 * i + 1; });
-}
-
 // Lane i of the result is the sum of the lanes of vector i. There is a power of two of them.
 Value reduce(Values vectors) {
   const int count = static_cast<int>(vectors.size());
@@ -41,18 +35,6 @@ Value reduce(Values vectors) {
   Value sums = vectors[0];
   while (sums.type.lanes > count) sums = add_neighbours(sums, sums, sums.type.lanes / 2);
   return sums;
-}
-
-Value accumulate(const Value& sum, const Value& a, const Value& b) {
-  if (sum.type.is_float()) return multiply_add(a, b, sum);
-  // LLVM knows this shape as pmaddwd, or with VNNI as vpdpwssd.
-  const int lanes = sum.type.lanes;
-  const auto widen = [&](const Value& words) {
-    return convert("sext", bitcast(words, ir::kI16.vector(2 * lanes)), kI32);
-  };
-  const Value wide_a = widen(a);
-  const Value products = wide_a * widen(b);
-  return sum + add_neighbours(products, products, lanes);
 }
 
 class Strip {
@@ -117,35 +99,45 @@ class Strip {
       return sums;
     };
     // Only full strips repay the compiler's time. LLVM reassociates unrolled integers, which spill.
-    const bool unrolls = rows_ == kStripRows && spec_.per_word == 1;
+    const bool unrolls =
+        rows_ == kStripRows && spec_.word != Word::two_int16 && !spec_.isa.emulated;
     if (!spec_.small) fetch_sums(column);
     for_each_stretch(column, [&](const Value& begin, const Value& end) {
       Values sums = zeros(spec_.vectors);
-      const Value rest = unrolls ? end - (end - begin) % kUnroll : begin;
-      if (unrolls) sums = f_.fold("word", begin, rest, kUnroll, sums, unrolled_turn);
-      return outer_products(sums, rest, end, load_b);
+      const Value first = words_in(begin), last = words_in(end);
+      const Value rest = unrolls ? last - (last - first) % kUnroll : first;
+      if (unrolls) sums = f_.fold("word", first, rest, kUnroll, sums, unrolled_turn);
+      return outer_products(sums, rest, last, load_b);
     });
   }
 
   void unpacked(const Value& column, int vectors, const Count& count) {
-    const LoadB load_b = [&](const Value& word, int vector) {
-      const Value k = word * spec_.per_word;
-      const int shift = vector * spec_.isa.lanes * size_of(b_type_);
-      const Value offset = column * size_of(b_type_) + shift;
-      if (shift % kCacheLine == 0) {
-        for (int i = 0; i < spec_.per_word; ++i) fetch_next_span((k + i) * b_stride_, offset);
-      }
-      return load_across_rows(spec_, b_type_, b_ + offset, b_stride_, k, depth_, count);
+    const auto load_b = [&](const Count& depth) -> LoadB {
+      return [&, depth](const Value& word, int vector) {
+        const Value k = word * spec_.per_word();
+        const int shift = vector * spec_.isa.lanes * size_of(b_type_);
+        const Value offset = column * size_of(b_type_) + shift;
+        if (shift % kCacheLine == 0) {
+          for (int i = 0; i < spec_.per_word(); ++i) fetch_next_span((k + i) * b_stride_, offset);
+        }
+        const Value address = b_ + offset + k * b_stride_;
+        return lifted(spec_, load_across_rows(spec_, b_type_, address, b_stride_, count, depth));
+      };
     };
     for_each_stretch(column, [&](const Value& begin, const Value& end) {
-      return outer_products(zeros(vectors), begin, end, load_b);
+      const Value whole = end / spec_.per_word();
+      Values sums = outer_products(zeros(vectors), words_in(begin), whole, load_b(std::nullopt));
+      if (spec_.per_word() == 1) return sums;
+      return outer_products(sums, whole, words_in(end), load_b(end % spec_.per_word()));
     });
   }
 
-  Values outer_products(const Values& sums, const Value& begin, const Value& end,
+  [[nodiscard]] Value words_in(const Value& k) const {
+    return (k + (spec_.per_word() - 1)) / spec_.per_word();
+  }
+
+  Values outer_products(const Values& sums, const Value& first, const Value& last,
                         const LoadB& load_b) {
-    const Value first = begin / spec_.per_word;
-    const Value last = (end + (spec_.per_word - 1)) / spec_.per_word;
     return f_.fold("word", first, last, 1, sums, [&](const Value& word, const Values& x) {
       return outer_product(x, word, load_b);
     });
@@ -165,7 +157,7 @@ class Strip {
   // Vectors lie along K. Past the last column, that one is read again.
   void dots(const Value& column) {
     const int width = spec_.dot_columns(rows_);
-    const int stride = spec_.isa.lanes * spec_.per_word;
+    const int stride = spec_.isa.lanes * spec_.per_word();
     // FP8 is converted as 16-bit lanes, so two vectors of words cost little more than one.
     const int vectors = is_fp8(b_type_) && (rows_ + 2) * width <= spec_.isa.registers ? 2 : 1;
     const int run = stride * vectors;
@@ -225,7 +217,7 @@ class Strip {
     const Value start = b_ + k * size_of(b_type_);
     Values runs;
     for (const Value& line : lines) {
-      runs.push_back(load_along_k(spec_, b_type_, start + line, count, vectors));
+      runs.push_back(lifted(spec_, load_along_k(spec_, b_type_, start + line, count, vectors)));
     }
     const int lanes = spec_.isa.lanes;
     for (int v = 0; v < vectors; ++v) {
@@ -233,7 +225,7 @@ class Strip {
       for (const Value& run : runs) {
         b.push_back(shuffle(run, run, lanes, [&](int i) { return v * lanes + i; }));
       }
-      const Value offset = k * (kWord / spec_.per_word) + kWord * v * lanes;
+      const Value offset = k * (kWord / spec_.per_word()) + kWord * v * lanes;
       sums =
           step(sums, b, [&](int row) { return load(word_vector(spec_), a_rows_[row] + offset); });
     }
@@ -269,14 +261,14 @@ class Strip {
   }
 
   [[nodiscard]] Values zeros(int width) const {
-    return Values(static_cast<std::size_t>(rows_) * width, f_.constant(word_vector(spec_), 0));
+    return Values(static_cast<std::size_t>(rows_) * width, f_.constant(sum_vector(spec_), 0));
   }
 
   Values step(const Values& sums, const Values& b, const std::function<Value(int)>& load_a) const {
     Values next;
     for (int row = 0; row < rows_; ++row) {
       const Value a = load_a(row);
-      for (const Value& x : b) next.push_back(accumulate(sums[next.size()], a, x));
+      for (const Value& x : b) next.push_back(accumulate(spec_, sums[next.size()], a, x));
     }
     return next;
   }
@@ -301,13 +293,19 @@ class Strip {
       for (int i = 0; const Value& products : tile) {
         const int row = i / width;
         const int shift = i++ % width * products.type.lanes;
-        const Value x = as_sum(products, row, column + shift, stretch);
+        const Value x = as_sum(lowered(products, row, stretch), row, column + shift, stretch);
         const Value address = corner + sums_stride_ * row + shift * kWord;
         store(adds ? x + load(x.type, address) : x, address);
       }
     };
     f_.either(
         first, [&] { put(false); }, [&] { put(true); });
+  }
+
+  [[nodiscard]] Value lowered(const Value& products, int row, const Value& stretch) const {
+    if (!spec_.lifts_b()) return products;
+    const Value excess = load(kI32, a_rows_[row] + spec_.a_room + stretch * kWord);
+    return products - splat(excess, products.type.lanes);
   }
 
   Value as_sum(const Value& products, int row, const Value& column, const Value& stretch) const {

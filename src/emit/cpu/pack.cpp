@@ -1,7 +1,7 @@
 // Packing: A becomes rows of words, and B panels in which a word of each row lies side by side.
 #include "emit/cpu/codes.h"
-#include "emit/cpu/elements.h"
 #include "emit/cpu/parts.h"
+#include "emit/cpu/words.h"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -56,6 +56,7 @@ class Packer {
   void emit() {
     if (spec_.problem.packing) return panels_ ? from_codes() : in_order_of_codes();
     transposed_ ? from_columns() : from_rows();
+    if (!panels_ && spec_.lifts_b()) note_excesses();
   }
 
  private:
@@ -95,7 +96,7 @@ class Packer {
       for (int i = 0; i < lines_; ++i) {
         starts.push_back(source_ + (panels_ ? min(row + i, last) : row) * stride_);
       }
-      const int step = spec_.isa.lanes * spec_.per_word;
+      const int step = spec_.isa.lanes * spec_.per_word();
       for_each_vector(f_, "k", depth_, step, [&](const Value& k, const Count& count) {
         const Value offset = k * size_of(type_);
         Values vectors;
@@ -112,23 +113,42 @@ class Packer {
   // Both are filled out with zeros.
   void from_columns() {
     const int lanes = spec_.isa.lanes;
-    f_.loop("k", 0, depth_, std::int64_t{lines_} * spec_.per_word, [&](const Value& k) {
+    f_.loop("k", 0, depth_, std::int64_t{lines_} * spec_.per_word(), [&](const Value& k) {
       for_each_vector(f_, "row", rows_, lanes, [&](const Value& row, const Count& count) {
         const Value address = source_ + row * size_of(type_);
         Values vectors;
         for (int i = 0; i < lines_; ++i) {
-          const Value wanted = k + i * spec_.per_word;
+          const Value wanted = k + i * spec_.per_word();
           const Value exists = less(wanted, depth_);
           const Value at = select(exists, wanted, k);
-          if (!count) fetch_ahead(address + at * stride_);
+          const Value start = address + at * stride_;
+          if (!count) fetch_ahead(start);
           vectors.push_back(select(
-              exists, load_across_rows(spec_, type_, address, stride_, at, depth_, count), 0));
+              exists, load_across_rows(spec_, type_, start, stride_, count, depth_ - at), 0));
         }
         put(vectors, row, k);
       });
       if (!panels_) return;
       f_.loop("spare", round_up(rows_, lanes), round_up(rows_, spec_.panel_width()), lanes,
               [&](const Value& row) { put({f_.constant(word_vector(spec_), 0)}, row, k); });
+    });
+  }
+
+  // They are what the rows would sum to with a B of zeros.
+  void note_excesses() {
+    const Value zeros = f_.constant(word_vector(spec_), 0), b = lifted(spec_, zeros);
+    f_.loop("row", 0, rows_, 1, [&](const Value& row) {
+      const Value line = f_.parameter("packed") + row * spec_.a_stride;
+      const auto add = [&](const Value& k, const Values& sum) {
+        return Values{accumulate(spec_, sum[0], load(zeros.type, line + k), b)};
+      };
+      // No longer than a pass, whose K is not compiled in.
+      const std::int64_t length = spec_.a_room / spec_.scale_stretches();
+      f_.loop("stretch", 0, depth_, length, [&](const Value& k) {
+        const Values sum =
+            f_.fold("k", k, min(k + length, depth_), spec_.isa.lanes * kWord, {zeros}, add);
+        store(fold_lanes(sum[0], ir::operator+), line + spec_.a_room + k / length * kWord);
+      });
     });
   }
 
@@ -140,13 +160,15 @@ class Packer {
   void put(Values vectors, const Value& row, const Value& k) const {
     if (vectors.size() > 1) transpose(vectors);
     const int width = spec_.panel_width();
-    const Value word = k / spec_.per_word;
+    const Value word = k / spec_.per_word();
     const Value offset = panels_ ? (row - row % width) * packed_row_bytes(spec_, depth_) +
                                        (word * width + row % width) * kWord
                                  : row * spec_.a_stride + word * kWord;
     const Value first = f_.parameter("packed") + offset;
     const std::int64_t step = panels_ ? width * kWord : spec_.a_stride;
-    for (std::int64_t i = 0; const Value& vector : vectors) store(vector, first + step * i++);
+    for (std::int64_t i = 0; const Value& vector : vectors) {
+      store(panels_ ? lifted(spec_, vector) : vector, first + step * i++);
+    }
   }
 
   ir::Function& f_;

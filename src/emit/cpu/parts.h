@@ -27,7 +27,7 @@ inline ir::Value round_up(const ir::Value& x, int multiple) {
 
 /// Bytes that each row of B takes up in a panel of `depth` elements of K.
 inline ir::Value packed_row_bytes(const KernelSpec& spec, const ir::Value& depth) {
-  return round_up(depth, spec.isa.lanes * spec.per_word) * (kWord / spec.per_word);
+  return round_up(depth, spec.isa.lanes * spec.per_word()) * (kWord / spec.per_word());
 }
 
 }  // namespace gemmsmith::cpu

@@ -27,10 +27,13 @@ double count(std::int64_t size, std::int64_t step) {
 }
 
 // Cycles to read and turn one vector of B into words.
-double conversion_cycles(const Matmul& p) {
+double conversion_cycles(const KernelSpec& spec) {
+  const Matmul& p = spec.problem;
   const Type type = p.b.type;
   if (p.packing) return 1;
   if (size_of(type) == kWord) return 0.9;
+  // Its bytes are drawn together from four rows.
+  if (p.b.layout.transposed && spec.word == Word::four_int8) return 4;
   return type == e4m3 || type == e4m3fnuz ? 1.25 : 0.6;
 }
 
@@ -49,9 +52,9 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
   const int lanes = spec.isa.lanes;
   const double rows = count(m, 1);
   const double columns = count(p.n, 1);
-  const double words = count(p.k, spec.per_word);
+  const double words = count(p.k, spec.per_word());
   const double b_vectors = spec.takes_dots()
-                               ? columns * count(p.k, std::int64_t{lanes} * spec.per_word)
+                               ? columns * count(p.k, std::int64_t{lanes} * spec.per_word())
                                : count(p.n, spec.panel_width()) * spec.vectors * words;
   const double b_bytes = columns * count(p.b.bytes(p.k), 1);
   const double fetch = b_bytes > kCachedBytes ? b_bytes / kMemoryBytesPerCycle : 0;
@@ -64,11 +67,11 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
   if (spec.path == Path::streamed) {
     // Reading B overlaps the arithmetic, but each strip converts it again.
     const bool free_to_read = p.b.bytes(1) == kWord && b_bytes <= kL1Bytes;
-    if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(p);
+    if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(spec);
     cycles = std::max(cycles, blocks * fetch);
   } else {
     const double move = p.b.layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
-    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(p)), fetch);
+    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(spec)), fetch);
   }
   if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
   if (!spec.d_in_place) cycles += rows * count(d_columns(p, p.n), lanes) * epilogue_cycles(spec);

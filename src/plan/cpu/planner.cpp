@@ -29,7 +29,8 @@ Tile default_tile(const Matmul& p, const Isa& isa, Path path) {
   if (!p.b.layout.transposed) return {48, 1024, even_depth(p, deepest)};
   // Few rows of a transposed B at a time, so that each is a long run for the prefetcher.
   const bool cached = p.n * p.k <= 256 * 256;
-  return {48, 4096, even_depth(p, cached ? deepest : 16)};
+  const int few = word_of(p, isa) == Word::four_int8 ? 32 : 16;
+  return {48, 4096, even_depth(p, cached ? deepest : few)};
 }
 
 KernelSpec checked_spec(const Matmul& p, const Machine& machine, Path path, Tile tile) {

@@ -28,10 +28,11 @@ std::int64_t skewed(std::int64_t bytes) { return (ceil_div(bytes, kCacheLine) | 
 
 void choose_arithmetic(KernelSpec& spec) {
   const Matmul& p = spec.problem;
-  spec.per_word = p.a.type == int8 && spec.isa.multiplies_pairs ? 2 : 1;
+  spec.word = word_of(p, spec.isa);
   spec.integer_sums = p.a.type == int8 && !is_block_scaled(p);
   spec.stretch = spec.tile.k;
-  if (p.a.type == int8 && spec.per_word == 1) spec.stretch = std::min(spec.stretch, kExactInFloat);
+  if (p.a.type == int8 && spec.word == Word::f32)
+    spec.stretch = std::min(spec.stretch, kExactInFloat);
   if (is_block_scaled(p)) spec.stretch = kScaleBlock;
 }
 
@@ -45,7 +46,7 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
   spec.vectors = spec.takes_dots() ? 1 : ceil_div(across, ceil_div(across, fitting));
 
   const std::int64_t row_bytes = spec.path == Path::packed
-                                     ? ceil_div(spec.tile.k, spec.per_word) * kWord
+                                     ? ceil_div(spec.tile.k, spec.per_word()) * kWord
                                      : spec.problem.b.bytes(std::int64_t{spec.tile.k});
   const std::int64_t resident =
       spec.path == Path::packed ? machine.l2_bytes / 2 : kStreamedSpanBytes;
@@ -76,12 +77,13 @@ void specialise(KernelSpec& spec) {
 void lay_out(KernelSpec& spec) {
   const Matmul& p = spec.problem;
   const int lanes = spec.isa.lanes;
-  const std::int64_t words = round_up(ceil_div(spec.padded(spec.tile.k), spec.per_word), lanes);
+  const std::int64_t words = round_up(ceil_div(spec.padded(spec.tile.k), spec.per_word()), lanes);
   const std::int64_t rows = round_up(spec.tile.m, lanes);
   // The innermost loops reach a strip's rows by constant offsets, which must not vary with K.
   spec.a_room =
       spec.small ? kSmallSide : round_up(spec.tile.k, deepest_default(p, spec.isa, spec.path));
-  spec.a_stride = skewed(spec.a_room / spec.per_word * kWord);
+  const std::int64_t excesses = spec.lifts_b() ? spec.scale_stretches() : 0;
+  spec.a_stride = skewed((spec.a_room / spec.per_word() + excesses) * kWord);
   // Interleaved pairs are read two vectors at a time.
   const std::int64_t sum_columns =
       spec.holds_block() ? round_up(spec.tile.n, 2 * spec.panel_width()) : spec.span;
@@ -121,10 +123,16 @@ int KernelSpec::registers() const {
   return (rows + 1) * (takes_dots() ? dot_columns(rows) : vectors) + 1;
 }
 
+Word word_of(const Matmul& p, const Isa& isa) {
+  if (p.a.type == int8) return isa.int8_word;
+  return p.a.type == bf16 && p.b.type == bf16 && !p.packing ? isa.bf16_word : Word::f32;
+}
+
 int deepest_default(const Matmul& problem, const Isa& isa, Path path) {
-  if (path == Path::packed) return problem.a.type == int8 && isa.multiplies_pairs ? 1024 : 512;
+  const int per_word = elements_in(word_of(problem, isa));
+  if (path == Path::packed) return 512 * per_word;
   // Long runs of B read fastest, but a narrow register tile needs its strip of A to stay in L1.
-  return problem.b.layout.transposed ? 256 : 128 * isa.lanes;
+  return problem.b.layout.transposed ? 256 : 128 * isa.lanes * std::min(per_word, 2);
 }
 
 KernelSpec make_spec(const Matmul& problem, const Machine& machine, Path path, Tile tile) {

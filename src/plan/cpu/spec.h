@@ -17,7 +17,7 @@
 
 namespace gemmsmith::cpu {
 
-/// Packed operands and sums are made of words: an f32, an int32, or two int16 that follow in K.
+/// The bytes of a `Word`, and of a sum.
 constexpr std::int64_t kWord = 4;
 constexpr std::int64_t kCacheLine = 64;
 /// The most rows of A in a strip.
@@ -44,8 +44,7 @@ struct KernelSpec {
   /// gated column of D has two.
   Tile tile;
 
-  /// Elements of K in a word.
-  int per_word = 1;
+  Word word = Word::f32;
   /// The sums are int32, and not f32.
   bool integer_sums = false;
   /// Elements of K summed in registers before they are added to the sums in memory.
@@ -71,6 +70,10 @@ struct KernelSpec {
   std::int64_t a_stride = 0, sums_stride = 0;
   ScratchLayout scratch;
 
+  [[nodiscard]] int per_word() const { return elements_in(word); }
+  /// One factor of four int8 must be unsigned, so 128 is added to B's elements. That gives a sum an
+  /// excess which depends on A alone. A copied row of A is followed by that of each stretch.
+  [[nodiscard]] bool lifts_b() const { return word == Word::four_int8; }
   [[nodiscard]] int panel_width() const { return vectors * isa.lanes; }
   /// Rows of B at whose multiples a block or a span had best start.
   [[nodiscard]] int row_unit() const {
@@ -103,6 +106,8 @@ inline int inseparable_rows(const Matmul& p) {
 
 /// A pass over K may end only at a multiple of `kScaleBlock`.
 inline bool has_chunks(const Matmul& p) { return is_block_scaled(p) || p.packing; }
+
+Word word_of(const Matmul& problem, const Isa& isa);
 
 /// The most K in a tile that the planner chooses. A multiple of `kScaleBlock`.
 int deepest_default(const Matmul& problem, const Isa& isa, Path path);
