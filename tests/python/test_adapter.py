@@ -68,3 +68,13 @@ def test_training_a_convolution(run):
 def test_an_unknown_kind_of_case_is_declined(run):
     with pytest.raises(NotImplementedError, match="SimpleNamespace"):
         run(SimpleNamespace())
+
+
+def test_the_race_on_the_cpu_times_only_right_results(monkeypatch):
+    script = runpy.run_path(TOOLS / "yardstick/cpu.py")
+    monkeypatch.setitem(script["race"].__globals__, "ROUNDS", 1)
+    x, weight = (script["matrix"](rows, 32, torch.int8) for rows in (3, 8))
+    assert min(script["race"](x, weight)) > 0
+    monkeypatch.setattr(torch, "_int_mm", lambda a, b: a.int() @ b.int() + 1)
+    with pytest.raises(SystemExit, match="stock is wrong"):
+        script["race"](x, weight)

@@ -37,12 +37,17 @@ Contender enter(const Peer& peer, const Inputs& inputs) {
 
 }  // namespace
 
-std::vector<Contender> peers(const Inputs& inputs, int cpu_threads) {
+std::vector<Contender> peers(const Inputs& inputs, const Options& options) {
   if (!std::holds_alternative<Problem>(inputs->workload().any_problem())) return {};
   const Problem& p = inputs->problem();
   if (p.packing) return {};
   if (!inputs->workload().device().is_gpu()) {
-    return {enter([=](const Inputs& x) { return openblas(x, cpu_threads); }, inputs)};
+    std::vector all{
+        enter([=](const Inputs& x) { return openblas(x, options.max_threads); }, inputs)};
+    if (p.form == Form::dense && p.a == p.b && !is_fp8(p.a)) {
+      all.push_back(enter([=](const Inputs& x) { return onednn(x, options); }, inputs));
+    }
+    return all;
   }
   if (p.form == Form::dense) return {enter(cublaslt, inputs)};
   if (p.form == Form::strided && p.inner_batch == 1) {

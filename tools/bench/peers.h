@@ -16,8 +16,11 @@ Contender cublas(const Inputs& inputs);
 /// `cblas_sgemm` on each product in turn: f32, whatever the problem's type.
 Contender openblas(const Inputs& inputs, int threads);
 
+/// Its matmul primitive on one product, with no scales. It may reorder static weights, untimed.
+Contender onednn(const Inputs& inputs, const Options& options);
+
 /// Those that suit the device and the problem's form. For a problem with an epilogue or an FP8
 /// result, they compute the product alone. Only products have peers.
-std::vector<Contender> peers(const Inputs& inputs, int cpu_threads);
+std::vector<Contender> peers(const Inputs& inputs, const Options& options);
 
 }  // namespace gemmsmith::bench

@@ -187,7 +187,7 @@ class Bench {
   }
 
   void enter_peers(Heat& heat, const bench::Inputs& inputs) const {
-    for (bench::Contender& peer : bench::peers(inputs, options_.max_threads))
+    for (bench::Contender& peer : bench::peers(inputs, options_))
       heat.enter(std::move(peer), inputs);
   }
 
