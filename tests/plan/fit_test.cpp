@@ -1,8 +1,13 @@
 #include "fit/fit.h"
 
 #include <algorithm>
+#include <random>
 
+#include "core/validate.h"
+#include "plan/hopper/candidates.h"
+#include "plan/hopper/cost.h"
 #include "support/catch.h"
+#include "support/scratch.h"
 
 namespace gemmsmith::test {
 namespace {
@@ -44,6 +49,65 @@ TEST_CASE("A fit mends wrong coefficients, but never by what is held out") {
   const fit::Coefficients mended = fit::improve(fitted, wrong, 1000);
   CHECK(fit::score(fitted, mended).loss < fit::score(fitted, wrong).loss / 1.5);
   CHECK(fit::improve(held_out, wrong, 100).peer == wrong.peer);
+}
+
+// Dense layers, whose times are the estimates for a chip with the coefficients `real`.
+std::vector<fit::Sweep> imagined(const fit::Coefficients& real) {
+  constexpr std::size_t kTimed = 30;
+  std::mt19937 random(5);
+  const auto size = [&](int unit, int most) {
+    return unit * (1 + static_cast<int>(random() % most));
+  };
+  std::vector<fit::Sweep> sweeps;
+  for (int i = 0; i < 40; ++i) {
+    fit::Sweep s{"",
+                 i % 2 == 0,
+                 lower({.m = size(1, 8 << i % 9), .n = size(256, 64), .k = size(256, 32)}),
+                 {},
+                 78};
+    const auto time = [&](const hopper::KernelSpec& spec, const fit::Coefficients& c) {
+      return hopper::CostModel(s.problem, {}, spec, s.sms, c).at(s.problem.m.max).microseconds;
+    };
+    for (const auto& spec : hopper::list_candidates(s.problem, {}))
+      s.timed.push_back({spec, time(spec, hopper::kFitted)});
+    std::ranges::stable_sort(s.timed, {}, &fit::Timed::microseconds);
+    s.timed.resize(std::min(s.timed.size(), kTimed));
+    for (fit::Timed& x : s.timed) x.microseconds = time(x.spec, real);
+    sweeps.push_back(std::move(s));
+  }
+  return sweeps;
+}
+
+TEST_CASE("A fit finds the plans of another chip, and leaves other kinds' coefficients alone") {
+  const auto sweeps =
+      imagined({.column = 5, .last_in_cluster = 2000, .bandwidth = 4000, .energy_of_column = 0.1});
+  const fit::Coefficients fitted = fit::improve(sweeps, hopper::kFitted, 2000);
+  CHECK(fit::score(sweeps, fitted).loss < fit::score(sweeps, hopper::kFitted).loss / 3);
+  for (const fit::Coefficient& each : fit::coefficients_of(timings(false))) {
+    CHECK(each.kind == fit::Kind::mixed);
+    CHECK(fitted.*each.value == hopper::kFitted.*each.value);
+  }
+}
+
+TEST_CASE("A term is idle if the planner chooses as well without it") {
+  const fit::Coefficients real{.first_line = 1e-9, .last_in_cluster = 2000};
+  const auto idle = fit::idle_terms(imagined(real), real);
+  CHECK(std::ranges::count(idle, "first_line", &fit::Coefficient::name) == 1);
+  CHECK(std::ranges::count(idle, "last_in_cluster", &fit::Coefficient::name) == 0);
+}
+
+TEST_CASE("The fitter changes the values in a file of coefficients, and nothing else") {
+  const ScratchDirectory folder;
+  const auto file = folder.path() / "coefficients.def";
+  const auto first = std::span(fit::kCoefficients).first(1);
+  CHECK_ERROR(fit::rewrite(file, first, {}), Status::invalid_argument, "Cannot read");
+  write_text(file, "/// A line.\nCOEFFICIENT(dense, line_by_tma, 0.111, ns)\n");
+  const std::string wanted = "/// A line.\nCOEFFICIENT(dense, line_by_tma, 2.5, ns)\n";
+  fit::rewrite(file, first, {.line_by_tma = 2.5});
+  CHECK(read_text(file) == wanted);
+  CHECK_ERROR(fit::rewrite(file, fit::kCoefficients, {}), Status::invalid_argument,
+              "no coefficient line_by_threads");
+  CHECK(read_text(file) == wanted);
 }
 
 }  // namespace

@@ -1,11 +1,16 @@
 #include "fit/fit.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <random>
 #include <vector>
 
 #include "plan/hopper/cost.h"
+#include "util/atomic_file.h"
+#include "util/fail.h"
+#include "util/file.h"
 
 namespace gemmsmith::fit {
 namespace {
@@ -87,9 +92,8 @@ Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
 std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps) {
   const double as_built = misfit(sweeps, Coefficients{});
   std::vector<Coefficient> found;
-  const bool of_experts = std::ranges::all_of(sweeps, is_ragged, &Sweep::problem);
   for (const Coefficient& each : kCoefficients) {
-    if (of_experts && !each.name.starts_with("expert_")) continue;
+    if (std::ranges::count(sweeps, each.kind, &Sweep::kind) == 0) continue;
     Coefficients doubled;
     doubled.*each.value *= 2;
     if (misfit(sweeps, doubled) != as_built) found.push_back(each);
@@ -118,6 +122,40 @@ Coefficients improve(std::span<const Sweep> sweeps, Coefficients start, int tria
     }
   }
   return best;
+}
+
+std::vector<Coefficient> idle_terms(std::span<const Sweep> sweeps,
+                                    const Coefficients& coefficients) {
+  std::vector<Sweep> held_out;
+  std::ranges::copy_if(sweeps, std::back_inserter(held_out), &Sweep::held_out);
+  const double loss = score(held_out, coefficients).loss;
+  std::vector<Coefficient> idle;
+  for (const Coefficient& each : coefficients_of(sweeps)) {
+    if (each.unit != Unit::ns && each.unit != Unit::share) continue;
+    Coefficients without = coefficients;
+    without.*each.value = 0;
+    if (score(held_out, without).loss <= loss) idle.push_back(each);
+  }
+  return idle;
+}
+
+void rewrite(const std::filesystem::path& file, std::span<const Coefficient> changed,
+             const Coefficients& values) {
+  auto [text, error] = InputFile(file).read(1 << 20);
+  if (error) reject("Cannot read {}: {}.", file.string(), error.message());
+  for (const Coefficient& each : changed) {
+    const std::string name = fmt::format(", {}, ", each.name);
+    const std::size_t found = text.find(name);
+    if (found == std::string::npos) {
+      reject("{} has no coefficient {}. Give src/plan/hopper/coefficients.def.", file.string(),
+             each.name);
+    }
+    const std::size_t start = found + name.size();
+    text.replace(start, text.find(',', start) - start, fmt::format("{:.4g}", values.*each.value));
+  }
+  AtomicFile out(file);
+  out.write(std::as_bytes(std::span(text)));
+  out.commit();
 }
 
 }  // namespace gemmsmith::fit

@@ -25,26 +25,34 @@ void print_scores(std::string_view title, std::span<const Sweep> sweeps, const C
   }
 }
 
-void report(const std::filesystem::path& file) {
-  const std::vector<Sweep> sweeps = read_timings(file);
+void report(const std::filesystem::path& timings, const char* definitions) {
+  const std::vector<Sweep> sweeps = read_timings(timings);
   print_scores("As built", sweeps, hopper::kFitted);
   const Coefficients best = improve(sweeps, hopper::kFitted, kTrials);
   print_scores("Fitted again", sweeps, best);
-  fmt::print("For src/plan/hopper/coefficients.h:\n");
-  for (const auto& [name, value] : coefficients_of(sweeps))
-    fmt::print("  double {} = {:.4g};\n", name, best.*value);
+  const std::vector<Coefficient> fitted = coefficients_of(sweeps), idle = idle_terms(sweeps, best);
+  for (const Coefficient& each : fitted) {
+    const bool is_idle = std::ranges::count(idle, each.name, &Coefficient::name) > 0;
+    fmt::print("{:<28} {:>9.4g} to {:<9.4g}{}\n", each.name, hopper::kFitted.*each.value,
+               best.*each.value, is_idle ? " no help on what is held out" : "");
+  }
+  if (definitions != nullptr) rewrite(definitions, fitted, best);
 }
 
 }  // namespace
 }  // namespace gemmsmith::fit
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::fputs("Usage: gemmsmith_fit TIMINGS, a file that tools/fit/measure.py wrote.\n", stderr);
+  if (argc != 2 && argc != 3) {
+    std::fputs(
+        "Usage: gemmsmith_fit TIMINGS [COEFFICIENTS]\n"
+        "TIMINGS is a file that tools/fit/measure.py wrote. With COEFFICIENTS, which is\n"
+        "src/plan/hopper/coefficients.def, the fitted values replace that file's.\n",
+        stderr);
     return 2;
   }
   try {
-    gemmsmith::fit::report(argv[1]);
+    gemmsmith::fit::report(argv[1], argv[2]);
   } catch (const gemmsmith::Error& error) {
     fmt::print(stderr, "gemmsmith_fit: {}\n", error.what());
     return 1;

@@ -10,6 +10,9 @@
 
 namespace gemmsmith::fit {
 
+/// Of problems. Each has coefficients of its own, and relies on those of the kinds before it.
+enum class Kind { dense, mixed, packed, experts };
+
 struct Timed {
   hopper::KernelSpec spec;
   double microseconds;
@@ -25,6 +28,11 @@ struct Sweep {
   int sms;
   std::vector<Timed> timed{};
   std::vector<hopper::KernelSpec> untimed{};
+
+  [[nodiscard]] Kind kind() const {
+    if (is_ragged(problem)) return Kind::experts;
+    return problem.packing ? Kind::packed : is_mixed(problem) ? Kind::mixed : Kind::dense;
+  }
 };
 
 /// Leaves out the schedules that are no longer candidates. Throws `Error` if the file is wrong.

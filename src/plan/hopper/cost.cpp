@@ -1,7 +1,4 @@
-// Times are in nanoseconds. The coefficients were fitted to 13,400 timings on an H100 SXM, of many
-// schedules on the layers of several models, weighted towards ranking the best first. Those for
-// exact FP32 and for unaligned operands are counted from their instructions instead. Those for
-// decoding and for the loads of experts are in coefficients.h.
+// Times are in nanoseconds.
 #include "plan/hopper/cost.h"
 
 #include <algorithm>
@@ -20,20 +17,18 @@ double resident_clusters(int sms, int max_sms, int blocks) {
 }
 
 // What a row of a chunk costs to bring in.
-double row_time(const Matmul& p, const Side& side) {
-  constexpr double kByTma = 0.111, kByThreads = 1.15, kByWords = 2, kByElements = 8;
-  constexpr double kOfOwnAddress = 0.199;
-  if (side.load != Load::unaligned) return side.load == Load::aligned ? kByThreads : kByTma;
-  if (side.transposed && !side.mn_major) return kByElements;
+double row_time(const Matmul& p, const Side& side, const Coefficients& c) {
+  if (side.load != Load::unaligned)
+    return side.load == Load::aligned ? c.line_by_threads : c.line_by_tma;
+  if (side.transposed && !side.mn_major) return c.line_by_elements;
   // Where only the device knows an address, it is most likely aligned.
-  return has_own_addresses(p) ? kOfOwnAddress : kByWords;
+  return has_own_addresses(p) ? c.line_of_own_address : c.line_by_words;
 }
 
 // Rows across two cache lines make TMA itself the limit. Blocks that share a tile share this work.
-double straddling_time(const KernelSpec& s, double a_rows) {
-  constexpr double kRow = 2.58;
-  return kRow * ((s.a.straddles ? a_rows * s.a.boxes / s.a.sharers : 0) +
-                 (s.b.straddles ? 1.0 * s.b.lines() / s.b.sharers : 0));
+double straddling_time(const KernelSpec& s, double a_rows, const Coefficients& c) {
+  return c.straddling_line * ((s.a.straddles ? a_rows * s.a.boxes / s.a.sharers : 0) +
+                              (s.b.straddles ? 1.0 * s.b.lines() / s.b.sharers : 0));
 }
 
 bool scales_each_column(const Matmul& p, const KernelSpec& s) {
@@ -50,24 +45,20 @@ int narrowness(const KernelSpec& s) { return std::max(128 - s.right().rows, 0); 
 
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s, const Coefficients& c) {
-  constexpr double kSlab = 21.3, kNarrow = 0.166;
   // A narrow multiply is bound by reading its slab from shared memory, or by decoding it.
-  return kSlab + (s.multiply == Multiply::decoded ? c.decoded_slab : kNarrow) * narrowness(s);
+  return c.slab +
+         (s.multiply == Multiply::decoded ? c.decoded_slab : c.narrow_slab) * narrowness(s);
 }
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
-  constexpr double kStep = 6.3, kDrain = 6.58, kScale = 0.398, kScalesOfColumns = 46.3,
-                   kScaleOfColumn = 0.485;
-  double slab = kScale * scales_along_right(p, s);
-  if (scales_each_column(p, s)) slab += kScalesOfColumns + kScaleOfColumn * s.right().rows;
-  if (s.scratch > 0) slab += kDrain * s.parts / s.scratch;
+  double slab = c.scale * scales_along_right(p, s);
+  if (scales_each_column(p, s)) slab += c.scaled_columns + c.scaled_column * s.right().rows;
+  if (s.scratch > 0) slab += c.drain * s.parts / s.scratch;
   // A lone warpgroup has no other to fill its pauses.
-  constexpr double kAlone = 0.377;
-  if (s.consumers == 1 && s.right().rows > 128) slab += kAlone * s.right().rows;
+  if (s.consumers == 1 && s.right().rows > 128) slab += c.lone_column * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
-  constexpr double kPromotedStep = 48.9;
-  double step = s.scratch > 0 ? kPromotedStep : kStep;
+  double step = s.scratch > 0 ? c.promoted_step : c.step;
   // Only a wide multiply, or another warpgroup's, hides decoding.
   if (s.multiply == Multiply::decoded) {
     step += c.decoded_step * narrowness(s);
@@ -76,15 +67,14 @@ double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& 
   return s.slabs * slab + step / s.chunks;
 }
 
-double energy_of_chunk(const Matmul& p, const KernelSpec& s) {
-  constexpr double kMultiply = 0.528, kPromote = 0.0319, kApplyScale = 0.0816, kFormScale = 1.03;
-  constexpr double kScale = 7.13, kLoadRow = 0.108;
-  double column = kMultiply;
-  if (s.scratch > 0) column += kPromote;
-  if (is_block_scaled(p)) column += kApplyScale;
-  if (scales_each_column(p, s)) column += kFormScale;
-  return s.consumers * s.slabs * (column * s.right().lines() + kScale * scales_along_right(p, s)) +
-         kLoadRow * (s.a.lines() + s.b.lines());
+double energy_of_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
+  double column = c.energy_of_column;
+  if (s.scratch > 0) column += c.energy_to_promote;
+  if (is_block_scaled(p)) column += c.energy_to_scale;
+  if (scales_each_column(p, s)) column += c.energy_to_form_scale;
+  return s.consumers * s.slabs *
+             (column * s.right().lines() + c.energy_of_scale * scales_along_right(p, s)) +
+         c.energy_of_line * (s.a.lines() + s.b.lines());
 }
 
 double owned_quads(const KernelSpec& s) {
@@ -102,71 +92,66 @@ double sharing_cost(int run_bytes, double of_line, double of_sector) {
 }
 
 // Where each product has its own addresses, they are read first, and perhaps made into maps.
-double lookup_time(const Matmul& p, const KernelSpec& s) {
-  constexpr double kTable = 608, kMaps = 733;
-  return (has_own_addresses(p) ? kTable : 0) + (s.a.builds_maps() || s.b.builds_maps() ? kMaps : 0);
+double lookup_time(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
+  return (has_own_addresses(p) ? c.table : 0) +
+         (s.a.builds_maps() || s.b.builds_maps() ? c.maps : 0);
 }
 
-double split_time(const KernelSpec& s) {
-  constexpr double kSplit = 13.6, kSwappedQuad = 73.7, kQuad = 98.2;
+double split_time(const KernelSpec& s, const Coefficients& c) {
   const double quads = s.consumers * s.slabs * s.right().rows / 8.0;
-  return s.choice.split_k > 1 ? kSplit + (s.choice.swap ? kSwappedQuad : kQuad) * quads : 0;
+  return s.choice.split_k > 1
+             ? c.exchange + (s.choice.swap ? c.exchanged_swapped_quad : c.exchanged_quad) * quads
+             : 0;
 }
 
-double gap_between_tiles(const Matmul& p, const KernelSpec& s) {
-  constexpr double kNextTile = 224, kNextBlock = 1240;
-  constexpr double kSubtile = 168, kWaitForBuffer = 83.6, kQuad = 28, kSlowQuad = 44.5;
+double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   double store = 0;
   if (s.staging_buffers > 0) {
     const int at_once = s.subtiles() - s.held_subtiles;
-    store = kSubtile * s.subtiles() + (at_once > s.staging_buffers ? kWaitForBuffer * at_once : 0);
+    store = c.gap_subtile * s.subtiles() +
+            (at_once > s.staging_buffers ? c.gap_for_buffer * at_once : 0);
   } else {
-    store = (stores_slowly(p, s) ? kSlowQuad : kQuad) * owned_quads(s);
+    store = (stores_slowly(p, s) ? c.gap_slow_quad : c.gap_quad) * owned_quads(s);
   }
   // A new cluster starts only when the last one has left all of its multiprocessors.
-  constexpr double kNextCluster = 3620;
-  const double restart = s.choice.split_k > 1 ? kNextCluster : kNextBlock;
-  return store + (s.choice.persistent ? kNextTile : restart) + lookup_time(p, s) + split_time(s);
+  const double restart = s.choice.split_k > 1 ? c.next_cluster : c.next_block;
+  return store + (s.choice.persistent ? c.next_tile : restart) + lookup_time(p, s, c) +
+         split_time(s, c);
 }
 
-double end_of_last_tile(const Matmul& p, const KernelSpec& s) {
-  constexpr double kSlowQuad = 48.8, kSubtile = 298, kQuad = 7.18, kCluster = 446,
-                   kPersistent = 124;
-  const double quad = stores_slowly(p, s) ? kSlowQuad : kQuad;
-  double time = s.staging_buffers > 0 ? kSubtile * s.subtiles() : quad * owned_quads(s);
-  if (s.cluster_blocks() > 1) time += kCluster;
-  if (s.choice.persistent) time += kPersistent;
-  constexpr double kSharedLine = 113, kSharedSector = 69.4;
-  time += sharing_cost(s.columns() * p.d.bytes(1), kSharedLine, kSharedSector);
-  return time + split_time(s);
+double end_of_last_tile(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
+  const double quad = stores_slowly(p, s) ? c.last_slow_quad : c.last_quad;
+  double time = s.staging_buffers > 0 ? c.last_subtile * s.subtiles() : quad * owned_quads(s);
+  if (s.cluster_blocks() > 1) time += c.last_in_cluster;
+  if (s.choice.persistent) time += c.last_if_persistent;
+  time += sharing_cost(s.columns() * p.d.bytes(1), c.last_shared_line, c.last_shared_sector);
+  return time + split_time(s, c);
 }
 
 // The chunks that are on their way while one is in use. Steps that overlap keep a stage longer.
-double chunks_ahead(const KernelSpec& s) {
-  constexpr double kKeptForOverlap = 0.751;
-  return std::max(s.choice.stages - 1 - (s.steps_overlap ? kKeptForOverlap : 0), 1.0) * s.chunks;
+double chunks_ahead(const KernelSpec& s, const Coefficients& c) {
+  return std::max(s.choice.stages - 1 - (s.steps_overlap ? c.kept_for_overlap : 0), 1.0) * s.chunks;
 }
 
 }  // namespace
 
 CostModel::CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms,
-                     const Coefficients& coefficients)
+                     const Coefficients& c)
     : problem_(problem),
       spec_(spec),
-      coefficients_(coefficients),
+      coefficients_(c),
       sms_(sms),
       clusters_(resident_clusters(sms, options.max_sms, spec.cluster_blocks())),
       steps_(tiles_over(std::max(tiles_over(problem.k, spec.choice.tile.k), 1.0),
                         spec.choice.split_k)),
-      chunk_waits_(waits_in_chunk(problem, spec, coefficients)),
-      gap_(gap_between_tiles(problem, spec)),
-      tail_(end_of_last_tile(problem, spec)),
-      chunk_energy_(energy_of_chunk(problem, spec)) {
-  constexpr double kColumn = 0.927, kColumnByFma = 16;
-  const double column = spec.multiply == Multiply::fma ? kColumnByFma : kColumn;
+      chunk_waits_(waits_in_chunk(problem, spec, c)),
+      gap_(gap_between_tiles(problem, spec, c)),
+      tail_(end_of_last_tile(problem, spec, c)),
+      chunk_energy_(energy_of_chunk(problem, spec, c)) {
+  const double column = spec.multiply == Multiply::fma ? c.fma_column : c.column;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().lines();
-  chunk_work_ = spec.consumers * spec.slabs * slab_time(spec, coefficients) +
-                row_time(problem, spec.b) * spec.b.lines();
+  chunk_work_ = spec.consumers * spec.slabs * slab_time(spec, c) +
+                row_time(problem, spec.b, c) * spec.b.lines();
 }
 
 Grid CostModel::grid_at(double m) const {
@@ -201,118 +186,107 @@ Grid CostModel::grid_at(double m) const {
 }
 
 double CostModel::chain(const Grid& g) const {
-  // A launch is quicker where it leaves room for the next one's blocks to wait in.
-  constexpr double kLaunch = 449, kLaunchIfFull = 779, kBlock = 2.17;
-  constexpr double kRefill = 139, kCrowding = 0.253;
   const KernelSpec& s = spec_;
+  const Coefficients& c = coefficients_;
   const double launch =
-      kLaunch + kLaunchIfFull * g.busy * g.sharing / s.blocks_per_sm + kBlock * g.blocks;
+      c.head + c.head_if_full * g.busy * g.sharing / s.blocks_per_sm + c.head_of_block * g.blocks;
   const bool refills = steps_ * g.waves > s.choice.stages;
-  const double waits = chunk_waits_ + (refills ? kRefill / chunks_ahead(s) : 0);
+  const double waits = chunk_waits_ + (refills ? c.ring_wait / chunks_ahead(s, c) : 0);
   const double work = (chunk_work_ + g.height * chunk_multiplies_ +
-                       row_time(problem_, s.a) * g.tile_rows * s.a.boxes) *
-                      (g.crowds ? 1 + kCrowding : 1);
-  const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows));
+                       row_time(problem_, s.a, c) * g.tile_rows * s.a.boxes) *
+                      (g.crowds ? 1 + c.crowded_work : 1);
+  const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows, c));
   // Nothing overlaps the first stage's arrival.
-  constexpr double kFirstRow = 0.172;
-  double first = kFirstRow * s.chunks * (g.tile_rows * s.a.boxes + s.b.lines());
-  // It comes later where several blocks ask for the same lines of B at once.
-  constexpr double kContended = 548, kContendedRow = 0.0774;
+  double first = c.first_line * s.chunks * (g.tile_rows * s.a.boxes + s.b.lines());
   const double asked = std::min<double>(steps_, s.choice.stages) * s.chunks * s.b.lines();
-  if (g.shares_b()) first += kContended + kContendedRow * asked;
+  if (g.shares_b()) first += c.contended + c.contended_line * asked;
   // Nor does anything overlap the last wave's results.
-  constexpr double kLastResult = 0.0297;
-  const double last = tail_ + kLastResult * g.busy * g.tile_rows * s.b.rows / s.choice.split_k;
-  return launch + first + lookup_time(problem_, s) +
+  const double last = tail_ + c.last_result * g.busy * g.tile_rows * s.b.rows / s.choice.split_k;
+  return launch + first + lookup_time(problem_, s, c) +
          (g.waves - g.saved) * steps_ * s.chunks * chunk +
          (g.waves - g.sharing) * gap_ / g.sharing + last;
 }
 
 double CostModel::bytes(const Grid& g) const {
-  constexpr double kKeptInL2 = 0.0495, kReadAgain = 0.213, kUnusedRow = 0.0078;
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
+  const Coefficients& c = coefficients_;
   // All is counted in rows of A, of which a row of B may be only a part.
   const double b_rows = 1.0 * p.n * p.b.bits / p.a.bits;
   const double line = p.a.bytes(p.k), lines = g.rows + g.products * b_rows;
   double total = line * lines / p.inner_batch + g.rows * d_columns(p, p.n) * p.d.bytes(1);
   if (is_batch(p)) {
     const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * b_rows;
-    total += kReadAgain * line * (loaded - lines / p.inner_batch);
+    total += c.read_again * line * (loaded - lines / p.inner_batch);
   } else if (g.shares_b()) {
-    total *= 1 + kKeptInL2;
+    total *= 1 + c.kept_in_l2;
   }
   if (is_ragged(p)) {
     const double unused = std::max(g.down * s.span_m() * g.height - g.rows, 0.0);
-    total += kUnusedRow * line * unused * g.across * s.a.sharers;
+    total += c.unused_row * line * unused * g.across * s.a.sharers;
     // An expert's later tiles may find that its weights have left L2.
-    constexpr double kExpertAgain = 0.0368;
-    total += kExpertAgain * line * std::max(g.down - g.products, 0.0) * b_rows;
+    total += c.weights_again * line * std::max(g.down - g.products, 0.0) * b_rows;
   }
   return total;
 }
 
 double CostModel::memory(const Grid& g) const {
-  constexpr double kRate = 3250, kRateOfSm = 43.1;
-  constexpr double kShortRing = 0.105, kRestarts = 0.0434, kCrowding = 0.164, kCopiedScale = 0.0164;
   const KernelSpec& s = spec_;
+  const Coefficients& c = coefficients_;
   const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
-  double stalls = (kShortRing / chunks_ahead(s) + (restarts ? kRestarts : 0)) / s.blocks_per_sm;
-  if (g.crowds) stalls += kCrowding;
-  if (is_block_scaled(problem_)) stalls += kCopiedScale * s.copied_scales() / s.b.rows;
+  double stalls = (c.stall_of_ring / chunks_ahead(s, c) + (restarts ? c.stall_of_restarts : 0)) /
+                  s.blocks_per_sm;
+  if (g.crowds) stalls += c.stall_of_crowding;
+  if (is_block_scaled(problem_)) stalls += c.stall_of_scale * s.copied_scales() / s.b.rows;
   const bool of_experts = problem_.ragged == Ragged::m_runs;
-  if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s), coefficients_);
-  const double speedup = of_experts ? coefficients_.expert_memory_rate / kRate : 1;
+  if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s, c), c);
+  const double speedup = of_experts ? c.expert_memory_rate / c.bandwidth : 1;
   const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
-  constexpr double kIdle = 135, kIdleInTail = 0.635, kIdleOfRow = 6.05, kIdleBehindA = 91.5;
-  constexpr double kMostFilled = 0.898, kBytesToFill = 5.54e+06;
-  const double idle = kIdle + kIdleInTail * tail_ * g.busy + kIdleOfRow * s.b.rows +
-                      (s.a.rows > 32 ? kIdleBehindA : 0);
+  const double idle = c.idle + c.idle_in_tail * tail_ * g.busy + c.idle_of_row * s.b.rows +
+                      (s.a.rows > 32 ? c.idle_behind_a : 0);
   const double early = g.spare * s.early_steps * s.chunks * s.b.lines() * kLineBytes;
-  const double filled = is_single(problem_) ? kMostFilled * std::min(early / kBytesToFill, 1.0) : 0;
-  return bytes(g) * soft_max(1 / kRate, 1 / (kRateOfSm * blocks)) * (1 + stalls) / speedup +
+  const double filled =
+      is_single(problem_) ? c.most_filled * std::min(early / c.bytes_to_fill, 1.0) : 0;
+  return bytes(g) * soft_max(1 / c.bandwidth, 1 / (c.sm_bandwidth * blocks)) * (1 + stalls) /
+             speedup +
          idle * (1 - filled);
 }
 
 double CostModel::power(const Grid& g) const {
-  constexpr double kResultByte = 5.87e-5, kSharedLine = 2.44, kSharedSector = 1.19;
-  // Unswapped, one warpgroup has all of a product's ragged end to store.
-  constexpr double kUnevenEnds = 0.121;
-  // Over many long tiles, blocks drift too far apart to share B in L2, unless they load it as one.
-  constexpr double kDrift = 0.0899, kRaggedDrift = 0.418;
-  // A multicast gains nothing from a block that has few rows.
-  constexpr double kRaggedMulticast = 0.387;
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
+  const Coefficients& c = coefficients_;
   const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.b.bytes(p.k) > 4096;
-  double waste = drifts ? kDrift : 0;
-  if (is_ragged(p) && !s.choice.swap) waste += kUnevenEnds;
-  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) waste += kRaggedDrift;
-  if (is_ragged(p) && s.cluster_blocks() > 1) waste += kRaggedMulticast;
+  double waste = drifts ? c.waste_of_drift : 0;
+  if (is_ragged(p) && !s.choice.swap) waste += c.waste_of_ragged_ends;
+  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each())
+    waste += c.waste_of_ragged_drift;
+  if (is_ragged(p) && s.cluster_blocks() > 1) waste += c.waste_of_ragged_multicast;
   const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
 
   // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.
   const int out = p.d.bytes(1);
   const int run = (s.choice.swap && s.staging_buffers == 0 && is_gated(p) ? 8 : s.columns()) * out;
-  const double partial = sharing_cost(run, kSharedLine, kSharedSector);
+  const double partial = sharing_cost(run, c.waste_of_shared_line, c.waste_of_shared_sector);
   return chunks * g.height * chunk_energy_ * (1 + waste) +
-         kResultByte * g.rows * d_columns(p, p.n) * out * (1 + partial);
+         c.energy_of_result * g.rows * d_columns(p, p.n) * out * (1 + partial);
 }
 
 Bounds CostModel::bounds(const Grid& g) const {
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
+  const Coefficients& c = coefficients_;
   if (!s.warps_divide_k() && !p.packing) return {chain(g), memory(g), power(g)};
   if (p.packing && p.ragged == Ragged::m_runs) {
-    return packed_expert_bounds(p, s, g, steps_, coefficients_);
+    return packed_expert_bounds(p, s, g, steps_, c);
   }
-  const double rows = row_time(p, s.a) * s.a.lines() + row_time(p, s.b) * s.b.lines();
-  const double loads = std::max(rows, straddling_time(s, g.tile_rows));
-  return (p.packing ? packed_bounds : few_rows_bounds)(
-      p, s, g, steps_, {lookup_time(p, s), loads, gap_}, coefficients_);
+  const double rows = row_time(p, s.a, c) * s.a.lines() + row_time(p, s.b, c) * s.b.lines();
+  const double loads = std::max(rows, straddling_time(s, g.tile_rows, c));
+  return (p.packing ? packed_bounds : few_rows_bounds)(p, s, g, steps_,
+                                                       {lookup_time(p, s, c), loads, gap_}, c);
 }
 
 Estimate CostModel::at(std::int64_t m) const {

@@ -13,9 +13,9 @@ namespace gemmsmith::hopper {
 /// bytes that pass through memory, and the energy that the power limit allows.
 class CostModel {
  public:
-  /// Keeps references to `problem`, `spec` and `coefficients`.
+  /// Keeps references to `problem`, `spec` and `c`.
   CostModel(const Matmul& problem, const Options& options, const KernelSpec& spec, int sms,
-            const Coefficients& coefficients = kFitted);
+            const Coefficients& c = kFitted);
 
   [[nodiscard]] Estimate at(std::int64_t m) const;
 
