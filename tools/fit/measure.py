@@ -1,14 +1,15 @@
 """Times many schedules of many problems on a GPU, as data for `gemmsmith_fit`."""
 
 import argparse
+import itertools
 import json
 import math
 import multiprocessing
+import random
 import statistics
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,6 +46,7 @@ FORMATS = [
     for a in ("bf16", "e4m3")
     for packing in (adapter.PACKINGS["int4g128"], adapter.PACKINGS["mxfp4"])
 ]
+DENSE = [{"a": "bf16"}, *({"a": "e4m3", "scaling": x} for x in ("row", "block"))]
 DTYPES = {"bf16": torch.bfloat16, "e4m3": torch.float8_e4m3fn}
 ROTATION_BYTES = 200e6  # Four times the L2 cache.
 # Either takes about half a millisecond.
@@ -52,8 +54,8 @@ LAP_BYTES, LAP_PRODUCTS = 2e9, 2e11
 MOST_LAUNCHES, LAPS = 64, 3
 # Of the planner's favourites: those whose tile is no higher than it needs to be, and the others.
 SNUG, OTHERS = 25, 3
-# Its favourites for experts, and those of them that may share the sides of a tile.
-OF_EXPERTS, OF_A_TILE = 36, 5
+# Its favourites for experts and dense layers, and those of them that may share a tile's sides.
+VARIED, OF_A_TILE = 36, 5
 
 
 class Case(NamedTuple):
@@ -68,6 +70,14 @@ def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
     for model, sizes in (FITTED | HELD_OUT).items():
         for n, k in sizes:
             yield model, model in HELD_OUT, {"n": n, "k": k}
+
+
+def dense() -> Iterator[Case]:
+    """Each layer meets each format with few tokens, with a busy server's, and with many."""
+    draw = random.Random(0)
+    for (model, held_out, layer), fields in itertools.product(layers(), DENSE):
+        for octaves in ((0, 6), (6, 10), (10, 12)):
+            yield Case(model, held_out, {"m": round(2 ** draw.uniform(*octaves)), **layer, **fields})
 
 
 def mixed() -> Iterator[Case]:
@@ -119,7 +129,9 @@ def schedules(context: gs.Context, problem: gs.Problem) -> list[gs.Schedule]:
     ranked = [kernel.schedule for kernel in context.candidates(problem, options(gs.Schedule()))]
     if problem.form == "experts":
         low = [s for s in ranked if s.tile.m <= max(8, 4 * problem.m / problem.batch)]
-        return list(islice(varied(low), OF_EXPERTS))
+        return list(itertools.islice(varied(low), VARIED))
+    if problem.packing is None and problem.scaling != "weight_row":
+        return list(itertools.islice(varied(ranked), VARIED))
     snug = [s for s in ranked if is_snug(s.tile.m, problem.m)]
     return snug[:SNUG] + [s for s in ranked if s not in snug][:OTHERS]
 
@@ -130,12 +142,20 @@ def precompile(case: Case) -> None:
         context.precompile(problem, options(schedule))
 
 
-def weights(problem: gs.Problem) -> dict[str, torch.Tensor]:
-    n, k, packing = problem.n, problem.k, problem.packing
+def operands(problem: gs.Problem) -> dict[str, torch.Tensor]:
+    m, n, k, packing = problem.m, problem.n, problem.k, problem.packing
+    made = {"a": torch.randn(m, k).to(DTYPES[problem.a]), "d": torch.empty(m, n).bfloat16()}
     if packing is None:
-        return {"b": torch.randn(n, k).to(torch.float8_e4m3fn), "scale_b": torch.ones(n)}
-    name = next(name for name, x in adapter.PACKINGS.items() if x == packing)
-    return {"b": adapter.packed(random_codes((n, k), name))}
+        made["b"] = torch.randn(n, k).to(DTYPES[problem.b or problem.a])
+    else:
+        name = next(name for name, x in adapter.PACKINGS.items() if x == packing)
+        made["b"] = adapter.packed(random_codes((n, k), name))
+    scales: dict[str, dict[str, tuple[int, ...]]] = {
+        "weight_row": {"scale_b": (n,)},
+        "row": {"scale_a": (m,), "scale_b": (n,)},
+        "block": {"scale_a": (m, k // 128), "scale_b": (n // 128, k // 128)},
+    }
+    return made | {name: torch.ones(x) for name, x in scales.get(problem.scaling, {}).items()}
 
 
 def routed(problem: gs.Problem, layer: Experts, seed: int) -> dict[str, torch.Tensor]:
@@ -165,8 +185,7 @@ def launches(problem: gs.Problem) -> list[dict[str, torch.Tensor]]:
     """The arguments of one lap, which rotate over more weights than the cache holds."""
     m, n, k = problem.m, problem.n, problem.k
     with torch.device("cuda"):
-        shared = {"a": torch.randn(m, k).to(DTYPES[problem.a]), **weights(problem)}
-        shared["d"] = torch.empty(m, n, dtype=torch.bfloat16)
+        shared = operands(problem)
     b = shared["b"]
     sets = [{**shared, "b": b.clone()} for _ in range(int(ROTATION_BYTES / b.nbytes) + 2)]
     count = int(min(LAP_BYTES / b.nbytes, LAP_PRODUCTS / (m * n * k), MOST_LAUNCHES))
@@ -185,7 +204,7 @@ def microseconds(gemm: gs.Gemm, lap: list[dict[str, torch.Tensor]]) -> float:
         graph.replay()
         end.record()
     torch.cuda.synchronize()
-    return float(statistics.median(x.elapsed_time(y) for x, y in pairwise(ends)) * 1e3 / len(lap))
+    return float(statistics.median(x.elapsed_time(y) for x, y in itertools.pairwise(ends)) * 1e3 / len(lap))
 
 
 def label(s: gs.Schedule) -> str:
@@ -216,7 +235,7 @@ def write(cases: list[Case], output: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    kinds = {"mixed": mixed, "packed": packed, "experts": experts}
+    kinds = {"dense": dense, "mixed": mixed, "packed": packed, "experts": experts}
     parser.add_argument("kind", choices=kinds, help="of the problems")
     parser.add_argument("output", type=Path, help="the file of timings to write")
     args = parser.parse_args()

@@ -15,6 +15,7 @@ TITLES = {
     "decode-fp8-block": "FP8 with block scales, M = 1 to 128",
     "mid-bf16": "bf16, M = 200 to 1100",
     "prefill-bf16": "bf16, M = 2048 to 8192",
+    "any-shape": "random layers in bf16 and FP8, M = 64 to 2048",
     "persistent": "f16 and `fast_accum` FP8, M = N = 8192",
     "prefill-fp8-row": "FP8 with row scales, M = 600 and 4096",
     "prefill-fp8-block": "FP8 with block scales, M = 600 and 4096",
