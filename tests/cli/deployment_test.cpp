@@ -125,7 +125,9 @@ TEST_CASE("precompile fails if it cannot store its kernels") {
 
 TEST_CASE_METHOD(Program, "precompile fills the directory that it is given, or fails") {
   require_cpu();
-  const std::string precompile = "precompile --target cpu --max-m 64 --n 8 --k 8 --cache-dir ";
+  // A layer, which has two kernels on any CPU.
+  const std::string precompile =
+      "precompile --target cpu --max-m 512 --n 4096 --k 4096 --cache-dir ";
   const Outcome small = run(precompile + "old --cache-max-size 1K");
   CHECK(small.status == 1);
   CHECK(holds(small.err, "cap is 1.0 KiB"));
