@@ -131,11 +131,12 @@ TEST_CASE_METHOD(Program, "bench has a row for each M and each schedule") {
 
 TEST_CASE_METHOD(Program, "bench gives oneDNN the operands as they lie, and checks its result") {
   require_cpu();
-  const std::string flags = GENERATE("int8 --static-weights", "f32 --transpose a --transpose b",
-                                     "f32 --stride d=48 --bias-dtype f32 --static-weights");
-  const Json peer = json("bench --target cpu --m 9 --n 40 --k 24 --threads 1 --dtype " +
-                         flags)["results"][0]["timings"]
-                        .back();
+  // Without VNNI, its sums of two int8 products saturate.
+  const std::string flags = GENERATE("int8 --k 1", "f32 --k 24 --transpose a --transpose b",
+                                     "f32 --k 24 --stride d=48 --bias-dtype f32 --static-weights");
+  const Json peer =
+      json("bench --target cpu --m 9 --n 40 --threads 1 --dtype " + flags)["results"][0]["timings"]
+          .back();
   REQUIRE(peer["name"] == "oneDNN");
   const auto note = peer["note"].get<std::string>();
   if (holds(note, "Install oneDNN")) test::skip(note);

@@ -101,6 +101,7 @@ Value intrinsic(std::string_view name, const Values& arguments) {
   const Value& first = arguments.front();
   const std::string callee = fmt::format("llvm.{}", name);
   std::vector<std::string> types;
+  types.reserve(arguments.size());
   for (const Value& argument : arguments) types.push_back(argument.type.text());
   first.function->module().provide(
       callee, fmt::format("declare {} @{}({})", types.front(), callee, fmt::join(types, ", ")));
