@@ -1,7 +1,6 @@
 """Times many schedules of many problems on a GPU, as data for `gemmsmith_fit`."""
 
 import argparse
-import itertools
 import json
 import math
 import multiprocessing
@@ -10,6 +9,7 @@ import statistics
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice, pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,9 +75,10 @@ def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
 def dense() -> Iterator[Case]:
     """Each layer meets each format with few tokens, with a busy server's, and with many."""
     draw = random.Random(0)
-    for (model, held_out, layer), fields in itertools.product(layers(), DENSE):
+    for (model, held_out, layer), fields in product(layers(), DENSE):
         for octaves in ((0, 6), (6, 10), (10, 12)):
-            yield Case(model, held_out, {"m": round(2 ** draw.uniform(*octaves)), **layer, **fields})
+            m = round(2 ** draw.uniform(*octaves))
+            yield Case(model, held_out, {"m": m, **layer, **fields})
 
 
 def mixed() -> Iterator[Case]:
@@ -105,8 +106,8 @@ def experts() -> Iterator[Case]:
                 both["scaling"] = "block"
             up = {"n": 2 * c.inner, "k": c.hidden, "gather": True, "epilogue": "silu(gate) * up"}
             down: dict[str, Any] = {"n": c.hidden, "k": c.inner}
-            for product in (up, down):
-                yield Case(model, model in HELD_OUT_EXPERTS, product | both, c)
+            for own in (up, down):
+                yield Case(model, model in HELD_OUT_EXPERTS, own | both, c)
 
 
 def options(schedule: gs.Schedule) -> gs.Options:
@@ -129,9 +130,9 @@ def schedules(context: gs.Context, problem: gs.Problem) -> list[gs.Schedule]:
     ranked = [kernel.schedule for kernel in context.candidates(problem, options(gs.Schedule()))]
     if problem.form == "experts":
         low = [s for s in ranked if s.tile.m <= max(8, 4 * problem.m / problem.batch)]
-        return list(itertools.islice(varied(low), VARIED))
+        return list(islice(varied(low), VARIED))
     if problem.packing is None and problem.scaling != "weight_row":
-        return list(itertools.islice(varied(ranked), VARIED))
+        return list(islice(varied(ranked), VARIED))
     snug = [s for s in ranked if is_snug(s.tile.m, problem.m)]
     return snug[:SNUG] + [s for s in ranked if s not in snug][:OTHERS]
 
@@ -204,7 +205,7 @@ def microseconds(gemm: gs.Gemm, lap: list[dict[str, torch.Tensor]]) -> float:
         graph.replay()
         end.record()
     torch.cuda.synchronize()
-    return float(statistics.median(x.elapsed_time(y) for x, y in itertools.pairwise(ends)) * 1e3 / len(lap))
+    return float(statistics.median(x.elapsed_time(y) for x, y in pairwise(ends)) * 1e3 / len(lap))
 
 
 def label(s: gs.Schedule) -> str:

@@ -1,4 +1,4 @@
-"""Times `gt.linear` beside PyTorch on the CPU, with equal threads and weights that are in a cache."""
+"""Times `gt.linear` beside PyTorch on the CPU, with equal threads and weights in the cache."""
 
 import argparse
 import random
