@@ -74,9 +74,8 @@ def test_it_is_as_close_to_transformers_as_stock(tmp_path, family, form, record_
     assert "gemmsmith takes" in ours.log and "gemmsmith leaves" not in ours.log
     errors = checkpoint.error(ours.rows), checkpoint.error(stock.rows)
     record_property("errors", (*errors, checkpoint.usual_error))
-    # Which way each input is rounded is chance, and moves the error by a few percent. Our norms
-    # read a rounded sum, which costs a tenth. Gates and ups that are never rounded win some back,
-    # except in gpt-oss, whose stock kernel does not round them either.
+    # Which way each input is rounded is chance, and moves the error by a few percent. For gpt-oss's
+    # wider margin, see "What is tested" in docs/vllm.md.
     margin = 1.15 if family == "gpt_oss" else 1.05
     assert errors[0] < margin * errors[1] < 2 * checkpoint.usual_error
 
