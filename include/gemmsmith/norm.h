@@ -13,9 +13,9 @@ namespace gemmsmith {
 
 /// y = (h - mean) / sqrt(variance + eps) * (weight_offset + weight) + bias, over each row of h.
 ///
-/// h is x, or with a residual x + residual, rounded to x's type. All of these are [m, k], and the
-/// weight and the bias are [k]. The rest is worked out in FP32 and rounded once. A row's sums
-/// depend neither on m nor on the other rows.
+/// h is x, or with a residual x + residual. All of these are [m, k], and the weight and the bias
+/// are [k]. All is worked out in FP32, and rounded only as it is stored. A row's sums depend
+/// neither on m nor on the other rows.
 struct NormProblem {
   Range m{};
   std::int64_t k = 0;
@@ -33,8 +33,7 @@ struct NormProblem {
   float weight_offset = 0;
   /// Reads `NormArgs::residual`, and writes h to `NormArgs::sum`. Both have x's type.
   bool residual = false;
-  /// Adds `NormArgs::second_residual` too, in FP32 before h is rounded. It has the residual's type
-  /// and layout.
+  /// Adds `NormArgs::second_residual` too, which has the residual's type and layout.
   bool second_residual = false;
   /// With tensor, row or block_1x128, y is quantised from FP32. These three fields, the scales and
   /// their rules are those of `QuantizerProblem`.

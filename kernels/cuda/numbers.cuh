@@ -32,16 +32,6 @@ DEVICE u32 round_pair(Int8, float low, float high) {
   return bits;
 }
 
-#define ADD_PAIRS(Type, form)                              \
-  DEVICE u32 add_pairs(Type, u32 x, u32 y) {               \
-    asm("add.rn." form " %0, %0, %1;" : "+r"(x) : "r"(y)); \
-    return x;                                              \
-  }
-ADD_PAIRS(F16, "f16x2")
-#if CHIP >= 90
-ADD_PAIRS(Bf16, "bf16x2")
-#endif
-
 /// x * y + z in each half of a word, with subnormals.
 #define FMA_PAIRS(Type, form)                                          \
   DEVICE u32 fma_pairs(Type, u32 x, u32 y, u32 z) {                    \

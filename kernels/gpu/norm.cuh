@@ -14,17 +14,6 @@ constexpr bool kRowScales = kQuantized && !kOneScale && !kBlockScales;
 /// A row too long for the registers is read again for each step, and written only in the last.
 constexpr bool kHeld = kRounds == 1;
 
-template <class T>
-DEVICE Unit<T> operator+(Unit<T> x, const Unit<T>& y) {
-  if constexpr (requires { add_pairs(T{}, 0, 0); }) {
-#pragma unroll
-    for (int i = 0; i < Unit<T>::kWords; ++i) x.words[i] = add_pairs(T{}, x.words[i], y.words[i]);
-    return x;
-  } else {
-    return Unit<T>::rounded([&](int j) INLINED { return x[j] + y[j]; });
-  }
-}
-
 /// A thread's share of a row, whose results have type T. Element j of its unit i is at (i, j).
 template <class T>
 class Row : public Piece {
@@ -48,7 +37,7 @@ class Row : public Piece {
   DEVICE float take_statistics() {
     if constexpr (kCentered) {
       Total total;
-      const auto add = [&](float sum, int i, int j) INLINED { return sum + h_[i][j]; };
+      const auto add = [&](float sum, int i, int j) INLINED { return sum + h(i, j); };
       each_round([&]() INLINED { fold(total, add); });
       combine_threads<kHolders>(again_, total);
       mean_ = __fdiv_rn(total.value, kK);
@@ -85,7 +74,9 @@ class Row : public Piece {
 
   DEVICE void store_sum() const {
     if (!kResidual || !Team::writes_sums()) return;
-    unrolled<kUnits>([&](int i) INLINED { store(i, h_[i], p_.sum, kWhole); });
+    unrolled<kUnits>([&](int i) INLINED {
+      store(i, Unit<In>::rounded([&](int j) INLINED { return h(i, j); }), p_.sum, kWhole);
+    });
   }
 
   /// `scale` is the row's or the tensor's, if it has one.
@@ -112,19 +103,10 @@ class Row : public Piece {
 
   /// All loads are under way before the first is used.
   DEVICE void load_round() {
-    Unit<In> residual[kUnits], second[kUnits];
-    load(h_, p_.x, kWhole);
-    if (kResidual) load(residual, p_.residual, kWhole);
-    if (kSecondResidual) load(second, p_.second_residual, kWhole);
+    load(x_, p_.x, kWhole);
+    if (kResidual) load(residual_, p_.residual, kWhole);
+    if (kSecondResidual) load(second_, p_.second_residual, kWhole);
     if (!kHeld) load_weights();
-    unrolled<kUnits>([&](int i) INLINED {
-      if constexpr (kSecondResidual) {
-        const auto total = [&](int j) INLINED { return h_[i][j] + residual[i][j] + second[i][j]; };
-        h_[i] = Unit<In>::rounded(total);
-      } else if constexpr (kResidual) {
-        h_[i] = h_[i] + residual[i];
-      }
-    });
   }
 
   DEVICE void each_round(const auto& body) {
@@ -152,10 +134,14 @@ class Row : public Piece {
     return largest.value;
   }
 
+  DEVICE float h(int i, int j) const {
+    const float sum = kResidual ? x_[i][j] + residual_[i][j] : x_[i][j];
+    return kSecondResidual ? sum + second_[i][j] : sum;
+  }
   /// Past the matrix's edge, this and the next two are 0 unless the row's factor is not finite.
   DEVICE float centered(int i, int j) const {
-    if (!kCentered) return h_[i][j];
-    return (kWhole ? 0 : j) < room(i) ? h_[i][j] - mean_ : 0;
+    if (!kCentered) return h(i, j);
+    return (kWhole ? 0 : j) < room(i) ? h(i, j) - mean_ : 0;
   }
   DEVICE float weighted(int i, int j) const {
     if (!kWeighted) return centered(i, j);
@@ -168,7 +154,7 @@ class Row : public Piece {
   const NormParams& p_;
   bool again_;
   float mean_, factor_;
-  Unit<In> h_[kUnits];
+  Unit<In> x_[kUnits], residual_[kUnits], second_[kUnits];
   Unit<Weight> weight_[kUnits];
   Unit<Bias> bias_[kUnits];
 };

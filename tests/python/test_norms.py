@@ -42,9 +42,15 @@ def test_two_residuals_are_rounded_once(device):
     y, total = gt.rms_norm(x, (K,), weight, 1e-6, residual=residual, second_residual=second)
     assert same(total, (x.float() + residual + second).to(BF16))
     assert not same(total, x + residual + second)
-    assert_close(y, exact_rms(total, weight))
+    assert_close(y, exact_rms(x.double() + residual + second, weight))
     with pytest.raises(gs.Error, match="second_residual is set, but residual is not"):
         gt.rms_norm(x, (K,), second_residual=second)
+
+
+def test_the_result_does_not_see_the_rounding_of_the_sum(device):
+    x, residual = random(2, 5, K, device=device, dtype=BF16)
+    y, _ = gt.rms_norm(x, (K,), eps=1e-6, residual=residual, dtype=torch.float32)
+    assert_close(y, F.rms_norm(x.double() + residual, (K,), eps=1e-6))
 
 
 @pytest.mark.parametrize("m", [1, 5])
@@ -58,7 +64,7 @@ def test_a_chain_is_a_norm_and_then_its_product(device, m):
     chain = gs.Context("cpu" if x.is_cpu else None).compile_chain(problem)
     chain.launch(x, a, b, d, norm_weight=weight, residual=residual, sum=total)
     assert same(total, x + residual)
-    assert_close(a, exact_rms(total, weight))
+    assert_close(a, exact_rms(x.double() + residual, weight))
     assert_close(d, a.double() @ b.double().T)
 
 
@@ -67,7 +73,7 @@ def test_a_residual_is_added_and_written_back(device):
     weight, total = random(K, device=device), x + residual
     y, h = gt.rms_norm(x, (K,), weight, 1e-6, residual=residual, weight_offset=1)
     assert same(h, total)
-    assert_close(y, exact_rms(total, 1 + weight))
+    assert_close(y, exact_rms(x.double() + residual, 1 + weight))
 
     options = {"residual": residual, "weight_offset": 1, "out": x, "sum_out": residual}
     results = gt.rms_norm(x, (K,), weight, 1e-6, **options)
@@ -120,7 +126,7 @@ def test_slices_of_wider_tensors_are_read_and_written_where_they_lie(device):
     out, sum_out = results[..., 8 : K + 8], results[..., 2 * K : 3 * K]
     options = {"residual": residual, "out": out, "sum_out": sum_out}
     assert copies(lambda: gt.rms_norm(x, (K,), weight, 1e-6, **options)) == 0
-    assert_close(out, exact_rms(x + residual, weight))
+    assert_close(out, exact_rms(x.double() + residual, weight))
     assert same(sum_out, x + residual) and results.isnan().sum() == 6 * (K + 8)
 
     bytes_ = poisoned(2, 3, 2 * K, device=device, dtype=FP8)

@@ -23,25 +23,23 @@ class Reference {
     if (p_.bias) bias_ = input_row(workload, R::bias, 0);
   }
 
-  [[nodiscard]] std::vector<Expected> h(std::int64_t row) const {
+  [[nodiscard]] std::vector<Expected> h(std::int64_t row, Type type) const {
+    const auto in_fp32 = [](double a, double b) {
+      return static_cast<float>(a) + static_cast<float>(b);
+    };
     std::vector<double> x = input_row(workload_, R::x, row);
-    if (p_.residual) {
-      std::ranges::transform(x, input_row(workload_, R::residual, row), x.begin(), std::plus());
-    }
-    if (p_.second_residual) {
-      const auto in_fp32 = [](double a, double b) {
-        return static_cast<float>(a) + static_cast<float>(b);
-      };
-      std::ranges::transform(x, input_row(workload_, R::second_residual, row), x.begin(), in_fp32);
+    for (const Slot term : {R::residual, R::second_residual}) {
+      if (workload_.has(term))
+        std::ranges::transform(x, input_row(workload_, term, row), x.begin(), in_fp32);
     }
     std::vector<Expected> rounded(x.size());
-    std::ranges::transform(x, rounded.begin(), std::bind_front(exactly, p_.x));
+    std::ranges::transform(x, rounded.begin(), std::bind_front(exactly, type));
     return rounded;
   }
 
   // Before it is scaled or rounded to its type.
   [[nodiscard]] std::vector<Expected> y(std::int64_t row) const {
-    std::vector<Expected> y = h(row);
+    std::vector<Expected> y = h(row, f32);
     const auto k = static_cast<double>(p_.k);
     const auto average = [&](const auto& term) {
       double sum = 0;
@@ -149,8 +147,8 @@ std::vector<Pass> passes(const NormProblem& p, const Workload& workload) {
 Report check(const NormProblem& p, const Workload& workload, Slot /*result*/, double budget) {
   const Reference reference(p, workload);
   if (p.residual) {
-    Report report =
-        compare_rows(workload, R::sum, budget, [&](std::int64_t row) { return reference.h(row); });
+    Report report = compare_rows(workload, R::sum, budget,
+                                 [&](std::int64_t row) { return reference.h(row, p.x); });
     report.subject = "sum";
     if (!report.ok()) return report;
   }

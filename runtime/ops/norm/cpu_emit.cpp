@@ -24,13 +24,6 @@ class RowEmitter {
       : f_(f), isa_(isa), p_(problem), k_(f.parameter("k")) {}
 
   void emit(Type y) {
-    if (p_.residual) {
-      write("sum", p_.x, [&](const Value& j, const Count& count) {
-        const Value x = read("x", p_.x, j, count);
-        const Value sum = x + read("residual", p_.x, j, count);
-        return p_.second_residual ? sum + read("second_residual", p_.x, j, count) : sum;
-      });
-    }
     if (p_.centered) {
       mean_ = average(
           [&](const Value& j, const Count& count, const Value& sum) { return sum + h(j, count); });
@@ -41,10 +34,13 @@ class RowEmitter {
     });
     const Value root = square_root(variance + scalar("eps"));
     const Value factor = f_.constant(root.type, 1) / root, offset = scalar("weight_offset");
-    write("y", y, [&](const Value& j, const Count& count) {
+    // Either result may take an input's place, so both are stored last.
+    for_each_vector(f_, "column", k_, isa_.lanes, [&](const Value& j, const Count& count) {
       Value x = centered(j, count);
       if (p_.weight) x = x * (read("weight", *p_.weight, j, count) + offset);
-      return p_.bias ? multiply_add(x, factor, read("bias", *p_.bias, j, count)) : x * factor;
+      x = p_.bias ? multiply_add(x, factor, read("bias", *p_.bias, j, count)) : x * factor;
+      if (p_.residual) write("sum", p_.x, h(j, count), j, count);
+      write("y", y, x, j, count);
     });
   }
 
@@ -58,12 +54,9 @@ class RowEmitter {
     return load_floats(isa_, type, f_.parameter(name) + j * size_of(type), count);
   }
 
-  template <class Values>
-  void write(std::string_view name, Type type, const Values& values) const {
-    for_each_vector(f_, "column", k_, isa_.lanes, [&](const Value& j, const Count& count) {
-      const Value x = values(j, count);
-      store_elements(isa_, type, x, f_.parameter(name) + j * size_of(type), count);
-    });
+  void write(std::string_view name, Type type, const Value& x, const Value& j,
+             const Count& count) const {
+    store_elements(isa_, type, x, f_.parameter(name) + j * size_of(type), count);
   }
 
   // What `add` sums over the row, divided by k, in every lane.
@@ -76,7 +69,9 @@ class RowEmitter {
   }
 
   [[nodiscard]] Value h(const Value& j, const Count& count) const {
-    return read(p_.residual ? "sum" : "x", p_.x, j, count);
+    Value sum = read("x", p_.x, j, count);
+    if (p_.residual) sum = sum + read("residual", p_.x, j, count);
+    return p_.second_residual ? sum + read("second_residual", p_.x, j, count) : sum;
   }
 
   // Lanes past the row's end stay 0.
