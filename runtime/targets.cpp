@@ -16,6 +16,7 @@
 #include "gpu/family_backend.h"
 #include "gpu/mma_launcher.h"
 #include "hip/device.h"
+#include "plan/gpu/cards.h"
 #include "util/environment.h"
 #include "util/fail.h"
 #include "util/text.h"
@@ -97,11 +98,11 @@ bool runs_on(const gpu::Architecture& target, const gpu::Architecture& own) {
 }
 
 // `device` is null unless it has been found already.
-gpu::Target gpu_target(const gpu::Architecture& architecture, int sms, Device device) {
+gpu::Target gpu_target(const gpu::Architecture& architecture, Device device) {
   const bool amd = architecture.is_amd();
   gpu::Target target{.architecture = architecture,
                      .compiler = amd ? Compiler(compile_for_amd) : nvrtc_compiler(),
-                     .sms = architecture.sms,
+                     .card = gpu::card_of(architecture.name, architecture.sms),
                      .device = nullptr,
                      .why_no_device = "",
                      .compiled_for = architecture.name};
@@ -113,7 +114,7 @@ gpu::Target gpu_target(const gpu::Architecture& architecture, int sms, Device de
            device->name, architecture.name, own.name);
     }
     if (own.number == architecture.number) {
-      target.sms = device->sms;
+      target.card = gpu::card_of(architecture.name, device->sms, device->name);
     } else {
       target.compiled_for = own.name;
     }
@@ -121,7 +122,6 @@ gpu::Target gpu_target(const gpu::Architecture& architecture, int sms, Device de
   } catch (const Error& error) {
     target.why_no_device = error.what();
   }
-  if (sms != 0) target.sms = sms;
   return target;
 }
 
@@ -130,8 +130,15 @@ gpu::Target gpu_target(const gpu::Architecture& architecture, int sms, Device de
 std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& builder) {
   const std::string name = lower_case(options.target);
   const Device device = name.empty() ? present_device(options) : nullptr;
-  if (const auto* architecture = device ? device->architecture : gpu::find_architecture(name)) {
-    gpu::Target target = gpu_target(*architecture, sms_of(options), device);
+  const Card* card = gpu::find_card(name);
+  const gpu::Architecture* architecture =
+      device ? device->architecture : gpu::find_architecture(card != nullptr ? card->target : name);
+  if (architecture != nullptr) {
+    gpu::Target target = gpu_target(*architecture, device);
+    if (card != nullptr) target.card = *card;
+    if (const int sms = sms_of(options); sms != 0 && (card == nullptr || sms != card->sms)) {
+      target.card = gpu::card_of(architecture->name, sms);
+    }
     if (is_hoppers_own(*architecture)) return std::make_unique<HopperBackend>(builder, target);
     return std::make_unique<MmaBackend>(builder, std::move(target));
   }
@@ -141,7 +148,7 @@ std::unique_ptr<Backend> make_backend(const ContextOptions& options, Builder& bu
   }
   std::string known;
   for (const gpu::Architecture& x : gpu::architectures()) known += fmt::format("{}, ", x.name);
-  reject("target is \"{}\". Use {}or cpu.", options.target, known);
+  reject("target is \"{}\". Use {}cpu, or a card such as h200.", options.target, known);
 }
 
 std::vector<Component> target_components() {

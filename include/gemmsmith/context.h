@@ -37,9 +37,10 @@ GEMMSMITH_EXPORT std::string_view name(OnMiss policy);
 
 /// An environment variable applies only where its field is left unset.
 struct ContextOptions {
-  /// Such as "sm_90a", "sm_80", "gfx942" or "cpu". If empty: the current GPU, else the CPU. A GPU
-  /// that cannot be used gives the CPU only if `warn` can be told, and else `Status::unavailable`.
-  /// All but the `compile` functions works for a GPU that is not there.
+  /// Such as "sm_90a", "sm_80", "gfx942" or "cpu", or one of `cards()` to plan for, such as "h200".
+  /// If empty: the current GPU, else the CPU. A GPU that cannot be used gives the CPU only if
+  /// `warn` can be told, and else `Status::unavailable`. All but the `compile` functions works for
+  /// a GPU that is not there.
   std::string target{};
   /// If empty: $GEMMSMITH_CACHE_DIR, else gemmsmith in $XDG_CACHE_HOME or ~/.cache.
   std::filesystem::path cache_dir{};
@@ -61,7 +62,8 @@ struct ContextOptions {
   bool trust_cache = false;
 
   /// The multiprocessors of the GPU to plan for. If 0: $GEMMSMITH_SMS, else those of the GPU
-  /// present, else those of the target's usual chip, which for sm_90a is an H100 SXM.
+  /// named or present, else those of the target's usual card, which for sm_90a is an H100 SXM.
+  /// Given here or there, they stand for the usual card with that many.
   int sms = 0;
   /// What `gemmsmith tune` measured. If empty: $GEMMSMITH_TUNING, else any tuning.json in
   /// `cache_dir` and the layers.

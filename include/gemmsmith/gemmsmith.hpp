@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemmsmith/cache.h"
+#include "gemmsmith/cards.h"
 #include "gemmsmith/chain.h"
 #include "gemmsmith/context.h"
 #include "gemmsmith/conv.h"

@@ -1,12 +1,14 @@
 // The back end of one family of kernels.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "gpu/gpu_backend.h"
+#include "plan/gpu/cards.h"
 #include "plan/gpu/plan.h"
 
 namespace gemmsmith::gpu {
@@ -29,10 +31,16 @@ class FamilyBackend : public GpuBackend {
     return std::make_unique<FamilyLauncher>(problem, options, std::move(plan), std::move(modules));
   }
 
+  /// Those of its kin too, so that a cache serves any card with as many multiprocessors.
   std::vector<Source> sources(const Matmul& problem, const Options& options) override {
+    check(options);
     std::vector<Source> all;
-    for (const Spec& spec : make_plan(family(options), problem).kernels) {
-      all.push_back(kEmit(problem, spec, {}));
+    for (const Card& each : kin_of(card())) {
+      for (const Spec& spec : make_plan(Family{architecture(), options, each}, problem).kernels) {
+        Source source = kEmit(problem, spec, {});
+        if (std::ranges::count(all, source.text, &Source::text) == 0)
+          all.push_back(std::move(source));
+      }
     }
     return all;
   }
@@ -55,7 +63,7 @@ class FamilyBackend : public GpuBackend {
 
   [[nodiscard]] Family family(const Options& options = {}) const {
     check(options);
-    return {architecture(), options, sms()};
+    return {architecture(), options, card()};
   }
 
   [[nodiscard]] PatchStyle patch_style() const override { return family().patch_style(); }

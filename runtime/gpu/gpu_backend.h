@@ -33,7 +33,8 @@ class GpuBackend : public Backend {
   }
 
   [[nodiscard]] const Architecture& architecture() const { return target_.architecture; }
-  [[nodiscard]] int sms() const { return target_.sms; }
+  [[nodiscard]] const Card& card() const { return target_.card; }
+  [[nodiscard]] int sms() const { return card().sms; }
   Modules load(const std::vector<Program>& programs) { return loader_.load(programs); }
 
   /// The family's kernel, for operands that are views of patches.

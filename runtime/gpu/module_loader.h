@@ -9,6 +9,7 @@
 
 #include "cache/entry.h"
 #include "compile/builder.h"
+#include "gemmsmith/cards.h"
 #include "gpu/device.h"
 #include "util/fork.h"
 
@@ -18,8 +19,8 @@ namespace gemmsmith::gpu {
 struct Target {
   const Architecture& architecture;
   Compiler compiler;
-  /// Those that plans count on.
-  int sms;
+  /// What plans count on.
+  Card card;
   std::shared_ptr<const Device> device;
   std::string why_no_device;
   /// What `compile` builds for. A newer GPU runs an older target's source, compiled for itself.

@@ -102,7 +102,7 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
     return gpu::Program{hopper::emit(product.problem, hopper::Family::patch_spec(product), views),
                         {}};
   };
-  const hopper::Family family{gpu::architectures().front(), {}, hopper::kDefaultSms};
+  const hopper::Family family{gpu::architectures().front(), {}, hopper::fitted_card()};
   ProblemSource source(seed());
   std::vector<Sample> samples;
   for (int i = 0; i < 12; ++i) {
@@ -118,7 +118,8 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
       p.kernel.push_back(source.any_of({1, 2, 3, 4, 14}));
       p.size.push_back(p.transposed ? source.any_of({4, 7}) : source.any_of({16, 28, 31}));
     }
-    for (const auto& plan : gpu::plan_patches(normalise(p), {}, family.sms, family.patch_style())) {
+    for (const auto& plan :
+         gpu::plan_patches(normalise(p), {}, family.card.sms, family.patch_style())) {
       for (auto& x : gpu::emit_pass(gpu::architectures().front(), plan, emit_product)) {
         samples.emplace_back(fmt::format("case {}: {}", i, x.job), std::move(x.source));
       }

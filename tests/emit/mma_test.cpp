@@ -11,6 +11,7 @@
 #include "ops/norm/gpu_kernels.h"
 #include "ops/pack/pack.h"
 #include "ops/quantize/gpu_kernels.h"
+#include "plan/gpu/cards.h"
 #include "plan/mma/family.h"
 #include "plan/random_problem.h"
 #include "support/catch.h"
@@ -91,7 +92,7 @@ void add_others(std::vector<Source>& all, const mma::Family& family, ProblemSour
 
 void expect_clean_sample(const std::string& target) {
   const Architecture& x = with_compiler(target);
-  const mma::Family family{x, {}, x.sms};
+  const mma::Family family{x, {}, gpu::card_of(x.name, x.sms)};
   ProblemSource source(setting("GEMMSMITH_TEST_SEED", 1) * 10000 + x.number, /*mixes=*/false);
   ProblemSource packed = source;
   std::vector<Source> sources{packer::program(x).source};
@@ -173,8 +174,8 @@ TEST_CASE("Each type compiles cleanly to its MFMA and to 128-bit loads") {
                                  {"gfx950", e5m2, "f32_16x16x32_bf8_bf8"}}));
   const Architecture& x = with_compiler(target);
   const Matmul p = lower({.m = 4096, .n = 4096, .k = 4096, .a = type});
-  const Binary binary =
-      compile_for_amd(mma::emit(p, gpu::make_plan(mma::Family{x, {}, x.sms}, p).kernels[0]));
+  const Binary binary = compile_for_amd(
+      mma::emit(p, gpu::make_plan(mma::Family{x, {}, gpu::card_of(x.name, x.sms)}, p).kernels[0]));
   const std::string code = disassemble(binary);
   CAPTURE(target, mfma, binary.compiler);
   CHECK(is_clean(binary));

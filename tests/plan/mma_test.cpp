@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "plan/gpu/cards.h"
 #include "plan/mma/family.h"
 #include "plan/random_problem.h"
 #include "support/catch.h"
@@ -23,7 +24,8 @@ TEST_CASE("Every problem has a plan within each chip's means") {
       if (is_fp8(p.a) && x.fp8 == gpu::Fp8::fnuz) p.b = p.a = e4m3fnuz;
       Options options = source.options();
       options.schedule = {};
-      const mma::Plan plan = gpu::make_plan(mma::Family{x, options, x.sms}, lower(p));
+      const mma::Plan plan =
+          gpu::make_plan(mma::Family{x, options, gpu::card_of(x.name, x.sms)}, lower(p));
       CAPTURE(std::string(x.name), i);
       CHECK(std::ssize(plan.kernels) <= mma::Family::kMaxKernels + 1);
       CHECK(plan.stretches.back().last_m >= p.m.max);

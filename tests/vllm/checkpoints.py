@@ -178,6 +178,8 @@ FOUR_BITS = {
     ),
 }
 
+OF_EXPERTS = ["f16", "fp8-row", "fp8-tensor", "fp8-tensor-static", "fp8-block", "int8", *FOUR_BITS]
+
 
 def _random_model(family, dtype, seed):
     """Rows and norms differ, so that one in another's place shows. Values are exact in `dtype`."""

@@ -7,7 +7,7 @@ import json
 import sys
 
 import torch
-from checkpoints import TOKENS, VOCABULARY
+from checkpoints import HIDDEN, TOKENS, VOCABULARY
 
 
 def log_probabilities(llm, **keywords):
@@ -44,6 +44,22 @@ def updated(llm, folder):
     llm.sleep(level=1)
     llm.wake_up()
     return log_probabilities(llm)
+
+
+def last_block(llm, folder):
+    """A mixture's, for one token, for a few and for many."""
+    from vllm.config import set_current_vllm_config
+    from vllm.forward_context import set_forward_context
+
+    config = llm.llm_engine.vllm_config
+    (block,) = llm.apply_model(lambda model: model.model.layers[-1].mlp)
+
+    @torch.inference_mode()
+    def step(x):
+        with set_current_vllm_config(config), set_forward_context(None, config, len(x)):
+            return block(x.to("cuda", config.model_config.dtype)).cpu()
+
+    return torch.cat([step(x) for x in HIDDEN.tensor_split([1, 4, 12])])
 
 
 def counters(worker):

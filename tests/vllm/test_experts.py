@@ -27,14 +27,7 @@ def outcome(log):
     return line
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        "f16",
-        *("fp8-row", "fp8-tensor", "fp8-tensor-static", "fp8-block", "int8"),
-        *checkpoints.FOUR_BITS,
-    ],
-)
+@pytest.mark.parametrize("form", checkpoints.OF_EXPERTS)
 def test_each_format_is_read_as_transformers_reads_it(tmp_path, log, form):
     checkpoint = checkpoints.save(tmp_path / "model", "olmoe", form)
     model = no_gpu.Model(checkpoint.folder, **no_gpu.EAGER)

@@ -74,10 +74,18 @@ def test_it_is_as_close_to_transformers_as_stock(tmp_path, family, form, record_
     assert "gemmsmith takes" in ours.log and "gemmsmith leaves" not in ours.log
     errors = checkpoint.error(ours.rows), checkpoint.error(stock.rows)
     record_property("errors", (*errors, checkpoint.usual_error))
-    # Which way each input is rounded is chance, and moves the error by a few percent. For gpt-oss's
-    # wider margin, see "What is tested" in docs/vllm.md.
-    margin = 1.15 if family == "gpt_oss" else 1.05
-    assert errors[0] < margin * errors[1] < 2 * checkpoint.usual_error
+    # Which way each input is rounded is chance, and moves the error by a few percent.
+    assert errors[0] < 1.05 * errors[1] < 2 * checkpoint.usual_error
+
+
+@pytest.mark.parametrize("form", checkpoints.OF_EXPERTS)
+def test_each_format_of_experts_is_read_as_transformers_reads_it(tmp_path, form, record_property):
+    checkpoint = checkpoints.save(tmp_path / "model", "olmoe", form)
+    served = serve(checkpoint, "last_block", enforce_eager=True)
+    assert "gemmsmith takes 2 experts" in served.log
+    errors = checkpoint.block.error(served.rows), checkpoint.block.usual_error
+    record_property("errors", errors)
+    assert errors[0] < 1.1 * errors[1]
 
 
 @pytest.mark.parametrize("form", ["fp8-row", "awq"])
@@ -87,6 +95,17 @@ def test_it_follows_sleep_and_new_weights(tmp_path, form):
     served = serve(first, "updated", enable_sleep_mode=True)
     assert served.log.count("down_proj: ") == 1
     assert second.error(served.rows) < 1.1 * second.usual_error
+
+
+@pytest.mark.parametrize("form", ["fp8-tensor-static", "int4"])
+def test_experts_follow_sleep_and_new_weights(tmp_path, form, record_property):
+    first = checkpoints.save(tmp_path / "model", "olmoe", form)
+    second = checkpoints.save(tmp_path / "model" / "next", "olmoe", form, seed=1)
+    served = serve(first, "updated", enable_sleep_mode=True)
+    assert "gemmsmith takes 2 experts" in served.log
+    record_property("errors", (second.error(served.rows), second.usual_error))
+    # An early token that is given another expert moves all later ones.
+    assert second.error(served.rows) < 1.5 * second.usual_error
 
 
 def test_an_adapter_adds_to_its_products(tmp_path):

@@ -223,7 +223,7 @@ def layer_problem(case: Any) -> gs.MoeProblem:
     )
 
 
-def prepare_layer(case: Any, inputs: Any, layer: gs.Moe) -> Launch:
+def prepare_layer(case: Any, inputs: Any, layer: gs.Moe, **others: Any) -> Launch:
     y = torch.empty_like(inputs.x)
     given = {"x": inputs.x, "ids": inputs.ids, "weights": inputs.shares, "y": y}
     for name, weight in (("up", inputs.gate_up), ("down", inputs.down)):
@@ -234,7 +234,7 @@ def prepare_layer(case: Any, inputs: Any, layer: gs.Moe) -> Launch:
         weight.gemmsmith = weight.gemmsmith if hasattr(weight, "gemmsmith") else packed(weight)
         given[name] = weight.gemmsmith
     workspace = y.new_empty(layer.workspace_for(case.tokens), dtype=torch.uint8)
-    return in_turn(y, bound(layer, layer.launch, **given, workspace=workspace))
+    return in_turn(y, bound(layer, layer.launch, **given, **others, workspace=workspace))
 
 
 def prepare(case: Any, inputs: Any, dependent_launch: bool = DEPENDENT_LAUNCH) -> Launch:

@@ -370,8 +370,9 @@ void settle_targets(Flags& f) {
     reject("--target and --chip name {} targets, and only precompile takes several. Name one.",
            f.targets.size());
   }
-  f.context.target = f.targets.front().name;
-  f.context.sms = f.targets.front().sms;
+  const Target& first = f.targets.front();
+  f.context.target = first.card.empty() ? first.name : first.card;
+  f.context.sms = first.sms;
 }
 
 void add_cache_action(CLI::App& app, Flags& f) {

@@ -3,33 +3,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 
 #include "cli/values.h"
+#include "gemmsmith/cards.h"
 #include "util/fail.h"
 #include "util/text.h"
 
 namespace gemmsmith::cli {
 namespace {
-
-struct Chip {
-  std::string_view name, target;
-  int sms;
-};
-
-constexpr auto kChips =
-    std::to_array<Chip>({{"h100", "sm_90a", 132},     {"h100-sxm", "sm_90a", 132},
-                         {"h100-nvl", "sm_90a", 132}, {"h100-pcie", "sm_90a", 114},
-                         {"h200", "sm_90a", 132},     {"gh200", "sm_90a", 132},
-                         {"h800", "sm_90a", 132},     {"h800-pcie", "sm_90a", 114},
-                         {"h20", "sm_90a", 78},       {"a100", "sm_80", 108},
-                         {"a10", "sm_86", 72},        {"a40", "sm_86", 84},
-                         {"l4", "sm_89", 58},         {"l40s", "sm_89", 142},
-                         {"b200", "sm_100", 148},     {"rtx-pro-6000", "sm_120", 188},
-                         {"mi210", "gfx90a", 104},    {"mi250x", "gfx90a", 110},
-                         {"mi300x", "gfx942", 304},   {"mi325x", "gfx942", 304},
-                         {"mi355x", "gfx950", 256}});
 
 Target chip_of(const std::string& text) {
   if (text.find_first_not_of("0123456789") == std::string::npos) {
@@ -41,9 +23,9 @@ Target chip_of(const std::string& text) {
   std::ranges::replace_if(
       name, [](char c) { return c == ' ' || c == '_'; }, '-');
   std::vector<std::string_view> names;
-  for (const Chip& chip : kChips) {
-    if (chip.name == name) return {std::string(chip.target), chip.sms};
-    names.push_back(chip.name);
+  for (const Card& card : cards()) {
+    if (card.name == name) return {std::string(card.target), card.sms, name};
+    names.push_back(card.name);
   }
   reject("--chip is \"{}\". Give its number of multiprocessors, or one of: {}.", text,
          fmt::join(names, ", "));
@@ -55,7 +37,10 @@ std::vector<Target> resolve_targets(const std::vector<std::string>& targets,
                                     const std::vector<std::string>& chips) {
   std::vector<Target> all;
   const auto add = [&all](const Target& target) {
-    if (std::ranges::count(all, target) == 0) all.push_back(target);
+    const auto is_kin = [&](const Target& x) {
+      return x.name == target.name && x.sms == target.sms;
+    };
+    if (std::ranges::none_of(all, is_kin)) all.push_back(target);
   };
   for (const std::string& text : chips) {
     const Target chip = chip_of(text);
@@ -69,7 +54,7 @@ std::vector<Target> resolve_targets(const std::vector<std::string>& targets,
              chip.name.empty() ? "a GPU" : chip.name);
     }
     for (const std::string& target : targets) {
-      if (fits(target)) add({target, chip.sms});
+      if (fits(target)) add({target, chip.sms, chip.card});
     }
   }
   for (const std::string& target : targets) {

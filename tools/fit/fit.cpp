@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
+#include <functional>
+#include <numeric>
 #include <vector>
 
+#include "fit/least_squares.h"
 #include "plan/hopper/cost.h"
 #include "util/atomic_file.h"
 #include "util/fail.h"
@@ -15,8 +17,11 @@
 namespace gemmsmith::fit {
 namespace {
 
+using hopper::Unit;
+
+// `c` are those on the sweep's card.
 double estimate(const Sweep& sweep, const hopper::KernelSpec& spec, const Coefficients& c) {
-  return hopper::CostModel(sweep.problem, sweep.options, spec, sweep.sms, c)
+  return hopper::CostModel(sweep.problem, sweep.options, spec, sweep.card.sms, c)
       .at(sweep.problem.m.max)
       .microseconds;
 }
@@ -26,7 +31,8 @@ struct Point {
   double estimate, time, loss;
 };
 
-std::vector<Point> points_of(const Sweep& sweep, const Coefficients& c) {
+std::vector<Point> points_of(const Sweep& sweep, const Coefficients& fitted) {
+  const Coefficients c = on_card(sweep.card, fitted);
   const double fastest = std::ranges::min(sweep.timed, {}, &Timed::microseconds).microseconds;
   std::vector<Point> points;
   points.reserve(sweep.timed.size());
@@ -45,31 +51,36 @@ double mean(std::span<const Point> points, auto weight, auto value) {
   return total / weights;
 }
 
-// What the fit lowers: the error within a problem, the loss from choosing by the estimates, and,
-// only to keep them near to real times, the error that all of a problem's have in common.
-double misfit(const Sweep& sweep, const Coefficients& c) {
-  constexpr double kWeightOfLoss = 0.3, kWeightOfBias = 0.3;
+// What the fit lowers, as terms to square: the errors within a problem, the loss from choosing by
+// the estimates, and, only to keep them near to real times, the error that they have in common.
+void add_misfits(const Sweep& sweep, const Coefficients& c, std::vector<double>& terms) {
+  constexpr double kWeightOfLoss = 0.1, kWeightOfBias = 0.03;
   const std::vector<Point> points = points_of(sweep, c);
 
   // Slow schedules need only be known for slow.
   constexpr double kSlow = 0.15;
   const auto speed = [](const Point& x) { return std::exp(-x.loss / kSlow); };
   const double bias = mean(points, speed, [](const Point& x) { return x.estimate - x.time; });
-  const double scatter =
-      mean(points, speed, [&](const Point& x) { return std::pow(x.estimate - x.time - bias, 2); });
+  const double speeds =
+      std::transform_reduce(points.begin(), points.end(), 0.0, std::plus(), speed);
+  for (const Point& x : points)
+    terms.push_back(std::sqrt(speed(x) / speeds) * (x.estimate - x.time - bias));
+  terms.push_back(std::sqrt(kWeightOfBias) * bias);
 
   // Leaving the choice among close estimates to chance makes the loss smooth.
   constexpr double kClose = 0.01;
   const double least = std::ranges::min(points, {}, &Point::estimate).estimate;
   const auto chance = [&](const Point& x) { return std::exp((least - x.estimate) / kClose); };
   const double loss = mean(points, chance, [](const Point& x) { return x.loss; });
-  return scatter + kWeightOfLoss * loss + kWeightOfBias * bias * bias;
+  terms.push_back(std::sqrt(kWeightOfLoss * (loss + kClose)));
 }
 
-double misfit(std::span<const Sweep> sweeps, const Coefficients& c) {
-  double total = 0;
-  for (const Sweep& sweep : sweeps) total += sweep.held_out ? 0 : misfit(sweep, c);
-  return total;
+std::vector<double> misfits(std::span<const Sweep> sweeps, const Coefficients& c) {
+  std::vector<double> terms;
+  for (const Sweep& sweep : sweeps) {
+    if (!sweep.held_out) add_misfits(sweep, c, terms);
+  }
+  return terms;
 }
 
 }  // namespace
@@ -81,8 +92,9 @@ Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
     score.loss += choice.loss;
     score.worst_loss = std::max(score.worst_loss, std::expm1(choice.loss));
     ++score.problems;
+    const Coefficients c = on_card(sweep.card, coefficients);
     score.untimed += std::ranges::any_of(sweep.untimed, [&](const hopper::KernelSpec& spec) {
-      return std::log(estimate(sweep, spec, coefficients)) < choice.estimate;
+      return std::log(estimate(sweep, spec, c)) < choice.estimate;
     });
   }
   score.loss = std::expm1(score.loss / score.problems);
@@ -90,48 +102,43 @@ Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
 }
 
 std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps) {
-  const double as_built = misfit(sweeps, Coefficients{});
+  const std::vector<double> as_built = misfits(sweeps, Coefficients{});
   std::vector<Coefficient> found;
-  for (const Coefficient& each : kCoefficients) {
+  for (const Coefficient& each : hopper::kCoefficients) {
     if (std::ranges::count(sweeps, each.kind, &Sweep::kind) == 0) continue;
     Coefficients doubled;
     doubled.*each.value *= 2;
-    if (misfit(sweeps, doubled) != as_built) found.push_back(each);
+    if (misfits(sweeps, doubled) != as_built) found.push_back(each);
   }
   return found;
 }
 
-// A random search, in ever smaller steps. It needs no derivatives, which the model lacks.
-Coefficients improve(std::span<const Sweep> sweeps, Coefficients start, int trials) {
-  constexpr double kFirstStep = 0.3, kLastStep = 0.01, kShareMoved = 0.25;
-  std::mt19937 random(1);
-  std::bernoulli_distribution moves(kShareMoved);
-  std::normal_distribution<double> normal;
-  const std::vector<Coefficient> coefficients = coefficients_of(sweeps);
-  Coefficients best = start;
-  double least = misfit(sweeps, best);
-  for (int i = 0; i < trials; ++i) {
-    const double step = kFirstStep * std::pow(kLastStep / kFirstStep, 1.0 * i / trials);
-    Coefficients trial = best;
-    for (const Coefficient& each : coefficients) {
-      if (moves(random)) trial.*each.value *= std::exp(step * normal(random));
-    }
-    if (const double value = misfit(sweeps, trial); value < least) {
-      best = trial;
-      least = value;
-    }
-  }
-  return best;
+Coefficients improve(std::span<const Sweep> sweeps, const Coefficients& start, int steps) {
+  // A coefficient that the timings say little about stays near to where it is.
+  constexpr double kWeightOfMoving = 0.03;
+  const std::vector<Coefficient> fitted = coefficients_of(sweeps);
+  const auto moved = [&](std::span<const double> logarithms) {
+    Coefficients c = start;
+    for (std::size_t i = 0; i < fitted.size(); ++i) c.*fitted[i].value *= std::exp(logarithms[i]);
+    return c;
+  };
+  const auto terms = [&](std::span<const double> logarithms) {
+    std::vector<double> all = misfits(sweeps, moved(logarithms));
+    for (const double x : logarithms) all.push_back(kWeightOfMoving * x);
+    return all;
+  };
+  return moved(least_squares(terms, fitted.size(), steps));
 }
 
 std::vector<Coefficient> idle_terms(std::span<const Sweep> sweeps,
                                     const Coefficients& coefficients) {
   std::vector<Sweep> held_out;
   std::ranges::copy_if(sweeps, std::back_inserter(held_out), &Sweep::held_out);
+  for (Sweep& sweep : held_out) sweep.untimed = {};
   const double loss = score(held_out, coefficients).loss;
   std::vector<Coefficient> idle;
   for (const Coefficient& each : coefficients_of(sweeps)) {
-    if (each.unit != Unit::ns && each.unit != Unit::share) continue;
+    if (each.unit != Unit::ns && each.unit != Unit::power_ns && each.unit != Unit::share) continue;
     Coefficients without = coefficients;
     without.*each.value = 0;
     if (score(held_out, without).loss <= loss) idle.push_back(each);

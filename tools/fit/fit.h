@@ -1,9 +1,7 @@
 // Judges the cost model against timings, and fits its coefficients to them.
 #pragma once
 
-#include <array>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "fit/timings.h"
@@ -11,22 +9,8 @@
 
 namespace gemmsmith::fit {
 
+using hopper::Coefficient;
 using hopper::Coefficients;
-
-enum class Unit { ns, rate, share, count, bytes };
-
-struct Coefficient {
-  Kind kind;
-  std::string_view name;
-  double Coefficients::*value;
-  Unit unit;
-};
-
-constexpr auto kCoefficients = std::to_array<Coefficient>({
-#define COEFFICIENT(kind, name, value, unit) {Kind::kind, #name, &Coefficients::name, Unit::unit},
-#include "plan/hopper/coefficients.def"
-#undef COEFFICIENT
-});
 
 struct Score {
   /// The share by which the planner's choice is slower than the fastest timed schedule: as a
@@ -41,11 +25,11 @@ Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients);
 /// Those of the sweeps' kinds that make a difference to the ones that are not held out.
 std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps);
 
-/// The best of `start` and of `trials` others, by the sweeps that are not held out.
-Coefficients improve(std::span<const Sweep> sweeps, Coefficients start, int trials);
+/// The best near to `start`, by the sweeps that are not held out.
+Coefficients improve(std::span<const Sweep> sweeps, const Coefficients& start, int steps);
 
-/// The times and shares among `coefficients_of` without which, taken one at a time, the planner
-/// loses no more on the sweeps that are held out.
+/// The times, energies and shares among `coefficients_of` without which, taken one at a time, the
+/// planner loses no more on the sweeps that are held out.
 std::vector<Coefficient> idle_terms(std::span<const Sweep> sweeps,
                                     const Coefficients& coefficients);
 

@@ -1,8 +1,9 @@
-// Shows what the planner loses on a file of timings, and the coefficients that fit them best.
+// Shows what the planner loses on files of timings, and the coefficients that fit them best.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
 
 #include "fit/fit.h"
 #include "gemmsmith/error.h"
@@ -10,7 +11,7 @@
 namespace gemmsmith::fit {
 namespace {
 
-constexpr int kTrials = 60'000;
+constexpr int kSteps = 40;
 
 // A row for each model.
 void print_scores(std::string_view title, std::span<const Sweep> sweeps, const Coefficients& c) {
@@ -25,10 +26,11 @@ void print_scores(std::string_view title, std::span<const Sweep> sweeps, const C
   }
 }
 
-void report(const std::filesystem::path& timings, const char* definitions) {
-  const std::vector<Sweep> sweeps = read_timings(timings);
+void report(std::span<char*> files, const char* definitions) {
+  std::vector<Sweep> sweeps;
+  for (const char* file : files) std::ranges::move(read_timings(file), std::back_inserter(sweeps));
   print_scores("As built", sweeps, hopper::kFitted);
-  const Coefficients best = improve(sweeps, hopper::kFitted, kTrials);
+  const Coefficients best = improve(sweeps, hopper::kFitted, kSteps);
   print_scores("Fitted again", sweeps, best);
   const std::vector<Coefficient> fitted = coefficients_of(sweeps), idle = idle_terms(sweeps, best);
   for (const Coefficient& each : fitted) {
@@ -43,16 +45,18 @@ void report(const std::filesystem::path& timings, const char* definitions) {
 }  // namespace gemmsmith::fit
 
 int main(int argc, char** argv) {
-  if (argc != 2 && argc != 3) {
+  const std::span arguments(argv + 1, argv + argc);
+  const bool writes = !arguments.empty() && std::string_view(arguments[0]) == "--write";
+  if (arguments.size() < (writes ? 3 : 1)) {
     std::fputs(
-        "Usage: gemmsmith_fit TIMINGS [COEFFICIENTS]\n"
-        "TIMINGS is a file that tools/fit/measure.py wrote. With COEFFICIENTS, which is\n"
+        "Usage: gemmsmith_fit [--write COEFFICIENTS] TIMINGS...\n"
+        "TIMINGS are files that tools/fit/refit.py wrote. With COEFFICIENTS, which is\n"
         "src/plan/hopper/coefficients.def, the fitted values replace that file's.\n",
         stderr);
     return 2;
   }
   try {
-    gemmsmith::fit::report(argv[1], argv[2]);
+    gemmsmith::fit::report(arguments.subspan(writes ? 2 : 0), writes ? arguments[1] : nullptr);
   } catch (const gemmsmith::Error& error) {
     fmt::print(stderr, "gemmsmith_fit: {}\n", error.what());
     return 1;

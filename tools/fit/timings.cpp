@@ -6,7 +6,9 @@
 
 #include "format/request.h"
 #include "gemmsmith/fields.h"
+#include "plan/gpu/cards.h"
 #include "plan/hopper/candidates.h"
+#include "util/parallel.h"
 
 namespace gemmsmith::fit {
 namespace {
@@ -24,7 +26,7 @@ JsonValue member(const JsonValue& object, const std::string& key) {
   return *value;
 }
 
-Sweep read_sweep(const JsonValue& object, int sms) {
+Sweep read_sweep(const JsonValue& object, const Card& card) {
   const JsonValue fields = member(object, "problem"), times = member(object, "us");
   Members members(fields);
   const Request request = read_request(fields, members);
@@ -32,7 +34,7 @@ Sweep read_sweep(const JsonValue& object, int sms) {
   if (problem == nullptr) fields.reject("Only products have schedules. Leave it out.");
 
   Sweep sweep{member(object, "model").text(), member(object, "held_out").boolean(), lower(*problem),
-              request.options, sms};
+              request.options, card};
   for (hopper::KernelSpec& spec : hopper::list_candidates(sweep.problem, sweep.options)) {
     if (const auto time = times.find(label(spec.choice))) {
       sweep.timed.push_back({std::move(spec), time->real()});
@@ -50,9 +52,10 @@ std::vector<Sweep> read_timings(const std::filesystem::path& file) {
   constexpr int kMost = 1 << 16;
   const JsonValue root = JsonValue::read(file);
   const auto sms = static_cast<int>(member(root, "sms").integer(1, kMost));
-  std::vector<Sweep> sweeps;
-  for (const JsonValue& object : member(root, "sweeps").items(kMost))
-    sweeps.push_back(read_sweep(object, sms));
+  const Card card = gpu::card_of("sm_90a", sms, member(root, "device").text());
+  const auto objects = member(root, "sweeps").items(kMost);
+  std::vector<Sweep> sweeps(objects.size());
+  run_in_parallel(sweeps.size(), [&](std::size_t i) { sweeps[i] = read_sweep(objects[i], card); });
   return sweeps;
 }
 

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "core/matmul.h"
+#include "plan/hopper/coefficients.h"
 #include "plan/hopper/spec.h"
 
 namespace gemmsmith::fit {
 
-/// Of problems. Each has coefficients of its own, and relies on those of the kinds before it.
-enum class Kind { dense, mixed, packed, experts };
+using hopper::Kind;
 
 struct Timed {
   hopper::KernelSpec spec;
@@ -25,7 +25,7 @@ struct Sweep {
   bool held_out;
   Matmul problem;
   Options options;
-  int sms;
+  Card card;
   std::vector<Timed> timed{};
   std::vector<hopper::KernelSpec> untimed{};
 

@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import adapter
 import peers_layers
 import torch
 from cases import Experts
 from problems import DTYPES, GROUPS, decode_weight, dequantise, random, random_codes, scales
-from race import Inputs, Trial, measure
+from race import Call, Inputs, Prepare, Trial, measure
 from results import OURS, Row
 
 # Their experts, the picks of a token, the hidden size and an expert's width.
@@ -88,14 +88,24 @@ def work(c: Experts) -> tuple[int, int]:
     return 2 * c.tokens * c.top * each, int(in_use * each * size) + 4 * c.tokens * c.hidden
 
 
-def time_layer(c: Experts) -> Row:
+def time_layer(c: Experts, peers: dict[str, Prepare] | None = None) -> Row:
     bind, label = functools.partial, " ".join(map(str, astuple(c)))
     # The reference does not quantise activations.
     tolerance = 7e-2 if c.dtype == "e4m3" else 1.2e-2
     trial = Trial(
         label, c.dtype, work(c), bind(make_inputs, c), bind(refresh, c), reference, tolerance
     )
-    return measure(trial, dict(peers_layers.contenders(c)), {OURS: bind(adapter.prepare, c)})
+    peers = peers or dict(peers_layers.contenders(c))
+    return measure(trial, peers, {OURS: bind(adapter.prepare, c)})
+
+
+def always_sorted(c: Experts, t: Inputs) -> Call:
+    """An expert map, even this idle one, makes gemmsmith sort however few tokens there are."""
+    problem = replace(adapter.layer_problem(c), all_experts=c.experts)
+    layer = adapter.compiled_layer(problem, adapter.DEPENDENT_LAUNCH)
+    unmoved = torch.arange(c.experts, device="cuda", dtype=torch.int32)
+    call: Call = adapter.prepare_layer(c, t, layer, expert_map=unmoved)
+    return call
 
 
 def cases(mixtures: Mixtures, tokens: list[int]) -> list[Experts]:
@@ -116,3 +126,8 @@ def layer_prefill() -> Iterator[Row]:
 
 def layer_4bit() -> Iterator[Row]:
     return map(time_layer, cases(MIXTURES_4BIT, [1, 16, 128, 4096]))
+
+
+def few_tokens() -> Iterator[Row]:
+    for c in cases(MIXTURES + MIXTURES_4BIT, [1, 2, 3, 4, 6, 8]):
+        yield time_layer(c, {"sorted": functools.partial(always_sorted, c)})

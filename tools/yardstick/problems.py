@@ -8,6 +8,7 @@ from cases import Batched, Case, Dense, Grouped, Patch, Quantized, label
 from race import Inputs, Trial
 
 DTYPES = {
+    "f32": torch.float32,
     "tf32": torch.float32,
     "bf16": torch.bfloat16,
     "fp16": torch.float16,
@@ -33,7 +34,9 @@ def bits_of(weights: str) -> int:
 
 
 def out_dtype(dtype: str) -> torch.dtype:
-    return {"fp16": torch.float16, "int8": torch.int32}.get(dtype, torch.bfloat16)
+    return {"f32": torch.float32, "fp16": torch.float16, "int8": torch.int32}.get(
+        dtype, torch.bfloat16
+    )
 
 
 def random(shape: tuple[int, ...], dtype: str) -> torch.Tensor:

@@ -18,10 +18,10 @@ namespace {
 constexpr int kMakers = 128;
 
 // Tokens that share an expert each read its weights, which soon takes longer than the sort would.
-// Nor do kernels that are planned for one token suit many, least of all where they decode.
+// Nor do kernels that are planned for one token suit many. The yardstick's `few-tokens` times both.
 std::int64_t most_tokens(const MoeProblem& p) {
   constexpr double kMostBytesAgain = 16 << 20;
-  const std::int64_t most_pairs = p.up_packing ? 16 : 32;
+  constexpr std::int64_t kMostPairs = 32;
   const double expert_bytes = static_cast<double>((up_rows(p) + p.width) * p.hidden) *
                               lower_valid(down_product(p)).b.bits / 8;
   const auto bytes_again = [&](std::int64_t tokens) {
@@ -29,7 +29,7 @@ std::int64_t most_tokens(const MoeProblem& p) {
     return expert_bytes * meetings / static_cast<double>(p.experts);
   };
   std::int64_t tokens = 1;
-  while ((tokens + 1) * p.picks <= most_pairs && bytes_again(tokens + 1) <= kMostBytesAgain)
+  while ((tokens + 1) * p.picks <= kMostPairs && bytes_again(tokens + 1) <= kMostBytesAgain)
     ++tokens;
   return tokens;
 }

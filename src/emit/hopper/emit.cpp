@@ -117,6 +117,8 @@ void include_main_loop(SourceText& text, const KernelSpec& s) {
   }
   if (s.multiply == Multiply::fma) {
     text.include("hopper/multiply_fma.cuh");
+  } else if (s.multiply == Multiply::limbs) {
+    text.include("hopper/multiply_limbs.cuh");
   } else {
     text.include(s.multiply == Multiply::decoded ? "hopper/left_decoded.cuh"
                                                  : "hopper/left_described.cuh");

@@ -45,6 +45,7 @@ int narrowness(const KernelSpec& s) { return std::max(128 - s.right().rows, 0); 
 
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s, const Coefficients& c) {
+  if (s.multiply == Multiply::limbs) return c.limbs_slab;
   // A narrow multiply is bound by reading its slab from shared memory, or by decoding it.
   return c.slab +
          (s.multiply == Multiply::decoded ? c.decoded_slab : c.narrow_slab) * narrowness(s);
@@ -148,7 +149,9 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
       gap_(gap_between_tiles(problem, spec, c)),
       tail_(end_of_last_tile(problem, spec, c)),
       chunk_energy_(energy_of_chunk(problem, spec, c)) {
-  const double column = spec.multiply == Multiply::fma ? c.fma_column : c.column;
+  const double column = spec.multiply == Multiply::fma     ? c.fma_column
+                        : spec.multiply == Multiply::limbs ? c.limbs_column
+                                                           : c.column;
   chunk_multiplies_ = spec.consumers * spec.slabs * column * spec.right().lines();
   chunk_work_ = spec.consumers * spec.slabs * slab_time(spec, c) +
                 row_time(problem, spec.b, c) * spec.b.lines();

@@ -27,7 +27,7 @@ Tile tile_of(const Product& product, int sms) {
 }  // namespace
 
 PatchStyle Family::patch_style() const {
-  return {.tile = [sms = sms](const Product& product) { return tile_of(product, sms); },
+  return {.tile = [sms = card.sms](const Product& product) { return tile_of(product, sms); },
           .interleaves = true};
 }
 

@@ -1,5 +1,6 @@
 #include "plan/hopper/plan.h"
 
+#include "plan/gpu/cards.h"
 #include "util/math.h"
 
 namespace gemmsmith::hopper {
@@ -38,7 +39,8 @@ std::string Family::explain(const Spec& spec) {
 }
 
 Plan make_plan(const Matmul& problem, const Options& options, int sms) {
-  return gpu::make_plan(Family{architectures().front(), options, sms}, problem);
+  return gpu::make_plan(Family{architectures().front(), options, gpu::resized(fitted_card(), sms)},
+                        problem);
 }
 
 std::optional<KernelSpec> plan_with_makers(const Matmul& problem, const Options& options, int sms,

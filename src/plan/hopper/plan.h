@@ -24,14 +24,15 @@ struct Family {
 
   const Architecture& architecture;
   Options options;
-  int sms;
+  Card card;
+  Coefficients coefficients = on_card(card);
 
   [[nodiscard]] std::vector<Spec> candidates(const Matmul& p) const {
     return list_candidates(p, options);
   }
   [[nodiscard]] static Spec generic(const Matmul& p) { return generic_kernel(p); }
   [[nodiscard]] CostModel model(const Matmul& p, const Spec& s) const {
-    return {p, options, s, sms};
+    return {p, options, s, card.sms, coefficients};
   }
   [[nodiscard]] static std::string explain(const Spec& spec);
 
@@ -39,10 +40,11 @@ struct Family {
   [[nodiscard]] static Spec patch_spec(const Product& product);
 };
 
+/// With the rates of the card that was fitted.
 Plan make_plan(const Matmul& problem, const Options& options, int sms);
 
 /// A kernel for a dense `problem` of one row, with makers in place of its loads of A. None if they
-/// do not suit the kernel that the plan has for it.
+/// do not suit the kernel that the plan has for it. All cards with `sms` get the same.
 std::optional<KernelSpec> plan_with_makers(const Matmul& problem, const Options& options, int sms,
                                            Makers makers);
 

@@ -67,6 +67,8 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
     registers += held_by_warps(p, s);
   } else if (p.packing) {
     registers += held_of_tiles(p, s);
+  } else if (s.multiply == Multiply::limbs) {
+    registers += 64 + std::min(s.right().rows, 128) / 2;
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }

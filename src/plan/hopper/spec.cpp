@@ -196,7 +196,12 @@ Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
     const bool suits_warps = p.ragged == Ragged::m_runs && c.tile.m == 8 && p.a.bits == 16;
     return suits_warps && !options.batch_invariant ? Multiply::packed_by_warps : Multiply::packed;
   }
-  if (!is_mixed(p)) return p.a.type == f32 ? Multiply::fma : Multiply::described;
+  if (p.a.type == f32) {
+    // Limbs round less often than FMA, but each time by more.
+    constexpr int kLeastK = 256;
+    return p.k >= kLeastK && p.addressing != Addressing::records ? Multiply::limbs : Multiply::fma;
+  }
+  if (!is_mixed(p)) return Multiply::described;
   const bool suits_warps =
       c.tile.m <= kFewRows && c.tile.n <= 64 && c.tile.k > chunk_elements(p) && !c.picked;
   return suits_warps && !options.batch_invariant ? Multiply::decoded_by_warps : Multiply::decoded;

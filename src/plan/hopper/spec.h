@@ -53,7 +53,9 @@ enum class Multiply {
   packed_by_warps,
   /// `mma.sync`, from decoded registers. The warps of a warpgroup divide K among them.
   decoded_by_warps,
-  /// Plain FMA, for exact `f32`.
+  /// `mma.sync`, from the limbs of bf16 into which threads have split `f32`.
+  limbs,
+  /// Plain FMA, for `f32` with a short K.
   fma,
 };
 

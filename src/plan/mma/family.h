@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gemmsmith/cards.h"
 #include "plan/gpu/plan.h"
 #include "plan/mma/cost.h"
 
@@ -19,7 +20,7 @@ struct Family {
 
   const Architecture& architecture;
   Options options;
-  int sms;
+  Card card;
 
   /// Legal kernels that have every field that the user set. Throws `Status::unsupported`, with the
   /// reason, if there is none.
@@ -27,7 +28,7 @@ struct Family {
   /// It is the same for all sizes.
   [[nodiscard]] Spec generic(const Matmul& problem) const;
   [[nodiscard]] CostModel model(const Matmul& problem, const Spec& spec) const {
-    return {problem, spec, options.max_sms > 0 ? std::min(sms, options.max_sms) : sms};
+    return {problem, spec, options.max_sms > 0 ? std::min(card.sms, options.max_sms) : card.sms};
   }
   [[nodiscard]] static std::string explain(const Spec& spec);
 

@@ -21,6 +21,8 @@ PREFILLS = (600, 4096)
 
 #: Tokens in a prompt, and the steps of the two runs whose difference is a step's wall clock.
 _PROMPT, _SHORT, _LONG = 128, 8, 72
+#: About 100 ms.
+_HEAD_START_CYCLES = 200_000_000
 
 #: The engine stays in this process, where its graphs can be timed, and talks to no other host.
 _ENVIRONMENT = {
@@ -98,6 +100,22 @@ class Engine:
 
     def prefill_ms(self, tokens: int) -> float:
         return statistics.median(self._wall_ms(1, tokens, 1) for _ in range(3))
+
+    def device_prefill_ms(self, tokens: int) -> float:
+        """The model's kernels, which the host queues while the GPU is kept waiting."""
+        (model,) = self.llm.apply_model(lambda model: model)
+        begin, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+
+        def wait(*_: Any) -> None:
+            torch.cuda._sleep(_HEAD_START_CYCLES)
+            begin.record()
+
+        with (
+            model.register_forward_pre_hook(wait),
+            model.register_forward_hook(lambda *_: end.record()),
+        ):
+            self._wall_ms(1, tokens, 1)
+        return float(begin.elapsed_time(end))
 
     def wall_ms(self, batch: int) -> float:
         """A step of decoding, with the host's work."""

@@ -43,6 +43,7 @@ class Contender:
 
 _MEASURES: dict[str, tuple[Any, ...]] = {
     **{f"GPU, batch {batch}": (Engine.device_ms, batch) for batch in BATCHES},
+    **{f"GPU, prefill of {tokens}": (Engine.device_prefill_ms, tokens) for tokens in PREFILLS},
     **{f"wall, batch {batch}": (Engine.wall_ms, batch) for batch in BATCHES},
     **{f"wall, prefill of {tokens}": (Engine.prefill_ms, tokens) for tokens in PREFILLS},
 }

@@ -1,0 +1,107 @@
+"""The problems whose schedules are timed, by kind."""
+
+import random
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+import adapter
+import layers as mixtures
+from cases import DEEPSEEK_V3, Experts, drawn_sizes
+
+# The N and K of each model's four layers.
+FITTED = {
+    "Llama 3.1 8B": [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)],
+    "Llama 3.1 70B, an eighth": [(1280, 8192), (8192, 1024), (7168, 8192), (8192, 3584)],
+    "Llama 3.2 3B": [(5120, 3072), (3072, 3072), (16384, 3072), (3072, 8192)],
+}
+HELD_OUT = {
+    "Qwen2.5 7B": [(4608, 3584), (3584, 3584), (37888, 3584), (3584, 18944)],
+    "Mistral NeMo": [(6144, 5120), (5120, 4096), (28672, 5120), (5120, 14336)],
+    "Gemma 3 4B": [(4096, 2560), (2560, 2048), (20480, 2560), (2560, 10240)],
+}
+FITTED_EXPERTS = {
+    "Kimi K2.5, an eighth": (mixtures.KIMI_TP8, ["int4g32"]),
+    "gpt-oss-20b": (mixtures.GPT_OSS_20B, ["mxfp4"]),
+    "DeepSeek-V3, an eighth": (mixtures.DEEPSEEK_TP8, ["e4m3"]),
+    "Qwen3 30B-A3B": (mixtures.QWEN3_30B, ["bf16", "e4m3"]),
+}
+HELD_OUT_EXPERTS = {"OLMoE 1B-7B": ((64, 8, 2048, 1024), ["int4g128", "e4m3"])}
+FORMATS = [
+    {"a": a, "packing": packing}
+    for a in ("bf16", "e4m3")
+    for packing in (adapter.PACKINGS["int4g128"], adapter.PACKINGS["mxfp4"])
+]
+BF16: dict[str, Any] = {"a": "bf16"}
+ROW, BLOCK = ({"a": "e4m3", "scaling": x} for x in ("row", "block"))
+HEADS = [(128256, 4096), (151936, 2048)]
+
+
+class Case(NamedTuple):
+    model: str
+    held_out: bool
+    fields: dict[str, Any]
+    #: The layer that a product of experts is part of.
+    layer: Experts | None = None
+
+
+def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
+    for model, sizes in (FITTED | HELD_OUT).items():
+        for n, k in sizes:
+            yield model, model in HELD_OUT, {"n": n, "k": k}
+
+
+def dense() -> Iterator[Case]:
+    """Models' layers have few tokens and many. Those in between are drawn as for `any-shape`."""
+    draw = random.Random(0)
+    for (model, held_out, layer), fields in product(layers(), (BF16, ROW, BLOCK)):
+        for octaves in ((0, 6), (11, 12.5)):
+            m = round(2 ** draw.uniform(*octaves))
+            yield Case(model, held_out, {"m": m, **layer, **fields})
+    for m, (n, k) in product((1, 16, 64, 128, 512, 4096), DEEPSEEK_V3):
+        yield Case("DeepSeek-V3", False, {"m": m, "n": n, "k": k, **BLOCK})
+    for m, (n, k) in product((1, 16, 128), HEADS):
+        yield Case("Heads", False, {"m": m, "n": n, "k": k, **BF16})
+    for side, k in product((2048, 4096, 8192), (512, 4096)):
+        yield Case("Squares", False, {"m": side, "n": side, "k": k, **BF16})
+    for model, share in (("Drawn layers", 2), ("Other drawn layers", 1)):
+        for count, fields in ((50, BF16), (22, ROW), (22, BLOCK)):
+            for m, n, k in drawn_sizes(share * count, f"{model} {fields}"):
+                yield Case(model, share == 1, {"m": m, "n": n, "k": k, **fields})
+    for (batch, side), a in product(
+        ((512, 32), (512, 64), (512, 128), (256, 256)), ("bf16", "int8")
+    ):
+        sizes = {"m": side, "n": side, "k": side, "batch": batch}
+        yield Case("Batches", False, {**sizes, "a": a, "form": "strided"})
+
+
+def mixed() -> Iterator[Case]:
+    for model, held_out, layer in layers():
+        for m in (4, 16, 24, 64) if held_out else (1, 16, 32, 64):
+            fields = {"m": m, **layer, "a": "bf16", "b": "e4m3", "scaling": "weight_row"}
+            yield Case(model, held_out, fields)
+
+
+def packed() -> Iterator[Case]:
+    """Each layer has all sizes in int4, and takes its turn with each of the other formats."""
+    for i, (model, held_out, layer) in enumerate(layers()):
+        for j, m in enumerate((4, 24, 96, 600) if held_out else (1, 16, 32, 64, 128, 256, 2048)):
+            yield Case(model, held_out, {"m": m, **layer, **FORMATS[0]})
+            yield Case(model, held_out, {"m": m, **layer, **FORMATS[1 + (i + j) % 3]})
+
+
+def experts() -> Iterator[Case]:
+    for model, (sizes, formats) in (FITTED_EXPERTS | HELD_OUT_EXPERTS).items():
+        for c in mixtures.cases([(sizes, x) for x in formats], [4, 16, 128, 1024, 4096]):
+            both = {"m": c.tokens * c.top, "a": c.dtype, "form": "experts", "batch": c.experts}
+            if c.weights in adapter.PACKINGS:
+                both["packing"] = adapter.PACKINGS[c.weights]
+            elif c.dtype == "e4m3":
+                both["scaling"] = "block"
+            up = {"n": 2 * c.inner, "k": c.hidden, "gather": True, "epilogue": "silu(gate) * up"}
+            down: dict[str, Any] = {"n": c.hidden, "k": c.inner}
+            for own in (up, down):
+                yield Case(model, model in HELD_OUT_EXPERTS, own | both, c)
+
+
+KINDS = {"dense": dense, "mixed": mixed, "packed": packed, "experts": experts}
