@@ -1,4 +1,4 @@
-// What the multiplies of FP32 share. They keep `wgmma`'s layout of sums, so the rest of the kernel
+// Products of FP32 by plain FMA. They keep `wgmma`'s layout of sums, so the rest of the kernel
 // cannot tell.
 #pragma once
 
@@ -7,16 +7,6 @@
 namespace gemmsmith::hopper {
 
 static_assert(A::kBits == 32 && B::kBits == 32 && kScratch == 0);
-
-DEVICE void begin_multiplies() {}
-DEVICE void commit_multiplies() {}
-
-/// Threads have read the stage, and one lane then releases it for its whole warp.
-template <int kPending>
-DEVICE void wait_for_multiplies() {
-  fence_async_proxy();
-  __syncwarp();
-}
 
 /// Of a slab's rows, the first that the thread has sums for.
 DEVICE int first_row_in_slab() { return threadIdx.x / 32 % 4 * 16 + lane() / 4; }

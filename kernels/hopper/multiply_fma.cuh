@@ -5,6 +5,16 @@
 
 namespace gemmsmith::hopper {
 
+DEVICE void begin_multiplies() {}
+DEVICE void commit_multiplies() {}
+
+/// Threads have read the stage, and one lane then releases it for its whole warp.
+template <int kPending>
+DEVICE void wait_for_multiplies() {
+  fence_async_proxy();
+  __syncwarp();
+}
+
 template <int kUsed>
 DEVICE void multiply(float (&sums)[4 * kQuads], const Ring& ring, int left, int right, bool add) {
 #pragma unroll

@@ -90,6 +90,7 @@ class Ring {
     return (stage_ + ahead - (stage_ + ahead < kStages ? 0 : kStages)) * kStageBytes;
   }
   DEVICE u32 stage_units() const { return units_; }
+  static DEVICE u32 units_of(int at) { return (shared_address(at) & 0x3FFFF) / 16; }
 
   /// The same address for the step's part of the makers' row.
   DEVICE u32 row_units() const { return row_units_; }
@@ -114,7 +115,6 @@ class Ring {
  private:
   static constexpr int kRowStepUnits = kChunks * A::kBoxes * 8;
 
-  static DEVICE u32 units_of(int at) { return (shared_address(at) & 0x3FFFF) / 16; }
   DEVICE Barrier empty() const { return {barrier_ + 8 * kStages}; }
   DEVICE void move(int stages) {
     stage_ += stages;

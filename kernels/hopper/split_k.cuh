@@ -16,6 +16,7 @@ class SplitK {
       delivered(warp).init(1);
       if (kPersistent) vacated(warp).init(max(other_owners(warp), 1));
     }
+    if (kPartialsInRing) drained().init((kSplit - 1) * kConsumerWarps);
   }
 
   /// `quad` counts through all slabs.
@@ -41,6 +42,10 @@ class SplitK {
     if constexpr (kSplit > 1) {
       if (kPersistent && rounds_ > 0 && other_owners(self.warp) > 0) {
         vacated(self.warp).wait((rounds_ - 1) % 2);
+      }
+      if constexpr (kPartialsInRing) {
+        if (lane() < kSplit && lane() != split_rank()) drained().arrive_in(block_of(lane()));
+        drained().wait(0);
       }
       int owned = 0;
 #pragma unroll
@@ -75,6 +80,8 @@ class SplitK {
     return {shared_address(kSplitBarriersAt + 16 * warp)};
   }
   static DEVICE Barrier vacated(int warp) { return {delivered(warp).address + 8}; }
+  /// All peers are done with their rings. Such blocks have one tile, and so vacate nothing.
+  static DEVICE Barrier drained() { return vacated(0); }
   static DEVICE int block_of(int rank) { return rank * kMulticast + multicast_rank(); }
   /// Warps start the deal at different blocks, unless they need each other's results for a scale.
   static DEVICE u32 first_owner(u32 warp) { return kWritesScales ? 0 : warp % kSplit; }

@@ -83,9 +83,10 @@ TEST_CASE("FP32 is multiplied in limbs by tiles of any width", "[gpu][sanitize]"
   const Problem p{.m = 300, .n = 520, .k = 300, .a = f32};
   expect_right(taking(
       {{p, tiled({128, 128, 32}, false, 3)},
+       {p, with_stages(1, tiled({128, 64, 64}, false, 3))},
        {p, tiled({256, 72, 32}, false, 2)},
        {p, tiled({128, 144, 32}, false, 2)},
-       {p, tiled({8, 40, 128}, true, 5)},
+       {p, tiled({24, 40, 128}, true, 5)},
        {with_operands(p), tiled({56, 128, 64}, true, 4, 2)}},
       [](const Case&, const KernelSpec& s) { return s.multiply == hopper::Multiply::limbs; }));
 }

@@ -12,14 +12,22 @@
 namespace gemmsmith::test {
 namespace {
 
-std::vector<fit::Sweep> timings(bool held_out, const char* file = "h200.json") {
+std::vector<fit::Sweep> timings(bool held_out, const char* file = "mixed.json") {
   std::vector<fit::Sweep> sweeps =
       fit::read_timings(std::filesystem::path(GEMMSMITH_TIMINGS) / file);
   std::erase_if(sweeps, [&](const fit::Sweep& sweep) { return sweep.held_out != held_out; });
   return sweeps;
 }
 
-TEST_CASE("The planner loses little on timings that it was not fitted to") {
+TEST_CASE("The planner loses little on dense layers that it was not fitted to") {
+  const fit::Score score = fit::score(timings(true, "dense.json"), hopper::kFitted);
+  CHECK(score.problems >= 160);
+  CHECK(score.loss < 0.02);
+  CHECK(score.worst_loss < 0.2);
+  CHECK(score.untimed < score.problems / 5);
+}
+
+TEST_CASE("The planner loses little on mixed products that it was not fitted to") {
   const fit::Score score = fit::score(timings(true), hopper::kFitted);
   CHECK(score.problems >= 48);
   CHECK(score.loss < 0.03);
@@ -28,7 +36,7 @@ TEST_CASE("The planner loses little on timings that it was not fitted to") {
 }
 
 TEST_CASE("The planner loses little on packed weights that it was not fitted to") {
-  const fit::Score score = fit::score(timings(true, "h200-packed.json"), hopper::kFitted);
+  const fit::Score score = fit::score(timings(true, "packed.json"), hopper::kFitted);
   CHECK(score.problems >= 96);
   CHECK(score.loss < 0.04);
   CHECK(score.worst_loss < 0.4);
@@ -36,7 +44,7 @@ TEST_CASE("The planner loses little on packed weights that it was not fitted to"
 }
 
 TEST_CASE("The planner loses little on experts that it was not fitted to") {
-  const fit::Score score = fit::score(timings(true, "h200-experts.json"), hopper::kFitted);
+  const fit::Score score = fit::score(timings(true, "experts.json"), hopper::kFitted);
   CHECK(score.problems >= 20);
   CHECK(score.loss < 0.05);
   CHECK(score.worst_loss < 0.3);
@@ -46,9 +54,9 @@ TEST_CASE("The planner loses little on experts that it was not fitted to") {
 TEST_CASE("A fit mends wrong coefficients, but never by what is held out") {
   const fit::Coefficients wrong{.decode_rate = 1000, .least_step = 20, .peer = 600};
   const auto fitted = timings(false), held_out = timings(true);
-  const fit::Coefficients mended = fit::improve(fitted, wrong, 1000);
+  const fit::Coefficients mended = fit::improve(fitted, wrong, 20);
   CHECK(fit::score(fitted, mended).loss < fit::score(fitted, wrong).loss / 1.5);
-  CHECK(fit::improve(held_out, wrong, 100).peer == wrong.peer);
+  CHECK(fit::improve(held_out, wrong, 5).peer == wrong.peer);
 }
 
 // Dense layers, whose times are the estimates for a chip with the coefficients `real`.
@@ -64,9 +72,9 @@ std::vector<fit::Sweep> imagined(const fit::Coefficients& real) {
                  i % 2 == 0,
                  lower({.m = size(1, 8 << i % 9), .n = size(256, 64), .k = size(256, 32)}),
                  {},
-                 78};
+                 hopper::fitted_card()};
     const auto time = [&](const hopper::KernelSpec& spec, const fit::Coefficients& c) {
-      return hopper::CostModel(s.problem, {}, spec, s.sms, c).at(s.problem.m.max).microseconds;
+      return hopper::CostModel(s.problem, {}, spec, s.card.sms, c).at(s.problem.m.max).microseconds;
     };
     for (const auto& spec : hopper::list_candidates(s.problem, {}))
       s.timed.push_back({spec, time(spec, hopper::kFitted)});
@@ -81,10 +89,10 @@ std::vector<fit::Sweep> imagined(const fit::Coefficients& real) {
 TEST_CASE("A fit finds the plans of another chip, and leaves other kinds' coefficients alone") {
   const auto sweeps =
       imagined({.column = 5, .last_in_cluster = 2000, .bandwidth = 4000, .energy_of_column = 0.1});
-  const fit::Coefficients fitted = fit::improve(sweeps, hopper::kFitted, 2000);
+  const fit::Coefficients fitted = fit::improve(sweeps, hopper::kFitted, 10);
   CHECK(fit::score(sweeps, fitted).loss < fit::score(sweeps, hopper::kFitted).loss / 3);
   for (const fit::Coefficient& each : fit::coefficients_of(timings(false))) {
-    CHECK(each.kind == fit::Kind::mixed);
+    CHECK(each.kind == hopper::Kind::mixed);
     CHECK(fitted.*each.value == hopper::kFitted.*each.value);
   }
 }
@@ -99,13 +107,13 @@ TEST_CASE("A term is idle if the planner chooses as well without it") {
 TEST_CASE("The fitter changes the values in a file of coefficients, and nothing else") {
   const ScratchDirectory folder;
   const auto file = folder.path() / "coefficients.def";
-  const auto first = std::span(fit::kCoefficients).first(1);
+  const auto first = std::span(hopper::kCoefficients).first(1);
   CHECK_ERROR(fit::rewrite(file, first, {}), Status::invalid_argument, "Cannot read");
   write_text(file, "/// A line.\nCOEFFICIENT(dense, line_by_tma, 0.111, ns)\n");
   const std::string wanted = "/// A line.\nCOEFFICIENT(dense, line_by_tma, 2.5, ns)\n";
   fit::rewrite(file, first, {.line_by_tma = 2.5});
   CHECK(read_text(file) == wanted);
-  CHECK_ERROR(fit::rewrite(file, fit::kCoefficients, {}), Status::invalid_argument,
+  CHECK_ERROR(fit::rewrite(file, hopper::kCoefficients, {}), Status::invalid_argument,
               "no coefficient line_by_threads");
   CHECK(read_text(file) == wanted);
 }

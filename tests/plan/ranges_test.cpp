@@ -11,6 +11,7 @@ namespace {
 
 const std::vector<Problem> kLayers{
     {.n = 256, .k = 7168},
+    {.n = 3072, .k = 22272},
     {.n = 3456, .k = 1176, .a = f16, .bias = f16},
     {.n = 2112,
      .k = 7168,
@@ -48,15 +49,18 @@ TEST_CASE("A range's few kernels are predicted to be nearly as fast as the best 
     const hopper::Plan plan = hopper::make_plan(problem, {}, hopper::kDefaultSms);
     const auto candidates = hopper::list_candidates(problem, {});
     double ratios = 0, count = 0;
-    for (std::int64_t m = 8; m <= problem.m.max; m *= 2, ++count) {
+    for (std::int64_t m = 8; m <= problem.m.max; m += m / 7, ++count) {
       const auto time = [&](const hopper::KernelSpec& spec) {
         return hopper::CostModel(problem, {}, spec, hopper::kDefaultSms).at(m).microseconds;
       };
-      ratios +=
+      const double ratio =
           time(plan.kernels[plan.kernel_for(m)]) / time(std::ranges::min(candidates, {}, time));
+      INFO("n " << layer.n << ", m " << m);
+      CHECK(ratio < 1.07);
+      ratios += ratio;
     }
     INFO("n " << layer.n);
-    CHECK(ratios / count < 1.015);
+    CHECK(ratios / count < 1.012);
   }
 }
 

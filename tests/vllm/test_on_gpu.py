@@ -97,7 +97,7 @@ def test_it_follows_sleep_and_new_weights(tmp_path, form):
     assert second.error(served.rows) < 1.1 * second.usual_error
 
 
-@pytest.mark.parametrize("form", ["fp8-tensor-static", "int4"])
+@pytest.mark.parametrize("form", ["fp8-tensor", "int4"])
 def test_experts_follow_sleep_and_new_weights(tmp_path, form, record_property):
     first = checkpoints.save(tmp_path / "model", "olmoe", form)
     second = checkpoints.save(tmp_path / "model" / "next", "olmoe", form, seed=1)

@@ -3,8 +3,8 @@
 import json
 import random
 import statistics
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ Tensors = dict[str, torch.Tensor]
 ROTATION_BYTES = 200e6  # Four times the L2 cache.
 # Either takes about half a millisecond.
 LAP_BYTES, LAP_PRODUCTS = 2e9, 2e11
-MOST_LAUNCHES, ROUNDS = 64, 3
+MOST_LAUNCHES, ROUNDS = 64, 5
 
 
 def operands(problem: gs.Problem) -> Tensors:
@@ -89,34 +89,59 @@ def captured(gemm: gs.Gemm, lap: list[Tensors]) -> Callable[[], None]:
     return replay
 
 
-def microseconds(laps: dict[str, Callable[[], None]]) -> dict[str, float]:
-    """They take random turns with no pause, so that all meet the power limit alike."""
-    turns = [name for _ in range(ROUNDS + 1) for name in random.sample(list(laps), len(laps))]
-    ends = [torch.cuda.Event(enable_timing=True) for _ in turns]
-    for name, end in zip(turns, ends, strict=True):
-        laps[name]()
-        end.record()
-    torch.cuda.synchronize()
-    times: dict[str, list[float]] = {name: [] for name in laps}
-    for name, (start, end) in zip(turns[1:], pairwise(ends), strict=True):
-        times[name].append(start.elapsed_time(end) * 1e3)
-    # The first round only warms up.
-    return {name: statistics.median(x[-ROUNDS:]) for name, x in times.items()}
+class Race:
+    """Queues all turns at once, in random order. The GPU goes on while the next race is made."""
+
+    def __init__(self, case: Case, gemms: dict[str, gs.Gemm]) -> None:
+        self.case, problem = case, gs.Problem(**case.fields)
+        self.lap = launches_of_experts(problem, case.layer) if case.layer else launches(problem)
+        self.laps = {name: captured(gemm, self.lap) for name, gemm in gemms.items()}
+        names = list(self.laps)
+        self.turns = [x for _ in range(ROUNDS + 1) for x in random.sample(names, len(names))]
+        self.ends = [torch.cuda.Event(enable_timing=True) for _ in self.turns]
+        for name, end in zip(self.turns, self.ends, strict=True):
+            self.laps[name]()
+            end.record()
+
+    def microseconds(self) -> dict[str, float]:
+        """The first round only warms up. The others are brought to one clock."""
+        self.ends[-1].synchronize()
+        count = len(self.laps)
+        times = [
+            x.elapsed_time(y) * 1e3 / len(self.lap) for x, y in pairwise(self.ends[count - 1 :])
+        ]
+        turns = list(zip(self.turns[count:], times, strict=True))
+        rounds = [dict(turns[i : i + count]) for i in range(0, len(turns), count)]
+        paces = [statistics.geometric_mean(x.values()) for x in rounds]
+        factors = [statistics.median(paces) / pace for pace in paces]
+        return {
+            name: statistics.median(x[name] * f for x, f in zip(rounds, factors, strict=True))
+            for name in self.laps
+        }
+
+    def record(self) -> dict[str, Any]:
+        case, us = self.case, {name: float(f"{x:.4g}") for name, x in self.microseconds().items()}
+        fields = {name: x._asdict() if name == "packing" else x for name, x in case.fields.items()}
+        return {"model": case.model, "held_out": case.held_out, "problem": fields, "us": us}
 
 
-def measure(context: gs.Context, case: Case, schedules: list[gs.Schedule]) -> dict[str, Any]:
-    problem = gs.Problem(**case.fields)
-    lap = launches_of_experts(problem, case.layer) if case.layer else launches(problem)
-    gemms = {label(s): context.compile(problem, options(problem, s)) for s in schedules}
-    laps = microseconds({name: captured(gemm, lap) for name, gemm in gemms.items()})
-    us = {name: float(f"{time / len(lap):.4g}") for name, time in laps.items()}
-    fields = {name: x._asdict() if name == "packing" else x for name, x in case.fields.items()}
-    return {"model": case.model, "held_out": case.held_out, "problem": fields, "us": us}
+def records(sweeps: Iterable[tuple[Case, list[gs.Schedule]]]) -> Iterator[dict[str, Any]]:
+    """The clock takes a tenth of a second to settle at the power limit, and may fall by a sixth. So
+    the GPU never rests, and problems that draw alike follow each other."""
+    context, loaded = gs.Context("sm_90a"), []
+    for case, schedules in sorted(sweeps, key=lambda x: (x[0].format, x[0].fields["m"])):
+        problem = gs.Problem(**case.fields)
+        gemms = {label(s): context.compile(problem, options(problem, s)) for s in schedules}
+        loaded.append((case, gemms))
+    for race, _ in pairwise(chain(starmap(Race, loaded), [None])):
+        if race:
+            yield race.record()
 
 
 def write(sweeps: Iterable[tuple[Case, list[gs.Schedule]]], output: Path) -> None:
     torch.cuda.set_stream(torch.cuda.Stream())
-    context, gpu = gs.Context("sm_90a"), torch.cuda.get_device_properties(0)
-    lines = ",\n".join(json.dumps(measure(context, *x), separators=(",", ":")) for x in sweeps)
+    gpu = torch.cuda.get_device_properties(0)
+    by_model = sorted(records(sweeps), key=lambda x: (x["held_out"], x["model"]))
+    lines = ",\n".join(json.dumps(x, separators=(",", ":")) for x in by_model)
     head = f'"device": "{gpu.name}", "sms": {gpu.multi_processor_count}'
     output.write_text(f'{{{head}, "sweeps": [\n{lines}\n]}}\n')

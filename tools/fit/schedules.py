@@ -16,8 +16,8 @@ SNUG, OTHERS = 25, 3
 VARIED, OF_A_TILE = 36, 5
 # A dense problem's own favourites, and all of its schedules. Those that are expected to take this
 # many times as long as the best are not worth compiling, or not even worth timing.
-OWN, DENSE = 4, 48
-FAR, HOPELESS = 1.15, 1.5
+OWN, DENSE = 6, 32
+FAR, HOPELESS = 1.12, 1.3
 
 
 def options(problem: gs.Problem, schedule: gs.Schedule) -> gs.Options:
@@ -47,9 +47,13 @@ def _by_tile(s: gs.Schedule) -> tuple[Hashable, int]:
     return s.tile[:2], OF_A_TILE if s.tile.m <= 16 else 2
 
 
+def _by_sides(s: gs.Schedule) -> tuple[Hashable, int]:
+    return s.tile[:2], 2
+
+
 def _by_design(s: gs.Schedule) -> tuple[Hashable, int]:
     slabs = math.ceil((s.tile.n if s.swap else s.tile.m) / 64)
-    return (slabs, s.swap, s.cluster, s.cluster_axis, s.split_k > 1), 1
+    return (slabs, s.swap, s.cluster, s.cluster_axis, min(s.split_k, 3)), 1
 
 
 def _is_snug(tile: int, m: int) -> bool:
@@ -86,13 +90,12 @@ def choose(cases: list[Case]) -> list[list[gs.Schedule]]:
     """Compiling takes a hundred times as long as timing, so dense layers share their kernels."""
     with multiprocessing.Pool() as pool:
         wishes = pool.map(_wishes, cases, chunksize=1)
-    formats = [(case.fields["a"], case.fields.get("scaling")) for case in cases]
-    compiled: dict[Hashable, set[gs.Schedule]] = defaultdict(set)
-    for form, (own, _) in zip(formats, wishes, strict=True):
-        compiled[form].update(own)
+    compiled: dict[str, set[gs.Schedule]] = defaultdict(set)
+    for case, (own, _) in zip(cases, wishes, strict=True):
+        compiled[case.format].update(own)
     chosen = []
-    for form, (own, others) in zip(formats, wishes, strict=True):
-        shared = _limited((s for s in others if s in compiled[form]), _by_tile)
+    for case, (own, others) in zip(cases, wishes, strict=True):
+        shared = _limited((s for s in others if s in compiled[case.format]), _by_sides)
         chosen.append(list(dict.fromkeys([*own, *shared]))[:DENSE])
     return chosen
 

@@ -44,6 +44,10 @@ class Case(NamedTuple):
     #: The layer that a product of experts is part of.
     layer: Experts | None = None
 
+    @property
+    def format(self) -> str:
+        return " ".join(str(self.fields.get(name)) for name in ("a", "scaling", "packing"))
+
 
 def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
     for model, sizes in (FITTED | HELD_OUT).items():
@@ -62,6 +66,8 @@ def dense() -> Iterator[Case]:
         yield Case("DeepSeek-V3", False, {"m": m, "n": n, "k": k, **BLOCK})
     for m, (n, k) in product((1, 16, 128), HEADS):
         yield Case("Heads", False, {"m": m, "n": n, "k": k, **BF16})
+    for m, (n, k) in product((24, 200, 4096), [(4096, 4096), (1024, 2048)]):
+        yield Case("FP32", False, {"m": m, "n": n, "k": k, "a": "f32"})
     for side, k in product((2048, 4096, 8192), (512, 4096)):
         yield Case("Squares", False, {"m": side, "n": side, "k": k, **BF16})
     for model, share in (("Drawn layers", 2), ("Other drawn layers", 1)):

@@ -65,9 +65,11 @@ std::string resource_constants(const KernelSpec& s) {
          fmt::format("\n// Shared memory: {} bytes, with the stages first.\n", s.shared_bytes) +
          define({{"kStageBytes", s.stage_bytes()},
                  {"kChunkBytes", s.chunk_bytes()},
+                 {"kLimbsAt", s.limbs_at},
                  {"kStagingAt", s.staging_at},
                  {"kStagingBuffers", s.staging_buffers},
                  {"kPartialsAt", s.partials_at},
+                 {"kPartialsInRing", s.partials_in_ring},
                  {"kWarpSumsAt", s.warp_sums_at},
                  {"kMapDraftAt", s.map_draft_at},
                  {"kMapSlots", s.map_slots},
@@ -107,6 +109,7 @@ std::string staged_inputs(const KernelSpec& s) {
 
 void include_main_loop(SourceText& text, const KernelSpec& s) {
   if (s.warps_divide_k()) return text.include("hopper/main_loop_warps.cuh");
+  if (s.multiply == Multiply::limbs) return text.include("hopper/main_loop_limbs.cuh");
   if (s.b.load == Load::tiles) {
     text.include(s.a.format.bits == 8 ? "hopper/packed_to_8.cuh" : "hopper/packed_to_16.cuh");
     if (s.multiply == Multiply::packed_by_warps) {
@@ -117,8 +120,6 @@ void include_main_loop(SourceText& text, const KernelSpec& s) {
   }
   if (s.multiply == Multiply::fma) {
     text.include("hopper/multiply_fma.cuh");
-  } else if (s.multiply == Multiply::limbs) {
-    text.include("hopper/multiply_limbs.cuh");
   } else {
     text.include(s.multiply == Multiply::decoded ? "hopper/left_decoded.cuh"
                                                  : "hopper/left_described.cuh");

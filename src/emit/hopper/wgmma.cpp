@@ -28,18 +28,19 @@ std::string signature(const KernelSpec& spec) {
 
 Type type_of_left(const Matmul& p, const KernelSpec& spec) {
   if (!decodes(spec)) return spec.left().format.type;
+  if (spec.multiply == Multiply::limbs) return bf16;
   return p.a.type == e4m3 && p.packing && p.packing->code == Code::e2m1 ? e5m2 : p.a.type;
 }
 
 std::string wrapper_of_width(const KernelSpec& spec, Type left, int width) {
   const int sums = width / 2;
-  const Format& right = spec.right().format;
-  const bool integers = right.type == int8;
+  const Type right = spec.multiply == Multiply::limbs ? bf16 : spec.right().format.type;
+  const bool integers = right == int8;
   // Floats take a sign for each operand, and 16-bit ones in shared memory also whether they are
   // MN-major.
   std::string flags = integers ? "" : ", 1, 1";
   if (spec.left().format.bits == 16) flags += fmt::format(", {:d}", spec.left().mn_major);
-  if (right.bits == 16) flags += fmt::format(", {:d}", spec.right().mn_major);
+  if (size_of(right) == 2) flags += fmt::format(", {:d}", spec.right().mn_major);
   const auto placeholder = [](int i) { return fmt::format("%{}", i); };
   const auto binding = [&](int i) {
     return fmt::format("\"+{}\"(d[{}])", integers ? 'r' : 'f', i);
@@ -58,10 +59,10 @@ DEVICE void wgmma<{width}>{signature} {{
 }}
 
 )",
-                     "width"_a = width, "signature"_a = signature(spec), "k"_a = right.elements(32),
-                     "sum_type"_a = integers ? "s32" : "f32", "left_type"_a = ptx_type(left),
-                     "right_type"_a = ptx_type(right.type), "flags"_a = flags,
-                     "sums"_a = list(sums, 16, "\"\n      \"", placeholder),
+                     "width"_a = width, "signature"_a = signature(spec),
+                     "k"_a = 32 / size_of(right), "sum_type"_a = integers ? "s32" : "f32",
+                     "left_type"_a = ptx_type(left), "right_type"_a = ptx_type(right),
+                     "flags"_a = flags, "sums"_a = list(sums, 16, "\"\n      \"", placeholder),
                      "add"_a = placeholder(sums), "right"_a = placeholder(sums + 1),
                      "left"_a = decodes(spec) ? '{' + list(4, 4, "", of_left) + '}' : of_left(0),
                      "sum_bindings"_a = list(sums, 6, "\n        ", binding),

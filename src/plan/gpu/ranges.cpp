@@ -48,9 +48,16 @@ double weight(const std::vector<std::int64_t>& ms, std::size_t i) {
   return std::log(ratio) + (std::has_single_bit(static_cast<std::uint64_t>(ms[i])) ? 0.3 : 0);
 }
 
+// A large loss counts for more than its size, since a server may stay at that M all day.
+double cost_of_loss(double time, double best) {
+  constexpr double kCountsDouble = 0.02;
+  const double loss = std::log(time / best);
+  return loss * (1 + loss / kCountsDouble);
+}
+
 struct Contender {
   std::size_t candidate;
-  /// For each M sampled: the logarithm of the time, weighted.
+  /// For each M sampled: what it loses to the fastest, weighted.
   std::vector<double> costs;
 };
 
@@ -65,12 +72,14 @@ std::vector<Contender> contenders(std::size_t candidates, const Timer& time_of,
       const double time = time_of(candidate, ms[i]);
       best[i] = std::min(best[i], time);
       near |= time <= kNearly * best[i];
-      // More rows hardly ever take less time, so it has no chance until the best takes as long.
-      for (++i; i < ms.size() && kNearly * best[i] < time;) ++i;
+      // It has no chance until the best takes as long. But more rows take less time where they put
+      // more multiprocessors to work on B, so it looks again soon.
+      const std::int64_t soon = ms[i] + ms[i] / 4;
+      for (++i; i < ms.size() && ms[i] <= soon && kNearly * best[i] < time;) ++i;
     }
     return near;
   };
-  // A few from all over the list make a bar that lets the rest leap far.
+  // A few from all over the list make a bar that lets the rest leap.
   constexpr std::size_t kStride = 31;
   for (std::size_t i = 0; i < candidates; i += kStride) has_a_chance(i);
   // The first round sets the bar, which the second applies to all alike.
@@ -83,7 +92,7 @@ std::vector<Contender> contenders(std::size_t candidates, const Timer& time_of,
     if (!has_a_chance(candidate)) continue;
     std::vector<double>& costs = field.emplace_back(Contender{candidate, {}}).costs;
     for (std::size_t i = 0; i < ms.size(); ++i) {
-      costs.push_back(weight(ms, i) * std::log(time_of(candidate, ms[i])));
+      costs.push_back(weight(ms, i) * cost_of_loss(time_of(candidate, ms[i]), best[i]));
     }
   }
   return field;
@@ -92,10 +101,10 @@ std::vector<Contender> contenders(std::size_t candidates, const Timer& time_of,
 // Greedily adds the kernel that saves the most time over the range, until little is left to save.
 std::vector<std::size_t> choose(const Matmul& p, std::size_t candidates, const Timer& time,
                                 int most) {
-  const std::vector<std::int64_t> ms = sample(picking_range(p), 16);
+  const std::vector<std::int64_t> ms = sample(picking_range(p), 32);
   const std::vector<Contender> field = contenders(candidates, time, ms);
 
-  constexpr double kWorthAKernel = 0.002;
+  constexpr double kWorthAKernel = 0.004;
   const auto lesser = [](double x, double y) { return std::min(x, y); };
   std::vector<double> best(ms.size(), std::numeric_limits<double>::infinity());
   std::vector<std::size_t> chosen;

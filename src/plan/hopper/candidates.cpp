@@ -29,6 +29,10 @@ std::vector<TileShape> default_shapes() {
     for (const int n : {16, 24, 32, 40, 48, 56, 80, 96, 112, 160, 192, 224})
       shapes.push_back({m, n, true});
   }
+  // A large layer streams fastest in the widest tiles that share it evenly.
+  for (const int m : {8, 16, 32}) {
+    for (const int n : {144, 176, 208, 232, 240, 248}) shapes.push_back({m, n, true});
+  }
   for (const int side : {16, 32}) shapes.push_back({side, side, false});
   return shapes;
 }
@@ -100,14 +104,19 @@ class Lister {
 
   void add_clusters(Choice choice) {
     const bool shares_little = std::max(choice.tile.m, choice.tile.n) < 64;
-    for (const int cluster :
-         shares_little ? values(set_.cluster, {1}) : values(set_.cluster, {1, 2})) {
+    // Four share only what is most of their loads.
+    const bool shares_most = choice.swap && choice.tile.m >= 2 * choice.tile.n &&
+                             choice.tile.n == 64 && !is_mixed(problem_) && !problem_.packing &&
+                             is_single(problem_);
+    for (const int cluster : values(set_.cluster, {1, 2, 4})) {
+      if (!set_.cluster && (cluster == 2 ? shares_little : cluster == 4 && !shares_most)) continue;
       for (const Axis axis : cluster > 1 ? values(set_.cluster_axis, {Axis::m, Axis::n})
                                          : values(set_.cluster_axis, {Axis::m})) {
         choice.cluster = cluster;
         choice.cluster_axis = axis;
         const bool alone = axis == Axis::m ? choice.tile.m >= problem_.m.max || choice.tile.m < 64
                                            : choice.tile.n >= problem_.n || choice.tile.m < 32;
+        if (cluster == 4 && !set_.cluster && axis == Axis::m) continue;
         if (cluster == 1 || set_.cluster || !alone) add_splits(choice);
       }
     }

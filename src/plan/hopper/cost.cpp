@@ -198,7 +198,13 @@ double CostModel::chain(const Grid& g) const {
   const double work = (chunk_work_ + g.height * chunk_multiplies_ +
                        row_time(problem_, s.a, c) * g.tile_rows * s.a.boxes) *
                       (g.crowds ? 1 + c.crowded_work : 1);
-  const double chunk = std::max(work + waits / g.sharing, straddling_time(s, g.tile_rows, c));
+  const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
+  const double asked_of_l2 =
+      c.a_from_cache * a_lines / s.a.sharers + c.b_from_cache * b_lines / s.b.sharers;
+  const double feed = c.intake * (a_lines + b_lines) + g.busy * asked_of_l2;
+  const double trip = refills ? c.latency / chunks_ahead(s, c) / g.sharing : 0;
+  const double chunk =
+      std::max(soft_max(work + waits / g.sharing, feed, trip), straddling_time(s, g.tile_rows, c));
   // Nothing overlaps the first stage's arrival.
   double first = c.first_line * s.chunks * (g.tile_rows * s.a.boxes + s.b.lines());
   const double asked = std::min<double>(steps_, s.choice.stages) * s.chunks * s.b.lines();

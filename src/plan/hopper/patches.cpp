@@ -35,7 +35,9 @@ PatchStyle Family::patch_style() const {
 KernelSpec Family::patch_spec(const Product& product) {
   Matmul problem = product.problem;
   problem.m = kMaxSize / 1024;
-  problem.n = problem.k = 1024;
+  problem.n = 1024;
+  // A patch may be too short for limbs.
+  problem.k = problem.a.type == f32 ? 128 : 1024;
   problem.d = {format_of(f32)};
   problem.bias.present = false;
   // Narrow copies wait in L1, which has only what shared memory leaves.

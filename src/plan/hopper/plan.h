@@ -14,7 +14,7 @@
 namespace gemmsmith::hopper {
 
 /// Besides the generic one.
-constexpr int kMaxKernels = 40;
+constexpr int kMaxKernels = 48;
 
 using Plan = PlanOf<KernelSpec>;
 

@@ -68,7 +68,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   } else if (p.packing) {
     registers += held_of_tiles(p, s);
   } else if (s.multiply == Multiply::limbs) {
-    registers += 64 + std::min(s.right().rows, 128) / 2;
+    registers += 56 + s.right().rows / 2;
   } else if (s.multiply != Multiply::described) {
     registers += 40;
   }
@@ -136,7 +136,14 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
   s.registers_needed = needed;
 }
 
-void lay_out_shared(const Matmul& p, KernelSpec& s) {
+namespace {
+
+int partials_bytes(const KernelSpec& s) {
+  const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
+  return 4 * s.consumers * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16;
+}
+
+void place_all(const Matmul& p, KernelSpec& s) {
   const int stages = std::min(s.choice.stages, kMaxStages), warps = 4 * s.consumers;
   const bool b_first = s.choice.swap && !p.packing;
   s.a.at = b_first ? s.b.chunk_bytes : 0;
@@ -153,6 +160,7 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
     reach = std::max(reach, end + (slab_rows - s.a.rows) * kLineBytes);
 
   s.staging_at = take(s.consumers * s.staging_buffers * kSubtileBytes);
+  s.limbs_at = take(s.multiply == Multiply::limbs ? 3 * s.right().rows * kLineBytes : 0);
   if (is_block_scaled(p)) {
     s.scale_slots = round_up(stages * s.chunks, s.maps_scales ? kScaleRun : 1) + 2 * kScaleRun;
   }
@@ -169,8 +177,7 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
         is_block_scaled(p) ? round_up(p.k, s.choice.tile.k) / kScaleBlock : 1;
     s.row_scale_at = take(static_cast<int>(round_up(8 * blocks, 16)));
   }
-  const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
-  s.partials_at = take(warps * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16);
+  s.partials_at = s.partials_in_ring ? 0 : take(partials_bytes(s));
   // A block that has only one tile is done with the ring by then.
   const int warp_sums = s.row_groups() * 3 * 16 * s.right().rows * 4;
   const bool ring_is_free = is_single(p) && !s.choice.persistent && s.input_stages == 0;
@@ -194,8 +201,22 @@ void lay_out_shared(const Matmul& p, KernelSpec& s) {
   s.ticket_slots = s.follows_progress ? stages + 2 : 0;
   s.tickets_at = take(round_up(4 * s.ticket_slots, 8));
   s.ring_barriers_at = take(2 * stages * 8);
-  s.split_barriers_at = take(split > 1 ? 2 * warps * 8 : 0);
+  s.split_barriers_at = take(s.choice.split_k > 1 ? 2 * warps * 8 : 0);
   s.shared_bytes = std::max(end, reach) + std::int64_t{s.choice.stages - stages} * s.stage_bytes();
+}
+
+}  // namespace
+
+void lay_out_shared(const Matmul& p, KernelSpec& s) {
+  s.partials_in_ring = false;
+  place_all(p, s);
+  // Waiting for the peers' rings takes time, which only a good deal of room repays.
+  constexpr int kWorthAWait = 16 << 10;
+  const bool ring_is_free = !s.choice.persistent && s.input_stages == 0;
+  const int bytes = partials_bytes(s);
+  s.partials_in_ring = s.shared_bytes > kSharedPerBlock && s.multiply == Multiply::described &&
+                       ring_is_free && bytes >= kWorthAWait && bytes <= s.staging_at;
+  if (s.partials_in_ring) place_all(p, s);
 }
 
 int most_stages(const Matmul& p, KernelSpec s) {

@@ -199,7 +199,9 @@ Multiply multiply_of(const Matmul& p, const Options& options, const Choice& c) {
   if (p.a.type == f32) {
     // Limbs round less often than FMA, but each time by more.
     constexpr int kLeastK = 256;
-    return p.k >= kLeastK && p.addressing != Addressing::records ? Multiply::limbs : Multiply::fma;
+    if (p.k < kLeastK || p.addressing == Addressing::records) return Multiply::fma;
+    const bool is_narrow = (c.swap ? c.tile.m : c.tile.n) <= 16;
+    return is_narrow && !options.batch_invariant ? Multiply::fma : Multiply::limbs;
   }
   if (!is_mixed(p)) return Multiply::described;
   const bool suits_warps =
@@ -219,11 +221,12 @@ int sum_groups(const Matmul& p, const Options& options, const Tile& tile) {
   return may_round && !options.batch_invariant && groups * tile.m > 64 ? 0 : groups;
 }
 
-KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c) {
+KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
+                       Multiply multiply) {
   KernelSpec s{.choice = c,
                .a = side_of(p, c, Role::a),
                .b = side_of(p, c, Role::b),
-               .multiply = multiply_of(p, options, c),
+               .multiply = multiply,
                .fixed = c.generic ? Tile{} : fixed_sizes(p),
                .inputs = {}};
   for (const gpu::EpilogueInput& input : inputs_of(p)) s.inputs.push_back({input});
@@ -263,6 +266,35 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c)
   return s;
 }
 
+std::optional<KernelSpec> fit_on_chip(const Matmul& problem, const Options& options,
+                                      const Choice& choice, Multiply multiply, Rules& rules) {
+  KernelSpec s = divide_work(problem, options, choice, multiply);
+  if (!cluster_is_legal(problem, options, s, rules)) return std::nullopt;
+
+  const auto [m, n, k] = choice.tile;
+  assign_registers(problem, s);
+  if (!rules.require(s.registers_needed <= s.registers,
+                     "tile {}x{}x{} needs about {} registers a thread; sm_90a has {} for it. Use a "
+                     "smaller tile.",
+                     m, n, k, s.registers_needed, s.registers)) {
+    return std::nullopt;
+  }
+  trade_buffer_for_stage(problem, s);
+  const int most = most_stages(problem, s);
+  if (choice.stages == 0) s.choice.stages = std::max({most, s.input_stages, 1});
+  lay_out_shared(problem, s);
+  if (!rules.require(s.shared_bytes <= kSharedPerBlock && s.choice.stages <= kMaxStages,
+                     "tile {}x{}x{} with {} stages needs {} B of shared memory; sm_90a has {}, for "
+                     "at most {} stages. Use {}a smaller tile.",
+                     m, n, k, s.choice.stages, fmt::group_digits(s.shared_bytes),
+                     fmt::group_digits(kSharedPerBlock), kMaxStages,
+                     most > 0 ? fmt::format("{} stages or ", most) : "")) {
+    return std::nullopt;
+  }
+  share_multiprocessor(problem, s);
+  return s;
+}
+
 }  // namespace
 
 Recut KernelSpec::recut(std::int64_t m, std::int64_t n, std::int64_t clusters) const {
@@ -294,31 +326,11 @@ std::optional<KernelSpec> make_spec(const Matmul& problem, const Options& option
   if (!modes_are_legal(problem, options, choice, rules) || !tile_is_legal(problem, choice, rules)) {
     return std::nullopt;
   }
-  KernelSpec s = divide_work(problem, options, choice);
-  if (!cluster_is_legal(problem, options, s, rules)) return std::nullopt;
-
-  const auto [m, n, k] = choice.tile;
-  assign_registers(problem, s);
-  if (!rules.require(s.registers_needed <= s.registers,
-                     "tile {}x{}x{} needs about {} registers a thread; sm_90a has {} for it. Use a "
-                     "smaller tile.",
-                     m, n, k, s.registers_needed, s.registers)) {
-    return std::nullopt;
-  }
-  trade_buffer_for_stage(problem, s);
-  const int most = most_stages(problem, s);
-  if (choice.stages == 0) s.choice.stages = std::max({most, s.input_stages, 1});
-  lay_out_shared(problem, s);
-  if (!rules.require(s.shared_bytes <= kSharedPerBlock && s.choice.stages <= kMaxStages,
-                     "tile {}x{}x{} with {} stages needs {} B of shared memory; sm_90a has {}, for "
-                     "at most {} stages. Use {}a smaller tile.",
-                     m, n, k, s.choice.stages, fmt::group_digits(s.shared_bytes),
-                     fmt::group_digits(kSharedPerBlock), kMaxStages,
-                     most > 0 ? fmt::format("{} stages or ", most) : "")) {
-    return std::nullopt;
-  }
-  share_multiprocessor(problem, s);
-  return s;
+  const Multiply multiply = multiply_of(problem, options, choice);
+  auto spec = fit_on_chip(problem, options, choice, multiply, rules);
+  // FMA takes fewer registers, and less shared memory.
+  if (spec || multiply != Multiply::limbs || options.batch_invariant) return spec;
+  return fit_on_chip(problem, options, choice, Multiply::fma, rules);
 }
 
 }  // namespace gemmsmith::hopper

@@ -47,15 +47,15 @@ enum class Multiply {
   described,
   /// `wgmma`, from registers into which threads have decoded it.
   decoded,
+  /// The same, from the limbs of bf16 into which they have split `f32`.
+  limbs,
   /// The same, from tiles of packed weights.
   packed,
   /// `mma.sync`, from such tiles.
   packed_by_warps,
   /// `mma.sync`, from decoded registers. The warps of a warpgroup divide K among them.
   decoded_by_warps,
-  /// `mma.sync`, from the limbs of bf16 into which threads have split `f32`.
-  limbs,
-  /// Plain FMA, for `f32` with a short K.
+  /// Plain FMA, for `f32`.
   fma,
 };
 
@@ -140,6 +140,8 @@ struct KernelSpec {
   int input_stages = 0, boxes_per_stage = 1;
   /// The quads of a warp that a split of K deals out before it starts again.
   int split_run = 1;
+  /// Its sums are pushed into rings, once all blocks are done with those.
+  bool partials_in_ring = false;
   /// 0 buffers means that results are stored straight from registers.
   int staging_buffers = 0, held_subtiles = 0;
   bool tma_store = false;
@@ -152,7 +154,7 @@ struct KernelSpec {
   /// What a consumer is expected to need.
   int registers_needed = 0;
 
-  int staging_at = 0, partials_at = 0, warp_sums_at = 0;
+  int staging_at = 0, limbs_at = 0, partials_at = 0, warp_sums_at = 0;
   int map_draft_at = 0, maxima_at = 0, zeros_at = 0;
   int scales_at = 0, scale_slots = 0, scale_slot_size = 0, mapped_scales_at = 0;
   int row_at = 0, row_scale_at = 0, makers_scratch_at = 0;
