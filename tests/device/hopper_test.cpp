@@ -79,6 +79,22 @@ TEST_CASE("Tiles that are recut to fill the last wave cover D once", "[gpu][sani
                       recuts));
 }
 
+TEST_CASE("Split sums may take the ring's place", "[gpu][sanitize]") {
+  const auto split = [](Tile tile, bool swap, int parts, int cluster = 1) {
+    Options options = tiled(tile, swap, 0, cluster);
+    options.schedule.split_k = parts;
+    options.schedule.persistent = false;
+    return options;
+  };
+  const Problem p{.m = 300, .n = 1000, .k = 3000};
+  expect_right(taking({{p, split({168, 128, 64}, true, 2)},
+                       {p, split({128, 256, 64}, false, 3)},
+                       {p, split({184, 128, 64}, true, 4, 2)},
+                       {gated(p, Gating::halves), split({160, 128, 64}, true, 3)},
+                       {fp8(Scaling::block, 300, 1000, 6144), split({128, 144, 128}, false, 4)}},
+                      [](const Case&, const KernelSpec& s) { return s.partials_in_ring; }));
+}
+
 TEST_CASE("FP32 is multiplied in limbs by tiles of any width", "[gpu][sanitize]") {
   const Problem p{.m = 300, .n = 520, .k = 300, .a = f32};
   expect_right(taking(

@@ -128,7 +128,7 @@ TEST_CASE("The widest packed problem has a kernel for unaligned operands") {
                                 .d_scaling = Granularity::block_1x128,
                                 .form = Form::strided,
                                 .batch = 2});
-  const mma::Family family{gpu::architectures().front(), {}, 132};
+  const mma::Family family{gpu::architectures().front(), {}, cards().front()};
   CHECK(family.generic(problem).b.rows == 256);
 }
 
