@@ -54,7 +54,7 @@ double mean(std::span<const Point> points, auto weight, auto value) {
 // What the fit lowers, as terms to square: the errors within a problem, the loss from choosing by
 // the estimates, and, only to keep them near to real times, the error that they have in common.
 void add_misfits(const Sweep& sweep, const Coefficients& c, std::vector<double>& terms) {
-  constexpr double kWeightOfLoss = 0.1, kWeightOfBias = 0.03;
+  constexpr double kWeightOfLoss = 0.2, kWeightOfBias = 0.03;
   const std::vector<Point> points = points_of(sweep, c);
 
   // Slow schedules need only be known for slow.
@@ -138,7 +138,7 @@ std::vector<Coefficient> idle_terms(std::span<const Sweep> sweeps,
   const double loss = score(held_out, coefficients).loss;
   std::vector<Coefficient> idle;
   for (const Coefficient& each : coefficients_of(sweeps)) {
-    if (each.unit != Unit::ns && each.unit != Unit::power_ns && each.unit != Unit::share) continue;
+    if (each.unit != Unit::ns && each.unit != Unit::share) continue;
     Coefficients without = coefficients;
     without.*each.value = 0;
     if (score(held_out, without).loss <= loss) idle.push_back(each);

@@ -28,7 +28,7 @@ std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps);
 /// The best near to `start`, by the sweeps that are not held out.
 Coefficients improve(std::span<const Sweep> sweeps, const Coefficients& start, int steps);
 
-/// The times, energies and shares among `coefficients_of` without which, taken one at a time, the
+/// The times and shares among `coefficients_of` without which, taken one at a time, the
 /// planner loses no more on the sweeps that are held out.
 std::vector<Coefficient> idle_terms(std::span<const Sweep> sweeps,
                                     const Coefficients& coefficients);

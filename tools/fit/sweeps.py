@@ -24,6 +24,7 @@ FITTED_EXPERTS = {
     "Kimi K2.5, an eighth": (mixtures.KIMI_TP8, ["int4g32"]),
     "gpt-oss-20b": (mixtures.GPT_OSS_20B, ["mxfp4"]),
     "DeepSeek-V3, an eighth": (mixtures.DEEPSEEK_TP8, ["e4m3"]),
+    "Mixtral 8x7B, a quarter": ((8, 2, 4096, 3584), ["bf16", "e4m3"]),
     "Qwen3 30B-A3B": (mixtures.QWEN3_30B, ["bf16", "e4m3"]),
 }
 HELD_OUT_EXPERTS = {"OLMoE 1B-7B": ((64, 8, 2048, 1024), ["int4g128", "e4m3"])}
@@ -98,7 +99,8 @@ def packed() -> Iterator[Case]:
 
 def experts() -> Iterator[Case]:
     for model, (sizes, formats) in (FITTED_EXPERTS | HELD_OUT_EXPERTS).items():
-        for c in mixtures.cases([(sizes, x) for x in formats], [4, 16, 128, 1024, 4096]):
+        tokens = [4, 16, 128, 1024, 4096] if sizes[0] > 8 else [1024, 4096, 16384]
+        for c in mixtures.cases([(sizes, x) for x in formats], tokens):
             both = {"m": c.tokens * c.top, "a": c.dtype, "form": "experts", "batch": c.experts}
             if c.weights in adapter.PACKINGS:
                 both["packing"] = adapter.PACKINGS[c.weights]

@@ -102,22 +102,24 @@ class Lister {
     return depths;
   }
 
+  [[nodiscard]] std::vector<int> clusters(const Choice& c, Axis axis) const {
+    if (set_.cluster) return {*set_.cluster};
+    const auto [m, n, k] = c.tile;
+    const bool alone = axis == Axis::m ? m >= problem_.m.max || m < 64 : n >= problem_.n || m < 32;
+    if (alone || std::max(m, n) < 64) return {1};
+    // Four blocks leave some multiprocessors unused, so they must share most of their loads.
+    const bool is_plain = is_single(problem_) && !is_mixed(problem_) && !problem_.packing;
+    if (is_plain && c.swap && axis == Axis::n && n == 64 && m >= 128) return {1, 2, 4};
+    return {1, 2};
+  }
+
   void add_clusters(Choice choice) {
-    const bool shares_little = std::max(choice.tile.m, choice.tile.n) < 64;
-    // Four share only what is most of their loads.
-    const bool shares_most = choice.swap && choice.tile.m >= 2 * choice.tile.n &&
-                             choice.tile.n == 64 && !is_mixed(problem_) && !problem_.packing &&
-                             is_single(problem_);
-    for (const int cluster : values(set_.cluster, {1, 2, 4})) {
-      if (!set_.cluster && (cluster == 2 ? shares_little : cluster == 4 && !shares_most)) continue;
-      for (const Axis axis : cluster > 1 ? values(set_.cluster_axis, {Axis::m, Axis::n})
-                                         : values(set_.cluster_axis, {Axis::m})) {
+    const std::vector<Axis> axes = values(set_.cluster_axis, {Axis::m, Axis::n});
+    for (const Axis axis : axes) {
+      choice.cluster_axis = axis;
+      for (const int cluster : clusters(choice, axis)) {
         choice.cluster = cluster;
-        choice.cluster_axis = axis;
-        const bool alone = axis == Axis::m ? choice.tile.m >= problem_.m.max || choice.tile.m < 64
-                                           : choice.tile.n >= problem_.n || choice.tile.m < 32;
-        if (cluster == 4 && !set_.cluster && axis == Axis::m) continue;
-        if (cluster == 1 || set_.cluster || !alone) add_splits(choice);
+        if (cluster > 1 || axis == axes.front()) add_splits(choice);
       }
     }
   }

@@ -1,7 +1,5 @@
 #include "plan/hopper/coefficients.h"
 
-#include <cmath>
-
 #include "plan/gpu/cards.h"
 
 namespace gemmsmith::hopper {
@@ -13,9 +11,8 @@ double factor(Unit unit, const Card& card, const Card& fitted) {
   switch (unit) {
     case Unit::tensor_ns:
       return sms / ratio(&Rates::tflops);
-    case Unit::power_ns:
-      // With less power a chip lowers its voltage too, and so needs less energy.
-      return std::sqrt(sms / ratio(&Rates::watts));
+    case Unit::heat:
+      return ratio(&Rates::tflops) / ratio(&Rates::watts);
     case Unit::chip_rate:
       return ratio(&Rates::memory);
     case Unit::sm_rate:

@@ -21,7 +21,7 @@ const Card& fitted_card();
 /// Of problems. Each has coefficients of its own, and relies on those of the kinds before it.
 enum class Kind { dense, mixed, packed, experts };
 
-enum class Unit { ns, tensor_ns, power_ns, rate, chip_rate, sm_rate, share, count, bytes };
+enum class Unit { ns, tensor_ns, rate, chip_rate, sm_rate, share, heat, count, bytes };
 
 struct Coefficient {
   Kind kind;

@@ -11,15 +11,17 @@
 namespace gemmsmith::hopper {
 namespace {
 
+// Between `soft_max` and the maximum.
+double sharp_max(auto... terms) { return std::sqrt(soft_max((terms * terms)...)); }
+
 double resident_clusters(int sms, int max_sms, int blocks) {
   const int fit = clusters_that_fit(sms, blocks);
   return std::max(max_sms > 0 ? std::min(fit, max_sms / blocks) : fit, 1);
 }
 
-// What a row of a chunk costs to bring in.
+// What threads spend on bringing in a row of a chunk.
 double row_time(const Matmul& p, const Side& side, const Coefficients& c) {
-  if (side.load != Load::unaligned)
-    return side.load == Load::aligned ? c.line_by_threads : c.line_by_tma;
+  if (side.load != Load::unaligned) return side.load == Load::aligned ? c.line_by_threads : 0;
   if (side.transposed && !side.mn_major) return c.line_by_elements;
   // Where only the device knows an address, it is most likely aligned.
   return has_own_addresses(p) ? c.line_of_own_address : c.line_by_words;
@@ -47,35 +49,24 @@ int narrowness(const KernelSpec& s) { return std::max(128 - s.right().rows, 0); 
 double slab_time(const KernelSpec& s, const Coefficients& c) {
   if (s.multiply == Multiply::limbs) return c.limbs_slab;
   // A narrow multiply is bound by reading its slab from shared memory, or by decoding it.
-  return c.slab +
-         (s.multiply == Multiply::decoded ? c.decoded_slab : c.narrow_slab) * narrowness(s);
+  return (s.multiply == Multiply::decoded ? c.decoded_slab : c.narrow_slab) * narrowness(s);
 }
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   double slab = c.scale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += c.scaled_columns + c.scaled_column * s.right().rows;
-  if (s.scratch > 0) slab += c.drain * s.parts / s.scratch;
   // A lone warpgroup has no other to fill its pauses.
-  if (s.consumers == 1 && s.right().rows > 128) slab += c.lone_column * s.right().rows;
+  if (s.consumers == 1 && s.scratch > 0) slab += c.lone_promoted * s.right().rows;
+  if (s.consumers == 1 && s.multiply == Multiply::limbs) slab += c.lone_limbs * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
-  double step = s.scratch > 0 ? c.promoted_step : c.step;
+  double step = s.scratch > 0 ? c.promoted_step : 0;
   // Only a wide multiply, or another warpgroup's, hides decoding.
   if (s.multiply == Multiply::decoded) {
     step += c.decoded_step * narrowness(s);
     if (s.consumers == 1) slab += c.decoded_alone;
   }
   return s.slabs * slab + step / s.chunks;
-}
-
-double energy_of_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
-  double column = c.energy_of_column;
-  if (s.scratch > 0) column += c.energy_to_promote;
-  if (is_block_scaled(p)) column += c.energy_to_scale;
-  if (scales_each_column(p, s)) column += c.energy_to_form_scale;
-  return s.consumers * s.slabs *
-             (column * s.right().lines() + c.energy_of_scale * scales_along_right(p, s)) +
-         c.energy_of_line * (s.a.lines() + s.b.lines());
 }
 
 double owned_quads(const KernelSpec& s) {
@@ -87,11 +78,6 @@ bool stores_slowly(const Matmul& p, const KernelSpec& s) {
   return s.choice.swap ? is_gated(p) && s.a.rows > 64 : p.d.bytes(1) == 4;
 }
 
-// Neighbouring runs of results may write parts of the same line, or even of the same sector.
-double sharing_cost(int run_bytes, double of_line, double of_sector) {
-  return (run_bytes % 128 ? of_line : 0) + (run_bytes % 32 ? of_sector : 0);
-}
-
 // Where each product has its own addresses, they are read first, and perhaps made into maps.
 double lookup_time(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   return (has_own_addresses(p) ? c.table : 0) +
@@ -99,10 +85,7 @@ double lookup_time(const Matmul& p, const KernelSpec& s, const Coefficients& c) 
 }
 
 double split_time(const KernelSpec& s, const Coefficients& c) {
-  const double quads = s.consumers * s.slabs * s.right().rows / 8.0;
-  return s.choice.split_k > 1
-             ? c.exchange + (s.choice.swap ? c.exchanged_swapped_quad : c.exchanged_quad) * quads
-             : 0;
+  return s.choice.split_k > 1 ? c.exchanged_quad * s.consumers * s.slabs * s.right().rows / 8 : 0;
 }
 
 double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
@@ -121,17 +104,27 @@ double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficient
 }
 
 double end_of_last_tile(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
-  const double quad = stores_slowly(p, s) ? c.last_slow_quad : c.last_quad;
+  const double quad = stores_slowly(p, s) ? c.last_slow_quad : 0;
   double time = s.staging_buffers > 0 ? c.last_subtile * s.subtiles() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += c.last_in_cluster;
   if (s.choice.persistent) time += c.last_if_persistent;
-  time += sharing_cost(s.columns() * p.d.bytes(1), c.last_shared_line, c.last_shared_sector);
+  // Neighbouring runs of results may write parts of the same line, or even of the same sector.
+  const int run = s.columns() * p.d.bytes(1);
+  time += (run % 128 != 0 ? c.last_shared_line : 0) + (run % 32 != 0 ? c.last_shared_sector : 0);
   return time + split_time(s, c);
 }
 
 // The chunks that are on their way while one is in use. Steps that overlap keep a stage longer.
 double chunks_ahead(const KernelSpec& s, const Coefficients& c) {
   return std::max(s.choice.stages - 1 - (s.steps_overlap ? c.kept_for_overlap : 0), 1.0) * s.chunks;
+}
+
+// The clock follows the power of many launches, and so the problem more than the schedule.
+double throttling(const Matmul& p, const Grid& g, const Coefficients& c) {
+  const double multiplies = g.rows * p.n * p.a.bytes(p.k) / (64 * kLineBytes * g.sms) * c.column;
+  const double weights = g.products * p.n * p.b.bytes(p.k) / c.bandwidth;
+  const double duty = multiplies / (soft_max(multiplies, weights) + c.rest);
+  return 1 + duty * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
 }
 
 }  // namespace
@@ -147,8 +140,7 @@ CostModel::CostModel(const Matmul& problem, const Options& options, const Kernel
                         spec.choice.split_k)),
       chunk_waits_(waits_in_chunk(problem, spec, c)),
       gap_(gap_between_tiles(problem, spec, c)),
-      tail_(end_of_last_tile(problem, spec, c)),
-      chunk_energy_(energy_of_chunk(problem, spec, c)) {
+      tail_(end_of_last_tile(problem, spec, c)) {
   const double column = spec.multiply == Multiply::fma     ? c.fma_column
                         : spec.multiply == Multiply::limbs ? c.limbs_column
                                                            : c.column;
@@ -188,31 +180,37 @@ Grid CostModel::grid_at(double m) const {
   return g;
 }
 
+// A multiprocessor's time for a chunk is bound by its work, by taking it in, and by two latencies,
+// which its other blocks can fill.
+double CostModel::chunk(const Grid& g) const {
+  const Matmul& p = problem_;
+  const KernelSpec& s = spec_;
+  const Coefficients& c = coefficients_;
+  const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
+  const double work = (chunk_work_ + g.height * chunk_multiplies_ + row_time(p, s.a, c) * a_lines) *
+                      (g.crowds ? 1 + c.crowded_work : 1);
+  const double intake =
+      c.intake * (a_lines + b_lines) + c.b_from_cache * g.busy * b_lines / s.b.sharers;
+  const bool refills = steps_ * g.waves > s.choice.stages;
+  const double time = sharp_max((work + chunk_waits_ / g.sharing) * throttling(p, g, c), intake,
+                                (refills ? c.latency / chunks_ahead(s, c) : 0) / g.sharing,
+                                (c.shortest_chunk + c.shortest_step / s.chunks) / g.sharing);
+
+  double slowing = (s.a.sharers > 1 ? c.sharing_a : 0) + (s.b.sharers > 1 ? c.sharing_b : 0);
+  if (is_ragged(p) && !s.choice.swap) slowing += c.ragged_ends;
+  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) slowing += c.ragged_drift;
+  return std::max(time, straddling_time(s, g.tile_rows, c)) * (1 + slowing);
+}
+
 double CostModel::chain(const Grid& g) const {
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
-  const double launch =
-      c.head + c.head_if_full * g.busy * g.sharing / s.blocks_per_sm + c.head_of_block * g.blocks;
-  const bool refills = steps_ * g.waves > s.choice.stages;
-  const double waits = chunk_waits_ + (refills ? c.ring_wait / chunks_ahead(s, c) : 0);
-  const double work = (chunk_work_ + g.height * chunk_multiplies_ +
-                       row_time(problem_, s.a, c) * g.tile_rows * s.a.boxes) *
-                      (g.crowds ? 1 + c.crowded_work : 1);
-  const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
-  const double asked_of_l2 =
-      c.a_from_cache * a_lines / s.a.sharers + c.b_from_cache * b_lines / s.b.sharers;
-  const double feed = c.intake * (a_lines + b_lines) + g.busy * asked_of_l2;
-  const double trip = refills ? c.latency / chunks_ahead(s, c) / g.sharing : 0;
-  const double chunk =
-      std::max(soft_max(work + waits / g.sharing, feed, trip), straddling_time(s, g.tile_rows, c));
-  // Nothing overlaps the first stage's arrival.
-  double first = c.first_line * s.chunks * (g.tile_rows * s.a.boxes + s.b.lines());
-  const double asked = std::min<double>(steps_, s.choice.stages) * s.chunks * s.b.lines();
-  if (g.shares_b()) first += c.contended + c.contended_line * asked;
-  // Nor does anything overlap the last wave's results.
+  const double head = c.head + c.head_if_full * g.busy * g.sharing / s.blocks_per_sm +
+                      c.head_of_block * g.blocks + (g.shares_b() ? c.contended : 0) +
+                      lookup_time(problem_, s, c);
+  // Nothing overlaps the last wave's results.
   const double last = tail_ + c.last_result * g.busy * g.tile_rows * s.b.rows / s.choice.split_k;
-  return launch + first + lookup_time(problem_, s, c) +
-         (g.waves - g.saved) * steps_ * s.chunks * chunk +
+  return head + (g.waves - g.saved) * steps_ * s.chunks * chunk(g) +
          (g.waves - g.sharing) * gap_ / g.sharing + last;
 }
 
@@ -230,32 +228,28 @@ double CostModel::bytes(const Grid& g) const {
   } else if (g.shares_b()) {
     total *= 1 + c.kept_in_l2;
   }
-  if (is_ragged(p)) {
-    const double unused = std::max(g.down * s.span_m() * g.height - g.rows, 0.0);
-    total += c.unused_row * line * unused * g.across * s.a.sharers;
-    // An expert's later tiles may find that its weights have left L2.
-    total += c.weights_again * line * std::max(g.down - g.products, 0.0) * b_rows;
-  }
+  // An expert's later tiles may find that its weights have left L2.
+  if (is_ragged(p)) total += c.weights_again * line * std::max(g.down - g.products, 0.0) * b_rows;
   return total;
 }
 
 double CostModel::memory(const Grid& g) const {
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
-  const bool restarts = !s.choice.persistent && g.waves > s.blocks_per_sm;
-  double stalls = (c.stall_of_ring / chunks_ahead(s, c) + (restarts ? c.stall_of_restarts : 0)) /
-                  s.blocks_per_sm;
+  double stalls = c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm +
+                  c.stall_of_narrow_b / s.b.rows +
+                  c.stall_of_last_wave * (1 - g.tiles() / clusters_ / g.waves);
   if (g.crowds) stalls += c.stall_of_crowding;
   if (is_block_scaled(problem_)) stalls += c.stall_of_scale * s.copied_scales() / s.b.rows;
   const bool of_experts = problem_.ragged == Ragged::m_runs;
   if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s, c), c);
   const double speedup = of_experts ? c.expert_memory_rate / c.bandwidth : 1;
-  const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
+  const double blocks = g.tiles() * s.cluster_blocks() / g.waves + c.spare_block * g.spare;
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
-  const double idle = c.idle + c.idle_in_tail * tail_ * g.busy + c.idle_of_row * s.b.rows +
-                      (s.a.rows > 32 ? c.idle_behind_a : 0);
+  const double idle =
+      c.idle_of_a_row * g.tile_rows + c.idle_of_b_row * s.b.rows + c.idle_in_tail * tail_ * g.busy;
   const double early = g.spare * s.early_steps * s.chunks * s.b.lines() * kLineBytes;
   const double filled =
       is_single(problem_) ? c.most_filled * std::min(early / c.bytes_to_fill, 1.0) : 0;
@@ -264,31 +258,11 @@ double CostModel::memory(const Grid& g) const {
          idle * (1 - filled);
 }
 
-double CostModel::power(const Grid& g) const {
-  const Matmul& p = problem_;
-  const KernelSpec& s = spec_;
-  const Coefficients& c = coefficients_;
-  const bool drifts = s.b.sharers == 1 && g.waves > 4 && p.b.bytes(p.k) > 4096;
-  double waste = drifts ? c.waste_of_drift : 0;
-  if (is_ragged(p) && !s.choice.swap) waste += c.waste_of_ragged_ends;
-  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each())
-    waste += c.waste_of_ragged_drift;
-  if (is_ragged(p) && s.cluster_blocks() > 1) waste += c.waste_of_ragged_multicast;
-  const double chunks = g.tiles() * s.cluster_blocks() * steps_ * s.chunks / sms_;
-
-  // What is written at once: a row of the tile, or only 8 of its results if they go out transposed.
-  const int out = p.d.bytes(1);
-  const int run = (s.choice.swap && s.staging_buffers == 0 && is_gated(p) ? 8 : s.columns()) * out;
-  const double partial = sharing_cost(run, c.waste_of_shared_line, c.waste_of_shared_sector);
-  return chunks * g.height * chunk_energy_ * (1 + waste) +
-         c.energy_of_result * g.rows * d_columns(p, p.n) * out * (1 + partial);
-}
-
 Bounds CostModel::bounds(const Grid& g) const {
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
-  if (!s.warps_divide_k() && !p.packing) return {chain(g), memory(g), power(g)};
+  if (!s.warps_divide_k() && !p.packing) return {chain(g), memory(g)};
   if (p.packing && p.ragged == Ragged::m_runs) {
     return packed_expert_bounds(p, s, g, steps_, c);
   }
@@ -300,13 +274,11 @@ Bounds CostModel::bounds(const Grid& g) const {
 
 Estimate CostModel::at(std::int64_t m) const {
   const Grid g = grid_at(std::max<double>(m, 1));
-  const auto [steps, loads, energy] = bounds(g);
-  return {.microseconds = soft_max(steps, loads, energy) / 1000,
+  const auto [steps, loads] = bounds(g);
+  return {.microseconds = soft_max(steps, loads) / 1000,
           .tiles = g.tiles() * spec_.choice.cluster,
           .sms = g.busy * sms_,
-          .bound = loads > std::max(steps, energy) ? "memory"
-                   : energy > steps                ? "power"
-                                                   : "the time that a multiprocessor takes"};
+          .bound = loads > steps ? "memory" : "the time that a multiprocessor takes"};
 }
 
 }  // namespace gemmsmith::hopper

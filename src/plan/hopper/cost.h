@@ -9,8 +9,8 @@
 
 namespace gemmsmith::hopper {
 
-/// A launch is bound by the slowest of three things: the chain of steps on one multiprocessor, the
-/// bytes that pass through memory, and the energy that the power limit allows.
+/// A launch is bound by the slower of two things: the chain of steps on one multiprocessor, at the
+/// clock that the power limit allows, and the bytes that pass through memory.
 class CostModel {
  public:
   /// Keeps references to `problem`, `spec` and `c`.
@@ -22,10 +22,10 @@ class CostModel {
  private:
   [[nodiscard]] Grid grid_at(double m) const;
   [[nodiscard]] Bounds bounds(const Grid& grid) const;
+  [[nodiscard]] double chunk(const Grid& grid) const;
   [[nodiscard]] double chain(const Grid& grid) const;
   [[nodiscard]] double bytes(const Grid& grid) const;
   [[nodiscard]] double memory(const Grid& grid) const;
-  [[nodiscard]] double power(const Grid& grid) const;
 
   const Matmul& problem_;
   const KernelSpec& spec_;
@@ -35,8 +35,6 @@ class CostModel {
   double steps_;
   /// In nanoseconds: one chunk's work and waits, the gap between two tiles, and the last one's end.
   double chunk_multiplies_, chunk_work_, chunk_waits_, gap_, tail_;
-  /// One chunk's energy, as nanoseconds at the power limit.
-  double chunk_energy_;
 };
 
 }  // namespace gemmsmith::hopper

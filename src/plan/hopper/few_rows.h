@@ -7,9 +7,9 @@
 
 namespace gemmsmith::hopper {
 
-/// In nanoseconds, what the chain of steps, memory and the power limit would each take alone.
+/// In nanoseconds, what the chain of steps and memory would each take alone.
 struct Bounds {
-  double chain = 0, memory = 0, power = 0;
+  double chain = 0, memory = 0;
 };
 
 /// What such a kernel pays like any other, in nanoseconds: to find its operands, to load one chunk,
