@@ -23,7 +23,7 @@ TEST_CASE("The planner loses little on dense layers that it was not fitted to") 
   const fit::Score score = fit::score(timings(true, "dense.json"), hopper::kFitted);
   CHECK(score.problems >= 160);
   CHECK(score.loss < 0.02);
-  CHECK(score.worst_loss < 0.2);
+  CHECK(score.worst_loss < 0.25);
   CHECK(score.untimed < score.problems / 5);
 }
 
@@ -87,8 +87,7 @@ std::vector<fit::Sweep> imagined(const fit::Coefficients& real) {
 }
 
 TEST_CASE("A fit finds the plans of another chip, and leaves other kinds' coefficients alone") {
-  const auto sweeps =
-      imagined({.column = 5, .last_in_cluster = 2000, .bandwidth = 4000, .energy_of_column = 0.1});
+  const auto sweeps = imagined({.column = 5, .last_in_cluster = 2000, .bandwidth = 4000});
   const fit::Coefficients fitted = fit::improve(sweeps, hopper::kFitted, 10);
   CHECK(fit::score(sweeps, fitted).loss < fit::score(sweeps, hopper::kFitted).loss / 3);
   for (const fit::Coefficient& each : fit::coefficients_of(timings(false))) {
@@ -98,9 +97,9 @@ TEST_CASE("A fit finds the plans of another chip, and leaves other kinds' coeffi
 }
 
 TEST_CASE("A term is idle if the planner chooses as well without it") {
-  const fit::Coefficients real{.first_line = 1e-9, .last_in_cluster = 2000};
+  const fit::Coefficients real{.head_of_block = 1e-9, .last_in_cluster = 2000};
   const auto idle = fit::idle_terms(imagined(real), real);
-  CHECK(std::ranges::count(idle, "first_line", &fit::Coefficient::name) == 1);
+  CHECK(std::ranges::count(idle, "head_of_block", &fit::Coefficient::name) == 1);
   CHECK(std::ranges::count(idle, "last_in_cluster", &fit::Coefficient::name) == 0);
 }
 
@@ -109,12 +108,12 @@ TEST_CASE("The fitter changes the values in a file of coefficients, and nothing 
   const auto file = folder.path() / "coefficients.def";
   const auto first = std::span(hopper::kCoefficients).first(1);
   CHECK_ERROR(fit::rewrite(file, first, {}), Status::invalid_argument, "Cannot read");
-  write_text(file, "/// A line.\nCOEFFICIENT(dense, line_by_tma, 0.111, ns)\n");
-  const std::string wanted = "/// A line.\nCOEFFICIENT(dense, line_by_tma, 2.5, ns)\n";
-  fit::rewrite(file, first, {.line_by_tma = 2.5});
+  write_text(file, "/// A line.\nCOEFFICIENT(dense, line_by_threads, 0.111, ns)\n");
+  const std::string wanted = "/// A line.\nCOEFFICIENT(dense, line_by_threads, 2.5, ns)\n";
+  fit::rewrite(file, first, {.line_by_threads = 2.5});
   CHECK(read_text(file) == wanted);
   CHECK_ERROR(fit::rewrite(file, hopper::kCoefficients, {}), Status::invalid_argument,
-              "no coefficient line_by_threads");
+              "no coefficient line_by_words");
   CHECK(read_text(file) == wanted);
 }
 

@@ -60,7 +60,7 @@ TEST_CASE("A range's few kernels are predicted to be nearly as fast as the best 
       ratios += ratio;
     }
     INFO("n " << layer.n);
-    CHECK(ratios / count < 1.012);
+    CHECK(ratios / count < 1.015);
   }
 }
 

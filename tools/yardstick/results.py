@@ -31,6 +31,7 @@ TITLES = {
     "fp8-by-4bit": "4-bit weights by FP8 tokens, M = 32 to 4096",
     "layer-decode": "layers of experts, 1 to 128 tokens",
     "layer-prefill": "layers of experts, 1024 and 8192 tokens",
+    "few-tokens": "a few tokens' experts, against the sort",
     "layer-4bit": "layers of 4-bit experts, 1 to 4096 tokens",
     "pointers": "arrays of pointers, against strided batches",
     "masked": "masked experts, against packed rows",

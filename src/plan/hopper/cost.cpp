@@ -119,12 +119,12 @@ double chunks_ahead(const KernelSpec& s, const Coefficients& c) {
   return std::max(s.choice.stages - 1 - (s.steps_overlap ? c.kept_for_overlap : 0), 1.0) * s.chunks;
 }
 
-// The clock follows the power of many launches, and so the problem more than the schedule.
-double throttling(const Matmul& p, const Grid& g, const Coefficients& c) {
+// The share of the time for which the tensor cores work. The clock follows the power of many
+// launches, and so the problem more than the schedule.
+double duty_of(const Matmul& p, const Grid& g, const Coefficients& c) {
   const double multiplies = g.rows * p.n * p.a.bytes(p.k) / (64 * kLineBytes * g.sms) * c.column;
   const double weights = g.products * p.n * p.b.bytes(p.k) / c.bandwidth;
-  const double duty = multiplies / (soft_max(multiplies, weights) + c.rest);
-  return 1 + duty * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
+  return multiplies / (soft_max(multiplies, weights) + c.rest);
 }
 
 }  // namespace
@@ -191,12 +191,17 @@ double CostModel::chunk(const Grid& g) const {
                       (g.crowds ? 1 + c.crowded_work : 1);
   const double intake =
       c.intake * (a_lines + b_lines) + c.b_from_cache * g.busy * b_lines / s.b.sharers;
+  const double duty = duty_of(p, g, c);
+  const double throttle = duty * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
+  const double heat =
+      c.heat_of_line * duty * duty * (a_lines / s.a.sharers + b_lines / s.b.sharers);
   const bool refills = steps_ * g.waves > s.choice.stages;
-  const double time = sharp_max((work + chunk_waits_ / g.sharing) * throttling(p, g, c), intake,
+  const double time = sharp_max((work + chunk_waits_ / g.sharing) * (1 + throttle) + heat, intake,
                                 (refills ? c.latency / chunks_ahead(s, c) : 0) / g.sharing,
                                 (c.shortest_chunk + c.shortest_step / s.chunks) / g.sharing);
 
-  double slowing = (s.a.sharers > 1 ? c.sharing_a : 0) + (s.b.sharers > 1 ? c.sharing_b : 0);
+  double slowing = ((s.a.sharers > 1 ? c.sharing_a : 0) + (s.b.sharers > 1 ? c.sharing_b : 0)) *
+                   (1 + 1 / g.waves);
   if (is_ragged(p) && !s.choice.swap) slowing += c.ragged_ends;
   if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) slowing += c.ragged_drift;
   return std::max(time, straddling_time(s, g.tile_rows, c)) * (1 + slowing);
@@ -238,7 +243,7 @@ double CostModel::memory(const Grid& g) const {
   const Coefficients& c = coefficients_;
   double stalls = c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm +
                   c.stall_of_narrow_b / s.b.rows +
-                  c.stall_of_last_wave * (1 - g.tiles() / clusters_ / g.waves);
+                  (g.waves > 1 ? c.stall_of_last_wave * (1 - g.tiles() / clusters_ / g.waves) : 0);
   if (g.crowds) stalls += c.stall_of_crowding;
   if (is_block_scaled(problem_)) stalls += c.stall_of_scale * s.copied_scales() / s.b.rows;
   const bool of_experts = problem_.ragged == Ragged::m_runs;
