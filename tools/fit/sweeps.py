@@ -35,6 +35,7 @@ FORMATS = [
 ]
 BF16: dict[str, Any] = {"a": "bf16"}
 ROW, BLOCK = ({"a": "e4m3", "scaling": x} for x in ("row", "block"))
+FAST = ROW | {"fast_accum": True}
 HEADS = [(128256, 4096), (151936, 2048)]
 
 
@@ -47,7 +48,9 @@ class Case(NamedTuple):
 
     @property
     def format(self) -> str:
-        return " ".join(str(self.fields.get(name)) for name in ("a", "scaling", "packing"))
+        return " ".join(
+            str(self.fields.get(name)) for name in ("a", "scaling", "fast_accum", "packing")
+        )
 
 
 def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
@@ -75,6 +78,13 @@ def dense() -> Iterator[Case]:
         for count, fields in ((50, BF16), (22, ROW), (22, BLOCK)):
             for m, n, k in drawn_sizes(share * count, f"{model} {fields}"):
                 yield Case(model, share == 1, {"m": m, "n": n, "k": k, **fields})
+    for count, fields in ((70, BF16), (16, ROW), (40, BLOCK), (24, FAST)):
+        for m, n, k in drawn_sizes(count, f"More {fields}"):
+            yield Case("More drawn layers", False, {"m": m, "n": n, "k": k, **fields})
+    for (m, n), k, fields in product(((8192, 8192), (3000, 14336)), (512, 1024), (BF16, FAST)):
+        yield Case("Short K", False, {"m": m, "n": n, "k": k, **fields})
+    for m, (n, k) in product((4, 48, 400), [(128, 2048), (576, 7168)]):
+        yield Case("Narrow layers", False, {"m": m, "n": n, "k": k, **BF16})
     for (batch, side), a in product(
         ((512, 32), (512, 64), (512, 128), (256, 256)), ("bf16", "int8")
     ):
