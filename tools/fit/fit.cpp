@@ -59,7 +59,10 @@ void add_misfits(const Sweep& sweep, const Coefficients& c, std::vector<double>&
 
   // Slow schedules need only be known for slow.
   constexpr double kSlow = 0.15;
-  const auto speed = [](const Point& x) { return std::exp(-x.loss / kSlow); };
+  const double least = std::ranges::min(points, {}, &Point::estimate).estimate;
+  const auto speed = [&](const Point& x) {
+    return std::exp(-std::min(x.loss, x.estimate - least) / kSlow);
+  };
   const double bias = mean(points, speed, [](const Point& x) { return x.estimate - x.time; });
   const double speeds =
       std::transform_reduce(points.begin(), points.end(), 0.0, std::plus(), speed);
@@ -69,7 +72,6 @@ void add_misfits(const Sweep& sweep, const Coefficients& c, std::vector<double>&
 
   // Leaving the choice among close estimates to chance makes the loss smooth.
   constexpr double kClose = 0.01;
-  const double least = std::ranges::min(points, {}, &Point::estimate).estimate;
   const auto chance = [&](const Point& x) { return std::exp((least - x.estimate) / kClose); };
   const double loss = mean(points, chance, [](const Point& x) { return x.loss; });
   terms.push_back(std::sqrt(kWeightOfLoss * (loss + kClose)));

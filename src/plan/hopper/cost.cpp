@@ -57,10 +57,12 @@ double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& 
   double slab = c.scale * scales_along_right(p, s);
   if (scales_each_column(p, s)) slab += c.scaled_columns + c.scaled_column * s.right().rows;
   // A lone warpgroup has no other to fill its pauses.
+  if (s.consumers == 1) slab += c.lone_column * s.right().rows;
   if (s.consumers == 1 && s.scratch > 0) slab += c.lone_promoted * s.right().rows;
   if (s.consumers == 1 && s.multiply == Multiply::limbs) slab += c.lone_limbs * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
   double step = s.scratch > 0 ? c.promoted_step : 0;
+  if (is_block_scaled(p) && !s.maps_scales) step += c.copied_scale * s.copied_scales() * s.chunks;
   // Only a wide multiply, or another warpgroup's, hides decoding.
   if (s.multiply == Multiply::decoded) {
     step += c.decoded_step * narrowness(s);
@@ -94,6 +96,7 @@ double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficient
     const int at_once = s.subtiles() - s.held_subtiles;
     store = c.gap_subtile * s.subtiles() +
             (at_once > s.staging_buffers ? c.gap_for_buffer * at_once : 0);
+    store += c.short_tile / std::max(tiles_over(p.k, chunk_elements(p)), 4.0);
   } else {
     store = (stores_slowly(p, s) ? c.gap_slow_quad : c.gap_quad) * owned_quads(s);
   }
@@ -189,8 +192,11 @@ double CostModel::chunk(const Grid& g) const {
   const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
   const double work = (chunk_work_ + g.height * chunk_multiplies_ + row_time(p, s.a, c) * a_lines) *
                       (g.crowds ? 1 + c.crowded_work : 1);
-  const double intake =
-      c.intake * (a_lines + b_lines) + c.b_from_cache * g.busy * b_lines / s.b.sharers;
+  const double band = std::min<double>(g.rows, s.band * s.span_m()) * p.a.bytes(p.k);
+  const double drift = (1 - 1 / g.waves) * std::min(band / c.large_band, 1.0);
+  const double intake = c.intake * (a_lines + b_lines) +
+                        c.a_from_cache * drift * a_lines / s.a.sharers +
+                        c.b_from_cache * g.busy * b_lines / s.b.sharers;
   const double duty = duty_of(p, g, c);
   const double throttle = duty * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
   const double heat =
@@ -241,9 +247,8 @@ double CostModel::bytes(const Grid& g) const {
 double CostModel::memory(const Grid& g) const {
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
-  double stalls = c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm +
-                  c.stall_of_narrow_b / s.b.rows +
-                  (g.waves > 1 ? c.stall_of_last_wave * (1 - g.tiles() / clusters_ / g.waves) : 0);
+  double stalls =
+      c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm + c.stall_of_narrow_b / s.b.rows;
   if (g.crowds) stalls += c.stall_of_crowding;
   if (is_block_scaled(problem_)) stalls += c.stall_of_scale * s.copied_scales() / s.b.rows;
   const bool of_experts = problem_.ragged == Ragged::m_runs;
