@@ -96,7 +96,7 @@ def choose(cases: list[Case]) -> list[list[gs.Schedule]]:
     chosen = []
     for case, (own, others) in zip(cases, wishes, strict=True):
         shared = _limited((s for s in others if s in compiled[case.format]), _by_sides)
-        chosen.append(list(dict.fromkeys([*own, *shared]))[:DENSE])
+        chosen.append(list(dict.fromkeys([*own, *shared]))[: max(DENSE, len(own))])
     return chosen
 
 

@@ -122,6 +122,15 @@ double chunks_ahead(const KernelSpec& s, const Coefficients& c) {
   return std::max(s.choice.stages - 1 - (s.steps_overlap ? c.kept_for_overlap : 0), 1.0) * s.chunks;
 }
 
+// What it takes to bring a chunk in from L2.
+double intake_time(const Matmul& p, const KernelSpec& s, const Grid& g, const Coefficients& c) {
+  const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
+  const double band = std::min<double>(g.rows, s.band * s.span_m()) * p.a.bytes(p.k);
+  const double drift = (1 - 1 / g.waves) * std::min(band / c.large_band, 1.0);
+  return c.intake * (a_lines + b_lines) + c.a_from_cache * drift * a_lines / s.a.sharers +
+         c.b_from_cache * g.busy * b_lines / s.b.sharers;
+}
+
 // The share of the time for which the tensor cores work. The clock follows the power of many
 // launches, and so the problem more than the schedule.
 double duty_of(const Matmul& p, const Grid& g, const Coefficients& c) {
@@ -192,19 +201,15 @@ double CostModel::chunk(const Grid& g) const {
   const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
   const double work = (chunk_work_ + g.height * chunk_multiplies_ + row_time(p, s.a, c) * a_lines) *
                       (g.crowds ? 1 + c.crowded_work : 1);
-  const double band = std::min<double>(g.rows, s.band * s.span_m()) * p.a.bytes(p.k);
-  const double drift = (1 - 1 / g.waves) * std::min(band / c.large_band, 1.0);
-  const double intake = c.intake * (a_lines + b_lines) +
-                        c.a_from_cache * drift * a_lines / s.a.sharers +
-                        c.b_from_cache * g.busy * b_lines / s.b.sharers;
   const double duty = duty_of(p, g, c);
   const double throttle = duty * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
   const double heat =
       c.heat_of_line * duty * duty * (a_lines / s.a.sharers + b_lines / s.b.sharers);
   const bool refills = steps_ * g.waves > s.choice.stages;
-  const double time = sharp_max((work + chunk_waits_ / g.sharing) * (1 + throttle) + heat, intake,
-                                (refills ? c.latency / chunks_ahead(s, c) : 0) / g.sharing,
-                                (c.shortest_chunk + c.shortest_step / s.chunks) / g.sharing);
+  const double time =
+      sharp_max((work + chunk_waits_ / g.sharing) * (1 + throttle) + heat, intake_time(p, s, g, c),
+                (refills ? c.latency / chunks_ahead(s, c) : 0) / g.sharing,
+                (c.shortest_chunk + c.shortest_step / s.chunks) / g.sharing);
 
   double slowing = ((s.a.sharers > 1 ? c.sharing_a : 0) + (s.b.sharers > 1 ? c.sharing_b : 0)) *
                    (1 + 1 / g.waves);
