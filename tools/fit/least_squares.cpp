@@ -59,7 +59,8 @@ Vector least_squares(const Terms& terms, std::size_t arguments, int steps) {
   for (int step = 0; step < steps && damping < kMostDamping; ++step) {
     const Matrix equations = normal_equations(slopes(terms, at, values), values);
     while (damping < kMostDamping) {
-      Vector trial = stepped(at, equations, damping), reached = terms(trial);
+      Vector trial = stepped(at, equations, damping);
+      Vector reached = terms(trial);
       const bool is_better = dot(reached, reached) < dot(values, values);
       damping *= is_better ? 0.25 : 3;
       if (!is_better) continue;
