@@ -19,36 +19,39 @@ std::vector<fit::Sweep> timings(bool held_out, const char* file = "mixed.json") 
   return sweeps;
 }
 
+struct Limits {
+  int least_problems;
+  double loss, worst_loss;
+  /// Fewer than one problem in this many has a choice that was not timed.
+  int one_untimed_in;
+};
+
+void expect_little_loss(const char* file, const Limits& limits) {
+  const fit::Score score = fit::score(timings(true, file), hopper::kFitted);
+  CHECK(score.problems >= limits.least_problems);
+  CHECK(score.loss < limits.loss);
+  CHECK(score.worst_loss < limits.worst_loss);
+  CHECK(score.untimed < score.problems / limits.one_untimed_in);
+}
+
 TEST_CASE("The planner loses little on dense layers that it was not fitted to") {
-  const fit::Score score = fit::score(timings(true, "dense.json"), hopper::kFitted);
-  CHECK(score.problems >= 160);
-  CHECK(score.loss < 0.02);
-  CHECK(score.worst_loss < 0.25);
-  CHECK(score.untimed < score.problems / 5);
+  expect_little_loss(
+      "dense.json", {.least_problems = 160, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 5});
 }
 
 TEST_CASE("The planner loses little on mixed products that it was not fitted to") {
-  const fit::Score score = fit::score(timings(true), hopper::kFitted);
-  CHECK(score.problems >= 48);
-  CHECK(score.loss < 0.03);
-  CHECK(score.worst_loss < 0.15);
-  CHECK(score.untimed < score.problems / 5);
+  expect_little_loss("mixed.json",
+                     {.least_problems = 48, .loss = 0.03, .worst_loss = 0.15, .one_untimed_in = 5});
 }
 
 TEST_CASE("The planner loses little on packed weights that it was not fitted to") {
-  const fit::Score score = fit::score(timings(true, "packed.json"), hopper::kFitted);
-  CHECK(score.problems >= 96);
-  CHECK(score.loss < 0.04);
-  CHECK(score.worst_loss < 0.4);
-  CHECK(score.untimed < score.problems / 5);
+  expect_little_loss("packed.json",
+                     {.least_problems = 96, .loss = 0.04, .worst_loss = 0.4, .one_untimed_in = 5});
 }
 
 TEST_CASE("The planner loses little on experts that it was not fitted to") {
-  const fit::Score score = fit::score(timings(true, "experts.json"), hopper::kFitted);
-  CHECK(score.problems >= 20);
-  CHECK(score.loss < 0.05);
-  CHECK(score.worst_loss < 0.3);
-  CHECK(score.untimed < score.problems / 4);
+  expect_little_loss("experts.json",
+                     {.least_problems = 20, .loss = 0.05, .worst_loss = 0.3, .one_untimed_in = 4});
 }
 
 TEST_CASE("A fit mends wrong coefficients, but never by what is held out") {
