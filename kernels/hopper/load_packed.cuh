@@ -35,14 +35,16 @@ class Loader<B> {
 
   static DEVICE int announced_bytes() { return kPackedSlabs * kChunks * Packed::kBytes; }
 
+  template <Into kInto = Into::stage>
   DEVICE void load(const Params& p, const Work&, int step, const Ring& ring, bool leads) const {
     if (!leads || !elect()) return;
     const int first = step * kChunks, left = min(chunks_ - first, kChunks);
 #pragma unroll
     for (int i = 0; i < kPackedSlabs; ++i) {
       const auto copy = [&](int chunk, const void* from, int tiles) {
-        bulk_load(shared_address(ring.stage_at() + packed_tile_at(i, chunk)), from,
-                  tiles * Packed::kBytes, ring.full(), p.policies[kB]);
+        const int to = ring.stage_at() + packed_tile_at(i, chunk), bytes = tiles * Packed::kBytes;
+        if constexpr (kInto == Into::l2) return bulk_prefetch(from, bytes, p.policies[kB]);
+        bulk_load(shared_address(to), from, bytes, ring.full(), p.policies[kB]);
       };
       const int tiles = slabs_[i] < 0 ? 0 : left;
       if (tiles > 0) copy(0, matrix_ + (i64{slabs_[i]} * chunks_ + first) * Packed::kBytes, tiles);

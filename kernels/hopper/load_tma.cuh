@@ -6,15 +6,16 @@
 namespace gemmsmith::hopper {
 
 /// Called by one thread. The blocks that share a tile take turns to load it for all of them.
-template <class Side>
+template <class Side, Into kInto>
 DEVICE void load_by_tma(const Params& p, const TensorMap* map, int rows, const Work& work, int step,
                         const Ring& ring) {
   constexpr int kRank = Side::kGated ? 5 : Side::kLoad == Load::host_map ? kHostMapRank : 2;
   const u16 blocks = ((1 << kMulticast) - 1) << split_rank() * kMulticast;
   const auto load_box = [&](int to, int x, int y) {
-    tma_load<kRank, (Side::kSharers > 1)>(shared_address(to), map,
-                                          host_map_corner(p, Side::kId, work, x, y), ring.full(),
-                                          blocks, p.policies[Side::kId]);
+    const Corner at = host_map_corner(p, Side::kId, work, x, y);
+    const u64 policy = p.policies[Side::kId];
+    if constexpr (kInto == Into::l2) return tma_prefetch<kRank>(map, at, policy);
+    tma_load<kRank, (Side::kSharers > 1)>(shared_address(to), map, at, ring.full(), blocks, policy);
   };
   constexpr int kBoxes = kChunks * Side::kBoxes;
 #pragma unroll

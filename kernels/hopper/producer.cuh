@@ -45,10 +45,11 @@ class Loader {
   /// The bytes that TMA announces for one stage.
   DEVICE int announced_bytes() const { return kChunks * Side::kBoxes * mapped_rows_ * 128; }
 
+  template <Into kInto = Into::stage>
   DEVICE void load(const Params& p, const Work& work, int step, const Ring& ring,
                    bool leads) const {
     if (Side::kLoad != Load::aligned && Side::kLoad != Load::unaligned && mapped_rows_ > 0) {
-      if (leads && elect()) load_by_tma<Side>(p, map_, mapped_rows_, work, step, ring);
+      if (leads && elect()) load_by_tma<Side, kInto>(p, map_, mapped_rows_, work, step, ring);
     } else if constexpr (kThreadsMayLoad<Side>) {
       threads_.load(p, matrix_, work, step, ring);
     }
@@ -111,6 +112,23 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
   return loaded;
 }
 
+/// Memory idles while tokens are routed and sorted. So each block guesses that every expert will
+/// get one row of tiles, and prefetches the tile that it would then start on. An expert with any
+/// token still comes no later than that, so only those with none are fetched in vain.
+DEVICE void prefetch_likely_weights(const Params& p, bool leads) {
+  if constexpr (kRagged == Ragged::m_runs && kHostLocates<B> && !kPicked) {
+    const int index = blockIdx.x / kCluster, across = ceil_div(p.n, B::kRows * A::kSharers);
+    if (p.likely_steps == 0 || index / across >= p.products) return;
+    Work work{.product = index / across, .end = {0, p.n}, .k = p.k};
+    work.place({0, index % across}, 0);
+    Loader<B> b;
+    b.start_tile(p, work, leads);
+#pragma unroll 1
+    for (int i = 0; i < min(p.likely_steps, work.steps()); ++i)
+      b.template load<Into::l2>(p, work, work.first_step() + i, Ring(), leads);
+  }
+}
+
 /// The tables may yet change, but L2 would see that too. They are the first link of a chain of
 /// loads.
 DEVICE void prefetch_tables(const Params& p) {
@@ -132,6 +150,7 @@ DEVICE void produce(const Params& p) {
   const bool leads = warp() == kConsumerWarps;
   if (looks_ahead(p)) see_ended_kernels();
   int early_steps = load_weights_early(p, leads);
+  prefetch_likely_weights(p, leads);
   prefetch_tables(p);
   if (waiting(p) != Waiting::before_loading) {
     see_ended_kernels();

@@ -116,6 +116,12 @@ DEVICE void bulk_load(u32 to, const void* from, int bytes, Barrier full, u64 pol
       : "memory");
 }
 
+DEVICE void bulk_prefetch(const void* from, int bytes, u64 policy) {
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from),
+               "r"(bytes), "l"(policy)
+               : "memory");
+}
+
 template <int kRank>
 DEVICE void tma_prefetch(const TensorMap* map, Corner at, u64 policy) {
   TMA("prefetch.tensor", ".L2.global.L2::cache_hint ", ", %5", "l"(policy));

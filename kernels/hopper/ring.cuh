@@ -33,6 +33,9 @@ DEVICE void wait_for_row() { sync_threads(kRowBarrier, 32 * (kConsumerWarps + kM
 /// A tile with K as its slow dimension lies in squares of 64 by 64 elements of 16 bits.
 constexpr int kSquareBytes = 64 * 128;
 
+/// How far a load brings its bytes.
+enum class Into { stage, l2 };
+
 /// One warp's position in the ring. Addresses move along with it: worked out afresh, they would
 /// stand between the end of one step's multiplies and the start of the next's.
 class Ring {
