@@ -1,18 +1,19 @@
 // How a launch's tiles spread over the multiprocessors.
 #pragma once
 
+#include <initializer_list>
+
 #include "gpu/params.h"
 
 namespace gemmsmith::hopper {
 
-/// A cluster lies within one group of multiprocessors. A group has at least `kSmsOfGroup`, and with
-/// the short last one, ten groups come to `kSmsOfTenGroups`.
-constexpr int kSmsOfGroup = 16, kSmsOfTenGroups = 176;
-
 /// Clusters of that many `blocks`, where a multiprocessor has `places` for one.
 constexpr int clusters_that_fit(int sms, int blocks, int places = 1) {
   if (blocks <= 2) return sms * places / blocks;
-  return sms * (kSmsOfGroup * places / blocks) * 10 / kSmsOfTenGroups;
+  // A larger one lies within a group. An H200 has these, and 8 of its 132 that belong to none.
+  int clusters = 0;
+  for (const int group : {8, 16, 16, 16, 16, 16, 18, 18}) clusters += group * places / blocks;
+  return clusters * sms / 132;
 }
 
 /// Tiles are counted in clusters. Where only the device knows the sizes, these are expected values.

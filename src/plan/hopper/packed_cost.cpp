@@ -12,7 +12,8 @@ namespace {
 // the gaps in their group of multiprocessors.
 double even_load(const KernelSpec& s, const Grid& g) {
   if (s.cluster_blocks() <= 2 || s.blocks_per_sm == 1) return g.waves;
-  const double groups = g.sms / (kSmsOfTenGroups / 10.0);
+  constexpr double kSmsOfGroup = 16, kSmsForEachGroup = 17.6;
+  const double groups = g.sms / kSmsForEachGroup;
   return tiles_over(tiles_over(g.tiles(), groups) * s.cluster_blocks(), kSmsOfGroup);
 }
 
