@@ -44,10 +44,20 @@ DEVICE void consume(const Params& p) {
     prefetch_destination(p, work);
     store.start_tile(p, work, self);
     split.start_tile(self);
-    epilogue.start_tile(p, work, self);
-    scales.start_tile(p, work);
-    main_loop(sums, self, ring, work, [&]() INLINED { store.advance(p, self); });
-    store.flush(p, self);
+    const auto fetch_inputs = [&]() INLINED {
+      epilogue.start_tile(p, work, self);
+      scales.start_tile(p, work);
+    };
+    if constexpr (kOpensAtOnce) {
+      main_loop(sums, self, ring, work, [&]() INLINED {
+        store.flush(p, self);
+        fetch_inputs();
+      });
+    } else {
+      fetch_inputs();
+      main_loop(sums, self, ring, work, [&]() INLINED { store.advance(p, self); });
+      store.flush(p, self);
+    }
     split.reduce(sums, self);
     epilogue.end_tile(self, ring);
     const auto result = [&](Place at)

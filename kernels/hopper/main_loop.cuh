@@ -1,6 +1,7 @@
 // What the main loops share. Each defines
 //     main_loop(sums, consumer, ring, work, meanwhile)
-// and calls `meanwhile()` once a step, while the tensor cores are busy.
+// and calls `meanwhile()` once a step, while the tensor cores are busy. With `kOpensAtOnce`, it is
+// called in the first step alone.
 #pragma once
 
 #include "hopper/fragment.cuh"

@@ -53,18 +53,18 @@ class PromotionScales {
   float2 early_[kEarlyScalePairs];
 };
 
-template <int kUsed>
+template <int kUsed, int kSets>
 class Promotions {
  public:
   DEVICE explicit Promotions(const Consumer&) {}
   DEVICE void start(Sums&, const Consumer& self, const Ring& ring, int index) {
     const auto [chunk, slab, part] = place_of(index);
     begin_multiplies();
-    multiply_slab<kOwn>(partials_[index % kScratch], self, ring, chunk, slab, false, part * kOwn);
+    multiply_slab<kOwn>(partials_[index % kSets], self, ring, chunk, slab, false, part * kOwn);
     commit_multiplies();
     if constexpr (kBlockScaled) {
       __syncwarp();  // Or else ptxas makes the second instruction of the multiply wait for them.
-      scales_[index % kScratch].fetch(self, ring, chunk, slab);
+      scales_[index % kSets].fetch(self, ring, chunk, slab);
     }
   }
 
@@ -72,8 +72,8 @@ class Promotions {
 
   DEVICE void add_to(Sums& sums, int index) {
     const auto [chunk, slab, part] = place_of(index);
-    Partial* const partial = partials_[index % kScratch];
-    const auto& scales = scales_[index % kScratch];
+    Partial* const partial = partials_[index % kSets];
+    const auto& scales = scales_[index % kSets];
 #pragma unroll
     for (int i = 0; i < 4 * kOwn; ++i) pin(partial[i]);
 #pragma unroll
@@ -88,8 +88,8 @@ class Promotions {
  private:
   static constexpr int kOwn = kUsed / kParts;
 
-  Partial partials_[kScratch][4 * kQuads];
-  PromotionScales<kUsed> scales_[kScratch];
+  Partial partials_[kSets][4 * kQuads];
+  PromotionScales<kUsed> scales_[kSets];
 };
 
 }  // namespace gemmsmith::hopper

@@ -13,7 +13,7 @@ namespace gemmsmith::hopper {
 
 constexpr int kRuns = kChunkElements / kRunElements, kPromotions = kChunks * kSlabs * kRuns;
 
-template <int kUsed>
+template <int kUsed, int kSets>
 class Promotions {
  public:
   DEVICE explicit Promotions(const Consumer& self) : own_(self) {}
@@ -67,7 +67,7 @@ class Promotions {
   static constexpr int kSlices = PackedRun::kSlices;
   static constexpr int kRunsOfGroup = kSumGroups > 0 ? kRuns / kSumGroups : kRuns;
 
-  static DEVICE int set_of(int index) { return index / kRunsOfGroup % kScratch; }
+  static DEVICE int set_of(int index) { return index / kRunsOfGroup % kSets; }
 
   static DEVICE u64 right(const Ring& ring, int chunk, int slice) {
     return describe_right(ring, right_at(chunk), slice / 4, slice % 4);
@@ -84,9 +84,9 @@ class Promotions {
   /// Of the tile that multiplies, and of the next.
   PackedRow rows_[2][2];
   /// For each group in flight: its sums, the scales of its two rows, and where those of A lie.
-  Partial partials_[kScratch][4 * kQuads];
-  float scales_[kScratch][2];
-  int scales_of_a_[kScratch];
+  Partial partials_[kSets][4 * kQuads];
+  float scales_[kSets][2];
+  int scales_of_a_[kSets];
 };
 
 }  // namespace gemmsmith::hopper

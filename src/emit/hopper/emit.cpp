@@ -43,6 +43,7 @@ std::string schedule_constants(const KernelSpec& s) {
                  {"kMakerWarps", c.makers.warps},
                  {"kMakesScale", c.makers.scale},
                  {"kStepsOverlap", s.steps_overlap},
+                 {"kOpensAtOnce", s.opens_at_once},
                  {"kStaggers", s.staggers},
                  {"kSkipsIdleSlabs", s.skips_idle_slabs},
                  {"kReportsProgress", s.reports_progress},

@@ -119,7 +119,11 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
     s.scratch = std::clamp((s.registers - needed) / promotion, 1, std::min(s.chunks * s.slabs, 4));
     needed += s.scratch * promotion;
   }
-  if (s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1) {
+  const bool stores_between_tiles =
+      s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1;
+  s.opens_at_once = stores_between_tiles && s.multiply == Multiply::described && s.scratch > 0 &&
+                    s.chunks == 1 && s.consumers == 2 && s.slabs * s.right().rows >= 128;
+  if (stores_between_tiles && !s.opens_at_once) {
     constexpr int kStoreRegisters = 8;
     // With none to spare, ptxas computes one result at a time, at a third of the speed.
     const int for_formula = p.has_epilogue ? 24 : 0;
@@ -267,6 +271,8 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s) {
     ++s.staging_buffers;
     lay_out_shared(p, s);
   }
+  // One step hides only a little storing, so no more are held than have no buffer.
+  if (s.opens_at_once) s.held_subtiles = s.subtiles() - s.staging_buffers;
   const auto early = [&](bool in_chain) {
     return static_cast<int>(
         std::clamp<std::int64_t>(early_steps(p, s, in_chain), 1, s.choice.stages));
@@ -278,7 +284,7 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s) {
       s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && s.multiply == Multiply::described;
   const std::int64_t steps = ceil_div(p.k, s.choice.tile.k);
   const bool has_steps = s.choice.generic || steps >= 2 * std::int64_t{s.held_subtiles};
-  s.stores_in_turns = s.consumers == 2 && s.held_subtiles > 0 && has_steps;
+  s.stores_in_turns = s.consumers == 2 && s.held_subtiles > 0 && has_steps && !s.opens_at_once;
   s.staggers = s.steps_overlap && s.scratch == 0 && s.consumers == 2 && s.choice.persistent &&
                s.choice.stages >= 4 && s.choice.split_k == 1 && !s.skips_idle_slabs &&
                s.slabs * s.right().rows > 128;

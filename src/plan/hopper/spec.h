@@ -122,6 +122,9 @@ struct KernelSpec {
   bool maps_scales = false;
   /// A step's multiplies are issued before those of the step before have ended.
   bool steps_overlap = false;
+  /// All promotions of a tile's first step are in flight at once, in the registers of the sums.
+  /// Meanwhile, those of the scratch hold the last tile's results.
+  bool opens_at_once = false;
   /// One warpgroup ends each tile ahead of the other.
   bool staggers = false;
   bool skips_idle_slabs = false;
