@@ -34,7 +34,7 @@ DEVICE int buffers_of(int group) { return kStagingAt + group * kStagingBuffers *
 
 DEVICE int buffer_after(int buffer, int count) {
   const int later = buffer + count * kSubtileBytes, all = kStagingBuffers * kSubtileBytes;
-  return kStagingBuffers == 1 ? 0 : later < all ? later : later - all;
+  return kStagingBuffers == 1 ? 0 : count == 0 || later < all ? later : later - all;
 }
 
 /// The map whose box is the subtile at that corner, if there is one. TMA clips a box at

@@ -61,8 +61,16 @@ class Store {
   }
 
   DEVICE void flush(const Params& p, const Consumer& self) {
+    if constexpr (kOpensAtOnce && kHeldSubtiles > 0 && kHeldSubtiles <= kStagingBuffers) {
+      if (next_ != kFirstHeld) return;
+      claim_buffers<kHeldSubtiles>(self);
+      unrolled<kHeldSubtiles>([&](int i)
+                                  INLINED { stage(line_ + buffer_after(buffer_, i), held_[i]); });
+      send<kHeldSubtiles>(p, self);
+    } else {
 #pragma unroll 1
-    while (kHeldSubtiles > 0 && next_ < kSubtiles) send_held(p, self);
+      while (kHeldSubtiles > 0 && next_ < kSubtiles) send_held(p, self);
+    }
   }
 
   /// Shared memory must outlive the stores that read it.
@@ -129,27 +137,35 @@ class Store {
     if constexpr (kFreesAhead) wait_for_buffers<kCount + kMostSent>(self);
     self.sync_group();
 
+    const auto map = [&](int i) { return map_for(p, work_, corner(self, i)); };
+    const auto from = [&](int i) { return buffers_of(self.group()) + buffer_after(buffer_, i); };
+    // The next multiplies wait for the leader, so its stores are unrolled and the rare copies not.
+    bool are_mapped = true;
+    unrolled<kCount>([&](int i) INLINED { are_mapped &= map(i) != nullptr; });
 #pragma unroll 1
-    for (int i = 0; i < kCount; ++i, ++next_, buffer_ = buffer_after(buffer_, 1)) {
-      const int2 at = corner(self);
-      const int from = buffers_of(self.group()) + buffer_;
-      const TensorMap* map = map_for(p, work_, at);
-      if (!map) copy_out(p, work_, self, from, at);
-      if constexpr (kTmaStore) {
-        self.in_leader([&] {
+    for (int i = 0; !are_mapped && i < kCount; ++i) {
+      if (!map(i)) copy_out(p, work_, self, from(i), corner(self, i));
+    }
+    if constexpr (kTmaStore) {
+      self.in_leader([&]() INLINED {
+        unrolled<kCount>([&](int i) INLINED {
+          const int2 at = corner(self, i);
           const int column = work_.first_column() + at.y, row = work_.origin[kA] + at.x;
           const Corner to = host_map_corner(p, kD, work_, column, row);
-          if (map) tma_store<kHostMapRank>(shared_address(from), map, to);
+          if (map(i)) tma_store<kHostMapRank>(shared_address(from(i)), map(i), to);
           PTX("cp.async.bulk.commit_group;");
         });
-      }
+      });
     }
+    next_ += kCount;
+    buffer_ = buffer_after(buffer_, kCount);
   }
 
-  /// The next subtile's first row and column in the tile.
-  DEVICE int2 corner(const Consumer& self) const {
-    const int left = self.slab_row(kResultSlabs > 1 ? next_ / kAcross : 0) / (kFoldsHalves ? 2 : 1);
-    const int right = next_ % kAcross * 64;
+  /// The first row and column in the tile of the next subtile, or of one that far `ahead` of it.
+  DEVICE int2 corner(const Consumer& self, int ahead = 0) const {
+    const u32 index = next_ + ahead;
+    const int left = self.slab_row(kResultSlabs > 1 ? index / kAcross : 0) / (kFoldsHalves ? 2 : 1);
+    const int right = index % kAcross * 64;
     return {kSwap ? right : left, kSwap ? left : right};
   }
 

@@ -39,6 +39,7 @@ def operands(problem: gs.Problem) -> Tensors:
         made["b"] = adapter.packed(random_codes((n, k), name))
     scales: dict[str, dict[str, tuple[int, ...]]] = {
         "weight_row": {"scale_b": (n,)},
+        "tensor": {"scale_a": (1,), "scale_b": (1,)},
         "row": {"scale_a": (m,), "scale_b": (n,)},
         "block": {"scale_a": (m, k // 128), "scale_b": (-(-n // 128), k // 128)},
     }

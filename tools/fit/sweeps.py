@@ -36,6 +36,7 @@ FORMATS = [
 BF16: dict[str, Any] = {"a": "bf16"}
 ROW, BLOCK = ({"a": "e4m3", "scaling": x} for x in ("row", "block"))
 FAST = ROW | {"fast_accum": True}
+TENSOR = FAST | {"scaling": "tensor"}
 HEADS = [(128256, 4096), (151936, 2048)]
 
 
@@ -81,8 +82,14 @@ def dense() -> Iterator[Case]:
     for count, fields in ((70, BF16), (16, ROW), (40, BLOCK), (24, FAST)):
         for m, n, k in drawn_sizes(count, f"More {fields}"):
             yield Case("More drawn layers", False, {"m": m, "n": n, "k": k, **fields})
-    for (m, n), k, fields in product(((8192, 8192), (3000, 14336)), (512, 1024), (BF16, FAST)):
+    large, formats = ((8192, 8192), (3000, 14336), (4096, 24576)), (BF16, ROW, BLOCK, FAST, TENSOR)
+    for (m, n), k, fields in product(large, (512, 1024), formats):
         yield Case("Short K", False, {"m": m, "n": n, "k": k, **fields})
+    for i, fields in enumerate([BF16] * 30 + [ROW, BLOCK] * 6):
+        m, n, k = draw.randint(96, 512), 512 * draw.randint(2, 8), 256 * draw.randint(32, 112)
+        yield Case("Long K", i % 3 == 0, {"m": m, "n": n, "k": k, **fields})
+    for m, (n, k) in product((1, 8), [(28672, 4096), (24576, 3072), (27648, 5120), (22016, 4096)]):
+        yield Case("Wide layers", False, {"m": m, "n": n, "k": k, **BF16})
     for m, (n, k) in product((4, 48, 400), [(128, 2048), (576, 7168)]):
         yield Case("Narrow layers", False, {"m": m, "n": n, "k": k, **BF16})
     for (batch, side), a in product(
