@@ -22,7 +22,7 @@ struct ConvProblem {
   std::vector<std::int64_t> size{}, kernel{};
 
   bool transposed = false;
-  /// x and y have their channels innermost. The weight's layout does not change.
+  /// x and y have their channels innermost. The weight has a field of its own.
   bool channels_last = false;
   /// Of every tensor: bf16, f16, f32, or tf32 for FP32 tensors with TF32 products.
   Type type = bf16;
@@ -34,6 +34,9 @@ struct ConvProblem {
   /// sizes, 0, 1 and 1.
   std::vector<std::int64_t> stride{}, padding{}, dilation{};
   std::int64_t groups = 1;
+
+  /// The weight and its gradient have their second dimension innermost.
+  bool weight_channels_last = false;
 
   bool operator==(const ConvProblem&) const = default;
 };

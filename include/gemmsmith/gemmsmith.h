@@ -351,6 +351,7 @@ typedef struct gs_conv_problem {
   int64_t x_size[3], kernel[3], stride[3], padding[3], dilation[3];
   int64_t groups;
   gs_bool transposed, channels_last, bias, gradients;
+  gs_bool weight_channels_last;
 } gs_conv_problem;
 
 typedef struct gs_conv_args {

@@ -121,6 +121,7 @@ class ConvProblem:
     kernel: tuple[int, ...]
     transposed: bool = False
     channels_last: bool = False
+    weight_channels_last: bool = False
     type: Type = "bf16"
     bias: bool = False
     gradients: bool = False

@@ -90,6 +90,7 @@ std::string describe(const ConvProblem& p) {
                      fmt::join(output_size(p), "x"), fmt::join(p.kernel, "x"), name(p.type)) +
          details(p, {{"batch", ""},
                      {"channels_last", ", channels last"},
+                     {"weight_channels_last", ", the weight's channels last"},
                      {"type", ""},
                      {"stride", ""},
                      {"padding", ""},

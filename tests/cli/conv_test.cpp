@@ -15,6 +15,7 @@ void save_layer(const Program& program) {
   program.save("f", {{"x", tensor(f32, {1, 2, 5}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10})},
                      {"last", tensor(f32, {1, 5, 2}, {1, 6, 2, 7, 3, 8, 4, 9, 5, 10})},
                      {"w", tensor(f32, {1, 2, 2}, {1, -1, 2, 0})},
+                     {"w_last", tensor(f32, {1, 2, 2}, {1, 2, -1, 0})},
                      {"b", tensor(f32, {1}, {0.5})},
                      {"b2", tensor(f32, {2}, {10, 20})},
                      {"dy", tensor(f32, {1, 1, 2}, {1, 2})},
@@ -39,6 +40,9 @@ TEST_CASE_METHOD(Program, "run takes a convolution's tensors from files") {
   CHECK(plain.at("dweight") == Values{7, 10, 22, 25});
   CHECK(plain.at("dbias") == Values{3});
   CHECK(results(*this, "--x f:last --weight f:w --channels-last").at("y") == Values{11, 15});
+  const auto last = results(*this, "--x f:x --weight f:w_last --dy f:dy --weight-channels-last");
+  CHECK(last.at("y") == Values{11, 15});
+  CHECK(last.at("dweight") == Values{7, 22, 10, 25});
   CHECK(results(*this, "--x f:dy --weight f:w --bias f:b2 --transposed").at("y") ==
         Values{11, 9, 12, 8, 22, 20, 24, 20});
   CHECK(read_safetensors(path("out")).at("y").shape == Shape{1, 2, 4});

@@ -28,7 +28,7 @@ ConvProblem layer(std::int64_t batch, std::int64_t in, std::int64_t out, Sizes s
 }
 
 ConvProblem channels_last(ConvProblem p) {
-  p.channels_last = true;
+  p.channels_last = p.weight_channels_last = true;
   return p;
 }
 
@@ -70,6 +70,7 @@ TEST_CASE("The convolutions of physics models are right") {
       const Sizes size = kernel[0] == 2 ? Sizes{16, 32, 32} : Sizes{1, 64, 128};
       ConvProblem p = layer(3, 48, out, size, kernel, turn % 2 == 0 ? tf32 : bf16);
       p.channels_last = turn % 5 >= 3;
+      p.weight_channels_last = turn % 5 == 2 || turn % 5 == 3;
       cases.push_back({turn % 4 == 2 ? mirrored(p) : p});
     }
   }
@@ -83,6 +84,7 @@ TEST_CASE("The convolutions of vision models are right") {
                              {channels_last(vit)},
                              {qwen},
                              {layer(300, 3, 1280, {2, 14, 14}, {2, 14, 14})},
+                             {channels_last(layer(40, 3, 96, {2, 6, 4}, {2, 6, 4}))},
                              {layer(2, 4, 192, {32, 32, 64}, {8, 8, 8})}});
 }
 

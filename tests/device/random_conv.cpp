@@ -50,7 +50,8 @@ ConvCase random_conv(Random& random) {
                   .channels_last = random.chance(0.5),
                   .type = random.pick({bf16, f16, tf32, f32}),
                   .bias = random.chance(0.5),
-                  .gradients = random.chance(0.9)},
+                  .gradients = random.chance(0.9),
+                  .weight_channels_last = random.chance(0.4)},
       .options = {.static_weights = random.chance(0.3), .dependent_launch = random.chance(0.9)}};
   c.setup.seed = random.next();
   choose_sizes(random, round, c.problem);

@@ -113,7 +113,8 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
                   .channels_last = source.one_in(2),
                   .type = source.any_of({bf16, f16, tf32, f32}),
                   .bias = source.one_in(2),
-                  .gradients = true};
+                  .gradients = true,
+                  .weight_channels_last = i % 2 == 0};
     for (std::uint64_t axes = 1 + source.below(3); axes > 0; --axes) {
       p.kernel.push_back(source.any_of({1, 2, 3, 4, 14}));
       p.size.push_back(p.transposed ? source.any_of({4, 7}) : source.any_of({16, 28, 31}));

@@ -426,6 +426,7 @@ TEST_CASE("Every field of a convolution's C structs arrives") {
   CHECK(arrives(c.transposed, p.transposed, true));
   CHECK(arrives(c.channels_last, p.channels_last, true));
   CHECK(arrives(c.bias, p.bias, true));
+  CHECK(arrives(c.weight_channels_last, p.weight_channels_last, true));
   CHECK(arrives(c.gradients, p.gradients, true));
   c.type = GS_TYPE_TF32;
   CHECK(from_c(&c).type == tf32);

@@ -16,26 +16,27 @@ struct Sizes {
   Fact<Shape> size{"size", kRemedy}, kernel{"kernel"};
 };
 
-const Shape& layer_shape(const Input& input) {
-  const Shape& shape = input.tensor.shape;
+// With its channels second, wherever they lie.
+Shape layer_shape(const Input& input, bool channels_last = false) {
+  Shape shape = input.tensor.shape;
   if (shape.size() < 3 || shape.size() > 5) {
     reject("{} must have 3, 4 or 5 dimensions. {}", input.label(), Sizes::kRemedy);
   }
+  if (channels_last) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
   return shape;
 }
 
 void learn_x(const Input& input, bool channels_last, Sizes& sizes) {
-  Shape shape = layer_shape(input);
-  if (channels_last) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  const Shape shape = layer_shape(input, channels_last);
   sizes.batch.learn(shape[0], input.label());
   sizes.in.learn(shape[1], input.label());
   sizes.size.learn(Shape(shape.begin() + 2, shape.end()), input.label());
 }
 
-void learn_weight(const Input& input, bool transposed, Sizes& sizes) {
-  const Shape& shape = layer_shape(input);
-  sizes.out.learn(shape[transposed ? 1 : 0], input.label());
-  sizes.in.learn(shape[transposed ? 0 : 1], input.label());
+void learn_weight(const Input& input, const ConvProblem& p, Sizes& sizes) {
+  const Shape shape = layer_shape(input, p.weight_channels_last);
+  sizes.out.learn(shape[p.transposed ? 1 : 0], input.label());
+  sizes.in.learn(shape[p.transposed ? 0 : 1], input.label());
   sizes.kernel.learn(Shape(shape.begin() + 2, shape.end()), input.label());
 }
 
@@ -47,7 +48,7 @@ void settle_sizes(const Flags& flags, ConvProblem& p) {
   if (!p.size.empty()) sizes.size.learn(p.size, "--size");
   if (!p.kernel.empty()) sizes.kernel.learn(p.kernel, "--kernel");
   if (const auto x = open_tensor(flags, "x")) learn_x(*x, p.channels_last, sizes);
-  if (const auto weight = open_tensor(flags, "weight")) learn_weight(*weight, p.transposed, sizes);
+  if (const auto weight = open_tensor(flags, "weight")) learn_weight(*weight, p, sizes);
   if (const auto dy = open_tensor(flags, "dy")) sizes.batch.learn(layer_shape(*dy)[0], dy->label());
   if (const auto batch = sizes.batch.value())
     p.batch = range_around(*batch, size_flag(flags, "--max-batch"), "batch");

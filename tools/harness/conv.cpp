@@ -27,6 +27,7 @@ std::vector<std::int64_t> shape_of(const ConvProblem& p, Slot role, std::int64_t
     std::vector shape{p.out_channels, p.in_channels};
     if (p.transposed) std::swap(shape[0], shape[1]);
     shape.insert(shape.end(), p.kernel.begin(), p.kernel.end());
+    if (p.weight_channels_last) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
     return shape;
   }
   const bool in = role == ConvRole::x || role == ConvRole::dx;

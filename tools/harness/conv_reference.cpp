@@ -92,7 +92,8 @@ ConvReference::Tensor ConvReference::tensor(Slot role) const {
   const ConvProblem& p = problem_;
   const bool is_weight = role == ConvRole::weight || role == ConvRole::dweight;
   std::vector<std::int64_t> shape = shape_of(p, role, batch_);
-  const bool channels_last = p.channels_last && !is_weight && shape.size() > 1;
+  const bool channels_last =
+      (is_weight ? p.weight_channels_last : p.channels_last) && shape.size() > 1;
   shape.resize(5, 1);
   Tensor t;
   std::ranges::copy(shape, t.sizes.begin());

@@ -124,6 +124,7 @@ def _compiled(
     weight: torch.Size,
     transposed: bool,
     channels_last: bool,
+    weight_channels_last: bool,
     dtype: torch.dtype,
     tf32: bool,
     bias: bool,
@@ -138,6 +139,7 @@ def _compiled(
         kernel=tuple(weight[2:]),
         transposed=transposed,
         channels_last=channels_last,
+        weight_channels_last=weight_channels_last,
         type=type_of("x", dtype, tf32),
         bias=bias,
         gradients=gradients,
@@ -160,7 +162,7 @@ def _conv_for(
     gradients: bool,
     static_weights: bool,
 ) -> Conv | None:
-    """None where PyTorch must compute."""
+    """None where PyTorch must compute. No tensor may have gaps."""
     shape, of_weight = x.shape, weight.shape
     samples, ready_cut = shape[0], not transposed and shape[2:] == of_weight[2:]
     try:
@@ -171,6 +173,7 @@ def _conv_for(
             of_weight,
             transposed,
             not (x.is_contiguous() and y.is_contiguous()),
+            not weight.is_contiguous(),
             x.dtype,
             x.dtype is torch.float32 and x.is_cuda and _allows_tf32(),
             bias,
@@ -182,16 +185,21 @@ def _conv_for(
         return None
 
 
+def _packed(weight: Tensor, order: torch.memory_format) -> Tensor:
+    return weight if weight.is_contiguous(memory_format=order) else weight.contiguous()
+
+
 def forward(
     x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, static_weights: bool
 ) -> Tensor:
     shape, order = _result(x, weight, transposed)
     y, samples = _empty(x, shape, order), x.contiguous(memory_format=order)
-    static_weights = static_weights and weight.is_contiguous()
-    conv = _conv_for(samples, weight, y, transposed, bias is not None, False, static_weights)
+    packed = _packed(weight, order)
+    static_weights = static_weights and packed is weight
+    conv = _conv_for(samples, packed, y, transposed, bias is not None, False, static_weights)
     if not conv:
         return y.copy_(torch.convolution(x, weight, bias, *_geometry(weight, transposed)))
-    tensors = (samples, weight.contiguous(), y, None if bias is None else bias.contiguous())
+    tensors = (samples, packed, y, None if bias is None else bias.contiguous())
     launch(conv.forward, x.get_device(), conv.workspace_bytes, *tensors)
     return y
 
@@ -209,7 +217,8 @@ def backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     _, order = _result(x, weight, transposed)
     samples, dy = x.contiguous(memory_format=order), dy.contiguous(memory_format=order)
-    conv = _conv_for(samples, weight, dy, transposed, wanted[2], True, False)
+    packed = _packed(weight, order)
+    conv = _conv_for(samples, packed, dy, transposed, wanted[2], True, False)
     if not conv:
         gradients = fake_backward(dy, x, weight, transposed, wanted)
         theirs = stock_backward(dy, x, weight, transposed, wanted)
@@ -218,15 +227,11 @@ def backward(
                 gradient.copy_(values)
         return gradients
     dx = _empty(x, x.shape, order) if wanted[0] else x.new_empty(0)
-    dweight = x.new_empty(weight.shape if wanted[1] else (0,))
+    like_weight = torch.contiguous_format if packed.is_contiguous() else order
+    dweight = _empty(x, weight.shape, like_weight) if wanted[1] else x.new_empty(0)
     dbias = x.new_empty(dy.shape[1] if wanted[2] else 0)
     pairs = zip((dx, dweight, dbias), wanted, strict=True)
-    tensors = (
-        samples,
-        weight.contiguous(),
-        dy,
-        *(out if needed else None for out, needed in pairs),
-    )
+    tensors = (samples, packed, dy, *(out if needed else None for out, needed in pairs))
     launch(conv.backward, x.get_device(), conv.workspace_bytes, *tensors)
     if wanted[1]:
         dweight = dweight.to(memory_format=_format_of_dweight(x, order))

@@ -99,7 +99,7 @@ class ConvDefinition final : public Definition {
     const TensorInfo y =
         dense(0, p_.out_channels, output_size(p_), p_.channels_last, Picked::batch);
     const TensorInfo weight =
-        dense(patches_.coarse_channels, patches_.fine_channels, p_.kernel, false);
+        dense(patches_.coarse_channels, patches_.fine_channels, p_.kernel, p_.weight_channels_last);
     TensorInfo bias{};
     append(bias, p_.out_channels, 1);
     const std::string_view no_bias = p_.bias ? "" : "the problem's bias";

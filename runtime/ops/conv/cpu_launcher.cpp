@@ -103,7 +103,7 @@ class MapPass final : public PatchLauncher {
     const auto* by_channel = static_cast<const std::byte*>(call.bias);
     auto* by_column = static_cast<std::byte*>(call.workspace);
     for (std::int64_t j = 0; j < to_.columns(); ++j) {
-      std::memcpy(by_column + j * size_, by_channel + j / to_.taps() * size_, size_);
+      std::memcpy(by_column + j * size_, by_channel + to_.channel_of(j) * size_, size_);
     }
     return by_column;
   }

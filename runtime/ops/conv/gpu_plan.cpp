@@ -44,7 +44,8 @@ Maps maps_of(const Patches& p) {
           .coarse_patch = {{p.patches(), p.channels_last ? o : 1}, {0, o * p.patches()}},
           .coarse_channel = {{o, p.channels_last ? 1 : p.patches()}},
           .weight_channel = {{o, p.features()}},
-          .weight_feature = feature({{volume, 1}}, {{c, volume}}),
+          .weight_feature = p.weight_channels_last ? feature({{volume, c}}, {{c, 1}})
+                                                   : feature({{volume, 1}}, {{c, volume}}),
           .bias_feature = feature({{volume, 0}}, {{c, 1}})};
 }
 
@@ -245,7 +246,7 @@ std::vector<PassPlan> plan_patches(const Patches& patches, const Options& option
 }
 
 std::optional<Problem> as_dense(const Patches& p) {
-  const bool ready_cut = p.size == p.kernel && !p.channels_last;
+  const bool ready_cut = p.size == p.kernel && p.channels_last == p.weight_channels_last;
   const bool pointwise = p.features() == p.fine_channels && p.channels_last;
   if (p.passes.front() != Pass::coarsen || !(ready_cut || pointwise)) return std::nullopt;
   Problem problem{.m = {p.batch.min * p.patches(), p.batch.max * p.patches()},

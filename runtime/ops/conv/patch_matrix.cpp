@@ -11,6 +11,7 @@ PatchMatrix::PatchMatrix(const Patches& p, std::int64_t channels, const Axes& si
     : element_bytes_(size_of(p.type)),
       channels_(channels),
       channels_last_(p.channels_last),
+      weight_channels_last_(p.weight_channels_last),
       size_(size),
       kernel_(kernel) {
   std::int64_t step = element_bytes_ * (channels_last_ ? channels : 1);
@@ -42,11 +43,11 @@ std::int64_t PatchMatrix::row_offset(std::int64_t row) const {
 }
 
 std::int64_t PatchMatrix::column_offset(std::int64_t column) const {
-  std::int64_t offset = 0;
-  for (int axis = 2; axis >= 0; column /= kernel_[axis--]) {
-    offset += column % kernel_[axis] * steps_[axis];
-  }
-  return offset + column * channel_step_;
+  std::int64_t offset = channel_of(column) * channel_step_;
+  std::int64_t tap = weight_channels_last_ ? column / channels_ : column;
+  for (int axis = 2; axis >= 0; tap /= kernel_[axis--])
+    offset += tap % kernel_[axis] * steps_[axis];
+  return offset;
 }
 
 // A tile is tall enough to repay its offsets' divisions, and so narrow that the lines which its

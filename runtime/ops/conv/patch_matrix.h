@@ -22,6 +22,9 @@ class PatchMatrix {
   }
   [[nodiscard]] std::int64_t columns() const { return channels_ * taps(); }
   [[nodiscard]] std::int64_t taps() const { return kernel_[0] * kernel_[1] * kernel_[2]; }
+  [[nodiscard]] std::int64_t channel_of(std::int64_t column) const {
+    return weight_channels_last_ ? column % channels_ : column / taps();
+  }
 
   /// `packed` holds the block row after row, with no gaps.
   void read(const void* tensor, const Block& block, std::byte* packed) const;
@@ -46,7 +49,7 @@ class PatchMatrix {
   void each_element(const Block& block, Move move) const;
 
   std::int64_t element_bytes_, channels_;
-  bool channels_last_;
+  bool channels_last_, weight_channels_last_;
   Axes size_, kernel_, grid_{}, steps_{};
   std::int64_t channel_step_ = 0, sample_step_ = 0;
 };

@@ -1,8 +1,8 @@
 // A convolution as its planners see it, in which a transposed one is nothing new.
 //
 // A fine tensor is cut into patches, and a coarse tensor has one position for each. The weight is
-// [coarse channel, fine channel, kernel...] either way. A patch's features are its fine channels by
-// its kernel positions, in the weight's order.
+// [coarse channel, fine channel, kernel...] either way, unless its fine channels come last. A
+// patch's features are its fine channels by its kernel positions, in the weight's order.
 #pragma once
 
 #include <algorithm>
@@ -33,7 +33,7 @@ struct Patches {
   std::int64_t fine_channels = 0, coarse_channels = 0;
   /// Of the fine tensor and of a patch, filled up with leading 1s. `size` is at least `kernel`.
   std::array<std::int64_t, 3> size{}, kernel{};
-  bool channels_last = false;
+  bool channels_last = false, weight_channels_last = false;
   Type type = bf16;
   /// The passes to compile, and whether the first of them, the forward one, adds a bias.
   std::vector<Pass> passes{};

@@ -118,6 +118,7 @@ Patches normalise(const ConvProblem& problem) {
                   .size = {1, 1, 1},
                   .kernel = {1, 1, 1},
                   .channels_last = problem.channels_last,
+                  .weight_channels_last = problem.weight_channels_last,
                   .type = problem.type,
                   .passes = {passes.y},
                   .bias = problem.bias};
