@@ -69,6 +69,8 @@ DEVICE void consume(const Params& p) {
     tickets.take(p, scheduler);
     if (!followed) follow_previous_kernel(p.release_dependents);
     followed = true;
+    // Or else ptxas sees a loop that may diverge, and keeps no descriptor in a uniform register.
+    if constexpr (!kPersistent && !kPicked) break;
   }
   store.finish(p, self);
   // Whoever waits for this kernel also waits for the one before.
