@@ -12,7 +12,7 @@
 namespace gemmsmith::test {
 namespace {
 
-std::vector<fit::Sweep> timings(bool held_out, const char* file = "mixed.json") {
+std::vector<fit::Sweep> timings(bool held_out, const char* file = "h200/mixed.json") {
   std::vector<fit::Sweep> sweeps =
       fit::read_timings(std::filesystem::path(GEMMSMITH_TIMINGS) / file);
   std::erase_if(sweeps, [&](const fit::Sweep& sweep) { return sweep.held_out != held_out; });
@@ -36,21 +36,24 @@ void expect_little_loss(const char* file, const Limits& limits) {
 
 TEST_CASE("The planner loses little on dense layers that it was not fitted to") {
   expect_little_loss(
-      "dense.json", {.least_problems = 160, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 5});
+      "h200/dense.json",
+      {.least_problems = 180, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 5});
+  expect_little_loss("h100/dense.json",
+                     {.least_problems = 90, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 5});
 }
 
 TEST_CASE("The planner loses little on mixed products that it was not fitted to") {
-  expect_little_loss("mixed.json",
+  expect_little_loss("h200/mixed.json",
                      {.least_problems = 48, .loss = 0.03, .worst_loss = 0.15, .one_untimed_in = 5});
 }
 
 TEST_CASE("The planner loses little on packed weights that it was not fitted to") {
-  expect_little_loss("packed.json",
+  expect_little_loss("h200/packed.json",
                      {.least_problems = 96, .loss = 0.04, .worst_loss = 0.4, .one_untimed_in = 5});
 }
 
 TEST_CASE("The planner loses little on experts that it was not fitted to") {
-  expect_little_loss("experts.json",
+  expect_little_loss("h200/experts.json",
                      {.least_problems = 20, .loss = 0.05, .worst_loss = 0.3, .one_untimed_in = 4});
 }
 

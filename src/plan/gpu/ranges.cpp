@@ -25,17 +25,18 @@ bool shares_plan_across_ranges(const Matmul& p) {
   return p.m.min != p.m.max && !p.a.layout.transposed && is_layer(p);
 }
 
-// Multiples of 8, thinned out to `per_octave`.
-std::int64_t sample_from(std::int64_t m, std::int64_t per_octave) {
+// Multiples of 8, thinned out to `per_octave`. Each of the first few rows may bring another expert.
+std::int64_t sample_from(const Matmul& p, std::int64_t m, std::int64_t per_octave) {
   const auto octave = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)));
-  return round_up(m, std::max<std::int64_t>(octave / per_octave, 8));
+  const std::int64_t least_step = p.ragged == Ragged::m_runs && m <= 16 ? 2 : 8;
+  return round_up(m, std::max(octave / per_octave, least_step));
 }
 
 // The last is the range's end.
-std::vector<std::int64_t> sample(Range range, std::int64_t per_octave) {
+std::vector<std::int64_t> sample(const Matmul& p, Range range, std::int64_t per_octave) {
   std::vector<std::int64_t> ms;
   for (std::int64_t m = range.min; m <= range.max; ++m) {
-    m = std::min(sample_from(m, per_octave), range.max);
+    m = std::min(sample_from(p, m, per_octave), range.max);
     ms.push_back(m);
   }
   return ms;
@@ -101,7 +102,7 @@ std::vector<Contender> contenders(std::size_t candidates, const Timer& time_of,
 // Greedily adds the kernel that saves the most time over the range, until little is left to save.
 std::vector<std::size_t> choose(const Matmul& p, std::size_t candidates, const Timer& time,
                                 int most) {
-  const std::vector<std::int64_t> ms = sample(picking_range(p), 32);
+  const std::vector<std::int64_t> ms = sample(p, picking_range(p), 32);
   const std::vector<Contender> field = contenders(candidates, time, ms);
 
   constexpr double kWorthAKernel = 0.004;
@@ -139,10 +140,10 @@ Division divide_range(const Matmul& problem, std::size_t candidates, const Timer
   const std::vector<std::size_t> chosen = choose(planned_problem(problem), candidates, time, most);
   constexpr std::int64_t kPerOctave = 256;
   Range range = picking_range(problem);
-  if (shares_plan_across_ranges(problem)) range.max = sample_from(range.max, kPerOctave);
+  if (shares_plan_across_ranges(problem)) range.max = sample_from(problem, range.max, kPerOctave);
   Division division;
   auto& [picks, stretches] = division;
-  for (const std::int64_t m : sample(range, kPerOctave)) {
+  for (const std::int64_t m : sample(problem, range, kPerOctave)) {
     const std::size_t fastest =
         std::ranges::min(chosen, {}, [&](std::size_t candidate) { return time(candidate, m); });
     // Kernels are numbered as they first serve, which drops any that later picks have displaced.

@@ -29,10 +29,6 @@ std::vector<TileShape> default_shapes() {
     for (const int n : {16, 24, 32, 40, 48, 56, 80, 96, 112, 160, 192, 224})
       shapes.push_back({m, n, true});
   }
-  // Clusters that split K fit only some numbers of tiles, which these widths give.
-  for (int m = 144; m <= 256; m += 16) {
-    for (const int n : {48, 96, 112}) shapes.push_back({m, n, true});
-  }
   // A large layer streams fastest in the widest tiles that share it evenly.
   for (const int m : {8, 16, 32}) {
     for (const int n : {144, 176, 208, 232, 240, 248}) shapes.push_back({m, n, true});

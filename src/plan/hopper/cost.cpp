@@ -55,10 +55,11 @@ double slab_time(const KernelSpec& s, const Coefficients& c) {
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   double slab = c.scale * scales_along_right(p, s);
-  if (scales_each_column(p, s)) slab += c.scaled_columns + c.scaled_column * s.right().rows;
+  if (scales_each_column(p, s)) {
+    slab += c.scaled_columns + (s.consumers > 1 ? c.scaled_column * s.right().rows : 0);
+  }
   // A lone warpgroup has no other to fill its pauses.
-  if (s.consumers == 1) slab += c.lone_column * s.right().rows;
-  if (s.consumers == 1 && s.scratch > 0) slab += c.lone_promoted * s.right().rows;
+  if (s.consumers == 1 && s.scratch > 0) slab += c.lone_promoted * std::max(s.right().rows - 96, 0);
   if (s.consumers == 1 && s.multiply == Multiply::limbs) slab += c.lone_limbs * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
   double step = s.scratch > 0 ? c.promoted_step : 0;
@@ -90,16 +91,24 @@ double split_time(const KernelSpec& s, const Coefficients& c) {
   return s.choice.split_k > 1 ? c.exchanged_quad * s.consumers * s.slabs * s.right().rows / 8 : 0;
 }
 
+// Neighbouring runs of results then write parts of the same line.
+bool shares_lines(const Matmul& p, const KernelSpec& s) {
+  return p.d.bytes(s.columns()) % kLineBytes != 0;
+}
+
+double staged_gap(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
+  const int at_once = s.subtiles() - s.held_subtiles;
+  double time =
+      c.gap_subtile * at_once + (at_once > s.staging_buffers ? c.gap_for_buffer * at_once : 0);
+  if (shares_lines(p, s)) time += c.gap_shared_line;
+  if (s.a.rows % 64 != 0) time += c.gap_rim;
+  if (s.scratch == 0 && s.slabs > 1) time += c.gap_two_slabs;
+  return time + c.short_tile / std::max(tiles_over(p.k, chunk_elements(p)), 4.0);
+}
+
 double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
-  double store = 0;
-  if (s.staging_buffers > 0) {
-    const int at_once = s.subtiles() - s.held_subtiles;
-    store = c.gap_subtile * s.subtiles() +
-            (at_once > s.staging_buffers ? c.gap_for_buffer * at_once : 0);
-    store += c.short_tile / std::max(tiles_over(p.k, chunk_elements(p)), 4.0);
-  } else {
-    store = (stores_slowly(p, s) ? c.gap_slow_quad : c.gap_quad) * owned_quads(s);
-  }
+  const double quad = stores_slowly(p, s) ? c.gap_slow_quad : c.gap_quad;
+  const double store = s.staging_buffers > 0 ? staged_gap(p, s, c) : quad * owned_quads(s);
   // A new cluster starts only when the last one has left all of its multiprocessors.
   const double restart = s.choice.split_k > 1 ? c.next_cluster : c.next_block;
   return store + (s.choice.persistent ? c.next_tile : restart) + lookup_time(p, s, c) +
@@ -111,9 +120,7 @@ double end_of_last_tile(const Matmul& p, const KernelSpec& s, const Coefficients
   double time = s.staging_buffers > 0 ? c.last_subtile * s.subtiles() : quad * owned_quads(s);
   if (s.cluster_blocks() > 1) time += c.last_in_cluster;
   if (s.choice.persistent) time += c.last_if_persistent;
-  // Neighbouring runs of results may write parts of the same line, or even of the same sector.
-  const int run = s.columns() * p.d.bytes(1);
-  time += (run % 128 != 0 ? c.last_shared_line : 0) + (run % 32 != 0 ? c.last_shared_sector : 0);
+  if (shares_lines(p, s)) time += c.last_shared_line;
   return time + split_time(s, c);
 }
 
@@ -127,8 +134,23 @@ double intake_time(const Matmul& p, const KernelSpec& s, const Grid& g, const Co
   const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
   const double band = std::min<double>(g.rows, s.band * s.span_m()) * p.a.bytes(p.k);
   const double drift = (1 - 1 / g.waves) * std::min(band / c.large_band, 1.0);
+  const double length = std::min(p.a.bytes(p.k) / (c.long_row * s.choice.split_k), 1.0);
+  const double b_line = c.b_from_cache + (g.shares_b() ? c.b_drifted * length : 0);
   return c.intake * (a_lines + b_lines) + c.a_from_cache * drift * a_lines / s.a.sharers +
-         c.b_from_cache * g.busy * b_lines / s.b.sharers;
+         b_line * g.busy * b_lines / s.b.sharers;
+}
+
+// The share by which chunks take longer than their bounds.
+double slowing_of(const Matmul& p, const KernelSpec& s, const Grid& g, const Coefficients& c) {
+  double share = ((s.a.sharers > 1 ? c.sharing_a : 0) + (s.b.sharers > 1 ? c.sharing_b : 0)) *
+                 (1 + 1 / g.waves);
+  share += c.shallow_ring / chunks_ahead(s, c) / g.sharing;
+  if (s.left().rows % 64 != 0) share += c.part_slab;
+  if (s.cluster_blocks() > 1 && g.waves > 1 && !is_batch(p)) share += c.cluster_waves;
+  if (s.scratch > 0 && s.slabs > 1) share += c.promoted_slabs;
+  if (is_ragged(p) && !s.choice.swap) share += c.ragged_ends;
+  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) share += c.ragged_drift;
+  return share;
 }
 
 // The share of the time for which the tensor cores work. The clock follows the power of many
@@ -136,7 +158,7 @@ double intake_time(const Matmul& p, const KernelSpec& s, const Grid& g, const Co
 double duty_of(const Matmul& p, const Grid& g, const Coefficients& c) {
   const double multiplies = g.rows * p.n * p.a.bytes(p.k) / (64 * kLineBytes * g.sms) * c.column;
   const double weights = g.products * p.n * p.b.bytes(p.k) / c.bandwidth;
-  return multiplies / (soft_max(multiplies, weights) + c.rest);
+  return multiplies > 0 ? multiplies / soft_max(multiplies, weights) : 0;
 }
 
 }  // namespace
@@ -198,36 +220,25 @@ double CostModel::chunk(const Grid& g) const {
   const Matmul& p = problem_;
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
-  const double a_lines = g.tile_rows * s.a.boxes, b_lines = s.b.lines();
+  const double a_lines = g.tile_rows * s.a.boxes;
   const double work = (chunk_work_ + g.height * chunk_multiplies_ + row_time(p, s.a, c) * a_lines) *
                       (g.crowds ? 1 + c.crowded_work : 1);
-  const double duty = duty_of(p, g, c);
-  const double throttle = duty * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
-  const double heat =
-      c.heat_of_line * duty * duty * (a_lines / s.a.sharers + b_lines / s.b.sharers);
+  const double throttle = duty_of(p, g, c) * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
   const bool refills = steps_ * g.waves > s.choice.stages;
   const double time =
-      sharp_max((work + chunk_waits_ / g.sharing) * (1 + throttle) + heat, intake_time(p, s, g, c),
+      sharp_max((work + chunk_waits_ / g.sharing) * (1 + throttle), intake_time(p, s, g, c),
                 (refills ? c.latency / chunks_ahead(s, c) : 0) / g.sharing,
                 (c.shortest_chunk + c.shortest_step / s.chunks) / g.sharing);
-
-  double slowing = ((s.a.sharers > 1 ? c.sharing_a : 0) + (s.b.sharers > 1 ? c.sharing_b : 0)) *
-                   (1 + 1 / g.waves);
-  if (is_ragged(p) && !s.choice.swap) slowing += c.ragged_ends;
-  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) slowing += c.ragged_drift;
-  return std::max(time, straddling_time(s, g.tile_rows, c)) * (1 + slowing);
+  return std::max(time, straddling_time(s, g.tile_rows, c)) * (1 + slowing_of(p, s, g, c));
 }
 
 double CostModel::chain(const Grid& g) const {
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
   const double head = c.head + c.head_if_full * g.busy * g.sharing / s.blocks_per_sm +
-                      c.head_of_block * g.blocks + (g.shares_b() ? c.contended : 0) +
-                      lookup_time(problem_, s, c);
-  // Nothing overlaps the last wave's results.
-  const double last = tail_ + c.last_result * g.busy * g.tile_rows * s.b.rows / s.choice.split_k;
+                      c.head_of_block * g.blocks + lookup_time(problem_, s, c);
   return head + (g.waves - g.saved) * steps_ * s.chunks * chunk(g) +
-         (g.waves - g.sharing) * gap_ / g.sharing + last;
+         (g.waves - g.sharing) * gap_ / g.sharing + tail_;
 }
 
 double CostModel::bytes(const Grid& g) const {
@@ -254,12 +265,12 @@ double CostModel::memory(const Grid& g) const {
   const Coefficients& c = coefficients_;
   double stalls =
       c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm + c.stall_of_narrow_b / s.b.rows;
+  stalls += c.stall_of_a * g.tile_rows / s.a.sharers / s.b.rows;
   if (g.crowds) stalls += c.stall_of_crowding;
-  if (is_block_scaled(problem_)) stalls += c.stall_of_scale * s.copied_scales() / s.b.rows;
   const bool of_experts = problem_.ragged == Ragged::m_runs;
   if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s, c), c);
   const double speedup = of_experts ? c.expert_memory_rate / c.bandwidth : 1;
-  const double blocks = g.tiles() * s.cluster_blocks() / g.waves + c.spare_block * g.spare;
+  const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
