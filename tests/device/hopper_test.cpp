@@ -187,11 +187,35 @@ TEST_CASE("Held results leave whether the next tile has few steps or many", "[gp
     cases = cases + Cases{{p, tiled({128, 256, 64}, false, 2)},
                           {p, tiled({256, 128, 64}, true, 2)},
                           {p, tiled({128, 192, 64}, false, 4, 2)},
-                          {fp8(Scaling::row, 520, 776, 2 * k), tiled({128, 128, 128}, false, 2)}};
+                          {fp8(Scaling::row, 520, 776, 2 * k), tiled({128, 96, 128}, false, 2)}};
   }
   expect_right(taking(cases, [](const Case& c, const KernelSpec& s) {
-    return s.held_subtiles > 0 && has_many_tiles(c, s);
+    return s.held_subtiles > 0 && !s.opens_at_once && has_many_tiles(c, s);
   }));
+}
+
+TEST_CASE("A promoted tile's first step may be its last, and stores what is held",
+          "[gpu][sanitize]") {
+  Cases holding, buffered;
+  for (const std::int64_t k : {128, 384}) {
+    const Problem p = fp8(Scaling::row, 520, 776, k), block = fp8(Scaling::block, 520, 776, k);
+    const harness::Setup few_rows{.tables = {.ends = {3, 200, 520}}};
+    holding =
+        holding + Cases{{p, tiled({256, 128, 128}, false, 2)},
+                        {p, tiled({120, 256, 128}, true, 4, 2)},
+                        {p, tiled({128, 160, 128}, false, 2)},
+                        {in_form(p, Form::experts, 3), tiled({256, 128, 128}, false, 2), few_rows}};
+    buffered = buffered + Cases{{block, tiled({128, 256, 128}, false, 2)},
+                                {with_operands(p), with_stages(3, tiled({128, 128, 128}, true, 2))},
+                                {in_form(block, Form::experts, 3), tiled({128, 256, 128}, false, 2),
+                                 few_rows}};
+  }
+  const auto opens = [](bool holds) {
+    return [=](const Case& c, const KernelSpec& s) {
+      return s.opens_at_once && (s.held_subtiles > 0) == holds && has_many_tiles(c, s);
+    };
+  };
+  expect_right(taking(holding, opens(true)) + taking(buffered, opens(false)));
 }
 
 TEST_CASE("Warpgroups may wait for different stages of a residual", "[gpu][sanitize]") {
