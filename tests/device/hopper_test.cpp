@@ -205,6 +205,9 @@ TEST_CASE("A promoted tile's first step may be its last, and stores what is held
                         {p, tiled({120, 256, 128}, true, 4, 2)},
                         {p, tiled({128, 160, 128}, false, 2)},
                         {in_form(p, Form::experts, 3), tiled({256, 128, 128}, false, 2), few_rows}};
+    holding.push_back(
+        {fp8(Scaling::block, 520, 776, 4096 + k - 128), tiled({128, 256, 128}, false, 2)});
+    holding.push_back({block, with_stages(4, tiled({256, 128, 128}, false, 2))});
     buffered = buffered + Cases{{block, tiled({128, 256, 128}, false, 2)},
                                 {with_operands(p), with_stages(3, tiled({128, 128, 128}, true, 2))},
                                 {in_form(block, Form::experts, 3), tiled({128, 256, 128}, false, 2),

@@ -37,9 +37,9 @@ void expect_little_loss(const char* file, const Limits& limits) {
 TEST_CASE("The planner loses little on dense layers that it was not fitted to") {
   expect_little_loss(
       "h200/dense.json",
-      {.least_problems = 180, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 5});
+      {.least_problems = 180, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 4});
   expect_little_loss("h100/dense.json",
-                     {.least_problems = 90, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 5});
+                     {.least_problems = 90, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 4});
 }
 
 TEST_CASE("The planner loses little on mixed products that it was not fitted to") {

@@ -73,7 +73,8 @@ def _wishes(case: Case) -> tuple[list[gs.Schedule], list[gs.Schedule]]:
         low = [s for s in ranked if s.tile.m <= max(8, 4 * problem.m / problem.batch)]
         return list(islice(_limited(low, _by_tile), VARIED)), []
     if problem.form == "strided":
-        return list(islice(_limited(ranked, _by_tile), VARIED // 2)), []
+        even = [s for s in ranked if problem.m % s.tile.m == problem.n % s.tile.n == 0]
+        return even[:SNUG] + ranked[:OWN], []
     if problem.packing is None and problem.scaling != "weight_row":
         return ranked[:OWN] + list(_limited(within(FAR), _by_design)), within(HOPELESS)
     snug = [s for s in ranked if _is_snug(s.tile.m, problem.m)]

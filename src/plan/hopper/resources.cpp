@@ -242,10 +242,13 @@ int most_stages(const Matmul& p, KernelSpec s) {
 
 void trade_buffer_for_stage(const Matmul& p, KernelSpec& s) {
   if (s.staging_buffers < 2) return;
-  // Short steps wait for memory sooner, and long tiles seldom store.
-  const bool pays = s.slabs == 1 && s.scratch == 0 && has_long_k(p);
-  if (!pays && s.choice.stages == 0) return;
+  // Long tiles seldom store. Short steps wait for memory sooner, and so does a ring of three whose
+  // stages are kept for block scales.
+  const bool short_steps = s.slabs == 1 && s.scratch == 0;
+  const bool keeps_stages = s.opens_at_once && is_block_scaled(p);
+  if (!(has_long_k(p) && (short_steps || keeps_stages)) && s.choice.stages == 0) return;
   const int with_two = most_stages(p, s);
+  if (keeps_stages && with_two > 3 && s.choice.stages == 0) return;
   s.staging_buffers = 1;
   const int wanted = s.choice.stages > 0 ? s.choice.stages : most_stages(p, s);
   if (wanted <= with_two) s.staging_buffers = 2;
