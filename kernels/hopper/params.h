@@ -41,8 +41,8 @@ struct Params : gpu::Params {
   bool d_mapped;
   /// All but A and its scales is older than the previous kernel.
   bool only_a_is_new;
-  /// Of its likeliest expert's weights, those that a block brings into L2 early.
-  int likely_steps;
+  /// Experts have so few rows that a block can guess which weights it will need first.
+  bool guesses;
   Picks picks;
   /// Null, or what progress.cuh counts in.
   unsigned long long* progress;

@@ -116,15 +116,15 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
 /// get one row of tiles, and prefetches the tile that it would then start on. An expert with any
 /// token still comes no later than that, so only those with none are fetched in vain.
 DEVICE void prefetch_likely_weights(const Params& p, bool leads) {
-  if constexpr (kRagged == Ragged::m_runs && kHostLocates<B> && !kPicked) {
+  if constexpr (kLikelySteps > 0) {
     const int index = blockIdx.x / kCluster, across = ceil_div(p.n, B::kRows * A::kSharers);
-    if (p.likely_steps == 0 || index / across >= p.products) return;
+    if (!p.guesses || index / across >= p.products) return;
     Work work{.product = index / across, .end = {0, p.n}, .k = p.k};
     work.place({0, index % across}, 0);
     Loader<B> b;
     b.start_tile(p, work, leads);
 #pragma unroll 1
-    for (int i = 0; i < min(p.likely_steps, work.steps()); ++i)
+    for (int i = 0; i < min(kLikelySteps, work.steps()); ++i)
       b.template load<Into::l2>(p, work, work.first_step() + i, Ring(), leads);
   }
 }

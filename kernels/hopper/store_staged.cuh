@@ -157,6 +157,7 @@ class Store {
         });
       });
     }
+    __syncwarp();  // Or else ptxas takes the next main loop for divergent.
     next_ += kCount;
     buffer_ = buffer_after(buffer_, kCount);
   }

@@ -64,13 +64,6 @@ bool reads_b_once(const Matmul& p, const Call& call, const KernelSpec& spec) {
   return (p.ragged == Ragged::m_runs ? 2 * call.m / call.batch : call.expected_m) <= spec.span_m();
 }
 
-// Together they fill half of L2, which is all that stays there until it is read.
-int likely_steps(const Matmul& p, const Call& call, const KernelSpec& spec) {
-  constexpr int kOfMultiprocessor = 192 << 10;
-  if (p.ragged != Ragged::m_runs || call.only_a_is_new || !reads_b_once(p, call, spec)) return 0;
-  return kOfMultiprocessor / (spec.blocks_per_sm * spec.chunks * spec.b.chunk_bytes);
-}
-
 // What is read once should not push anything out of L2. But where that is much, results fill L2,
 // and then leave it at the worst time.
 void set_policies(Params& params, const Matmul& p, const Call& call, const KernelSpec& spec) {
@@ -195,7 +188,7 @@ void HopperLauncher::start(Params& params, const Call& call, int kernel, const S
   params.only_a_is_new = call.only_a_is_new && options_.dependent_launch;
   if ((options_.static_weights || call.only_a_is_new) && options_.dependent_launch) {
     params.early_steps = call.follows_a_short_step ? spec.early_steps_in_chain : spec.early_steps;
-    params.likely_steps = likely_steps(p, call, spec);
+    params.guesses = !call.only_a_is_new && reads_b_once(p, call, spec);
   }
   params.progress = call.progress;
   params.release_dependents = gpu::releases_dependents(options_);

@@ -36,6 +36,7 @@ std::string schedule_constants(const KernelSpec& s) {
                  {"kSplit", c.split_k},
                  {"kSplitRun", s.split_run},
                  {"kBand", s.band},
+                 {"kLikelySteps", s.likely_steps},
                  {"kConsumers", s.consumers},
                  {"kSlabs", s.slabs},
                  {"kProducerWarps", s.producer_warps},

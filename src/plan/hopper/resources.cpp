@@ -93,6 +93,15 @@ std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   return std::min<std::int64_t>(std::llround(kOfMultiprocessor / sharing / step_bytes), steps / 2);
 }
 
+// Together they fill half of L2. High tiles gain little, and their producers have no registers for
+// it.
+int likely_steps(const Matmul& p, const KernelSpec& s) {
+  constexpr int kOfMultiprocessor = 192 << 10;
+  const bool host_locates = s.b.load == Load::host_map || s.b.load == Load::tiles;
+  if (p.ragged != Ragged::m_runs || s.choice.picked || !host_locates || s.a.rows > 64) return 0;
+  return kOfMultiprocessor / (s.blocks_per_sm * s.chunks * s.b.chunk_bytes);
+}
+
 }  // namespace
 
 void assign_registers(const Matmul& p, KernelSpec& s) {
@@ -280,6 +289,7 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s) {
     return static_cast<int>(
         std::clamp<std::int64_t>(early_steps(p, s, in_chain), 1, s.choice.stages));
   };
+  s.likely_steps = likely_steps(p, s);
   s.early_steps = early(false);
   s.early_steps_in_chain = early(true);
   // Overlap keeps a stage one step longer, and pays only when a step is long.

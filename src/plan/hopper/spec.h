@@ -134,6 +134,8 @@ struct KernelSpec {
   int early_steps = 0;
   /// The same, behind a norm or a quantiser.
   int early_steps_in_chain = 0;
+  /// The steps of its likeliest expert that a block may bring into L2 before the rows are sorted.
+  int likely_steps = 0;
   /// Rows of tiles in one band of the tile order.
   int band = 1;
 
