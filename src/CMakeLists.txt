@@ -14,11 +14,6 @@ add_library(gemmsmith_compiler OBJECT ${sources})
 target_include_directories(gemmsmith_compiler PUBLIC ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gemmsmith_compiler PUBLIC gemmsmith_util)
 
-# A plan weighs thousands of kernels at hundreds of sizes, which takes seconds unless optimised.
-file(GLOB planners plan/gpu/ranges.cpp plan/hopper/*.cpp)
-set_source_files_properties(${planners} PROPERTIES
-  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Release>>:-O2> SKIP_PRECOMPILE_HEADERS ON)
-
 # xxHash is used as a header.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(gemmsmith_compiler SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
