@@ -101,7 +101,8 @@ double staged_gap(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   double time =
       c.gap_subtile * at_once + (at_once > s.staging_buffers ? c.gap_for_buffer * at_once : 0);
   if (shares_lines(p, s)) time += c.gap_shared_line;
-  if (s.a.rows % 64 != 0) time += c.gap_rim;
+  // A ragged product's rows end anywhere, whatever its tile.
+  if (s.a.rows % 64 != 0 && !is_ragged(p)) time += c.gap_rim;
   if (s.scratch == 0 && s.slabs > 1) time += c.gap_two_slabs;
   return time + c.short_tile / std::max(tiles_over(p.k, chunk_elements(p)), 4.0);
 }
