@@ -136,9 +136,13 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
     constexpr int kStoreRegisters = 8;
     // With none to spare, ptxas computes one result at a time, at a third of the speed.
     const int for_formula = p.has_epilogue ? 24 : 0;
+    // Beside a table along Right, it spills a fourth subtile that is only a sliver.
+    const bool has_table =
+        std::ranges::any_of(s.inputs, [&](auto& x) { return along_right(s, x); });
+    const bool spills_last = has_table && s.right().rows > 192 && s.right().rows <= 208;
     s.held_subtiles =
         std::clamp((s.registers - needed - kStoreRegisters - for_formula) / kSubtileRegisters, 0,
-                   s.subtiles());
+                   s.subtiles() - (spills_last ? 1 : 0));
     if (s.held_subtiles > 0) needed += kStoreRegisters + s.held_subtiles * kSubtileRegisters;
   }
 
