@@ -129,6 +129,39 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
   expect_clean_logs(samples);
 }
 
+// Where ptxas takes a loop for divergent, it moves each descriptor into uniform registers again,
+// which costs up to 17% and shows in no log.
+TEST_CASE("Main loops keep their descriptors in uniform registers") {
+  if (const Component nvrtc = nvrtc_component(); !nvrtc.found) skip(nvrtc.detail);
+  const Form form = GENERATE(Form::dense, Form::experts);
+  const bool persistent = GENERATE(false, true);
+  const Matmul problem = lower({.m = 512,
+                                .n = 1024,
+                                .k = 768,
+                                .a = e4m3,
+                                .scaling = Scaling::block,
+                                .form = form,
+                                .batch = form == Form::dense ? 1 : 8});
+  const Options options{.schedule = {.tile = Tile{128, 96, 128},
+                                     .cluster = 1,
+                                     .split_k = 1,
+                                     .persistent = persistent,
+                                     .swap = false}};
+  const std::string code =
+      compile_with_nvrtc(hopper::emit(problem, hopper::list_candidates(problem, options).front()))
+          .bytes;
+
+  // An instruction has 16 bytes, and starts with 12 bits of opcode.
+  constexpr int kQgmma = 0x9f3, kR2ur = 0x2ca;
+  std::string order;
+  for (std::size_t i = 0; i + 16 <= code.size(); i += 16) {
+    const int opcode = std::uint8_t(code[i]) | (std::uint8_t(code[i + 1]) & 0xf) << 8;
+    if (opcode == kQgmma || opcode == kR2ur) order += opcode == kQgmma ? 'M' : 'r';
+  }
+  INFO(order);
+  CHECK(order.find("MMMM") != std::string::npos);
+}
+
 TEST_CASE("The quantisers compile cleanly") {
   ProblemSource source(seed());
   std::vector<Sample> samples;
