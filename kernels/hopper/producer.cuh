@@ -113,8 +113,8 @@ DEVICE int load_weights_early(const Params& p, bool leads) {
 }
 
 /// Memory idles while tokens are routed and sorted. So each block guesses that every expert will
-/// get one row of tiles, and prefetches the tile that it would then start on. An expert with any
-/// token still comes no later than that, so only those with none are fetched in vain.
+/// get one row of tiles, and prefetches the tile that it would then start on. Some block soon needs
+/// it, unless its expert gets no token.
 DEVICE void prefetch_likely_weights(const Params& p, bool leads) {
   if constexpr (kLikelySteps > 0) {
     const int index = blockIdx.x / kCluster, across = ceil_div(p.n, B::kRows * A::kSharers);

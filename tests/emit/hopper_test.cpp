@@ -130,7 +130,7 @@ TEST_CASE("A sample of Hopper convolutions compiles cleanly") {
 }
 
 // Where ptxas takes a loop for divergent, it moves each descriptor into uniform registers again,
-// which costs up to 17% and shows in no log.
+// which is slow and shows in no log.
 TEST_CASE("Main loops keep their descriptors in uniform registers") {
   if (const Component nvrtc = nvrtc_component(); !nvrtc.found) skip(nvrtc.detail);
   const Form form = GENERATE(Form::dense, Form::experts);
