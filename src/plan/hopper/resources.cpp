@@ -93,8 +93,7 @@ std::int64_t early_steps(const Matmul& p, const KernelSpec& s, bool in_chain) {
   return std::min<std::int64_t>(std::llround(kOfMultiprocessor / sharing / step_bytes), steps / 2);
 }
 
-// Together they fill half of L2. High tiles gain little, and their producers have no registers for
-// it.
+// Together they fill half of L2. High tiles gain little by it.
 int likely_steps(const Matmul& p, const KernelSpec& s) {
   constexpr int kOfMultiprocessor = 192 << 10;
   const bool host_locates = s.b.load == Load::host_map || s.b.load == Load::tiles;
