@@ -7,20 +7,26 @@ namespace gemmsmith::hopper {
 
 static_assert(!kBlockScaled && kScratch == 0);
 
-/// The first warpgroup takes a tile's last two steps before the second does. Each then has the
-/// tensor cores to itself during a part of the other's epilogue.
+/// Each warpgroup takes a tile's last steps before the next one does. The tensor cores then
+/// have work during a part of each one's epilogue.
 struct Stagger {
-  /// With a tile no shorter than the ring, the first cannot come round to the barrier again early.
-  static DEVICE bool applies(int steps) { return kStaggers && steps >= kStages; }
+  /// With a tile no shorter than the ring, none can come round to its barrier again early.
+  static DEVICE bool applies(int steps) { return kStaggeredSteps > 0 && steps >= kStages; }
 
   static DEVICE void before(const Consumer& self, int step, int steps) {
-    if (applies(steps) && self.group() == 1 && step == steps - 2) sync_threads(kBarrier, 256);
+    if (!applies(steps) || step != steps - kStaggeredSteps) return;
+    unrolled<kConsumers - 1>([&](int leader) INLINED {
+      if (self.group() == leader + 1) sync_threads(kFirstBarrier + leader, 256);
+    });
   }
   static DEVICE void after(const Consumer& self, int step, int steps) {
-    if (applies(steps) && self.group() == 0 && step == steps - 1) arrive_at(kBarrier, 256);
+    if (!applies(steps) || step != steps - 1) return;
+    unrolled<kConsumers - 1>([&](int leader) INLINED {
+      if (self.group() == leader) arrive_at(kFirstBarrier + leader, 256);
+    });
   }
 
-  static constexpr int kBarrier = 2 + kConsumers;
+  static constexpr int kFirstBarrier = 2 + kConsumers;
 };
 
 template <int kUsed = kQuads>

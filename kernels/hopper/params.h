@@ -28,8 +28,8 @@ struct Picks {
 struct Params : gpu::Params {
   /// Of A and B: for whole tiles, and for the `edge_rows` that are left over after them, or strips.
   TensorMap maps[2], edge_maps[2];
-  /// Of D: for whole subtiles, and for those that a tile's rim cuts short.
-  TensorMap subtile_map, rim_map;
+  /// Of D: for whole subtiles, for those that a tile's rim cuts short, and for any fewer rows.
+  TensorMap subtile_map, rim_map, cut_map;
   /// Of the matrices of the epilogue that come through the ring.
   TensorMap input_maps[2];
   /// Of the block scales of A, if TMA brings them.

@@ -132,6 +132,15 @@ DEVICE void tma_store(u32 from, const TensorMap* map, Corner at) {
   TMA("tensor", ".global.shared::cta.bulk_group ", ", [%5]", "r"(from));
 }
 
+/// Stores only the first `lines` of a box, through a map from `encode_cutting`.
+DEVICE void tma_store_cut(u32 from, const TensorMap* map, Corner at, int lines) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4, %5}], [%6];" ::
+          "l"(map),
+      "r"(at.x), "r"(64 - lines), "r"(at.y + lines), "r"(at.inner), "r"(at.outer), "r"(from)
+      : "memory");
+}
+
 /// Stores four 8 by 8 matrices of 16-bit elements. Each lane names one row of them.
 template <bool kTranspose>
 DEVICE void store_matrices(u32 row, const u32* words) {
@@ -159,6 +168,12 @@ DEVICE void load_matrices(u32 (&words)[4], u32 row) {
   } else {
     LDMATRIX("");
   }
+}
+
+/// Of an 8 by 8 matrix of 16-bit elements, in which four lanes hold each row.
+DEVICE u32 transposed(u32 pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
 }
 
 /// Returns when all but this thread's latest `kPending` groups of stores have left shared memory.

@@ -67,10 +67,12 @@ class SplitK {
 
  private:
   static constexpr int kQuadBytes = 32 * 16;
-  /// Quads are dealt out in runs. Where results draw on several slabs, each slab is dealt alike.
-  static constexpr int kOwnedOfRun = ceil_div(kSplitRun, kSplit);
+  /// Quads are dealt out in runs, `kSplitDeal` at a time. Where results draw on several slabs, each
+  /// slab is dealt alike.
+  static constexpr int kDeals = kSplitRun / kSplitDeal;
+  static constexpr int kOwnedOfRun = ceil_div(kDeals, kSplit) * kSplitDeal;
   static constexpr int kOwnedQuads = kSlabs * kQuads / kSplitRun * kOwnedOfRun;
-  static constexpr int kOwners = kSplitRun < kSplit ? kSplitRun : kSplit;
+  static constexpr int kOwners = kDeals < kSplit ? kDeals : kSplit;
 
   struct alignas(16) Quad {
     Sum sums[4];
@@ -85,8 +87,9 @@ class SplitK {
   static DEVICE int block_of(int rank) { return rank * kMulticast + multicast_rank(); }
   /// Warps start the deal at different blocks, unless they need each other's results for a scale.
   static DEVICE u32 first_owner(u32 warp) { return kWritesScales ? 0 : warp % kSplit; }
+  static DEVICE int deal_of(int quad) { return quad % kSplitRun / kSplitDeal; }
   static DEVICE int owner(const Consumer& self, int quad) {
-    return (quad % kSplitRun % kSplit + first_owner(self.warp)) % kSplit;
+    return (deal_of(quad) % kSplit + first_owner(self.warp)) % kSplit;
   }
 
   static DEVICE bool owns_any(int warp) {
@@ -97,7 +100,8 @@ class SplitK {
   /// An owner has a slot for each of its peers, in their order.
   static DEVICE int slot_at(const Consumer& self, int quad, int from, int to) {
     const int peer = from - (from > to);
-    const int nth = quad / kSplitRun * kOwnedOfRun + quad % kSplitRun / kSplit;
+    const int nth =
+        quad / kSplitRun * kOwnedOfRun + deal_of(quad) / kSplit * kSplitDeal + quad % kSplitDeal;
     const int slot = (self.warp * kOwnedQuads + nth) * (kSplit - 1) + peer;
     return kPartialsAt + slot * kQuadBytes + lane() * 16;
   }

@@ -37,17 +37,31 @@ DEVICE int buffer_after(int buffer, int count) {
   return kStagingBuffers == 1 ? 0 : count == 0 || later < all ? later : later - all;
 }
 
-/// The map whose box is the subtile at that corner, if there is one. TMA clips a box at
-/// the tensor's edge, but knows nothing of a tile's or an expert's.
+/// The map that stores the subtile at that corner, if there is one. TMA clips a box at
+/// the tensor's edge, but must be told of a tile's or an expert's.
 DEVICE const TensorMap* map_for(const Params& p, const Work& work, int2 corner) {
   const auto [m, n] = corner;
   const int rows = kRimRows == 64 ? 64 : min(64, A::kRows - m);
   const int columns = kRimColumns == 64 ? 64 : min(64, kTileColumns - n);
   if (kOverhangs && (m >= A::kRows || n >= kTileColumns)) return nullptr;
   if (!kTmaStore || !p.d_mapped) return nullptr;
-  if ((kElastic || Scheduler::kReadsMemory) && m + rows > work.rows<A>()) return nullptr;
+  if ((kElastic || Scheduler::kReadsMemory) && m + rows > work.rows<A>()) {
+    return kCutsStores && columns == 64 ? &p.cut_map : nullptr;
+  }
   if (rows == 64 && columns == 64) return &p.subtile_map;
   return rows == kRimRows && columns == kRimColumns ? &p.rim_map : nullptr;
+}
+
+/// Called by one thread, with what `map_for` gave.
+DEVICE void store_by_tma(const Params& p, const Work& work, const TensorMap* map, int buffer,
+                         int2 corner) {
+  const auto [m, n] = corner;
+  const Corner to = host_map_corner(p, kD, work, work.first_column() + n, work.origin[kA] + m);
+  if (!kCutsStores || map != &p.cut_map) {
+    tma_store<kHostMapRank>(shared_address(buffer), map, to);
+  } else if (m < work.rows<A>()) {
+    tma_store_cut(shared_address(buffer), map, to, work.rows<A>() - m);
+  }
 }
 
 /// Where a thread's first row of a subtile lies in its warpgroup's first buffer. A subtile has D's

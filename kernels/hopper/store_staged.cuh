@@ -12,6 +12,7 @@ class Store {
     if (!kTmaStore || !p.d_mapped) return;
     if (A::kRows >= 64 && kTileColumns >= 64) prefetch(&p.subtile_map);
     if (kRimRows < 64 || kRimColumns < 64) prefetch(&p.rim_map);
+    if (kCutsStores) prefetch(&p.cut_map);
   }
 
   DEVICE void start_tile(const Params&, const Work&, const Consumer& self) {
@@ -149,10 +150,7 @@ class Store {
     if constexpr (kTmaStore) {
       self.in_leader([&]() INLINED {
         unrolled<kCount>([&](int i) INLINED {
-          const int2 at = corner(self, i);
-          const int column = work_.first_column() + at.y, row = work_.origin[kA] + at.x;
-          const Corner to = host_map_corner(p, kD, work_, column, row);
-          if (map(i)) tma_store<kHostMapRank>(shared_address(from(i)), map(i), to);
+          if (map(i)) store_by_tma(p, work_, map(i), from(i), corner(self, i));
           PTX("cp.async.bulk.commit_group;");
         });
       });

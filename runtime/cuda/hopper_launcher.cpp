@@ -132,12 +132,13 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
   if (spec.tma_store) {
     const Stored d = stored_like_d(problem_, call, Role::d, problem_.d.type);
     // A row that ends inside 16 bytes is left to threads, which cannot touch its padding.
-    params.d_mapped = d.addressable() && d.length % 8 == 0;
+    params.d_mapped = d.addressable() && d.length % 8 == 0 && (!spec.cuts_stores || d.cuttable());
     if (!params.d_mapped) return;
     const int rows = spec.a.rows, columns = spec.columns();
     if (std::min(rows, columns) >= 64) encode(params.subtile_map, d, rank, {64});
     const Box rim{(rows - 1) % 64 + 1, ((columns - 1) % 64 + 1) * d.element_bytes};
     if ((rows | columns) % 64 != 0) encode(params.rim_map, d, rank, rim);
+    if (spec.cuts_stores) encode_cutting(params.cut_map, d);
   }
 }
 
@@ -188,7 +189,7 @@ void HopperLauncher::start(Params& params, const Call& call, int kernel, const S
   params.only_a_is_new = call.only_a_is_new && options_.dependent_launch;
   if ((options_.static_weights || call.only_a_is_new) && options_.dependent_launch) {
     params.early_steps = call.follows_a_short_step ? spec.early_steps_in_chain : spec.early_steps;
-    params.guesses = !call.only_a_is_new && reads_b_once(p, call, spec);
+    params.guesses = call.follows_the_sort && reads_b_once(p, call, spec);
   }
   params.progress = call.progress;
   params.release_dependents = gpu::releases_dependents(options_);

@@ -10,12 +10,18 @@
 namespace gemmsmith::cuda {
 namespace {
 
+constexpr int kCutLines = 64;
+
+// The driver wants a stride even for a lone line.
+std::uint64_t used(std::uint64_t stride, const Stored& t) {
+  return stride != 0 ? stride : round_up(t.length * t.element_bytes, 16);
+}
+
 void encode(hopper::TensorMap& map, const Stored& t, int rank, std::array<std::uint64_t, 5> sizes,
             std::array<std::uint64_t, 4> strides, std::array<int, 5> box, bool swizzled = true) {
   constexpr int kSwizzle128 = 3, kPromoteTo128 = 2, kPromoteTo256 = 3;
   const int promotion = straddles_lines(t.line_stride) ? kPromoteTo128 : kPromoteTo256;
-  // The stride of a lone line is never used, but the driver wants one.
-  std::ranges::replace(strides, 0, round_up(t.length * t.element_bytes, 16));
+  for (std::uint64_t& stride : strides) stride = used(stride, t);
   const auto sides = std::bit_cast<std::array<std::uint32_t, 5>>(box);
   static constexpr std::array<std::uint32_t, 5> kEveryElement{1, 1, 1, 1, 1};
   // Types 0, 1 and 2 are the unsigned integers of 1, 2 and 4 bytes.
@@ -30,6 +36,10 @@ void encode(hopper::TensorMap& map, const Stored& t, int rank, std::array<std::u
 bool Stored::addressable() const {
   const std::uint64_t strides = line_stride | inner_stride | batch_stride;
   return is_aligned(data, 16) && strides % 16 == 0 && strides >> 40 == 0;
+}
+
+bool Stored::cuttable() const {
+  return reinterpret_cast<std::uintptr_t>(data) > kCutLines * used(line_stride, *this);
 }
 
 Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, std::int64_t columns,
@@ -58,6 +68,15 @@ void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
   encode(map, t, rank, {t.length, t.lines, t.inner_count, t.batch_count},
          {t.line_stride, t.inner_stride, t.batch_stride},
          {box.line_bytes / t.element_bytes, box.lines, 1, 1}, box.swizzled);
+}
+
+void encode_cutting(hopper::TensorMap& map, const Stored& t) {
+  const std::uint64_t stride = used(t.line_stride, t);
+  Stored earlier = t;
+  earlier.data = static_cast<const std::byte*>(t.data) - kCutLines * stride;
+  encode(map, earlier, 5, {t.length, kCutLines, t.lines + 1, t.inner_count, t.batch_count},
+         {stride, stride, t.inner_stride, t.batch_stride},
+         {128 / t.element_bytes, kCutLines, 1, 1, 1});
 }
 
 void encode_gated(hopper::TensorMap& map, const Stored& t, Gating gating, int lines) {

@@ -18,6 +18,8 @@ struct Stored {
 
   /// TMA needs the first element and every stride on 16 bytes.
   [[nodiscard]] bool addressable() const;
+  /// A map that cuts starts 64 lines before the tensor, which must be an address too.
+  [[nodiscard]] bool cuttable() const;
 };
 
 Stored stored(const View& view, Type type, bool transposed, std::int64_t rows, std::int64_t columns,
@@ -31,6 +33,10 @@ struct Box {
 
 /// `rank` is 2, or 4 with the batch. A context must be current.
 void encode(hopper::TensorMap& map, const Stored& tensor, int rank, Box box);
+
+/// The same, of rank 5, for stores of fewer than 64 lines. The lines of its box have a dimension of
+/// their own, which is only one box long, so TMA drops those that a store pushes past its end.
+void encode_cutting(hopper::TensorMap& map, const Stored& tensor);
 
 /// The same for a gated B, whose box has runs of 8 gates and 8 ups by turns. Its rank is 5.
 void encode_gated(hopper::TensorMap& map, const Stored& tensor, Gating gating, int lines);

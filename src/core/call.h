@@ -33,6 +33,8 @@ struct Call {
   void* workspace = nullptr;
   /// The previous kernel makes A, and takes less time than loading the weights does.
   bool follows_a_short_step = false;
+  /// The kernels before this one sort its rows, and leave memory idle meanwhile.
+  bool follows_the_sort = false;
   /// All but A and its scales is older than the previous kernel, and the next kernel reads nothing
   /// early that is any newer.
   bool only_a_is_new = false;

@@ -26,6 +26,14 @@ Options tiled(Tile tile, bool swap, int sms, int cluster = 1, Axis axis = Axis::
           .max_sms = sms};
 }
 
+// Each block has one tile, or a part of its K.
+Options split(Tile tile, bool swap, int parts, int cluster = 1) {
+  Options options = tiled(tile, swap, 0, cluster);
+  options.schedule.split_k = parts;
+  options.schedule.persistent = false;
+  return options;
+}
+
 Options with_stages(int stages, Options options) {
   options.schedule.stages = stages;
   return options;
@@ -79,13 +87,64 @@ TEST_CASE("Tiles that are recut to fill the last wave cover D once", "[gpu][sani
                       recuts));
 }
 
+TEST_CASE("Three warpgroups may share a tile", "[gpu][sanitize]") {
+  const Problem p{.m = 600, .n = 776, .k = 704}, row = fp8(Scaling::row, 600, 776, 1024);
+  const Problem block = fp8(Scaling::block, 600, 776, 1024);
+  Problem whole = p;
+  whole.a = int8;
+  const harness::Setup few_rows{.tables = {.ends = {3, 200, 330, 600}}};
+  expect_right(taking(
+      {{p, tiled({192, 200, 64}, false, 2)},
+       {p, tiled({184, 192, 64}, true, 4, 2)},
+       {p, tiled({64, 160, 64}, true, 3)},
+       {p, split({168, 192, 64}, true, 1)},
+       {p, split({168, 192, 64}, true, 2)},
+       {whole, tiled({192, 128, 128}, false, 2)},
+       {with_operands(p), tiled({144, 192, 64}, true, 2), {.in_place = true}},
+       {gated({.m = 600, .n = 768, .k = 704}, Gating::halves), tiled({128, 192, 64}, true, 2)},
+       {row, tiled({128, 192, 128}, true, 2)},
+       {block, tiled({192, 128, 128}, false, 4, 2, Axis::m)},
+       {in_form(block, Form::experts, 4), tiled({192, 112, 128}, false, 2), few_rows},
+       {in_form(p, Form::experts, 4), tiled({192, 192, 64}, true, 2), few_rows}},
+      [](const Case&, const KernelSpec& s) { return s.consumers == 3; }));
+}
+
+TEST_CASE("Split sums leave in whole sectors, as far as D has them", "[gpu][sanitize]") {
+  Cases cases;
+  for (const std::int64_t n : {1000, 1001, 1002}) {
+    const Problem p{.m = 300, .n = n, .k = 1024};
+    cases = cases + Cases{{p, split({120, 128, 64}, true, 2)},
+                          {p, split({256, 48, 64}, false, 4)},
+                          {with_operands(p), split({40, 256, 64}, true, 3), {.in_place = true}},
+                          {fp8(Scaling::block, 300, n, 1024), split({128, 80, 128}, false, 3)}};
+  }
+  Options persistent = tiled({128, 32, 64}, false, 12);
+  persistent.schedule.split_k = 4;
+  cases.push_back({{.m = 300, .n = 520, .k = 1024}, persistent, {.misalign = {{Role::d, 1}}}});
+  expect_right(taking(cases, [](const Case&, const KernelSpec& s) { return s.stores_sectors; }));
+}
+
+TEST_CASE("TMA stores end with an expert's last row", "[gpu][sanitize]") {
+  harness::Setup packed, masked;
+  std::int32_t rows = 0;
+  for (const std::int32_t count : {1, 63, 0, 64, 65, 39, 41, 127, 129}) {
+    packed.tables.ends.push_back(rows += count);
+    masked.tables.counts.push_back(count);
+  }
+  const std::int64_t experts = std::ssize(packed.tables.ends);
+  const Problem p = in_form({.m = rows + 5, .n = 264, .k = 128}, Form::experts, experts);
+  const Problem counted = in_form({.m = 130, .n = 264, .k = 128}, Form::masked, experts);
+  const Problem lone = in_form({.m = 1, .n = 264, .k = 128}, Form::experts, 2);
+  expect_right(taking({{p, tiled({128, 128, 64}, false, 3), packed},
+                       {p, tiled({128, 104, 64}, false, 3), packed},
+                       {p, tiled({40, 256, 64}, true, 3), packed},
+                       {p, tiled({104, 128, 64}, true, 4, 2, Axis::m), packed},
+                       {counted, tiled({128, 128, 64}, false, 3), masked},
+                       {lone, tiled({64, 128, 64}, false, 3), {.tables = {.ends = {0, 1}}}}},
+                      [](const Case&, const KernelSpec& s) { return s.cuts_stores; }));
+}
+
 TEST_CASE("Split sums may take the ring's place", "[gpu][sanitize]") {
-  const auto split = [](Tile tile, bool swap, int parts, int cluster = 1) {
-    Options options = tiled(tile, swap, 0, cluster);
-    options.schedule.split_k = parts;
-    options.schedule.persistent = false;
-    return options;
-  };
   const Problem p{.m = 300, .n = 1000, .k = 3000};
   expect_right(taking({{p, split({168, 128, 64}, true, 2)},
                        {p, split({128, 256, 64}, false, 3)},
@@ -249,8 +308,8 @@ Cases reading_stages() {
   const auto leaving_room = [](int stages, Tile tile, bool swap, int cluster = 1) {
     return with_stages(stages, tiled(tile, swap, 32, cluster));
   };
-  Options split = leaving_room(2, {64, 64, 64}, true);
-  split.schedule.split_k = 2;
+  Options halved = leaving_room(2, {64, 64, 64}, true);
+  halved.schedule.split_k = 2;
   const auto stages_inputs = [](const Case&, const KernelSpec& s) { return s.input_stages > 0; };
   return taking({{wide, leaving_room(3, {128, 128, 64}, false)},
                  {wide, leaving_room(2, {64, 128, 64}, false)},
@@ -261,7 +320,7 @@ Cases reading_stages() {
          Cases{{fp8(Scaling::block, 2048, 1024, 1024), leaving_room(2, {64, 64, 128}, true)},
                {{.m = 1024, .n = 1024, .k = 128, .a = f32}, leaving_room(2, {64, 64, 32}, false)},
                {{.m = 2048, .n = 1020, .k = 64}, leaving_room(2, {64, 128, 64}, false)},
-               {{.m = 1024, .n = 1024, .k = 128}, split}};
+               {{.m = 1024, .n = 1024, .k = 128}, halved}};
 }
 
 TEST_CASE("No stage is refilled while threads still read it", "[gpu]") {

@@ -35,7 +35,7 @@ void expect_legal(const KernelSpec& s) {
   CHECK(s.right().rows <= 256);
   CHECK(s.left().rows <= 64 * s.consumers * s.slabs);
   if (s.producer_registers > 0) {
-    CHECK(2 * s.registers + s.producer_registers <= 504);
+    CHECK(s.consumers * s.registers + s.producer_registers <= (s.consumers == 2 ? 504 : 512));
   } else {
     CHECK(s.blocks_per_sm * s.threads * s.registers <= 65536);
   }

@@ -197,6 +197,7 @@ class MoeRunner final : public Runner {
     Input x{piece.x(), nullptr}, h{piece.h(), nullptr};
     if (of_x_) x = of_x_->launch(piece.tokens(), x.a, piece.quantized_x(), stream);
     Call up = up_.call(piece.up(x));
+    up.follows_the_sort = true;
     if (p_.up_packing && up_.launcher().reports_progress(up)) up.progress = piece.progress();
     up_.launcher().launch(up, stream);
     if (of_h_) h = of_h_->launch(piece.pairs(), h.a, piece.quantized_h(), stream);

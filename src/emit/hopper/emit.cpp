@@ -35,6 +35,7 @@ std::string schedule_constants(const KernelSpec& s) {
                  {"kChunks", s.chunks},
                  {"kSplit", c.split_k},
                  {"kSplitRun", s.split_run},
+                 {"kSplitDeal", s.split_deal()},
                  {"kBand", s.band},
                  {"kLikelySteps", s.likely_steps},
                  {"kConsumers", s.consumers},
@@ -45,12 +46,13 @@ std::string schedule_constants(const KernelSpec& s) {
                  {"kMakesScale", c.makers.scale},
                  {"kStepsOverlap", s.steps_overlap},
                  {"kOpensAtOnce", s.opens_at_once},
-                 {"kStaggers", s.staggers},
+                 {"kStaggeredSteps", s.staggered_steps},
                  {"kSkipsIdleSlabs", s.skips_idle_slabs},
                  {"kReportsProgress", s.reports_progress},
                  {"kFollowsProgress", s.follows_progress},
                  {"kMapsScales", s.maps_scales},
                  {"kTmaStore", s.tma_store},
+                 {"kCutsStores", s.cuts_stores},
                  {"kStoresInTurns", s.stores_in_turns}});
 }
 
@@ -209,6 +211,7 @@ Source emit_kernel(const Matmul& problem, const KernelSpec& spec, std::string_vi
   include_main_loop(text, spec);
   text.include(patches                    ? "hopper/store_patches.cuh"
                : spec.staging_buffers > 0 ? "hopper/store_staged.cuh"
+               : spec.stores_sectors      ? "hopper/store_sectors.cuh"
                                           : "hopper/store_direct.cuh");
   if (spec.makes_a()) include_makers(text, makers);
   text.include("hopper/gemm.cuh");

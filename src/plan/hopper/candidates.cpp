@@ -20,14 +20,15 @@ struct TileShape {
 std::vector<TileShape> default_shapes() {
   std::vector<TileShape> shapes;
   for (int right = 8; right <= 256; right += 8) {
-    for (const int left : {64, 128, 256}) {
+    for (const int left : {64, 128, 192, 256}) {
+      if (left == 192 && !suits_three_consumers(right)) continue;
       shapes.push_back({right, left, true});
       if (right >= 16) shapes.push_back({left, right, false});
     }
   }
   for (const int m : {8, 16, 32, 48, 64, 96, 128}) {
     for (const int n : {16, 24, 32, 40, 48, 56, 80, 96, 112, 160, 192, 224})
-      shapes.push_back({m, n, true});
+      if (n != 192 || !suits_three_consumers(m)) shapes.push_back({m, n, true});
   }
   // A large layer streams fastest in the widest tiles that share it evenly.
   for (const int m : {8, 16, 32}) {

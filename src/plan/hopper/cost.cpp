@@ -88,7 +88,8 @@ double lookup_time(const Matmul& p, const KernelSpec& s, const Coefficients& c) 
 }
 
 double split_time(const KernelSpec& s, const Coefficients& c) {
-  return s.choice.split_k > 1 ? c.exchanged_quad * s.consumers * s.slabs * s.right().rows / 8 : 0;
+  const double quad = s.stores_sectors ? c.exchanged_sectors : c.exchanged_quad;
+  return s.choice.split_k > 1 ? quad * s.consumers * s.slabs * s.right().rows / 8 : 0;
 }
 
 // Neighbouring runs of results then write parts of the same line.
@@ -244,14 +245,13 @@ double CostModel::chain(const Grid& g) const {
 
 double CostModel::bytes(const Grid& g) const {
   const Matmul& p = problem_;
-  const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
   // All is counted in rows of A, of which a row of B may be only a part.
   const double b_rows = 1.0 * p.n * p.b.bits / p.a.bits;
   const double line = p.a.bytes(p.k), lines = g.rows + g.products * b_rows;
   double total = line * lines / p.inner_batch + g.rows * d_columns(p, p.n) * p.d.bytes(1);
   if (is_batch(p)) {
-    const double loaded = g.rows * g.across * s.a.sharers + g.down * s.b.sharers * b_rows;
+    const double loaded = g.rows * g.across + g.down * b_rows;
     total += c.read_again * line * (loaded - lines / p.inner_batch);
   } else if (g.shares_b()) {
     total *= 1 + c.kept_in_l2;

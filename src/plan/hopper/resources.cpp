@@ -13,8 +13,6 @@ namespace {
 
 constexpr int kSharedPerSm = 233472, kSharedReservedPerBlock = 1024;
 constexpr int kSubtileBytes = 64 * 128, kSubtileRegisters = 16;
-/// What three warpgroups may hold between them. ptxas does not check it.
-constexpr int kRegistersOfThree = 504;
 
 int shared_limit(int blocks) { return kSharedPerSm / blocks - kSharedReservedPerBlock; }
 
@@ -36,7 +34,7 @@ int producer_registers(const Matmul& p, const KernelSpec& s) {
   if (either(Load::aligned) && (s.a.rows | s.b.rows) % 16 != 0) return 56;
   if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block_scaled(p) || p.gather))
     return 56;
-  return 40;
+  return s.consumers == 3 ? 32 : 40;
 }
 
 int consumer_overhead(const Matmul& p, const KernelSpec& s) {
@@ -59,6 +57,7 @@ int consumer_overhead(const Matmul& p, const KernelSpec& s) {
   if (p.addressing == Addressing::records) registers += 12;
   if (p.scatter) registers += 4;
   if (s.slabs > 1) registers += 4;
+  if (s.consumers == 3 && s.input_stages > 0 && p.a.scales.present) registers += 48;
   if (s.choice.split_k > 1) registers += 8;
   if (s.warps_divide_k()) {
     // Sums for each group of rows, the words of both sides, and those being decoded.
@@ -105,7 +104,9 @@ int likely_steps(const Matmul& p, const KernelSpec& s) {
 
 void assign_registers(const Matmul& p, KernelSpec& s) {
   const int slab = s.right().rows / 2, producer = producer_registers(p, s);
-  s.registers = s.consumers == 1 ? register_limit(256, 1) : (kRegistersOfThree - producer) / 16 * 8;
+  // Warpgroups can trade only the registers that they start with. ptxas does not check that.
+  const int groups = s.consumers + 1, at_start = register_limit(128 * groups, 1);
+  s.registers = s.consumers == 1 ? at_start : (groups * at_start - producer) / s.consumers / 8 * 8;
   const int threads = 128 * s.consumers + 32 * (s.producer_warps + s.choice.makers.warps);
   if (s.makes_a()) s.registers = register_limit(threads, s.choice.blocks_wanted);
   int needed = s.slabs * slab + consumer_overhead(p, s);
@@ -130,7 +131,7 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
   const bool stores_between_tiles =
       s.staging_buffers > 0 && s.choice.persistent && s.choice.blocks_wanted == 1;
   s.opens_at_once = stores_between_tiles && s.multiply == Multiply::described && s.scratch > 0 &&
-                    s.chunks == 1 && s.consumers == 2 && s.slabs * s.right().rows >= 128;
+                    s.chunks == 1 && s.consumers > 1 && s.slabs * s.right().rows >= 128;
   if (stores_between_tiles && !s.opens_at_once) {
     constexpr int kStoreRegisters = 8;
     // With none to spare, ptxas computes one result at a time, at a third of the speed.
@@ -146,9 +147,9 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
   }
 
   // Registers are traded between whole warpgroups.
-  const bool trades = s.consumers > 1 && !s.makes_a() && needed > register_limit(3 * 128, 1) - 16;
+  const bool trades = s.consumers > 1 && !s.makes_a() && needed > at_start - 16;
   s.producer_registers = trades ? producer : 0;
-  s.threads = trades ? 128 * (s.consumers + 1) : threads;
+  s.threads = trades ? 128 * groups : threads;
   s.registers_needed = needed;
 }
 
@@ -156,7 +157,8 @@ namespace {
 
 int partials_bytes(const KernelSpec& s) {
   const int split = s.choice.split_k, runs = s.slabs * s.right().rows / 8 / s.split_run;
-  return 4 * s.consumers * runs * ceil_div(s.split_run, split) * (split - 1) * 32 * 16;
+  const int owned = round_up(ceil_div(s.split_run, split), s.split_deal());
+  return 4 * s.consumers * runs * owned * (split - 1) * 32 * 16;
 }
 
 void place_all(const Matmul& p, KernelSpec& s) {
@@ -257,7 +259,7 @@ void trade_buffer_for_stage(const Matmul& p, KernelSpec& s) {
   // Long tiles seldom store. Short steps wait for memory sooner, and so does a ring of three whose
   // stages are kept for block scales.
   const bool short_steps = s.slabs == 1 && s.scratch == 0;
-  const bool keeps_stages = s.opens_at_once && is_block_scaled(p);
+  const bool keeps_stages = s.opens_at_once && is_block_scaled(p) && !is_ragged(p);
   if (!(has_long_k(p) && (short_steps || keeps_stages)) && s.choice.stages == 0) return;
   const int with_two = most_stages(p, s);
   if (keeps_stages && with_two > 3 && s.choice.stages == 0) return;
@@ -300,10 +302,12 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s) {
       s.choice.stages > 2 && s.slabs * s.right().rows >= 64 && s.multiply == Multiply::described;
   const std::int64_t steps = ceil_div(p.k, s.choice.tile.k);
   const bool has_steps = s.choice.generic || steps >= 2 * std::int64_t{s.held_subtiles};
-  s.stores_in_turns = s.consumers == 2 && s.held_subtiles > 0 && has_steps && !s.opens_at_once;
-  s.staggers = s.steps_overlap && s.scratch == 0 && s.consumers == 2 && s.choice.persistent &&
-               s.choice.stages >= 4 && s.choice.split_k == 1 && !s.skips_idle_slabs &&
-               s.slabs * s.right().rows > 128;
+  s.stores_in_turns = s.consumers > 1 && s.held_subtiles > 0 && has_steps && !s.opens_at_once;
+  const bool staggers = s.steps_overlap && s.scratch == 0 && s.consumers > 1 &&
+                        s.choice.split_k == 1 && !s.skips_idle_slabs;
+  // Short steps hide less of an epilogue. The ring holds them all, the one before, and one more.
+  const int most = std::min(s.slabs * s.right().rows > 128 ? 2 : 3, s.choice.stages - 2);
+  s.staggered_steps = staggers && most > 1 ? most : 0;
 }
 
 }  // namespace gemmsmith::hopper

@@ -93,7 +93,7 @@ void make_elastic(const Matmul& p, KernelSpec& s) {
     a.fewest_rows = 2 * kStrip;
     a.in_strips = a.load == Load::host_map;
   }
-  // A recut tile's rim is stored by threads, which only a long K repays.
+  // A recut tile's rim is slower to store, which only a long K repays.
   if (is_single(p) && c.persistent && s.b.sharers == 1 && a.rows > 192 && has_long_k(p)) {
     a.fewest_rows = round_up(ceil_div(a.rows * s.band, s.band + 1), p.a.type == int8 ? 16 : 8);
     a.row_step = std::max(a.rows - a.fewest_rows, 8);
@@ -221,18 +221,22 @@ int sum_groups(const Matmul& p, const Options& options, const Tile& tile) {
   return may_round && !options.batch_invariant && groups * tile.m > 64 ? 0 : groups;
 }
 
-KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
-                       Multiply multiply) {
+// How a tile is multiplied, and by how many warpgroups.
+struct Way {
+  Multiply multiply;
+  int consumers;
+};
+
+KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c, Way way) {
   KernelSpec s{.choice = c,
                .a = side_of(p, c, Role::a),
                .b = side_of(p, c, Role::b),
-               .multiply = multiply,
+               .multiply = way.multiply,
                .fixed = c.generic ? Tile{} : fixed_sizes(p),
+               .consumers = way.consumers,
                .inputs = {}};
   for (const gpu::EpilogueInput& input : inputs_of(p)) s.inputs.push_back({input});
-  const int left = s.left().rows;
-  s.consumers = left > 64 ? 2 : 1;
-  s.slabs = left > 128 ? 2 : 1;
+  s.slabs = ceil_div(s.left().rows, 64 * s.consumers);
   s.chunks = c.tile.k / chunk_elements(p);
   if (p.packing) s.sum_groups = sum_groups(p, options, c.tile);
   // Quick tiles make blocks drift apart, and only light ones then still find their B in L2.
@@ -261,14 +265,20 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
   s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
+  // Threads free a lone buffer sooner than TMA does.
+  s.cuts_stores =
+      s.tma_store && (is_ragged(p) || s.a.is_elastic()) && s.subtiles() > 1 && s.columns() >= 64;
+  // Small tiles would wait longer for that trade than they do for L2.
+  s.stores_sectors = out == 2 && c.split_k > 1 && s.consumers > 1 && s.right().rows >= 32 &&
+                     c.tile.n % 16 == 0 && !is_gated(p) && !p.scatter;
   s.reports_progress = may_overlap && p.gather && !staged;
   s.follows_progress = may_overlap && s.a.load == Load::host_map;
   return s;
 }
 
 std::optional<KernelSpec> fit_on_chip(const Matmul& problem, const Options& options,
-                                      const Choice& choice, Multiply multiply, Rules& rules) {
-  KernelSpec s = divide_work(problem, options, choice, multiply);
+                                      const Choice& choice, Way way, Rules& rules) {
+  KernelSpec s = divide_work(problem, options, choice, way);
   if (!cluster_is_legal(problem, options, s, rules)) return std::nullopt;
 
   const auto [m, n, k] = choice.tile;
@@ -327,10 +337,16 @@ std::optional<KernelSpec> make_spec(const Matmul& problem, const Options& option
     return std::nullopt;
   }
   const Multiply multiply = multiply_of(problem, options, choice);
-  auto spec = fit_on_chip(problem, options, choice, multiply, rules);
+  const auto [m, n, k] = choice.tile;
+  const int slabs = ceil_div(choice.swap ? n : m, 64), consumers = std::min(slabs, 2);
+  const auto fit = [&](Way way) { return fit_on_chip(problem, options, choice, way, rules); };
+  if (multiply == Multiply::described && slabs == 3 && suits_three_consumers(choice.swap ? m : n)) {
+    if (auto spec = fit({multiply, 3})) return spec;
+  }
+  auto spec = fit({multiply, consumers});
   // FMA takes fewer registers, and less shared memory.
   if (spec || multiply != Multiply::limbs || options.batch_invariant) return spec;
-  return fit_on_chip(problem, options, choice, Multiply::fma, rules);
+  return fit({Multiply::fma, consumers});
 }
 
 }  // namespace gemmsmith::hopper

@@ -100,6 +100,12 @@ struct Recut {
 /// What happens once a tile then counts for little.
 inline bool has_long_k(const Matmul& p) { return p.k >= 32 * std::int64_t{chunk_elements(p)}; }
 
+/// A third warpgroup pays only where the tensor cores are busy. And ptxas wants one multiply to fit
+/// the registers that each then starts with.
+constexpr bool suits_three_consumers(int right_rows) {
+  return right_rows >= 64 && right_rows <= 200;
+}
+
 struct KernelSpec {
   Choice choice;
   Side a, b;
@@ -125,8 +131,8 @@ struct KernelSpec {
   /// All promotions of a tile's first step are in flight at once, in the registers of the sums.
   /// Meanwhile, those of the scratch hold the last tile's results.
   bool opens_at_once = false;
-  /// One warpgroup ends each tile ahead of the other.
-  bool staggers = false;
+  /// A tile's last steps, which each warpgroup takes before the next one does.
+  int staggered_steps = 0;
   bool skips_idle_slabs = false;
   /// It can be the first, or the second, of two products of experts that overlap.
   bool reports_progress = false, follows_progress = false;
@@ -150,6 +156,10 @@ struct KernelSpec {
   /// 0 buffers means that results are stored straight from registers.
   int staging_buffers = 0, held_subtiles = 0;
   bool tma_store = false;
+  /// TMA also stores the subtiles in which an expert's rows, or an elastic tile's, end.
+  bool cuts_stores = false;
+  /// Threads trade results, so that each store from registers fills whole sectors.
+  bool stores_sectors = false;
   /// The warpgroups send their held subtiles in alternate steps.
   bool stores_in_turns = false;
 
@@ -195,6 +205,8 @@ struct KernelSpec {
   [[nodiscard]] int copied_scales() const {
     return (maps_scales ? 0 : a.rows) + (b.load == Load::tiles ? 0 : b.rows / b.scale_span);
   }
+  /// The quads that a split of K deals out together. A sector holds two, unless they are swapped.
+  [[nodiscard]] int split_deal() const { return stores_sectors && !choice.swap ? 2 : 1; }
   /// The columns of D in a tile.
   [[nodiscard]] int columns() const { return b.gated ? b.rows / 2 : b.rows; }
   /// Subtiles of 64 by 64 results in a warpgroup.
