@@ -47,7 +47,7 @@ void report(std::span<char*> files, const char* definitions) {
 int main(int argc, char** argv) {
   const std::span arguments(argv + 1, argv + argc);
   const bool writes = !arguments.empty() && std::string_view(arguments[0]) == "--write";
-  if (arguments.size() < (writes ? 3 : 1)) {
+  if (arguments.size() < (writes ? 3 : 1) || arguments.back()[0] == '-') {
     std::fputs(
         "Usage: gemmsmith_fit [--write COEFFICIENTS] TIMINGS...\n"
         "TIMINGS are files that tools/fit/refit.py wrote. With COEFFICIENTS, which is\n"

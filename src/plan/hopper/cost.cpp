@@ -37,24 +37,19 @@ bool scales_each_column(const Matmul& p, const KernelSpec& s) {
   return is_block_scaled(p) && s.right().scale_span == 1;
 }
 
-double scales_along_right(const Matmul& p, const KernelSpec& s) {
-  const bool few = is_block_scaled(p) && !scales_each_column(p, s);
-  return few ? tiles_over(s.right().rows, s.right().scale_span) : 0;
-}
-
 // The rows that Right lacks to keep the tensor cores busy.
 int narrowness(const KernelSpec& s) { return std::max(128 - s.right().rows, 0); }
 
 // What it takes to get one chunk of one slab to the multiply.
 double slab_time(const KernelSpec& s, const Coefficients& c) {
   if (s.multiply == Multiply::limbs) return c.limbs_slab;
-  // A narrow multiply is bound by reading its slab from shared memory, or by decoding it.
-  return (s.multiply == Multiply::decoded ? c.decoded_slab : c.narrow_slab) * narrowness(s);
+  // A narrow multiply is bound by decoding its slab.
+  return s.multiply == Multiply::decoded ? c.decoded_slab * narrowness(s) : 0;
 }
 
 // The part of a chunk in which its warpgroup leaves the tensor cores idle.
 double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
-  double slab = c.scale * scales_along_right(p, s);
+  double slab = 0;
   if (scales_each_column(p, s)) {
     slab += c.scaled_columns + (s.consumers > 1 ? c.scaled_column * s.right().rows : 0);
   }
@@ -88,8 +83,8 @@ double lookup_time(const Matmul& p, const KernelSpec& s, const Coefficients& c) 
 }
 
 double split_time(const KernelSpec& s, const Coefficients& c) {
-  const double quad = s.stores_sectors ? c.exchanged_sectors : c.exchanged_quad;
-  return s.choice.split_k > 1 ? quad * s.consumers * s.slabs * s.right().rows / 8 : 0;
+  const int peers = s.choice.split_k - 1, quads = s.consumers * s.slabs * s.right().rows / 8;
+  return peers > 0 ? c.exchanged_quad * quads + c.exchange_peer * peers : 0;
 }
 
 // Neighbouring runs of results then write parts of the same line.
@@ -99,17 +94,17 @@ bool shares_lines(const Matmul& p, const KernelSpec& s) {
 
 double staged_gap(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   const int at_once = s.subtiles() - s.held_subtiles;
-  double time =
-      c.gap_subtile * at_once + (at_once > s.staging_buffers ? c.gap_for_buffer * at_once : 0);
+  double time = at_once > s.staging_buffers ? c.gap_for_buffer * at_once : 0;
+  if (s.staggered_steps == 0) time += c.gap_subtile * s.subtiles();
+  if (s.opens_at_once) time += c.gap_held_subtile * s.held_subtiles;
   if (shares_lines(p, s)) time += c.gap_shared_line;
-  // A ragged product's rows end anywhere, whatever its tile.
-  if (s.a.rows % 64 != 0 && !is_ragged(p)) time += c.gap_rim;
+  if (s.consumers == 3) time += c.gap_of_three;
   if (s.scratch == 0 && s.slabs > 1) time += c.gap_two_slabs;
   return time + c.short_tile / std::max(tiles_over(p.k, chunk_elements(p)), 4.0);
 }
 
 double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
-  const double quad = stores_slowly(p, s) ? c.gap_slow_quad : c.gap_quad;
+  const double quad = stores_slowly(p, s) ? c.gap_slow_quad : 0;
   const double store = s.staging_buffers > 0 ? staged_gap(p, s, c) : quad * owned_quads(s);
   // A new cluster starts only when the last one has left all of its multiprocessors.
   const double restart = s.choice.split_k > 1 ? c.next_cluster : c.next_block;
@@ -119,10 +114,9 @@ double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficient
 
 double end_of_last_tile(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   const double quad = stores_slowly(p, s) ? c.last_slow_quad : 0;
-  double time = s.staging_buffers > 0 ? c.last_subtile * s.subtiles() : quad * owned_quads(s);
-  if (s.cluster_blocks() > 1) time += c.last_in_cluster;
+  double time =
+      s.staging_buffers > 0 ? c.last_subtile * s.consumers * s.subtiles() : quad * owned_quads(s);
   if (s.choice.persistent) time += c.last_if_persistent;
-  if (shares_lines(p, s)) time += c.last_shared_line;
   return time + split_time(s, c);
 }
 
@@ -138,7 +132,8 @@ double intake_time(const Matmul& p, const KernelSpec& s, const Grid& g, const Co
   const double drift = (1 - 1 / g.waves) * std::min(band / c.large_band, 1.0);
   const double length = std::min(p.a.bytes(p.k) / (c.long_row * s.choice.split_k), 1.0);
   const double b_line = c.b_from_cache + (g.shares_b() ? c.b_drifted * length : 0);
-  return c.intake * (a_lines + b_lines) + c.a_from_cache * drift * a_lines / s.a.sharers +
+  const double a_line = c.a_from_cache * drift + c.a_drifted * length;
+  return c.intake * (a_lines + b_lines) + a_line * a_lines / s.a.sharers +
          b_line * g.busy * b_lines / s.b.sharers;
 }
 
@@ -149,9 +144,10 @@ double slowing_of(const Matmul& p, const KernelSpec& s, const Grid& g, const Coe
   share += c.shallow_ring / chunks_ahead(s, c) / g.sharing;
   if (s.left().rows % 64 != 0) share += c.part_slab;
   if (s.cluster_blocks() > 1 && g.waves > 1 && !is_batch(p)) share += c.cluster_waves;
+  if (s.consumers == 1 && s.choice.cluster == 1) share += c.lone_warpgroup * s.right().rows / 128;
+  if (s.choice.split_k > 1 && s.choice.cluster == 1 && g.shares_b()) share += c.split_sharing_b;
+  if (is_block_scaled(p) && !s.choice.swap && s.b.rows % 16 != 0) share += c.odd_scaled_width;
   if (s.scratch > 0 && s.slabs > 1) share += c.promoted_slabs;
-  if (is_ragged(p) && !s.choice.swap) share += c.ragged_ends;
-  if (is_ragged(p) && s.cluster_blocks() == 1 && !g.has_few_tiles_each()) share += c.ragged_drift;
   return share;
 }
 
@@ -223,8 +219,7 @@ double CostModel::chunk(const Grid& g) const {
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
   const double a_lines = g.tile_rows * s.a.boxes;
-  const double work = (chunk_work_ + g.height * chunk_multiplies_ + row_time(p, s.a, c) * a_lines) *
-                      (g.crowds ? 1 + c.crowded_work : 1);
+  const double work = chunk_work_ + g.height * chunk_multiplies_ + row_time(p, s.a, c) * a_lines;
   const double throttle = duty_of(p, g, c) * (p.a.bits == 8 ? c.throttle_8 : c.throttle_16);
   const bool refills = steps_ * g.waves > s.choice.stages;
   const double time =
@@ -264,9 +259,11 @@ double CostModel::bytes(const Grid& g) const {
 double CostModel::memory(const Grid& g) const {
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
-  double stalls =
-      c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm + c.stall_of_narrow_b / s.b.rows;
-  stalls += c.stall_of_a * g.tile_rows / s.a.sharers / s.b.rows;
+  double stalls = c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm;
+  // A batch's narrow tiles read neighbouring bytes, but those that share a load wait for each
+  // other.
+  stalls +=
+      is_batch(problem_) ? c.sharing_b * (s.choice.cluster - 1) : c.stall_of_narrow_b / s.b.rows;
   if (g.crowds) stalls += c.stall_of_crowding;
   const bool of_experts = problem_.ragged == Ragged::m_runs;
   if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s, c), c);
@@ -278,8 +275,7 @@ double CostModel::memory(const Grid& g) const {
   const double idle =
       c.idle_of_a_row * g.tile_rows + c.idle_of_b_row * s.b.rows + c.idle_in_tail * tail_ * g.busy;
   const double early = g.spare * s.early_steps * s.chunks * s.b.lines() * kLineBytes;
-  const double filled =
-      is_single(problem_) ? c.most_filled * std::min(early / c.bytes_to_fill, 1.0) : 0;
+  const double filled = is_single(problem_) ? std::min(early / c.bytes_to_fill, 1.0) : 0;
   return bytes(g) * soft_max(1 / c.bandwidth, 1 / (c.sm_bandwidth * blocks)) * (1 + stalls) /
              speedup +
          idle * (1 - filled);

@@ -290,6 +290,11 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s) {
   }
   // One step hides only a little storing, so no more are held than have no buffer.
   if (s.opens_at_once) s.held_subtiles = s.subtiles() - s.staging_buffers;
+  // Threads free a buffer sooner than TMA does, which matters where there is only one, or where a
+  // whole wide tile passes through them in one step.
+  const bool short_of_buffers = s.subtiles() == 1 || (s.opens_at_once && s.subtiles() > 2);
+  s.cuts_stores =
+      s.tma_store && (is_ragged(p) || s.a.is_elastic()) && s.columns() >= 64 && !short_of_buffers;
   const auto early = [&](bool in_chain) {
     return static_cast<int>(
         std::clamp<std::int64_t>(early_steps(p, s, in_chain), 1, s.choice.stages));

@@ -265,9 +265,6 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
   s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
-  // Threads free a lone buffer sooner than TMA does.
-  s.cuts_stores =
-      s.tma_store && (is_ragged(p) || s.a.is_elastic()) && s.subtiles() > 1 && s.columns() >= 64;
   // Small tiles would wait longer for that trade than they do for L2.
   s.stores_sectors = out == 2 && c.split_k > 1 && s.consumers > 1 && s.right().rows >= 32 &&
                      c.tile.n % 16 == 0 && !is_gated(p) && !p.scatter;
