@@ -37,7 +37,8 @@ TEST_CASE("A card's rates decide its estimates") {
   CHECK(against_h200("h100", 1) > 1.3);
   CHECK(against_h200("h100", 8192) < 1.05);
   CHECK(against_h200("h20", 1) < 1.6);
-  CHECK(against_h200("h20", 8192) > 5);
+  // Its 148 TFLOP/s, against the 700 that the power limit leaves an H200.
+  CHECK(against_h200("h20", 8192) > 4.5);
   CHECK(Context({.target = "H200"}).target() == "sm_90a");
   CHECK(microseconds({.target = "sm_90a", .sms = 78}, 64) == microseconds({.target = "h20"}, 64));
   CHECK(hopper::on_card(hopper::fitted_card()).bandwidth == hopper::kFitted.bandwidth);

@@ -37,9 +37,10 @@ void expect_little_loss(const char* file, const Limits& limits) {
 TEST_CASE("The planner loses little on dense layers that it was not fitted to") {
   expect_little_loss(
       "h200/dense.json",
-      {.least_problems = 180, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 4});
-  expect_little_loss("h100/dense.json",
-                     {.least_problems = 90, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 4});
+      {.least_problems = 180, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 10});
+  expect_little_loss(
+      "h100/dense.json",
+      {.least_problems = 90, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 10});
 }
 
 TEST_CASE("The planner loses little on mixed products that it was not fitted to") {
@@ -54,7 +55,7 @@ TEST_CASE("The planner loses little on packed weights that it was not fitted to"
 
 TEST_CASE("The planner loses little on experts that it was not fitted to") {
   expect_little_loss("h200/experts.json",
-                     {.least_problems = 20, .loss = 0.05, .worst_loss = 0.3, .one_untimed_in = 4});
+                     {.least_problems = 20, .loss = 0.05, .worst_loss = 0.3, .one_untimed_in = 10});
 }
 
 TEST_CASE("A fit mends wrong coefficients, but never by what is held out") {
@@ -93,7 +94,7 @@ std::vector<fit::Sweep> imagined(const fit::Coefficients& real) {
 }
 
 TEST_CASE("A fit finds the plans of another chip, and leaves other kinds' coefficients alone") {
-  const auto sweeps = imagined({.column = 5, .last_in_cluster = 2000, .bandwidth = 4000});
+  const auto sweeps = imagined({.column = 5, .last_if_persistent = 2000, .bandwidth = 4000});
   const fit::Coefficients fitted = fit::improve(sweeps, hopper::kFitted, 10);
   CHECK(fit::score(sweeps, fitted).loss < fit::score(sweeps, hopper::kFitted).loss / 3);
   for (const fit::Coefficient& each : fit::coefficients_of(timings(false))) {
@@ -103,10 +104,10 @@ TEST_CASE("A fit finds the plans of another chip, and leaves other kinds' coeffi
 }
 
 TEST_CASE("A term is idle if the planner chooses as well without it") {
-  const fit::Coefficients real{.head_of_block = 1e-9, .last_in_cluster = 2000};
+  const fit::Coefficients real{.head_of_block = 1e-9, .last_if_persistent = 2000};
   const auto idle = fit::idle_terms(imagined(real), real);
   CHECK(std::ranges::count(idle, "head_of_block", &fit::Coefficient::name) == 1);
-  CHECK(std::ranges::count(idle, "last_in_cluster", &fit::Coefficient::name) == 0);
+  CHECK(std::ranges::count(idle, "last_if_persistent", &fit::Coefficient::name) == 0);
 }
 
 TEST_CASE("The fitter changes the values in a file of coefficients, and nothing else") {
