@@ -37,10 +37,10 @@ void expect_little_loss(const char* file, const Limits& limits) {
 TEST_CASE("The planner loses little on dense layers that it was not fitted to") {
   expect_little_loss(
       "h200/dense.json",
-      {.least_problems = 180, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 10});
+      {.least_problems = 180, .loss = 0.02, .worst_loss = 0.15, .one_untimed_in = 10});
   expect_little_loss(
       "h100/dense.json",
-      {.least_problems = 90, .loss = 0.02, .worst_loss = 0.25, .one_untimed_in = 10});
+      {.least_problems = 90, .loss = 0.02, .worst_loss = 0.15, .one_untimed_in = 10});
 }
 
 TEST_CASE("The planner loses little on mixed products that it was not fitted to") {
