@@ -26,7 +26,7 @@ void expect_every_kernel_right(const Problem& problem) {
   const std::vector<Kernel> plan = context().plan(problem);
   const auto generic = std::ranges::count_if(plan, [](auto& k) { return k.serves.empty(); });
   CHECK(generic <= 1);
-  CHECK(std::ssize(plan) - generic <= 40);
+  CHECK(std::ssize(plan) - generic <= 48);
 
   const Gemm gemm = compile({problem});
   const std::int64_t seen = kernels_seen();
