@@ -34,7 +34,7 @@ int producer_registers(const Matmul& p, const KernelSpec& s) {
   if (either(Load::aligned) && (s.a.rows | s.b.rows) % 16 != 0) return 56;
   if (s.b.load == Load::aligned && (s.input_stages > 0 || is_block_scaled(p) || p.gather))
     return 56;
-  return s.consumers == 3 ? 32 : 40;
+  return s.consumers == 3 && !either(Load::aligned) ? 32 : 40;
 }
 
 int consumer_overhead(const Matmul& p, const KernelSpec& s) {
