@@ -22,7 +22,7 @@ def speeds() -> dict[str, list[float]]:
 def main() -> None:
     models, width = speeds(), 0.8 / len(STEPS)
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "gemmsmith"}
-    figure, axes = pyplot.subplots(figsize=(10, 3.6), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(14, 4), layout="constrained")
     for i, step in enumerate(STEPS):
         places = [model + (i - (len(STEPS) - 1) / 2) * width for model in range(len(models))]
         bars = axes.bar(places, [row[i] for row in models.values()], width, label=step)
