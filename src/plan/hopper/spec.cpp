@@ -265,7 +265,7 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
   s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
-  // Small tiles would wait longer for that trade than they do for L2.
+  // Small tiles would wait longer for their threads to trade results than they do for L2.
   s.stores_sectors = out == 2 && c.split_k > 1 && s.consumers > 1 && s.right().rows >= 32 &&
                      c.tile.n % 16 == 0 && !is_gated(p) && !p.scatter;
   s.reports_progress = may_overlap && p.gather && !staged;
