@@ -25,6 +25,9 @@ struct Picks {
   Divisor clusters, rows;
 };
 
+/// The lines in a box of `cut_map`.
+constexpr int kCutLines = 64;
+
 struct Params : gpu::Params {
   /// Of A and B: for whole tiles, and for the `edge_rows` that are left over after them, or strips.
   TensorMap maps[2], edge_maps[2];

@@ -137,7 +137,7 @@ DEVICE void tma_store_cut(u32 from, const TensorMap* map, Corner at, int lines) 
   asm volatile(
       "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4, %5}], [%6];" ::
           "l"(map),
-      "r"(at.x), "r"(64 - lines), "r"(at.y + lines), "r"(at.inner), "r"(at.outer), "r"(from)
+      "r"(at.x), "r"(kCutLines - lines), "r"(at.y + lines), "r"(at.inner), "r"(at.outer), "r"(from)
       : "memory");
 }
 

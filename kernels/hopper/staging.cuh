@@ -1,16 +1,19 @@
 // The buffers in shared memory through which results leave, so that memory sees whole lines. Each
-// holds a subtile of 64 by 64 slots of 16 bits. An FP8 result has a slot to itself.
+// holds a subtile of 64 by 64 slots of 16 bits. An FP8 result has a slot to itself. One slab of
+// gates and ups fills only the first half of each line.
 #pragma once
 
 #include "hopper/epilogue.cuh"
 
 namespace gemmsmith::hopper {
 
-constexpr int kRimRows = (A::kRows - 1) % 64 + 1, kRimColumns = (kTileColumns - 1) % 64 + 1;
+constexpr int kSubtileColumns = 32 * kResultHalves, kSubtileWords = 8 * kResultHalves;
+constexpr int kRimRows = (A::kRows - 1) % 64 + 1;
+constexpr int kRimColumns = (kTileColumns - 1) % kSubtileColumns + 1;
 /// Whole slabs lie past the end of the tile.
 constexpr bool kOverhangs = Left::kRows <= 64 * (kConsumers * kSlabs - 1);
 
-using Subtile = u32[16];
+using Subtile = u32[kSubtileWords];
 constexpr int kSubtileBytes = 64 * 128;
 static_assert(sizeof(Out) <= 2 && kSplit == 1, "A slot has 16 bits, and a block stores them all.");
 
@@ -42,13 +45,14 @@ DEVICE int buffer_after(int buffer, int count) {
 DEVICE const TensorMap* map_for(const Params& p, const Work& work, int2 corner) {
   const auto [m, n] = corner;
   const int rows = kRimRows == 64 ? 64 : min(64, A::kRows - m);
-  const int columns = kRimColumns == 64 ? 64 : min(64, kTileColumns - n);
+  const int columns =
+      kRimColumns == kSubtileColumns ? kRimColumns : min(kSubtileColumns, kTileColumns - n);
   if (kOverhangs && (m >= A::kRows || n >= kTileColumns)) return nullptr;
   if (!kTmaStore || !p.d_mapped) return nullptr;
   if ((kElastic || Scheduler::kReadsMemory) && m + rows > work.rows<A>()) {
-    return kCutsStores && columns == 64 ? &p.cut_map : nullptr;
+    return kCutsStores && columns == kSubtileColumns ? &p.cut_map : nullptr;
   }
-  if (rows == 64 && columns == 64) return &p.subtile_map;
+  if (rows == 64 && columns == kSubtileColumns) return &p.subtile_map;
   return rows == kRimRows && columns == kRimColumns ? &p.rim_map : nullptr;
 }
 
@@ -67,8 +71,9 @@ DEVICE void store_by_tma(const Params& p, const Work& work, const TensorMap* map
 /// Where a thread's first row of a subtile lies in its warpgroup's first buffer. A subtile has D's
 /// rows as its lines, and so is transposed if the kernel is swapped.
 DEVICE u32 first_line() {
-  const int half = lane() / 8 % 2, warp = threadIdx.x / 32 % 4;
-  const int left = kFoldsHalves ? half * 4 + warp : warp * 2 + half, right = lane() / 16;
+  const int half = lane() / 8 % kResultHalves, right = lane() / 8 / kResultHalves;
+  const int warp = threadIdx.x / 32 % 4;
+  const int left = kFoldsHalves ? half * 4 + warp : warp * 2 + half;
   return shared_address(buffers_of(threadIdx.x / 128) + (kSwap ? right : left) * 1024 +
                         swizzled(lane() % 8, kSwap ? left : right));
 }
@@ -76,8 +81,8 @@ DEVICE u32 first_line() {
 /// `first` is `first_line()` plus the buffer.
 DEVICE void stage(u32 first, const Subtile& words) {
 #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    store_matrices<kSwap>(kSwap ? first + i * 2048 : first ^ i * 32, words + 4 * i);
+  for (int i = 0; i < kSubtileWords / 4; ++i) {
+    store_matrices<kSwap>(kSwap ? first + i * 4096 / kResultHalves : first ^ i * 32, words + 4 * i);
   }
 }
 
@@ -87,7 +92,8 @@ DEVICE void copy_out(const Params& p, const Work& work, const Consumer& self, in
   const int m = corner.x, n = corner.y;
   const auto d = locate<kD, Out>(p, work);
   const int unit = self.thread() % 8, column = n + unit * 8;
-  const int count = min(8, work.columns() - column), lines = min(64, work.rows<A>() - m);
+  const int count = unit * 8 < kSubtileColumns ? min(8, work.columns() - column) : 0;
+  const int lines = min(64, work.rows<A>() - m);
   const auto row_at = [&](int line) { return line < lines ? row_of<kD>(p, work, m + line) : -1; };
   const auto from = [&](int line) { return shared_at<Out>(buffer + swizzled(line, unit)); };
   const auto to = [&](int row) { return d.data + row * d.row + work.first_column() + column; };

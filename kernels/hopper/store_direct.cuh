@@ -2,19 +2,16 @@
 // the least latency, which suits small tiles.
 #pragma once
 
-#include "hopper/epilogue.cuh"
+#include "hopper/store.cuh"
 
 namespace gemmsmith::hopper {
 
-class Store {
+class Store : public StoreBase {
  public:
-  static DEVICE void prefetch_maps(const Params&) {}
-
   DEVICE void start_tile(const Params& p, const Work& work, const Consumer& self) {
     if constexpr (kAimsEarly) aim(p, work, self);
   }
 
-  /// `result(place)` gives a value, and `owns(quad)` whether this block stores it.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result,
                    Owns owns) {
@@ -47,10 +44,6 @@ class Store {
     // Or else ptxas takes the scheduler's shuffles, and so the whole main loop, for divergent.
     if constexpr (Scheduler::kReadsMemory) __syncwarp();
   }
-
-  DEVICE void advance(const Params&, const Consumer&) {}
-  DEVICE void flush(const Params&, const Consumer&) {}
-  DEVICE void finish(const Params&, const Consumer&) {}
 
  private:
   /// A small tile has the registers to work out its addresses while its first stage is on its way.

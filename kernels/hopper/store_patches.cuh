@@ -4,18 +4,15 @@
 // are so ordered that the thread's sums in `kVector / 2` quads are those columns.
 #pragma once
 
-#include "hopper/epilogue.cuh"
+#include "hopper/store.cuh"
 #include "hopper/view.cuh"
 
 namespace gemmsmith::hopper {
 
 static_assert(!kSwap && kSlabs == 1 && kSplit == 1);
 
-class Store {
+class Store : public StoreBase {
  public:
-  static DEVICE void prefetch_maps(const Params&) {}
-  DEVICE void start_tile(const Params&, const Work&, const Consumer&) {}
-
   template <class Result, class Owns, class T = Out>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
     Out* data = locate<kD, Out>(p, work).data;
@@ -50,10 +47,6 @@ class Store {
       }
     }
   }
-
-  DEVICE void advance(const Params&, const Consumer&) {}
-  DEVICE void flush(const Params&, const Consumer&) {}
-  DEVICE void finish(const Params&, const Consumer&) {}
 
  private:
   using V = View<kD>;

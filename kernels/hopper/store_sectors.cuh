@@ -2,7 +2,7 @@
 // split K, that takes L2 a fraction of the time that parts of sectors do.
 #pragma once
 
-#include "hopper/epilogue.cuh"
+#include "hopper/store.cuh"
 
 namespace gemmsmith::hopper {
 
@@ -23,12 +23,8 @@ DEVICE uint2 line_up(u32 low, u32 high) {
   return {odd ? other : low, odd ? high : other};
 }
 
-class Store {
+class Store : public StoreBase {
  public:
-  static DEVICE void prefetch_maps(const Params&) {}
-  DEVICE void start_tile(const Params&, const Work&, const Consumer&) {}
-
-  /// `result(place)` gives a value, and `owns(quad)` whether this block stores it.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result,
                    Owns owns) {
@@ -52,10 +48,6 @@ class Store {
     });
     __syncwarp();  // Or else ptxas takes the next main loop for divergent.
   }
-
-  DEVICE void advance(const Params&, const Consumer&) {}
-  DEVICE void flush(const Params&, const Consumer&) {}
-  DEVICE void finish(const Params&, const Consumer&) {}
 
  private:
   /// Stores as many of the four results as there is `room` for.

@@ -10,8 +10,8 @@ class Store {
  public:
   static DEVICE void prefetch_maps(const Params& p) {
     if (!kTmaStore || !p.d_mapped) return;
-    if (A::kRows >= 64 && kTileColumns >= 64) prefetch(&p.subtile_map);
-    if (kRimRows < 64 || kRimColumns < 64) prefetch(&p.rim_map);
+    if (A::kRows >= 64 && kTileColumns >= kSubtileColumns) prefetch(&p.subtile_map);
+    if (kRimRows < 64 || kRimColumns < kSubtileColumns) prefetch(&p.rim_map);
     if (kCutsStores) prefetch(&p.cut_map);
   }
 
@@ -19,12 +19,13 @@ class Store {
     rests_ = self.group() == 0;
   }
 
-  /// `result(place)` gives a value. This block owns them all.
+  /// This block owns every quad.
   template <class Result, class Owns>
   DEVICE void take(const Params& p, const Work& work, const Consumer& self, Result result, Owns) {
     const auto narrow = [&](Subtile& words, int subtile) INLINED {
-      unrolled<16>([&](int i) INLINED {
-        const int slab = subtile / kAcross, quad = subtile % kAcross * 8 + i / 2, half = i % 2;
+      unrolled<kSubtileWords>([&](int i) INLINED {
+        const int slab = subtile / kAcross, half = i % kResultHalves;
+        const int quad = subtile % kAcross * 8 + i / kResultHalves;
         words[i] = quad < kResultQuads
                        ? to_slots(result({slab, quad, half, 0}), result({slab, quad, half, 1}))
                        : 0;

@@ -135,10 +135,11 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
     params.d_mapped = d.addressable() && d.length % 8 == 0 && (!spec.cuts_stores || d.cuttable());
     if (!params.d_mapped) return;
     const int rows = spec.a.rows, columns = spec.columns();
-    if (std::min(rows, columns) >= 64) encode(params.subtile_map, d, rank, {64});
-    const Box rim{(rows - 1) % 64 + 1, ((columns - 1) % 64 + 1) * d.element_bytes};
-    if ((rows | columns) % 64 != 0) encode(params.rim_map, d, rank, rim);
-    if (spec.cuts_stores) encode_cutting(params.cut_map, d);
+    const int width = spec.subtile_columns(), line_bytes = width * d.element_bytes;
+    if (rows >= 64 && columns >= width) encode(params.subtile_map, d, rank, {64, line_bytes});
+    const Box rim{(rows - 1) % 64 + 1, ((columns - 1) % width + 1) * d.element_bytes};
+    if (rows % 64 != 0 || columns % width != 0) encode(params.rim_map, d, rank, rim);
+    if (spec.cuts_stores) encode_cutting(params.cut_map, d, line_bytes);
   }
 }
 

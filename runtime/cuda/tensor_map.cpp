@@ -10,7 +10,7 @@
 namespace gemmsmith::cuda {
 namespace {
 
-constexpr int kCutLines = 64;
+using hopper::kCutLines;
 
 // The driver wants a stride even for a lone line.
 std::uint64_t used(std::uint64_t stride, const Stored& t) {
@@ -70,13 +70,13 @@ void encode(hopper::TensorMap& map, const Stored& t, int rank, Box box) {
          {box.line_bytes / t.element_bytes, box.lines, 1, 1}, box.swizzled);
 }
 
-void encode_cutting(hopper::TensorMap& map, const Stored& t) {
+void encode_cutting(hopper::TensorMap& map, const Stored& t, int line_bytes) {
   const std::uint64_t stride = used(t.line_stride, t);
   Stored earlier = t;
   earlier.data = static_cast<const std::byte*>(t.data) - kCutLines * stride;
   encode(map, earlier, 5, {t.length, kCutLines, t.lines + 1, t.inner_count, t.batch_count},
          {stride, stride, t.inner_stride, t.batch_stride},
-         {128 / t.element_bytes, kCutLines, 1, 1, 1});
+         {line_bytes / t.element_bytes, kCutLines, 1, 1, 1});
 }
 
 void encode_gated(hopper::TensorMap& map, const Stored& t, Gating gating, int lines) {

@@ -36,7 +36,7 @@ void encode(hopper::TensorMap& map, const Stored& tensor, int rank, Box box);
 
 /// The same, of rank 5, for stores of fewer than 64 lines. The lines of its box have a dimension of
 /// their own, which is only one box long, so TMA drops those that a store pushes past its end.
-void encode_cutting(hopper::TensorMap& map, const Stored& tensor);
+void encode_cutting(hopper::TensorMap& map, const Stored& tensor, int line_bytes);
 
 /// The same for a gated B, whose box has runs of 8 gates and 8 ups by turns. Its rank is 5.
 void encode_gated(hopper::TensorMap& map, const Stored& tensor, Gating gating, int lines);

@@ -144,6 +144,29 @@ TEST_CASE("TMA stores end with an expert's last row", "[gpu][sanitize]") {
                       [](const Case&, const KernelSpec& s) { return s.cuts_stores; }));
 }
 
+TEST_CASE("A warpgroup's one slab of gates and ups leaves in half subtiles", "[gpu][sanitize]") {
+  const Problem p = gated({.m = 600, .n = 2 * 392, .k = 256}, Gating::halves);
+  Problem narrow = p, scattered = in_form(p, Form::experts, 4);
+  narrow.d = e4m3;
+  scattered.gather = scattered.scatter = true;
+  const harness::Setup few_rows{.tables = {.ends = {3, 200, 330, 600}}};
+  expect_right(taking(
+      {{p, tiled({256, 128, 64}, true, 2)},
+       {p, tiled({200, 112, 64}, true, 4, 2)},
+       {p, tiled({72, 64, 64}, true, 3)},
+       {p, split({136, 192, 64}, true, 1)},
+       {p, tiled({128, 128, 64}, true, 2), {.misalign = {{Role::d, 1}}}},
+       {gated({.m = 300, .n = 2 * 99, .k = 80}, Gating::interleaved),
+        tiled({96, 128, 64}, true, 2)},
+       {gated(fp8(Scaling::row, 600, 768, 512), Gating::halves), tiled({152, 128, 128}, true, 2)},
+       {narrow, tiled({160, 128, 64}, true, 2)},
+       {in_form(p, Form::experts, 4), tiled({192, 128, 64}, true, 2), few_rows},
+       {scattered, tiled({128, 128, 64}, true, 2), few_rows}},
+      [](const Case&, const KernelSpec& s) {
+        return s.staging_buffers > 0 && s.subtile_columns() == 32;
+      }));
+}
+
 TEST_CASE("Split sums may take the ring's place", "[gpu][sanitize]") {
   const Problem p{.m = 300, .n = 1000, .k = 3000};
   expect_right(taking({{p, split({168, 128, 64}, true, 2)},

@@ -89,7 +89,7 @@ double split_time(const KernelSpec& s, const Coefficients& c) {
 
 // Neighbouring runs of results then write parts of the same line.
 bool shares_lines(const Matmul& p, const KernelSpec& s) {
-  return p.d.bytes(s.columns()) % kLineBytes != 0;
+  return s.subtile_columns() < 64 || p.d.bytes(s.columns()) % kLineBytes != 0;
 }
 
 double staged_gap(const Matmul& p, const KernelSpec& s, const Coefficients& c) {

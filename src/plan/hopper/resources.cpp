@@ -12,7 +12,7 @@ namespace gemmsmith::hopper {
 namespace {
 
 constexpr int kSharedPerSm = 233472, kSharedReservedPerBlock = 1024;
-constexpr int kSubtileBytes = 64 * 128, kSubtileRegisters = 16;
+constexpr int kSubtileBytes = 64 * 128;
 
 int shared_limit(int blocks) { return kSharedPerSm / blocks - kSharedReservedPerBlock; }
 
@@ -134,6 +134,7 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
                     s.chunks == 1 && s.consumers > 1 && s.slabs * s.right().rows >= 128;
   if (stores_between_tiles && !s.opens_at_once) {
     constexpr int kStoreRegisters = 8;
+    const int of_subtile = s.subtile_columns() / 4;
     // With none to spare, ptxas computes one result at a time, at a third of the speed.
     const int for_formula = p.has_epilogue ? 24 : 0;
     // Beside a table along Right, it spills a fourth subtile that is only a sliver.
@@ -141,9 +142,9 @@ void assign_registers(const Matmul& p, KernelSpec& s) {
         std::ranges::any_of(s.inputs, [&](auto& x) { return along_right(s, x); });
     const bool spills_last = has_table && s.right().rows > 192 && s.right().rows <= 208;
     s.held_subtiles =
-        std::clamp((s.registers - needed - kStoreRegisters - for_formula) / kSubtileRegisters, 0,
+        std::clamp((s.registers - needed - kStoreRegisters - for_formula) / of_subtile, 0,
                    s.subtiles() - (spills_last ? 1 : 0));
-    if (s.held_subtiles > 0) needed += kStoreRegisters + s.held_subtiles * kSubtileRegisters;
+    if (s.held_subtiles > 0) needed += kStoreRegisters + s.held_subtiles * of_subtile;
   }
 
   // Registers are traded between whole warpgroups.
@@ -293,8 +294,8 @@ void share_multiprocessor(const Matmul& p, KernelSpec& s) {
   // Threads free a buffer sooner than TMA does, which matters where there is only one, or where a
   // whole wide tile passes through them in one step.
   const bool short_of_buffers = s.subtiles() == 1 || (s.opens_at_once && s.subtiles() > 2);
-  s.cuts_stores =
-      s.tma_store && (is_ragged(p) || s.a.is_elastic()) && s.columns() >= 64 && !short_of_buffers;
+  s.cuts_stores = s.tma_store && (is_ragged(p) || s.a.is_elastic()) &&
+                  s.columns() >= s.subtile_columns() && !short_of_buffers;
   const auto early = [&](bool in_chain) {
     return static_cast<int>(
         std::clamp<std::int64_t>(early_steps(p, s, in_chain), 1, s.choice.stages));

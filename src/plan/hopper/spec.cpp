@@ -261,7 +261,9 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
   const bool may_overlap = p.ragged == Ragged::m_runs && p.packing && p.a.bits == 16 && !c.picked &&
                            s.cluster_blocks() == 1;
   const int few_rows = has_own_addresses(p) || (may_overlap && p.gather) ? 32 : 16;
-  const bool few_results = c.swap && (c.tile.m <= few_rows || (is_gated(p) && s.slabs == 1));
+  // Half subtiles pay only in a high tile, and not beside the decoding of packed weights.
+  const bool few_halves = s.subtile_columns() < 64 && (c.tile.m <= 64 || p.packing);
+  const bool few_results = c.swap && (c.tile.m <= few_rows || few_halves);
   const bool staged = out <= 2 && c.split_k == 1 && !few_results;
   s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
   s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;

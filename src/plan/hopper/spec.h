@@ -209,7 +209,9 @@ struct KernelSpec {
   [[nodiscard]] int split_deal() const { return stores_sectors && !choice.swap ? 2 : 1; }
   /// The columns of D in a tile.
   [[nodiscard]] int columns() const { return b.gated ? b.rows / 2 : b.rows; }
-  /// Subtiles of 64 by 64 results in a warpgroup.
+  /// A subtile has 64 rows of results, and these columns.
+  [[nodiscard]] int subtile_columns() const { return left().gated ? 32 * slabs : 64; }
+  /// Those of a warpgroup.
   [[nodiscard]] int subtiles() const {
     return choice.swap ? (b.gated ? 1 : slabs) * ((a.rows + 63) / 64)
                        : slabs * ((columns() + 63) / 64);
