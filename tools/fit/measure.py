@@ -27,11 +27,16 @@ LAP_BYTES, LAP_PRODUCTS = 2e9, 2e11
 MOST_LAUNCHES, ROUNDS = 64, 5
 
 
+def width(problem: gs.Problem) -> int:
+    """Every epilogue here is gated."""
+    return problem.n // 2 if problem.epilogue else problem.n
+
+
 def operands(problem: gs.Problem) -> Tensors:
     m, n, k, packing = problem.m, problem.n, problem.k, problem.packing
     batch = (problem.batch,) if problem.form == "strided" else ()
     made = {"a": random_values((*batch, m, k), problem.a)}
-    made["d"] = torch.empty(*batch, m, n, dtype=out_dtype(problem.a), device="cuda")
+    made["d"] = torch.empty(*batch, m, width(problem), dtype=out_dtype(problem.a), device="cuda")
     if packing is None:
         made["b"] = random_values((*batch, n, k), problem.b or problem.a)
     else:
@@ -61,7 +66,7 @@ def launches_of_experts(problem: gs.Problem, layer: Experts) -> list[Tensors]:
     with torch.device("cuda"):
         shared = {"a": torch.randn(m, k).to(DTYPES[problem.a])}
         shared["b"] = b.expand(problem.batch, *b.shape[1:]).contiguous()
-        shared["d"] = torch.empty(m, n // 2 if problem.epilogue else n, dtype=torch.bfloat16)
+        shared["d"] = torch.empty(m, width(problem), dtype=torch.bfloat16)
         if problem.scaling == "block":
             shared["scale_a"] = torch.ones(m, k // 128)
             shared["scale_b"] = one.scales.repeat(problem.batch, 1, 1)
@@ -73,7 +78,7 @@ def launches_of_experts(problem: gs.Problem, layer: Experts) -> list[Tensors]:
 def launches(problem: gs.Problem) -> list[Tensors]:
     """The arguments of one lap, which rotate over more bytes than the cache holds."""
     first = operands(problem)
-    size, products = sum(x.nbytes for x in first.values()), first["d"].numel() * problem.k
+    size, products = sum(x.nbytes for x in first.values()), first["a"].numel() * problem.n
     copies = range(int(ROTATION_BYTES / size) + 1)
     sets = [first, *({name: x.clone() for name, x in first.items()} for _ in copies)]
     count = int(min(LAP_BYTES / size, LAP_PRODUCTS / products, MOST_LAUNCHES))

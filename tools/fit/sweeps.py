@@ -38,6 +38,7 @@ ROW: dict[str, Any] = {"a": "e4m3", "scaling": "row"}
 BLOCK = ROW | {"scaling": "block"}
 FAST = ROW | {"fast_accum": True}
 TENSOR = FAST | {"scaling": "tensor"}
+GATED = {"epilogue": "silu(gate) * up"}
 HEADS = [(128256, 4096), (151936, 2048)]
 
 
@@ -50,15 +51,30 @@ class Case(NamedTuple):
 
     @property
     def format(self) -> str:
-        return " ".join(
-            str(self.fields.get(name)) for name in ("a", "scaling", "fast_accum", "packing")
-        )
+        names = "a", "scaling", "fast_accum", "packing", "epilogue"
+        return " ".join(str(self.fields.get(name)) for name in names)
 
 
 def layers() -> Iterator[tuple[str, bool, dict[str, int]]]:
     for model, sizes in (FITTED | HELD_OUT).items():
         for n, k in sizes:
             yield model, model in HELD_OUT, {"n": n, "k": k}
+
+
+def large() -> Iterator[Case]:
+    """A prefill's products, which run at the power limit."""
+    draw = random.Random(1)
+    for i, (_, held_out, layer) in enumerate(layers()):
+        other = {"m": round(2 ** draw.uniform(9.5, 13)), **(FAST, ROW, BLOCK)[i % 3]}
+        for fields in ({"m": 4096, **BF16}, other):
+            yield Case("Large layers", held_out, layer | fields | (GATED if i % 4 == 2 else {}))
+
+
+def gated() -> Iterator[Case]:
+    draw = random.Random(2)
+    for (model, sizes), fields in product((FITTED | HELD_OUT).items(), (BF16, BF16, FAST, BLOCK)):
+        m, (n, k) = round(2 ** draw.uniform(6.5, 11)), sizes[2]
+        yield Case("Gated layers", model in HELD_OUT, {"m": m, "n": n, "k": k, **fields, **GATED})
 
 
 def dense() -> Iterator[Case]:
@@ -93,6 +109,8 @@ def dense() -> Iterator[Case]:
         yield Case("Wide layers", False, {"m": m, "n": n, "k": k, **BF16})
     for m, (n, k) in product((4, 48, 400), [(128, 2048), (576, 7168)]):
         yield Case("Narrow layers", False, {"m": m, "n": n, "k": k, **BF16})
+    yield from large()
+    yield from gated()
     for (batch, side), a in product(
         ((512, 32), (512, 64), (512, 128), (256, 256)), ("bf16", "int8")
     ):
@@ -124,7 +142,7 @@ def experts() -> Iterator[Case]:
                 both["packing"] = adapter.PACKINGS[c.weights]
             elif c.dtype == "e4m3":
                 both["scaling"] = "block"
-            up = {"n": 2 * c.inner, "k": c.hidden, "gather": True, "epilogue": "silu(gate) * up"}
+            up = {"n": 2 * c.inner, "k": c.hidden, "gather": True, **GATED}
             down: dict[str, Any] = {"n": c.hidden, "k": c.inner}
             for own in (up, down):
                 yield Case(model, model in HELD_OUT_EXPERTS, own | both, c)
