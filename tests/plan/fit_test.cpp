@@ -59,11 +59,11 @@ TEST_CASE("The planner loses little on experts that it was not fitted to") {
 }
 
 TEST_CASE("A fit mends wrong coefficients, but never by what is held out") {
-  const fit::Coefficients wrong{.decode_rate = 1000, .least_step = 20, .peer = 600};
+  const fit::Coefficients wrong{.decode_rate = 1000, .least_step = 20, .quad = 600};
   const auto fitted = timings(false), held_out = timings(true);
   const fit::Coefficients mended = fit::improve(fitted, wrong, 20);
   CHECK(fit::score(fitted, mended).loss < fit::score(fitted, wrong).loss / 1.5);
-  CHECK(fit::improve(held_out, wrong, 5).peer == wrong.peer);
+  CHECK(fit::improve(held_out, wrong, 5).quad == wrong.quad);
 }
 
 // Dense layers, whose times are the estimates for a chip with the coefficients `real`.

@@ -19,8 +19,7 @@ Bounds packed_expert_bounds(const Matmul& p, const KernelSpec& s, const Grid& g,
   const double work = s.chunks * s.slabs * (decoding + rows * c.expert_row);
 
   // What a block takes of its multiprocessor.
-  const double step = s.consumers * (work + c.expert_step) + work * c.expert_alone / places +
-                      s.chunks * s.a.lines() * c.expert_line;
+  const double step = s.consumers * (work + c.expert_step) + work * c.expert_alone / places;
   const double quad = s.staging_buffers > 0 ? c.expert_staged_quad : c.expert_quad;
   const double end = s.consumers * (c.expert_tile + quads * quad);
 

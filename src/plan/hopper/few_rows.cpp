@@ -18,7 +18,7 @@ Bounds few_rows_bounds(const Matmul& p, const KernelSpec& s, const Grid& g, doub
   const double step = soft_max(g.sharing * work, c.least_step + s.chunks * overheads.loads);
   const double start = c.launch + c.launch_if_full * (1 - beside) + overheads.lookup +
                        g.blocks * s.early_steps * b_bytes / c.queue_rate;
-  const double end = c.quad * s.row_groups() * s.a.rows / 8 + c.peer * (s.cluster_blocks() - 1);
+  const double end = c.quad * s.row_groups() * s.a.rows / 8;
 
   const double of_chip = g.products * p.n * p.k;
   const double of_sm = g.rounds * g.sharing * steps * (b_bytes + c.a_from_l2 * a_bytes);

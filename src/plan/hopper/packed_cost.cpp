@@ -42,8 +42,8 @@ Bounds packed_bounds(const Matmul& p, const KernelSpec& s, const Grid& g, double
   const double step =
       soft_max(load * s.consumers * work, alone) * (s.choice.cluster > 1 ? 1 + c.multicast : 1);
 
-  const double start = c.start + c.start_if_full * (1 - g.spare / g.blocks) + c.block * g.blocks +
-                       overheads.lookup + (s.choice.persistent ? c.persistence : 0);
+  const double start = c.start + c.start_if_full * (1 - g.spare / g.blocks) + overheads.lookup +
+                       (s.choice.persistent ? c.persistence : 0);
   const double quads = s.consumers * s.slabs * s.a.rows / 8.0;
   const double end = quads * (s.choice.split_k > 1 ? c.split_quad : c.whole_quad) +
                      (s.cluster_blocks() > 1 ? c.cluster : 0);
