@@ -105,7 +105,7 @@ std::vector<std::size_t> choose(const Matmul& p, std::size_t candidates, const T
   const std::vector<std::int64_t> ms = sample(p, picking_range(p), 32);
   const std::vector<Contender> field = contenders(candidates, time, ms);
 
-  constexpr double kWorthAKernel = 0.004;
+  constexpr double kWorthAKernel = 0.002;
   const auto lesser = [](double x, double y) { return std::min(x, y); };
   std::vector<double> best(ms.size(), std::numeric_limits<double>::infinity());
   std::vector<std::size_t> chosen;

@@ -98,6 +98,7 @@ double staged_gap(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
   if (s.staggered_steps == 0) time += c.gap_subtile * s.subtiles();
   if (s.opens_at_once) time += c.gap_held_subtile * s.held_subtiles;
   if (shares_lines(p, s)) time += c.gap_shared_line;
+  if (s.consumers == 3) time += c.gap_of_three;
   if (s.scratch == 0 && s.slabs > 1) time += c.gap_two_slabs;
   return time + c.short_tile / std::max(tiles_over(p.k, chunk_elements(p)), 4.0);
 }
@@ -139,8 +140,8 @@ double slowing_of(const Matmul& p, const KernelSpec& s, const Grid& g, const Coe
   double share = ((s.a.sharers > 1 ? c.sharing_a : 0) + (s.b.sharers > 1 ? c.sharing_b : 0)) *
                  (1 + 1 / g.waves);
   share += c.shallow_ring / chunks_ahead(s, c) / g.sharing;
-  if (s.consumers == 3 && s.scratch == 0) share += c.three_warpgroups;
   if (s.left().rows % 64 != 0) share += c.part_slab;
+  if (s.cluster_blocks() > 1 && g.waves > 1 && !is_batch(p)) share += c.cluster_waves;
   if (s.consumers == 1 && s.choice.cluster == 1) share += c.lone_warpgroup * s.right().rows / 128;
   if (s.choice.split_k > 1 && s.choice.cluster == 1 && g.shares_b()) share += c.split_sharing_b;
   if (is_block_scaled(p) && !s.choice.swap && s.columns() % 16 != 0) share += c.odd_scaled_width;

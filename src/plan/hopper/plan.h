@@ -14,7 +14,7 @@
 namespace gemmsmith::hopper {
 
 /// Besides the generic one.
-constexpr int kMaxKernels = 48;
+constexpr int kMaxKernels = 64;
 
 using Plan = PlanOf<KernelSpec>;
 
