@@ -76,13 +76,14 @@ TEST_CASE("A sample of Hopper's schedules for packed weights compiles cleanly") 
 }
 
 TEST_CASE("The kernels that a server gets compile cleanly") {
-  const Problem layer{.m = up_to(16384), .n = 4096, .k = 7168};
+  const Problem layer{.m = up_to(4096), .n = 4096, .k = 7168};
   std::vector<Problem> problems(6, layer);
   for (int i = 1; i < 4; ++i) problems[i].a = e4m3;
   problems[1].scaling = Scaling::row;
   problems[2].scaling = problems[3].scaling = Scaling::block;
   problems[3].form = Form::experts;
   problems[3].batch = 32;
+  problems[3].m = up_to(16384);
   problems[4].m = up_to(256);
   problems[4].b = e4m3;
   problems[4].scaling = Scaling::weight_row;

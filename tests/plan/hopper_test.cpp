@@ -47,7 +47,7 @@ TEST_CASE("Every valid problem gets legal Hopper kernels for all of its M") {
     const Problem problem = source.problem();
     const Options options = source.options();
     const hopper::Plan plan = plan_of(problem, options, source.any_of({132, 132, 114, 78}));
-    REQUIRE(std::ssize(plan.kernels) - (plan.generic ? 1 : 0) <= 48);
+    REQUIRE(std::ssize(plan.kernels) - (plan.generic ? 1 : 0) <= hopper::kMaxKernels);
     REQUIRE(std::ranges::is_sorted(plan.stretches, {}, &gpu::Stretch::last_m));
     REQUIRE(plan.stretches.back().last_m >= problem.m.max);
     for (const KernelSpec& spec : plan.kernels) {
