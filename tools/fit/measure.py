@@ -29,7 +29,8 @@ MOST_LAUNCHES, ROUNDS = 64, 5
 
 def width(problem: gs.Problem) -> int:
     """Every epilogue here is gated."""
-    return problem.n // 2 if problem.epilogue else problem.n
+    n: int = problem.n
+    return n // 2 if problem.epilogue else n
 
 
 def operands(problem: gs.Problem) -> Tensors:

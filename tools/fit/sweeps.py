@@ -99,8 +99,8 @@ def dense() -> Iterator[Case]:
     for count, fields in ((70, BF16), (16, ROW), (40, BLOCK), (24, FAST)):
         for m, n, k in drawn_sizes(count, f"More {fields}"):
             yield Case("More drawn layers", False, {"m": m, "n": n, "k": k, **fields})
-    large = (8192, 8192), (3000, 14336), (4096, 24576)
-    for (m, n), k, fields in product(large, (512, 1024), (BF16, ROW, BLOCK, FAST, TENSOR)):
+    outputs = (8192, 8192), (3000, 14336), (4096, 24576)
+    for (m, n), k, fields in product(outputs, (512, 1024), (BF16, ROW, BLOCK, FAST, TENSOR)):
         yield Case("Short K", False, {"m": m, "n": n, "k": k, **fields})
     for i, fields in enumerate([BF16] * 30 + [ROW, BLOCK] * 6):
         m, n, k = draw.randint(96, 512), 512 * draw.randint(2, 8), 256 * draw.randint(32, 112)
