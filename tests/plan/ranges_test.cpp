@@ -1,3 +1,5 @@
+#include "plan/gpu/ranges.h"
+
 #include <algorithm>
 
 #include "emit/hopper/emit.h"
@@ -62,6 +64,19 @@ TEST_CASE("A range's few kernels are predicted to be nearly as fast as the best 
     }
     INFO("n " << layer.n);
     CHECK(ratios / count < 1.015);
+  }
+}
+
+TEST_CASE("A kernel that leads only where M fills its tiles serves only there") {
+  const gpu::Timer time = [](std::size_t candidate, std::int64_t m) {
+    if (candidate == 0) return 1.0;
+    return m % 240 == 0 ? 0.95 : 1.03;
+  };
+  const auto [picks, stretches] = gpu::divide_range(over(up_to(2000), kLayers[0]), 2, time, 2);
+  for (std::int64_t m = 1; m <= 2000; ++m) {
+    INFO("m " << m);
+    const int kernel = std::ranges::lower_bound(stretches, m, {}, &gpu::Stretch::last_m)->kernel;
+    CHECK(picks[kernel] == (m % 240 == 0 ? 1 : 0));
   }
 }
 

@@ -8,5 +8,8 @@ target_compile_definitions(gemmsmith_fitting
 add_executable(gemmsmith_fit main.cpp)
 target_link_libraries(gemmsmith_fit PRIVATE gemmsmith_fitting gemmsmith_runtime gemmsmith_compiler)
 
+add_executable(gemmsmith_sharing sharing.cpp)
+target_link_libraries(gemmsmith_sharing PRIVATE gemmsmith_fitting gemmsmith_runtime gemmsmith_compiler)
+
 add_executable(gemmsmith_spills spills.cpp)
 target_link_libraries(gemmsmith_spills PRIVATE gemmsmith_runtime gemmsmith_compiler)

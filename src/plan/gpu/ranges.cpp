@@ -102,10 +102,10 @@ std::vector<Contender> contenders(std::size_t candidates, const Timer& time_of,
 // Greedily adds the kernel that saves the most time over the range, until little is left to save.
 std::vector<std::size_t> choose(const Matmul& p, std::size_t candidates, const Timer& time,
                                 int most) {
-  const std::vector<std::int64_t> ms = sample(p, picking_range(p), 32);
+  const std::vector<std::int64_t> ms = sample(p, picking_range(p), 64);
   const std::vector<Contender> field = contenders(candidates, time, ms);
 
-  constexpr double kWorthAKernel = 0.002;
+  constexpr double kWorthAKernel = 0.001;
   const auto lesser = [](double x, double y) { return std::min(x, y); };
   std::vector<double> best(ms.size(), std::numeric_limits<double>::infinity());
   std::vector<std::size_t> chosen;
@@ -125,6 +125,15 @@ std::vector<std::size_t> choose(const Matmul& p, std::size_t candidates, const T
   return chosen;
 }
 
+// Kernels are numbered as they first serve, which drops any that later picks have displaced.
+void extend(Division& division, std::int64_t last_m, std::size_t candidate) {
+  auto& [picks, stretches] = division;
+  const auto number = static_cast<int>(std::ranges::find(picks, candidate) - picks.begin());
+  if (number == std::ssize(picks)) picks.push_back(candidate);
+  if (!stretches.empty() && stretches.back().kernel == number) stretches.pop_back();
+  stretches.push_back({last_m, number});
+}
+
 }  // namespace
 
 // Past these rows, other kernels would gain little.
@@ -142,15 +151,17 @@ Division divide_range(const Matmul& problem, std::size_t candidates, const Timer
   Range range = picking_range(problem);
   if (shares_plan_across_ranges(problem)) range.max = sample_from(problem, range.max, kPerOctave);
   Division division;
-  auto& [picks, stretches] = division;
+  const auto fastest_at = [&](std::int64_t m) {
+    return std::ranges::min(chosen, {}, [&](std::size_t candidate) { return time(candidate, m); });
+  };
   for (const std::int64_t m : sample(problem, range, kPerOctave)) {
-    const std::size_t fastest =
-        std::ranges::min(chosen, {}, [&](std::size_t candidate) { return time(candidate, m); });
-    // Kernels are numbered as they first serve, which drops any that later picks have displaced.
-    const auto number = static_cast<int>(std::ranges::find(picks, fastest) - picks.begin());
-    if (number == std::ssize(picks)) picks.push_back(fastest);
-    if (!stretches.empty() && stretches.back().kernel == number) stretches.pop_back();
-    stretches.push_back({m, number});
+    const std::size_t fastest = fastest_at(m);
+    // A kernel may owe its lead to tiles that M fills exactly, and then has none just below.
+    constexpr double kStep = 1.01;
+    if (m > range.min && time(fastest, m - 1) > kStep * time(fastest, m)) {
+      extend(division, m - 1, fastest_at(m - 1));
+    }
+    extend(division, m, fastest);
   }
   return division;
 }
