@@ -1,6 +1,7 @@
 #include "cpu/block.h"
 
 #include <cstring>
+#include <utility>
 
 #include "core/matmul.h"
 #include "util/math.h"
@@ -19,10 +20,17 @@ std::int64_t stored_stride(const Matrix& x, const Layout& layout) {
   return layout.transposed ? x.column : x.row;
 }
 
-// Where one strip starts to prefetch B, how fast, and how much further on the next strip starts.
+// The strips take even shares of the next span to prefetch, so that memory is busy under them all.
 struct Lookahead {
-  const std::byte* address = nullptr;
-  std::int64_t pace = 0, step = 0;
+  const std::byte* start = nullptr;
+  /// As in `Sweep`.
+  std::int64_t run_bytes = 0, pace = 0;
+  /// What is shared out: `parts` that lie `stride` apart.
+  std::int64_t parts = 0, stride = 0, strips = 1;
+
+  [[nodiscard]] const std::byte* share_of(std::int64_t strip) const {
+    return start + strip * parts / strips * stride;
+  }
 };
 
 // Rows of B that are multiplied together.
@@ -84,7 +92,7 @@ class BlockLoops {
     const bool finishes = depth.end() == x_.shape.k && !spec_.d_in_place && !spec_.holds_block();
     // Sums that nothing needs later take no place of their own.
     const bool keeps = x_.shape.k > spec_.tile.k || spec_.holds_block();
-    Lookahead next = look_ahead(span, depth);
+    const Lookahead next = look_ahead(span, depth);
     const Sweep sweep{.b = prepare_b(span.rows, depth),
                       .scale_b = scale_b_,
                       .columns = span.rows.size,
@@ -94,12 +102,14 @@ class BlockLoops {
                       .b_stride = b_stride(),
                       .sums_stride = spec_.sums_stride,
                       .scale_b_stride = spec_.span * kWord,
+                      .run_bytes = next.run_bytes,
                       .pace = next.pace,
                       .first_row = span.rows.first % PackedForm::kRows};
-    for (Interval strip; strip.end() < rows_.size; next.address += next.step) {
+    std::int64_t index = 0;
+    for (Interval strip; strip.end() < rows_.size; ++index) {
       strip = {strip.end(), strip_height(rows_.size - strip.end())};
       if (spec_.d_in_place) sums = x_[Role::d].writable(rows_.first + strip.first, span.rows.first);
-      multiply(sweep, sums, a, strip, next.address);
+      multiply(sweep, sums, a, strip, next.share_of(index));
       if (finishes) finish(sums, strip, span.rows);
       if (keeps) sums += strip.size * spec_.sums_stride;
     }
@@ -141,14 +151,30 @@ class BlockLoops {
     return b_at(span.rows.first, depth.first);
   }
 
-  // The strips share the prefetching of the next span, so that memory is busy under all of them.
+  // Strips over a streamed B each take a part of every run. The others take whole runs.
   [[nodiscard]] Lookahead look_ahead(const Span& span, Interval depth) const {
-    if (spec_.path != Path::streamed || spec_.small || depth.size == 0) return {};
-    const std::int64_t pace = ceil_div(Sweep::kFullPace, ceil_div(rows_.size, kStripRows));
-    const std::int64_t line = spec_.problem.packing ? b_at(0, spec_.padded(depth.size)) - b_.data
-                              : spec_.takes_dots()  ? depth.size * b_.column
-                                                    : span.rows.size * b_.row;
-    return {read_after(span, depth), pace, line * pace / Sweep::kFullPace};
+    if (spec_.small || depth.size == 0) return {};
+    const std::byte* start = read_after(span, depth);
+    const std::int64_t strips = ceil_div(rows_.size, kStripRows);
+    const auto [runs, bytes] = runs_of(span.rows.size, spec_.padded(depth.size));
+    if (spec_.path == Path::streamed) {
+      return {start, bytes, ceil_div(Sweep::kFullPace, strips), bytes, 1, strips};
+    }
+    const std::int64_t words = ceil_div(span.rows.size, spec_.panel_width()) *
+                               ceil_div(spec_.padded(depth.size), spec_.per_word());
+    // Too few strips leave part of their shares out, since runs with gaps help less.
+    const std::int64_t pace = std::min(ceil_div(runs, strips) * Sweep::kFullPace / words,
+                                       spec_.fetched_per_word() * Sweep::kFullPace / bytes);
+    return {start, bytes, pace, runs, b_stride(), strips};
+  }
+
+  // How many unbroken runs of memory hold so much of B, and the bytes of one.
+  [[nodiscard]] std::pair<std::int64_t, std::int64_t> runs_of(std::int64_t rows,
+                                                              std::int64_t depth) const {
+    const Matmul& p = spec_.problem;
+    if (p.packing) return {ceil_div(rows, PackedForm::kRows), b_at(0, depth) - b_.data};
+    if (p.b.layout.transposed) return {depth, p.b.bytes(rows)};
+    return {rows, p.b.bytes(depth)};
   }
 
   // A strip of fewer than four rows has too few sums to keep the multipliers busy, so the last

@@ -34,13 +34,15 @@ struct Sweep {
   std::int64_t first;
   /// Those of A and B count only for an operand that is read where it lies.
   std::int64_t a_stride, b_stride, sums_stride, scale_b_stride;
-  /// While a strip reads a stored row of a streamed B, it prefetches `pace / kFullPace` of the same
-  /// row of a later span.
-  std::int64_t pace;
+  /// A span lies in memory as runs of `run_bytes`, `b_stride` apart. While a strip reads a run of a
+  /// streamed B, it prefetches `pace / kFullPace` of the same run of the next span. Under each word
+  /// of a panel, it prefetches that many of the next span's runs.
+  std::int64_t run_bytes, pace;
   /// For packed weights that are streamed, `b` is a tile, and `b_stride` leads to the next slab's.
   /// The span starts at this row of it.
   std::int64_t first_row;
-  static constexpr std::int64_t kFullPace = 256;
+  static constexpr int kPaceBits = 24;
+  static constexpr std::int64_t kFullPace = std::int64_t{1} << kPaceBits;
 };
 
 /// What the epilogue takes that is the same for a whole block.

@@ -54,6 +54,7 @@ class Strip {
         b_stride_(field(kI64, offsetof(Sweep, b_stride))),
         sums_stride_(field(kI64, offsetof(Sweep, sums_stride))),
         scale_b_stride_(field(kI64, offsetof(Sweep, scale_b_stride))),
+        run_bytes_(field(kI64, offsetof(Sweep, run_bytes))),
         pace_(field(kI64, offsetof(Sweep, pace))) {
     // If LLVM saw that rows lie evenly, it would reach each from the last, in one long chain.
     const Value stride = field(kI64, offsetof(Sweep, a_stride));
@@ -93,8 +94,10 @@ class Strip {
       const Value line = start + word * (spec_.panel_width() * kWord);
       return load(word_vector(spec_), line + kWord * vector * spec_.isa.lanes);
     };
+    const Value words_before = column / spec_.panel_width() * words_in(depth_);
     const auto unrolled_turn = [&](const Value& word, Values sums) {
       if (!spec_.a_in_place) fetch_next_strip(column, word);
+      fetch_next_runs(words_before + word, kUnroll);
       for (int i = 0; i < kUnroll; ++i) sums = outer_product(sums, word + i, load_b);
       return sums;
     };
@@ -107,7 +110,10 @@ class Strip {
       const Value first = words_in(begin), last = words_in(end);
       const Value rest = unrolls ? last - (last - first) % kUnroll : first;
       if (unrolls) sums = f_.fold("word", first, rest, kUnroll, sums, unrolled_turn);
-      return outer_products(sums, rest, last, load_b);
+      return f_.fold("word", rest, last, 1, sums, [&](const Value& word, const Values& x) {
+        fetch_next_runs(words_before + word, 1);
+        return outer_product(x, word, load_b);
+      });
     });
   }
 
@@ -234,8 +240,17 @@ class Strip {
 
   void fetch_next_span(const Value& line, const Value& offset) const {
     if (spec_.small) return;
-    const Value paced = offset * pace_ / Sweep::kFullPace;
-    prefetch(f_.parameter("ahead") + paced + line, 1);
+    prefetch(f_.parameter("ahead") + (offset * pace_ >> Sweep::kPaceBits) + line, 1);
+  }
+
+  void fetch_next_runs(const Value& words_done, int words) const {
+    if (spec_.small) return;
+    const Value runs = words_done * pace_;
+    const Value within = (runs & (Sweep::kFullPace - 1)) * run_bytes_ >> Sweep::kPaceBits;
+    const Value address = f_.parameter("ahead") + (runs >> Sweep::kPaceBits) * b_stride_ + within;
+    for (std::int64_t byte = 0; byte < words * spec_.fetched_per_word(); byte += kCacheLine) {
+      prefetch(address + byte, 2);
+    }
   }
 
   // It arrives in L2 little by little, two rows under each panel.
@@ -327,7 +342,7 @@ class Strip {
   int rows_;
   Type b_type_;
   Value a_, b_, scale_b_, columns_, depth_, first_;
-  Value b_stride_, sums_stride_, scale_b_stride_, pace_;
+  Value b_stride_, sums_stride_, scale_b_stride_, run_bytes_, pace_;
   Values a_rows_;
 };
 

@@ -17,6 +17,8 @@ constexpr double kCyclesPerTransposition = 3;
 constexpr double kCyclesPerActivation = 16;
 constexpr double kCyclesPerCall = 100;
 constexpr double kMemoryBytesPerCycle = 6;
+// The share of B's time from memory that packing still waits for, on Zen 5.
+constexpr double kUnhiddenFetch = 0.2;
 // A B up to these sizes stays in L1, or is likely to be found in some cache.
 constexpr double kL1Bytes = 16 << 10;
 constexpr double kCachedBytes = 1 << 19;
@@ -64,14 +66,16 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
 
   double cycles = rows * b_vectors * kCyclesPerMultiply +
                   updates * (spec.takes_dots() ? kCyclesPerReduction : 1);
+  // On both paths, reading B overlaps the arithmetic.
   if (spec.path == Path::streamed) {
-    // Reading B overlaps the arithmetic, but each strip converts it again.
+    // Each strip converts B again.
     const bool free_to_read = p.b.bytes(1) == kWord && b_bytes <= kL1Bytes;
     if (!free_to_read) cycles += count(m, kStripRows) * b_vectors * conversion_cycles(spec);
     cycles = std::max(cycles, blocks * fetch);
   } else {
     const double move = p.b.layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
-    cycles += blocks * std::max(b_vectors * (move + conversion_cycles(spec)), fetch);
+    const double packing = b_vectors * (move + conversion_cycles(spec)) + fetch * kUnhiddenFetch;
+    cycles = std::max(cycles, blocks * fetch) + blocks * packing;
   }
   if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
   if (!spec.d_in_place) cycles += rows * count(d_columns(p, p.n), lanes) * epilogue_cycles(spec);

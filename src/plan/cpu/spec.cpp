@@ -48,8 +48,9 @@ void choose_widths(KernelSpec& spec, const Machine& machine) {
   const std::int64_t row_bytes = spec.path == Path::packed
                                      ? ceil_div(spec.tile.k, spec.per_word()) * kWord
                                      : spec.problem.b.bytes(std::int64_t{spec.tile.k});
+  // L2 holds the panels, and beside them the next span as it arrives.
   const std::int64_t resident =
-      spec.path == Path::packed ? machine.l2_bytes / 2 : kStreamedSpanBytes;
+      spec.path == Path::packed ? machine.l2_bytes / 4 : kStreamedSpanBytes;
   const std::int64_t spans = ceil_div(run * row_bytes, resident);
   spec.span = round_up(ceil_div<std::int64_t>(run, spans), spec.row_unit());
   if (halves) spec.up_offset = round_up(run, spec.panel_width());

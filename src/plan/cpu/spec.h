@@ -2,7 +2,7 @@
 //
 // A thread takes a block of D, `tile.m` by `tile.n`, and `tile.k` of K at a time. It converts that
 // much of A, and then a `span` of B's rows at a time, which stays in L2. Each strip of A's rows
-// stays in L1 while it meets the whole span.
+// stays in L1 while it meets the whole span, and prefetches its share of the next.
 //
 // No size or stride of the problem is compiled in, so that a few kernels serve all shapes. Sizes
 // reach the code only through `path`, `vectors`, `small` and `a_in_place`.
@@ -75,6 +75,9 @@ struct KernelSpec {
   /// excess which depends on A alone. A copied row of A is followed by that of each stretch.
   [[nodiscard]] bool lifts_b() const { return word == Word::four_int8; }
   [[nodiscard]] int panel_width() const { return vectors * isa.lanes; }
+  /// The most bytes of the next span that a strip prefetches under one word of a panel. A quarter
+  /// of what it reads there is about what memory can give.
+  [[nodiscard]] int fetched_per_word() const { return panel_width(); }
   /// Rows of B at whose multiples a block or a span had best start.
   [[nodiscard]] int row_unit() const {
     return problem.packing && takes_dots() ? PackedForm::kRows : panel_width();
