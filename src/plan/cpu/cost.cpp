@@ -17,8 +17,10 @@ constexpr double kCyclesPerTransposition = 3;
 constexpr double kCyclesPerActivation = 16;
 constexpr double kCyclesPerCall = 100;
 constexpr double kMemoryBytesPerCycle = 6;
-// The share of B's time from memory that packing still waits for, on Zen 5.
+// The share of B's time from memory that packing still waits for, on Zen 5. A span of a
+// transposed B lies in shorter runs.
 constexpr double kUnhiddenFetch = 0.2;
+constexpr double kUnhiddenTransposedFetch = 0.5;
 // A B up to these sizes stays in L1, or is likely to be found in some cache.
 constexpr double kL1Bytes = 16 << 10;
 constexpr double kCachedBytes = 1 << 19;
@@ -74,7 +76,8 @@ double estimate_us(const KernelSpec& spec, std::int64_t m) {
     cycles = std::max(cycles, blocks * fetch);
   } else {
     const double move = p.b.layout.transposed ? kCyclesPerCopy : kCyclesPerTransposition;
-    const double packing = b_vectors * (move + conversion_cycles(spec)) + fetch * kUnhiddenFetch;
+    const double unhidden = p.b.layout.transposed ? kUnhiddenTransposedFetch : kUnhiddenFetch;
+    const double packing = b_vectors * (move + conversion_cycles(spec)) + fetch * unhidden;
     cycles = std::max(cycles, blocks * fetch) + blocks * packing;
   }
   if (!spec.a_in_place) cycles += count(p.n, spec.tile.n) * rows * words / lanes * kCyclesPerCopy;
