@@ -105,7 +105,13 @@ TEST_CASE("A fit finds the plans of another chip, and leaves other kinds' coeffi
 
 TEST_CASE("A term is idle if the planner chooses as well without it") {
   const fit::Coefficients real{.head_of_block = 1e-9, .last_if_persistent = 2000};
-  const auto idle = fit::idle_terms(imagined(real), real);
+  // A term may help only one part of the timings.
+  const bool held_out = GENERATE(false, true);
+  auto sweeps = imagined(real);
+  for (fit::Sweep& sweep : sweeps) {
+    if (sweep.held_out == held_out) sweep.timed.resize(1);
+  }
+  const auto idle = fit::idle_terms(sweeps, real);
   CHECK(std::ranges::count(idle, "head_of_block", &fit::Coefficient::name) == 1);
   CHECK(std::ranges::count(idle, "last_if_persistent", &fit::Coefficient::name) == 0);
 }

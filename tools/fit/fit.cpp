@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -40,6 +41,10 @@ std::vector<Point> points_of(const Sweep& sweep, const Coefficients& fitted) {
     points.push_back(
         {std::log(estimate(sweep, spec, c)), std::log(time), std::log(time / fastest)});
   return points;
+}
+
+Point choice_of(const Sweep& sweep, const Coefficients& fitted) {
+  return std::ranges::min(points_of(sweep, fitted), {}, &Point::estimate);
 }
 
 double mean(std::span<const Point> points, auto weight, auto value) {
@@ -90,7 +95,7 @@ std::vector<double> misfits(std::span<const Sweep> sweeps, const Coefficients& c
 Score score(std::span<const Sweep> sweeps, const Coefficients& coefficients) {
   Score score;
   for (const Sweep& sweep : sweeps) {
-    const Point choice = std::ranges::min(points_of(sweep, coefficients), {}, &Point::estimate);
+    const Point choice = choice_of(sweep, coefficients);
     score.loss += choice.loss;
     score.worst_loss = std::max(score.worst_loss, std::expm1(choice.loss));
     ++score.problems;
@@ -134,16 +139,19 @@ Coefficients improve(std::span<const Sweep> sweeps, const Coefficients& start, i
 
 std::vector<Coefficient> idle_terms(std::span<const Sweep> sweeps,
                                     const Coefficients& coefficients) {
-  std::vector<Sweep> held_out;
-  std::ranges::copy_if(sweeps, std::back_inserter(held_out), &Sweep::held_out);
-  for (Sweep& sweep : held_out) sweep.untimed = {};
-  const double loss = score(held_out, coefficients).loss;
+  // Summed over the sweeps that are fitted, and over those that are held out.
+  const auto losses = [&](const Coefficients& c) {
+    std::array<double, 2> sums{};
+    for (const Sweep& sweep : sweeps) sums[sweep.held_out ? 1 : 0] += choice_of(sweep, c).loss;
+    return sums;
+  };
+  const auto with = losses(coefficients);
   std::vector<Coefficient> idle;
   for (const Coefficient& each : coefficients_of(sweeps)) {
     if (each.unit != Unit::ns && each.unit != Unit::share) continue;
     Coefficients without = coefficients;
     without.*each.value = 0;
-    if (score(held_out, without).loss <= loss) idle.push_back(each);
+    if (std::ranges::equal(losses(without), with, std::less_equal())) idle.push_back(each);
   }
   return idle;
 }

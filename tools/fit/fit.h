@@ -29,7 +29,7 @@ std::vector<Coefficient> coefficients_of(std::span<const Sweep> sweeps);
 Coefficients improve(std::span<const Sweep> sweeps, const Coefficients& start, int steps);
 
 /// The times and shares among `coefficients_of` without which, taken one at a time, the
-/// planner loses no more on the sweeps that are held out.
+/// planner loses no more: neither on the sweeps that are held out, nor on the others.
 std::vector<Coefficient> idle_terms(std::span<const Sweep> sweeps,
                                     const Coefficients& coefficients);
 

@@ -36,7 +36,7 @@ void report(std::span<char*> files, const char* definitions) {
   for (const Coefficient& each : fitted) {
     const bool is_idle = std::ranges::count(idle, each.name, &Coefficient::name) > 0;
     fmt::print("{:<28} {:>9.4g} to {:<9.4g}{}\n", each.name, hopper::kFitted.*each.value,
-               best.*each.value, is_idle ? " no help on what is held out" : "");
+               best.*each.value, is_idle ? " no help" : "");
   }
   if (definitions != nullptr) rewrite(definitions, fitted, best);
 }

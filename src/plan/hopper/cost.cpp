@@ -264,7 +264,7 @@ double CostModel::memory(const Grid& g) const {
       is_batch(problem_) ? c.sharing_b * (s.choice.cluster - 1) : c.stall_of_narrow_b / s.b.rows;
   if (g.crowds) stalls += c.stall_of_crowding;
   const bool of_experts = problem_.ragged == Ragged::m_runs;
-  if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s, c), c);
+  if (of_experts) stalls = expert_stalls(s, chunks_ahead(s, c), c);
   const double speedup = of_experts ? c.expert_memory_rate / c.bandwidth : 1;
   const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 

@@ -19,12 +19,12 @@ Bounds packed_expert_bounds(const Matmul& p, const KernelSpec& s, const Grid& g,
   const double work = s.chunks * s.slabs * (decoding + rows * c.expert_row);
 
   // What a block takes of its multiprocessor.
-  const double step = s.consumers * (work + c.expert_step) + work * c.expert_alone / places;
-  const double quad = s.staging_buffers > 0 ? c.expert_staged_quad : c.expert_quad;
-  const double end = s.consumers * (c.expert_tile + quads * quad);
+  const double step = s.consumers * (work + c.expert_step);
+  const double stores = s.staging_buffers > 0 ? 0 : quads * c.expert_quad;
+  const double end = s.consumers * (c.expert_tile + stores);
 
   // What it waits, which other blocks can fill.
-  const double pause = c.expert_pause + c.expert_refill / std::max(choice.stages - 1, 1);
+  const double pause = c.expert_refill / std::max(choice.stages - 1, 1);
   const double gap = choice.persistent ? c.expert_next_tile : c.expert_restart;
 
   const double time =
@@ -33,10 +33,9 @@ Bounds packed_expert_bounds(const Matmul& p, const KernelSpec& s, const Grid& g,
   return {.chain = c.expert_start + time, .memory = bytes / c.expert_memory_rate};
 }
 
-double expert_stalls(const KernelSpec& s, const Grid& g, double chunks_ahead,
-                     const Coefficients& c) {
+double expert_stalls(const KernelSpec& s, double chunks_ahead, const Coefficients& c) {
   return c.expert_chunk * (s.chunks - 1) + c.expert_block * (s.blocks_per_sm - 1) +
-         c.expert_short_ring / chunks_ahead / s.blocks_per_sm + c.expert_last_wave / g.waves;
+         c.expert_short_ring / chunks_ahead / s.blocks_per_sm;
 }
 
 }  // namespace gemmsmith::hopper

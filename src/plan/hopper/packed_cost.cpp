@@ -39,8 +39,7 @@ Bounds packed_bounds(const Matmul& p, const KernelSpec& s, const Grid& g, double
   const bool refills = rounds * steps > s.choice.stages;
   const double pause = c.step_pause + (refills ? c.refill / std::max(s.choice.stages - 1, 1) : 0);
   const double alone = (rounds - g.saved) * std::max(work + pause, s.chunks * overheads.loads);
-  const double step =
-      soft_max(load * s.consumers * work, alone) * (s.choice.cluster > 1 ? 1 + c.multicast : 1);
+  const double step = soft_max(load * s.consumers * work, alone);
 
   const double start = c.start + c.start_if_full * (1 - g.spare / g.blocks) + overheads.lookup +
                        (s.choice.persistent ? c.persistence : 0);
