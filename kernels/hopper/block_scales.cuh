@@ -30,17 +30,34 @@ DEVICE int right_scale_at(const Ring& ring, int chunk, int entry) {
   return kMakesA ? ring.row_scale_at(chunk) : scale_at<Right>(ring.scale_slot() + chunk, entry);
 }
 
-/// With `kMapsScales`, TMA brings those of A, which keep a row's run together as it is in memory.
-DEVICE int mapped_scales_at(u32 slot) {
-  return kMappedScalesAt + (slot / kScaleRun * A::kRows * kScaleRun + slot % kScaleRun) * 4;
+/// With `kScaleMaps`, TMA brings those of A, which keep a row's run together as it is in memory.
+/// The maps take the rows by turns, and each has its own part of a run's slots.
+constexpr int kMappedRunBytes = kScaleMaps > 0 ? A::kRows / kScaleMaps* kScaleRun * 4 : 0;
+
+DEVICE int mapped_scales_at(u32 slot, int map) {
+  if constexpr (kScaleMaps == 2) {
+    slot += map * kOddRowsLag;
+    slot = min(slot, slot - kScaleSlots);
+  }
+  return kMappedScalesAt + (slot / kScaleRun * kScaleMaps + map) * kMappedRunBytes +
+         slot % kScaleRun * 4;
 }
 
-/// Called by one warp, for the run that starts at the ring's position. Returns its bytes.
-DEVICE int map_scales(const Params& p, const Work& work, int first_chunk, const Ring& ring) {
-  const Corner at = host_map_corner(p, kScaleA, work, first_chunk, work.origin[kA]);
-  const u32 to = shared_address(mapped_scales_at(ring.scale_slot()));
-  if (elect()) tma_load<kHostMapRank, false>(to, &p.scale_map, at, ring.full(), 0, kEvictNormal);
-  return A::kRows * kScaleRun * 4;
+/// Called by one warp, for the runs that start at `chunk`, which is the ring's position, or that a
+/// tile `opens` in the middle of. Returns their bytes.
+DEVICE int map_scales(const Params& p, const Work& work, int chunk, bool opens, const Ring& ring) {
+  int bytes = 0;
+  unrolled<kScaleMaps>([&](int map) INLINED {
+    const u32 column = chunk + map * kOddRowsLag, into_run = column % kScaleRun;
+    if (into_run != 0 && !(map > 0 && opens)) return;
+    const u32 row = u32(work.origin[kA] + kScaleMaps - 1 - map) / max(kScaleMaps, 1);
+    const Corner at = host_map_corner(p, kScaleA, work, column - into_run, row);
+    const u32 to = shared_address(mapped_scales_at(ring.scale_slot(), map) - into_run * 4);
+    if (elect())
+      tma_load<kHostMapRank, false>(to, &p.scale_maps[map], at, ring.full(), 0, kEvictNormal);
+    bytes += kMappedRunBytes;
+  });
+  return bytes;
 }
 
 /// Called by all producers, for the run that starts `lead` chunks after the ring's position, which

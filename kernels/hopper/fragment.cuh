@@ -11,8 +11,12 @@ constexpr int kQuads = Right::kRows / 8;
 template <int kUsed>
 constexpr int kFewer = 8 * kUsed > Right::kFewestRows ? kUsed - Right::kRowStep / 8 : 0;
 
-/// The floats from the block scale of one row of Left to that of the next.
-constexpr int kLeftScalePitch = kMapsScales ? kScaleRun : 1;
+/// The floats from the block scale of Left's first row to that of `row`, or of the row before it
+/// if the second map brings it.
+DEVICE int left_scale_offset(u32 row) {
+  if constexpr (kScaleMaps > 0) return row / kScaleMaps * kScaleRun;
+  return scale_entry<Left>(row);
+}
 
 /// Where a chunk of Right starts within the step, in units of 16 bytes.
 DEVICE int right_at(int chunk) {
@@ -62,7 +66,7 @@ struct Consumer {
   /// Where the warpgroup's slabs start in a tile of Left, in units of 16 bytes.
   u32 slab_units = kConsumers > 1 ? __shfl_sync(kAllLanes, threadIdx.x / 128 * kSlabs * 512, 0) : 0;
   /// The offset of the block scale of the thread's first row, among those of Left.
-  u32 left_scale_at = kBlockScaled ? kept(scale_entry<Left>(left(0, 0)) * kLeftScalePitch * 4) : 0;
+  u32 left_scale_at = kBlockScaled ? kept(left_scale_offset(left(0, 0)) * 4) : 0;
 
   DEVICE int group() const { return kConsumers > 1 ? warp / 4 : 0; }
   DEVICE int thread() const { return threadIdx.x % 128; }

@@ -32,6 +32,7 @@ DEVICE void consume(const Params& p) {
     if (looks_ahead(p) && !follows_progress(p)) wait_for_previous_kernel();
     if (!has_row) wait_for_row();
     has_row = true;
+    ring.start_scales(work);
     // A warpgroup whose rows lie past the end leaves the tensor cores to the other one.
     if (kSkipsIdleSlabs && self.slab_row(0) >= work.rows<Left>()) {
       skip_tile(ring, work.steps());
@@ -82,7 +83,7 @@ DEVICE void gemm(const Params& p) {
   if (warp() == kConsumerWarps && elect()) {
     Loader<B>::prefetch_maps(p);
     if (!kMakesA) Loader<A>::prefetch_maps(p);
-    if (kMapsScales) prefetch(&p.scale_map);
+    unrolled<kScaleMaps>([&](int map) { prefetch(&p.scale_maps[map]); });
     Ring::init();
     SplitK::init();
     if (kZerosAt > 0) *shared_at<uint4>(kZerosAt) = {};

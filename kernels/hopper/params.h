@@ -36,7 +36,7 @@ struct Params : gpu::Params {
   /// Of the matrices of the epilogue that come through the ring.
   TensorMap input_maps[2];
   /// Of the block scales of A, if TMA brings them.
-  TensorMap scale_map;
+  TensorMap scale_maps[2];
   int edge_rows[2];
   /// How L2 is to treat the lines of A and of B.
   unsigned long long policies[2];

@@ -168,6 +168,7 @@ DEVICE void produce(const Params& p) {
     if (follows_progress(p)) wait_for_expert(p, work.product);
     a.start_tile(p, work, leads);
     b.start_tile(p, work, leads);
+    ring.start_scales(work);
     const int steps = work.steps();
 #pragma unroll 1
     for (int i = 0; i < steps; ++i, ring.advance()) {
@@ -182,11 +183,11 @@ DEVICE void produce(const Params& p) {
       const bool scales_due = kBlockScaled && i * kChunks % kScaleRun == 0;
       const auto load_run = [&](int lead) {
         const int first = step * kChunks, left = (steps - i) * kChunks;
-        if constexpr (!kMapsScales && !kMakesA) load_scales(p, work, first, left, lead, ring, a);
+        if constexpr (kScaleMaps == 0 && !kMakesA) load_scales(p, work, first, left, lead, ring, a);
         if constexpr (B::kLoad != Load::tiles) load_scales(p, work, first, left, lead, ring, b);
       };
       int bytes = (kMakesA ? 0 : a.announced_bytes()) + b.announced_bytes();
-      if (kMapsScales && scales_due && leads) bytes += map_scales(p, work, step * kChunks, ring);
+      if (leads) bytes += map_scales(p, work, step * kChunks, i == 0, ring);
       if (scales_due && (kScaleLead == 0 || i == 0)) load_run(0);
       if (scales_due || kThreadsMayLoad<A> || kThreadsMayLoad<B>) ring.full().track_copies();
       __syncwarp();

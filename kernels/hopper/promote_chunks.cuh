@@ -24,10 +24,11 @@ class PromotionScales {
  public:
   DEVICE void fetch(const Consumer& self, const Ring& ring, int chunk, int slab) {
     const int slot = ring.scale_slot() + chunk;
-    const int first = kMapsScales ? mapped_scales_at(slot) : scale_at<Left>(slot, 0);
+    const int first =
+        kScaleMaps > 0 ? mapped_scales_at(slot, ring.scale_map()) : scale_at<Left>(slot, 0);
     const float* left = shared_at<float>(first + self.left_scale_at);
     const auto left_at = [&](int half) {
-      if (Left::kScaleSpan == 1) return left[(slab * 64 + half * 8) * kLeftScalePitch];
+      if (Left::kScaleSpan == 1) return left[left_scale_offset(slab * 64 + half * 8)];
       return left[scale_entry<Left>(self.left(slab, half)) - scale_entry<Left>(self.left(0, 0))];
     };
     left_[0] = left_at(0);

@@ -114,6 +114,17 @@ class Ring {
 
   /// Block scales have a ring of their own, with one slot for each chunk.
   DEVICE int scale_slot() const { return scale_slot_; }
+  /// The map that brings those of a consumer thread's rows of A.
+  DEVICE int scale_map() const { return scale_map_; }
+
+  /// With two maps, the last tile has ended in the middle of a run.
+  DEVICE void start_scales(const Work& work) {
+    if constexpr (kScaleMaps == 2) {
+      scale_slot_ += scale_slot_ % kScaleRun;
+      if (scale_slot_ == kScaleSlots) scale_slot_ = 0;
+      scale_map_ = kept((work.origin[kA] + lane() / 4) % 2);
+    }
+  }
 
  private:
   static constexpr int kRowStepUnits = kChunks * A::kBoxes * 8;
@@ -125,7 +136,7 @@ class Ring {
     units_ += stages * (kStageBytes / 16);
   }
 
-  int stage_ = 0, phase_ = 0, scale_slot_ = 0;
+  int stage_ = 0, phase_ = 0, scale_slot_ = 0, scale_map_ = 0;
   u32 barrier_ = shared_address(kRingBarriersAt), units_ = units_of(0), row_units_ = 0;
 };
 

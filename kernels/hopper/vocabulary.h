@@ -13,6 +13,9 @@ using namespace gpu;
 
 /// The chunks whose block scales are loaded together.
 constexpr int kScaleRun = 4;
+/// TMA takes only aligned runs. So where a row of A's scales ends in the middle of one, the odd
+/// rows have a second map, which starts this many scales before them.
+constexpr int kOddRowsLag = kScaleRun / 2;
 
 enum class Load {
   host_map,

@@ -54,9 +54,19 @@ Stored stored_like_d(const Matmul& p, const Call& call, Role role, Type type) {
   return stored(call.view(role), type, false, call.m, d_columns(p, p.n), p.inner_batch, call.batch);
 }
 
-Stored stored_scales(const Matmul& p, const Call& call) {
-  return stored(call.view(Role::scale_a), f32, false, call.m, p.k / kScaleBlock, p.inner_batch,
-                call.batch);
+// Those of A's scales that one of the kernel's maps brings.
+Stored stored_scales(const Matmul& p, const Call& call, const KernelSpec& spec, int map) {
+  Stored x = stored(call.view(Role::scale_a), f32, false, call.m, p.k / kScaleBlock, p.inner_batch,
+                    call.batch);
+  if (map > 0 && x.lines > 1) {
+    x.data =
+        static_cast<const std::byte*>(x.data) + x.line_stride - hopper::kOddRowsLag * sizeof(float);
+    x.length += hopper::kOddRowsLag;
+    --x.lines;
+  }
+  x.lines = ceil_div(x.lines, spec.scale_maps);
+  x.line_stride *= spec.scale_maps;
+  return x;
 }
 
 // Whether a product is likely to have only one row of tiles.
@@ -77,9 +87,11 @@ void set_policies(Params& params, const Matmul& p, const Call& call, const Kerne
 
 bool suits(const KernelSpec& spec, const Matmul& p, const Call& call, const Stored& a,
            const Stored& b) {
+  for (int map = 0; map < spec.scale_maps; ++map) {
+    if (!stored_scales(p, call, spec, map).addressable()) return false;
+  }
   return (!spec.a.assumes_alignment() || a.addressable()) &&
          (!spec.b.assumes_alignment() || b.addressable()) &&
-         (!spec.maps_scales || stored_scales(p, call).addressable()) &&
          std::ranges::all_of(spec.inputs, [&](const hopper::EpilogueInput& x) {
            return !x.first_box || stored_like_d(p, call, Role(x.id), x.type).addressable();
          });
@@ -122,8 +134,9 @@ void HopperLauncher::set_maps(Params& params, const Call& call, const KernelSpec
   const int rank = is_single(problem_) ? 2 : 4;
   if (!spec.makes_a()) set_input_maps(params, hopper::kA, spec.a, a, rank);
   set_input_maps(params, hopper::kB, spec.b, b, rank, problem_.gating);
-  if (spec.maps_scales) {
-    encode(params.scale_map, stored_scales(problem_, call), rank, {spec.a.rows, 16, false});
+  for (int map = 0; map < spec.scale_maps; ++map) {
+    encode(params.scale_maps[map], stored_scales(problem_, call, spec, map), rank,
+           {spec.a.rows / spec.scale_maps, 16, false});
   }
   for (hopper::TensorMap* map = params.input_maps; const hopper::EpilogueInput& x : spec.inputs) {
     if (x.first_box)

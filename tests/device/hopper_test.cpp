@@ -227,8 +227,32 @@ TEST_CASE("Block scales are right whether or not TMA can bring them", "[gpu][san
                      // Only its launch finds that it needs the generic kernel.
                      {p, options, {.misalign = {{Role::scale_a, 1}}}}};
   const Cases copied{{p, tiled({40, 64, 512}, false, 3)}, {odd, options}};
-  expect_right(taking(mapped, [](const Case&, const KernelSpec& s) { return s.maps_scales; }) +
-               taking(copied, [](const Case&, const KernelSpec& s) { return !s.maps_scales; }));
+  expect_right(taking(mapped, [](const Case&, const KernelSpec& s) { return s.scale_maps == 1; }) +
+               taking(copied, [](const Case&, const KernelSpec& s) { return s.scale_maps == 0; }));
+}
+
+TEST_CASE("Two maps bring block scales whose rows end in the middle of a run", "[gpu][sanitize]") {
+  const Problem p = fp8(Scaling::block, 301, 576, 1280), brief = fp8(Scaling::block, 300, 776, 768);
+  Problem padded = p, with_c = p;
+  padded.scale_a_layout.stride = 14;
+  with_c.beta = 1;
+  const Options options = tiled({128, 192, 128}, false, 3);
+  const harness::Setup odd_starts{.tables = {.ends = {3, 134, 135, 301}}};
+  expect_right(taking({{p, options},
+                       {p, split({128, 128, 128}, false, 1)},
+                       {p, tiled({256, 128, 128}, false, 4, 2, Axis::m)},
+                       {p, tiled({192, 112, 128}, false, 4, 2)},
+                       {p, tiled({128, 96, 256}, false, 2)},
+                       {brief, tiled({128, 256, 128}, false, 2)},
+                       {brief, with_stages(7, tiled({128, 96, 128}, false, 1))},
+                       {brief, with_stages(4, tiled({144, 128, 128}, false, 1))},
+                       {fp8(Scaling::block, 1, 576, 768), options},
+                       {padded, options},
+                       {with_c, tiled({128, 128, 128}, false, 2)},
+                       {in_form(p, Form::experts, 4), options, odd_starts},
+                       {in_form(p, Form::experts, 4), tiled({256, 96, 128}, false, 2), odd_starts},
+                       {p, options, {.misalign = {{Role::scale_a, 2}}}}},
+                      [](const Case&, const KernelSpec& s) { return s.scale_maps == 2; }));
 }
 
 TEST_CASE("A residual between two tiles leaves their runs of scales aligned", "[gpu][sanitize]") {
@@ -242,7 +266,7 @@ TEST_CASE("A residual between two tiles leaves their runs of scales aligned", "[
                      tiled({128, 128, 128}, false, 2),
                      {.tables = {.ends = {3, 134, 300}}}}};
   expect_right(taking(cases, [](const Case& c, const KernelSpec& s) {
-    return s.maps_scales && s.input_stages * s.chunks % hopper::kScaleRun != 0 &&
+    return s.scale_maps > 0 && s.input_stages * s.chunks % hopper::kScaleRun != 0 &&
            has_many_tiles(c, s);
   }));
 }

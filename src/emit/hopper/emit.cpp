@@ -50,7 +50,7 @@ std::string schedule_constants(const KernelSpec& s) {
                  {"kSkipsIdleSlabs", s.skips_idle_slabs},
                  {"kReportsProgress", s.reports_progress},
                  {"kFollowsProgress", s.follows_progress},
-                 {"kMapsScales", s.maps_scales},
+                 {"kScaleMaps", s.scale_maps},
                  {"kTmaStore", s.tma_store},
                  {"kCutsStores", s.cuts_stores},
                  {"kStoresInTurns", s.stores_in_turns}});

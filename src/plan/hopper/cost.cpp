@@ -58,7 +58,7 @@ double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& 
   if (s.consumers == 1 && s.multiply == Multiply::limbs) slab += c.lone_limbs * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
   double step = s.scratch > 0 ? c.promoted_step : 0;
-  if (is_block_scaled(p) && !s.maps_scales) step += c.copied_scale * s.copied_scales() * s.chunks;
+  if (is_block_scaled(p) && s.scale_maps == 0) step += c.copied_scale * s.copied_scales() * s.chunks;
   // Only a wide multiply, or another warpgroup's, hides decoding.
   if (s.multiply == Multiply::decoded) {
     step += c.decoded_step * narrowness(s);

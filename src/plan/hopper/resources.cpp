@@ -181,9 +181,9 @@ void place_all(const Matmul& p, KernelSpec& s) {
   s.staging_at = take(s.consumers * s.staging_buffers * kSubtileBytes);
   s.limbs_at = take(s.multiply == Multiply::limbs ? 3 * s.right().rows * kLineBytes : 0);
   if (is_block_scaled(p)) {
-    s.scale_slots = round_up(stages * s.chunks, s.maps_scales ? kScaleRun : 1) + 2 * kScaleRun;
+    s.scale_slots = round_up(stages * s.chunks, s.scale_maps > 0 ? kScaleRun : 1) + 2 * kScaleRun;
   }
-  if (s.maps_scales) {
+  if (s.scale_maps > 0) {
     s.mapped_scales_at = take(s.scale_slots * s.a.rows * 4);
     reach = std::max(reach, end + (slab_rows - s.a.rows) * kScaleRun * 4);
   }
@@ -205,7 +205,7 @@ void place_all(const Matmul& p, KernelSpec& s) {
   s.map_draft_at = take(builds_maps ? 128 : 0);
   s.map_slots = builds_maps ? stages + 1 : 0;
   if (is_block_scaled(p)) {
-    s.b.first_scale = s.maps_scales ? 0 : s.a.rows;
+    s.b.first_scale = s.scale_maps > 0 ? 0 : s.a.rows;
     // An odd number of 8s puts the slots of a run in different banks.
     s.scale_slot_size = round_up(s.copied_scales(), 8) | 8;
     s.scales_at = take(s.scale_slots * s.scale_slot_size * 4);

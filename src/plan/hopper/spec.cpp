@@ -102,12 +102,17 @@ void make_elastic(const Matmul& p, KernelSpec& s) {
 
 // A run of them must be 16 aligned bytes, and the layout that this gives suits only the side of
 // slabs. TMA passes L1 by, so many small tiles would all queue for the same few lines of L2.
-bool maps_scales(const Matmul& p, const KernelSpec& s) {
+int scale_maps(const Matmul& p, const KernelSpec& s) {
   constexpr int kRun = kScaleRun * kScaleBlock;
   const bool large = s.a.rows >= 128 && s.b.rows >= 96 && p.k > kRun;
-  return is_block_scaled(p) && large && !s.choice.swap && s.a.load == Load::host_map &&
-         !p.a.scale_layout.transposed && rows_are_aligned(p, Role::scale_a) &&
-         p.k % (std::int64_t{kRun} * s.choice.split_k) == 0;
+  if (!is_block_scaled(p) || !large || s.choice.swap || s.a.load != Load::host_map ||
+      p.a.scale_layout.transposed)
+    return 0;
+  const int alignment = row_alignment(p, Role::scale_a);
+  if (alignment == 16) return p.k % (std::int64_t{kRun} * s.choice.split_k) == 0 ? 1 : 0;
+  const bool ends_halfway = alignment == 8 && p.k % kRun == kRun / 2 && p.k % s.choice.tile.k == 0;
+  // Each map's part of a run's slots starts on 128 bytes.
+  return ends_halfway && is_layer(p) && s.choice.split_k == 1 && s.a.rows % 16 == 0 ? 2 : 0;
 }
 
 bool tile_is_legal(const Matmul& p, const Choice& c, Rules& rules) {
@@ -249,7 +254,7 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
   s.band = std::max((long_bands ? 1024 : 2048) / s.span_m(), 1);
   make_elastic(p, s);
 
-  s.maps_scales = maps_scales(p, s);
+  s.scale_maps = scale_maps(p, s);
   const bool many_scales = is_block_scaled(p) && s.copied_scales() > 48;
   s.producer_warps = s.a.threads_may_load() || s.b.threads_may_load() || many_scales ? 4 : 1;
   // Each warp gathers four rows at a time.

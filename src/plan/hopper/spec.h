@@ -124,8 +124,8 @@ struct KernelSpec {
   int run_elements = 0, sum_groups = 0;
   /// Pairs of Right's block scales that a thread fetches before their multiply has ended.
   int early_scale_pairs = 1;
-  /// TMA brings the block scales of A.
-  bool maps_scales = false;
+  /// The maps by which TMA brings the block scales of A. Two take its rows by turns.
+  int scale_maps = 0;
   /// A step's multiplies are issued before those of the step before have ended.
   bool steps_overlap = false;
   /// All promotions of a tile's first step are in flight at once, in the registers of the sums.
@@ -203,7 +203,7 @@ struct KernelSpec {
   }
   /// The block scales of a chunk that threads bring.
   [[nodiscard]] int copied_scales() const {
-    return (maps_scales ? 0 : a.rows) + (b.load == Load::tiles ? 0 : b.rows / b.scale_span);
+    return (scale_maps > 0 ? 0 : a.rows) + (b.load == Load::tiles ? 0 : b.rows / b.scale_span);
   }
   /// The quads that a split of K deals out together. A sector holds two, unless they are swapped.
   [[nodiscard]] int split_deal() const { return stores_sectors && !choice.swap ? 2 : 1; }
