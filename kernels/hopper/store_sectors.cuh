@@ -1,5 +1,5 @@
-// Stores results of 16 bits from registers, in whole sectors of 32 bytes. For the large tiles of a
-// split K, that takes L2 a fraction of the time that parts of sectors do.
+// Stores results of 16 bits from registers, in whole sectors of 32 bytes. That takes L2 a fraction
+// of the time that parts of sectors do.
 #pragma once
 
 #include "hopper/store.cuh"

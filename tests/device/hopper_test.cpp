@@ -124,6 +124,20 @@ TEST_CASE("Split sums leave in whole sectors, as far as D has them", "[gpu][sani
   expect_right(taking(cases, [](const Case&, const KernelSpec& s) { return s.stores_sectors; }));
 }
 
+TEST_CASE("A small batch's results leave in whole sectors", "[gpu][sanitize]") {
+  Cases cases;
+  for (const std::int64_t n : {96, 100, 101}) {
+    const Problem p = in_form({.m = 150, .n = n, .k = 72}, Form::strided, 5);
+    cases = cases + Cases{{p, tiled({64, 64, 64}, false, 3)},
+                          {p, tiled({128, 48, 64}, false, 4, 2)},
+                          {p, split({40, 128, 64}, false, 1), {.misalign = {{Role::d, 1}}}},
+                          {with_operands(p), tiled({256, 32, 64}, false, 2), {.in_place = true}}};
+  }
+  cases.push_back(
+      {in_form({.m = 150, .n = 96, .k = 72}, Form::pointers, 5), tiled({64, 64, 64}, false, 3)});
+  expect_right(taking(cases, [](const Case&, const KernelSpec& s) { return s.stores_sectors; }));
+}
+
 TEST_CASE("TMA stores end with an expert's last row", "[gpu][sanitize]") {
   harness::Setup packed, masked;
   std::int32_t rows = 0;

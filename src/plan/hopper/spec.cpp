@@ -226,6 +226,24 @@ int sum_groups(const Matmul& p, const Options& options, const Tile& tile) {
   return may_round && !options.batch_invariant && groups * tile.m > 64 ? 0 : groups;
 }
 
+// A swapped tile of up to `few_rows` stores straight from its registers.
+void choose_store(const Matmul& p, int few_rows, KernelSpec& s) {
+  const Choice& c = s.choice;
+  const int out = p.d.bytes(1);
+  // Small tiles of a split K would wait longer for their threads to trade results than they do for
+  // L2. Those of a small batch would wait longer for shared memory and TMA.
+  const bool large_split = c.split_k > 1 && s.consumers > 1 && s.right().rows >= 32;
+  const bool small_batch = s.fixed.n > 0 && c.split_k == 1 && !c.swap && c.tile.n <= 128;
+  s.stores_sectors =
+      out == 2 && (large_split || small_batch) && c.tile.n % 16 == 0 && !is_gated(p) && !p.scatter;
+  // Half subtiles pay only in a high tile, and not beside the decoding of packed weights.
+  const bool few_halves = s.subtile_columns() < 64 && (c.tile.m <= 64 || p.packing);
+  const bool few_results = c.swap && (c.tile.m <= few_rows || few_halves);
+  const bool staged = out <= 2 && c.split_k == 1 && !few_results && !s.stores_sectors;
+  s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
+  s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
+}
+
 // How a tile is multiplied, and by how many warpgroups.
 struct Way {
   Multiply multiply;
@@ -262,20 +280,10 @@ KernelSpec divide_work(const Matmul& p, const Options& options, const Choice& c,
 
   s.split_run = (is_gated(p) || writes_scales(p) ? 1 : s.slabs) * s.right().rows / 8;
 
-  const int out = p.d.bytes(1);
   const bool may_overlap = p.ragged == Ragged::m_runs && p.packing && p.a.bits == 16 && !c.picked &&
                            s.cluster_blocks() == 1;
-  const int few_rows = has_own_addresses(p) || (may_overlap && p.gather) ? 32 : 16;
-  // Half subtiles pay only in a high tile, and not beside the decoding of packed weights.
-  const bool few_halves = s.subtile_columns() < 64 && (c.tile.m <= 64 || p.packing);
-  const bool few_results = c.swap && (c.tile.m <= few_rows || few_halves);
-  const bool staged = out <= 2 && c.split_k == 1 && !few_results;
-  s.staging_buffers = staged ? std::min(s.subtiles(), 2) : 0;
-  s.tma_store = staged && out == 2 && c.tma && !has_own_addresses(p) && !p.scatter;
-  // Small tiles would wait longer for their threads to trade results than they do for L2.
-  s.stores_sectors = out == 2 && c.split_k > 1 && s.consumers > 1 && s.right().rows >= 32 &&
-                     c.tile.n % 16 == 0 && !is_gated(p) && !p.scatter;
-  s.reports_progress = may_overlap && p.gather && !staged;
+  choose_store(p, has_own_addresses(p) || (may_overlap && p.gather) ? 32 : 16, s);
+  s.reports_progress = may_overlap && p.gather && s.staging_buffers == 0;
   s.follows_progress = may_overlap && s.a.load == Load::host_map;
   return s;
 }
