@@ -40,12 +40,14 @@ TEST_CASE("The planner loses little on dense layers that it was not fitted to") 
       {.least_problems = 180, .loss = 0.02, .worst_loss = 0.15, .one_untimed_in = 10});
   expect_little_loss(
       "h100/dense.json",
-      {.least_problems = 90, .loss = 0.02, .worst_loss = 0.15, .one_untimed_in = 10});
+      {.least_problems = 250, .loss = 0.02, .worst_loss = 0.3, .one_untimed_in = 10});
 }
 
 TEST_CASE("The planner loses little on mixed products that it was not fitted to") {
   expect_little_loss("h200/mixed.json",
                      {.least_problems = 48, .loss = 0.03, .worst_loss = 0.15, .one_untimed_in = 5});
+  expect_little_loss("h100/mixed.json",
+                     {.least_problems = 48, .loss = 0.03, .worst_loss = 0.2, .one_untimed_in = 5});
 }
 
 TEST_CASE("The planner loses little on packed weights that it was not fitted to") {

@@ -77,6 +77,28 @@ def gated() -> Iterator[Case]:
         yield Case("Gated layers", model in HELD_OUT, {"m": m, "n": n, "k": k, **fields, **GATED})
 
 
+def decoding() -> Iterator[Case]:
+    """Drawn layers, with the batches that a server's graphs have."""
+    draw = random.Random(3)
+    for count, fields in ((36, BF16), (48, ROW), (60, BLOCK)):
+        for i, (_, n, k) in enumerate(drawn_sizes(count, f"Decoding {fields}")):
+            m = draw.choice((1, 1, 4, 8, 16, 16, 32, 48, 64, 64, 96, 128, 128))
+            yield Case("Decoding", i % 4 == 0, {"m": m, "n": n, "k": k, **fields})
+
+
+def batches() -> Iterator[Case]:
+    """Cubes, and drawn sizes, of up to 16 million results in all."""
+    cubes = (512, 32), (512, 64), (512, 128), (256, 256), (16, 256), (128, 64), (2048, 64)
+    sizes = [(batch, side, side, side, a) for batch, side in cubes for a in ("bf16", "int8")]
+    draw = random.Random(4)
+    for _ in range(24):
+        m, n, k = draw.choices((32, 64, 128, 256), k=3)
+        sizes.append((int(2 ** draw.uniform(19, 24)) // (m * n), m, n, k, "bf16"))
+    for i, (batch, m, n, k, a) in enumerate(sizes):
+        fields = {"m": m, "n": n, "k": k, "batch": batch, "a": a, "form": "strided"}
+        yield Case("Batches", i >= len(sizes) - 8, fields)
+
+
 def dense() -> Iterator[Case]:
     """Models' layers have few tokens and many. Those in between are drawn as for `any-shape`."""
     draw = random.Random(0)
@@ -111,11 +133,8 @@ def dense() -> Iterator[Case]:
         yield Case("Narrow layers", False, {"m": m, "n": n, "k": k, **BF16})
     yield from large()
     yield from gated()
-    for (batch, side), a in product(
-        ((512, 32), (512, 64), (512, 128), (256, 256)), ("bf16", "int8")
-    ):
-        sizes = {"m": side, "n": side, "k": side, "batch": batch}
-        yield Case("Batches", False, {**sizes, "a": a, "form": "strided"})
+    yield from decoding()
+    yield from batches()
 
 
 def mixed() -> Iterator[Case]:

@@ -39,6 +39,12 @@ std::vector<TileShape> default_shapes() {
   return shapes;
 }
 
+// It cuts a size that is compiled in into no fewer pieces than the power of two below it does.
+bool is_wasteful(int side, int size) {
+  const auto rounder = static_cast<int>(std::bit_floor(static_cast<unsigned>(side)));
+  return size > 0 && rounder < side && ceil_div(size, rounder) == ceil_div(size, side);
+}
+
 std::vector<TileShape> shapes_for(const Matmul& p, const Schedule& schedule) {
   if (const auto& tile = schedule.tile) {
     std::vector<TileShape> shapes;
@@ -53,20 +59,13 @@ std::vector<TileShape> shapes_for(const Matmul& p, const Schedule& schedule) {
   const auto oversized = [&](int side, std::int64_t size) {
     return side > (free ? 32 : 64) && side >= 2 * size;
   };
-  // Nor is one that cuts a small batch's matrices into no fewer pieces than a power of two below
-  // it.
-  const auto wasteful = [](int side, int size) {
-    const auto rounder = static_cast<int>(std::bit_floor(static_cast<unsigned>(side)));
-    return size > 0 && rounder >= 64 && rounder < side &&
-           ceil_div(size, rounder) == ceil_div(size, side);
-  };
   const Tile fixed = fixed_sizes(p);
   const int least_n = writes_scales(p) ? 2 * kScaleBlock : p.packing ? 2 * PackedForm::kRows : 0;
   const std::int64_t n = std::max<std::int64_t>(p.n, least_n);
   std::vector<TileShape> shapes = default_shapes();
   std::erase_if(shapes, [&](const TileShape& shape) {
     return shape.swap != schedule.swap.value_or(shape.swap) || oversized(shape.m, p.m.max) ||
-           oversized(shape.n, n) || wasteful(shape.m, fixed.m) || wasteful(shape.n, fixed.n);
+           oversized(shape.n, n) || is_wasteful(shape.m, fixed.m) || is_wasteful(shape.n, fixed.n);
   });
   return shapes;
 }

@@ -52,13 +52,16 @@ double waits_in_chunk(const Matmul& p, const KernelSpec& s, const Coefficients& 
   double slab = 0;
   if (scales_each_column(p, s)) {
     slab += c.scaled_columns + (s.consumers > 1 ? c.scaled_column * s.right().rows : 0);
+  } else if (is_block_scaled(p)) {
+    slab += c.shared_scale * s.consumers * s.right().rows / s.right().scale_span;
   }
   // A lone warpgroup has no other to fill its pauses.
   if (s.consumers == 1 && s.scratch > 0) slab += c.lone_promoted * std::max(s.right().rows - 96, 0);
   if (s.consumers == 1 && s.multiply == Multiply::limbs) slab += c.lone_limbs * s.right().rows;
   // Nor is anything in flight from one promoted step to the next.
   double step = s.scratch > 0 ? c.promoted_step : 0;
-  if (is_block_scaled(p) && s.scale_maps == 0) step += c.copied_scale * s.copied_scales() * s.chunks;
+  if (is_block_scaled(p) && s.scale_maps == 0)
+    step += c.copied_scale * s.copied_scales() * s.chunks;
   // Only a wide multiply, or another warpgroup's, hides decoding.
   if (s.multiply == Multiply::decoded) {
     step += c.decoded_step * narrowness(s);
@@ -104,7 +107,8 @@ double staged_gap(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
 }
 
 double gap_between_tiles(const Matmul& p, const KernelSpec& s, const Coefficients& c) {
-  const double quad = stores_slowly(p, s) ? c.gap_slow_quad : 0;
+  const double sectors = s.stores_sectors ? c.gap_sector_quad : 0;
+  const double quad = stores_slowly(p, s) ? c.gap_slow_quad : sectors;
   const double store = s.staging_buffers > 0 ? staged_gap(p, s, c) : quad * owned_quads(s);
   return store + (s.choice.persistent ? c.next_tile : c.next_block) + lookup_time(p, s, c) +
          split_time(s, c);
@@ -145,7 +149,7 @@ double slowing_of(const Matmul& p, const KernelSpec& s, const Grid& g, const Coe
   if (s.consumers == 1 && s.choice.cluster == 1) share += c.lone_warpgroup * s.right().rows / 128;
   if (s.choice.split_k > 1 && s.choice.cluster == 1 && g.shares_b()) share += c.split_sharing_b;
   if (is_block_scaled(p) && !s.choice.swap && s.columns() % 16 != 0) share += c.odd_scaled_width;
-  if (s.scratch > 0 && s.slabs > 1) share += c.promoted_slabs;
+  if (s.scratch > 0 && s.slabs * s.parts > 1) share += c.promoted_slabs;
   return share;
 }
 
@@ -155,6 +159,19 @@ double duty_of(const Matmul& p, const Grid& g, const Coefficients& c) {
   const double multiplies = g.rows * p.n * p.a.bytes(p.k) / (64 * kLineBytes * g.sms) * c.column;
   const double weights = g.products * p.n * p.b.bytes(p.k) / c.bandwidth;
   return multiplies > 0 ? multiplies / soft_max(multiplies, weights) : 0;
+}
+
+// A batch writes about as much as it reads, and loads nothing early. Its bytes would take `stream`
+// as a layer's weights.
+double memory_of_batch(double stream, const KernelSpec& s, const Grid& g, const Coefficients& c) {
+  // A matrix of few rows gains nothing by a tile that is higher still.
+  constexpr int kFewRows = 32;
+  const int height = g.shares_b() ? s.a.rows : std::max(s.a.rows, kFewRows);
+  const double stalls =
+      c.batch_small_tile * (1.0 / height + 1.0 / s.b.rows) + (g.crowds ? c.batch_crowding : 0);
+  const double idle =
+      c.batch_idle + c.batch_idle_of_a_row * s.a.rows + c.batch_idle_of_b_row * s.b.rows;
+  return stream * c.bandwidth / c.batch_memory_rate * (1 + stalls) + idle;
 }
 
 }  // namespace
@@ -257,16 +274,14 @@ double CostModel::bytes(const Grid& g) const {
 double CostModel::memory(const Grid& g) const {
   const KernelSpec& s = spec_;
   const Coefficients& c = coefficients_;
-  double stalls = c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm;
-  // A batch's narrow tiles read neighbouring bytes, but those that share a load wait for each
-  // other.
-  stalls +=
-      is_batch(problem_) ? c.sharing_b * (s.choice.cluster - 1) : c.stall_of_narrow_b / s.b.rows;
-  if (g.crowds) stalls += c.stall_of_crowding;
+  const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
+  const double stream = bytes(g) * soft_max(1 / c.bandwidth, 1 / (c.sm_bandwidth * blocks));
+  if (is_batch(problem_)) return memory_of_batch(stream, s, g, c);
+  double stalls = c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm +
+                  c.stall_of_narrow_b / s.b.rows + (g.crowds ? c.stall_of_crowding : 0);
   const bool of_experts = problem_.ragged == Ragged::m_runs;
   if (of_experts) stalls = expert_stalls(s, chunks_ahead(s, c), c);
   const double speedup = of_experts ? c.expert_memory_rate / c.bandwidth : 1;
-  const double blocks = g.tiles() * s.cluster_blocks() / g.waves;
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that
   // one load their weights meanwhile.
@@ -274,9 +289,7 @@ double CostModel::memory(const Grid& g) const {
       c.idle_of_a_row * g.tile_rows + c.idle_of_b_row * s.b.rows + c.idle_in_tail * tail_ * g.busy;
   const double early = g.spare * s.early_steps * s.chunks * s.b.lines() * kLineBytes;
   const double filled = is_single(problem_) ? std::min(early / c.bytes_to_fill, 1.0) : 0;
-  return bytes(g) * soft_max(1 / c.bandwidth, 1 / (c.sm_bandwidth * blocks)) * (1 + stalls) /
-             speedup +
-         idle * (1 - filled);
+  return stream * (1 + stalls) / speedup + idle * (1 - filled);
 }
 
 Bounds CostModel::bounds(const Grid& g) const {
