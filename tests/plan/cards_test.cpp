@@ -44,6 +44,25 @@ TEST_CASE("A card's rates decide its estimates") {
   CHECK(hopper::on_card(hopper::fitted_card()).bandwidth == hopper::kFitted.bandwidth);
 }
 
+TEST_CASE("No card splits K where experts fill the chip several times over") {
+  const Problem experts{.m = up_to(4096),
+                        .n = 512,
+                        .k = 7168,
+                        .a = e4m3,
+                        .scaling = Scaling::block,
+                        .epilogue = "silu(gate) * up",
+                        .form = Form::experts,
+                        .batch = 256,
+                        .gather = true};
+  for (const char* card : {"h100", "h200"}) {
+    std::int64_t most_rows = 0;
+    for (const Kernel& x : Context({.target = card}).plan(experts)) {
+      if (x.schedule.split_k > 1) most_rows = std::max(most_rows, x.serves.back().max);
+    }
+    CHECK(most_rows < 64);
+  }
+}
+
 TEST_CASE("What is precompiled for one card serves all with as many multiprocessors") {
   const Problem layer{.m = up_to(512), .n = 6144, .k = 4096};
   const Request request{.problem = layer};
