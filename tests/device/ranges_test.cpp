@@ -3,6 +3,7 @@
 
 #include "device/problems.h"
 #include "device/runner.h"
+#include "plan/hopper/plan.h"
 #include "support/catch.h"
 
 namespace gemmsmith::test {
@@ -26,7 +27,7 @@ void expect_every_kernel_right(const Problem& problem) {
   const std::vector<Kernel> plan = context().plan(problem);
   const auto generic = std::ranges::count_if(plan, [](auto& k) { return k.serves.empty(); });
   CHECK(generic <= 1);
-  CHECK(std::ssize(plan) - generic <= 48);
+  CHECK(std::ssize(plan) - generic <= hopper::kMaxKernels);
 
   const Gemm gemm = compile({problem});
   const std::int64_t seen = kernels_seen();
