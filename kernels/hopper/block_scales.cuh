@@ -32,7 +32,7 @@ DEVICE int right_scale_at(const Ring& ring, int chunk, int entry) {
 
 /// With `kScaleMaps`, TMA brings those of A, which keep a row's run together as it is in memory.
 /// The maps take the rows by turns, and each has its own part of a run's slots.
-constexpr int kMappedRunBytes = kScaleMaps > 0 ? A::kRows / kScaleMaps* kScaleRun * 4 : 0;
+constexpr int kMappedRunBytes = kScaleMaps > 0 ? (A::kRows / kScaleMaps) * kScaleRun * 4 : 0;
 
 DEVICE int mapped_scales_at(u32 slot, int map) {
   if constexpr (kScaleMaps == 2) {
