@@ -280,10 +280,7 @@ double CostModel::memory(const Grid& g) const {
   double stalls = c.stall_of_ring / chunks_ahead(s, c) / s.blocks_per_sm +
                   c.stall_of_narrow_b / s.b.rows + (g.crowds ? c.stall_of_crowding : 0);
   const bool of_experts = problem_.ragged == Ragged::m_runs;
-  if (of_experts) {
-    stalls = expert_stalls(s, chunks_ahead(s, c), c) +
-             (s.choice.split_k > 1 ? c.expert_split_wave * (g.waves - 1) : 0);
-  }
+  if (of_experts) stalls = expert_stalls(s, g, chunks_ahead(s, c), c);
   const double speedup = of_experts ? c.expert_memory_rate / c.bandwidth : 1;
 
   // Memory idles from one kernel's last load to the next one's first, unless spare blocks of that

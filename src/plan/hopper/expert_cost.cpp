@@ -33,9 +33,11 @@ Bounds packed_expert_bounds(const Matmul& p, const KernelSpec& s, const Grid& g,
   return {.chain = c.expert_start + time, .memory = bytes / c.expert_memory_rate};
 }
 
-double expert_stalls(const KernelSpec& s, double chunks_ahead, const Coefficients& c) {
+double expert_stalls(const KernelSpec& s, const Grid& g, double chunks_ahead,
+                     const Coefficients& c) {
   return c.expert_chunk * (s.chunks - 1) + c.expert_block * (s.blocks_per_sm - 1) +
-         c.expert_short_ring / chunks_ahead / s.blocks_per_sm;
+         c.expert_short_ring / chunks_ahead / s.blocks_per_sm +
+         (s.choice.split_k > 1 ? c.expert_split_wave * (g.waves - 1) : 0);
 }
 
 }  // namespace gemmsmith::hopper

@@ -10,6 +10,7 @@ Bounds packed_expert_bounds(const Matmul& problem, const KernelSpec& spec, const
                             double steps, const Coefficients& c);
 
 /// For other weights: the share by which memory slows, with that many `chunks_ahead` on their way.
-double expert_stalls(const KernelSpec& spec, double chunks_ahead, const Coefficients& c);
+double expert_stalls(const KernelSpec& spec, const Grid& grid, double chunks_ahead,
+                     const Coefficients& c);
 
 }  // namespace gemmsmith::hopper
